@@ -1,0 +1,1 @@
+"""The admission webhook: sizes new pods, and validates VerticalPodAutoscalers."""

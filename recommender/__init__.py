@@ -1,0 +1,1 @@
+"""The recommender: usage in, status and checkpoints out."""

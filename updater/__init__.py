@@ -1,0 +1,1 @@
+"""The updater: which pods to resize or evict, and when."""

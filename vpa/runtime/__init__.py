@@ -1,0 +1,1 @@
+"""What makes a program of a loop: flags, clock, logs, metrics, health and shutdown."""
