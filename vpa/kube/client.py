@@ -1,0 +1,200 @@
+"""HTTP to the API server: bytes both ways, throttled, and never without a deadline."""
+
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from enum import StrEnum
+from http import HTTPStatus
+
+import aiohttp
+import msgspec
+
+from vpa import __version__
+from vpa.kube.credentials import Credentials
+from vpa.runtime.clock import Clock
+from vpa.runtime.rate import RateLimit
+
+_JSON = "application/json"
+Params = Mapping[str, str] | None
+
+DEADLINE_SECONDS = 30.0
+_ATTEMPTS = 3
+_LONGEST_RETRY_AFTER_SECONDS = 10
+
+
+class Patch(StrEnum):
+    JSON = "application/json-patch+json"
+    MERGE = "application/merge-patch+json"
+    STRATEGIC = "application/strategic-merge-patch+json"
+    APPLY = "application/apply-patch+yaml"
+
+
+class Cause(msgspec.Struct):
+    reason: str = ""
+    message: str = ""
+
+
+class _Details(msgspec.Struct):
+    causes: list[Cause] = []
+
+
+class _Status(msgspec.Struct):
+    code: int = 0
+    message: str = ""
+    details: _Details = msgspec.field(default_factory=_Details)
+
+
+class ApiError(Exception):
+    """A request failed. `status` is the HTTP status, or 0 if no answer came."""
+
+    def __init__(self, status: int, message: str, causes: tuple[Cause, ...] = ()) -> None:
+        super().__init__(f"HTTP {status}: {message}" if status else message)
+        self.status = status
+        self.message = message
+        self.causes = causes
+
+    @classmethod
+    def from_body(cls, body: bytes, status: int = 0) -> "ApiError":
+        try:
+            found = msgspec.json.decode(body, type=_Status)
+        except msgspec.DecodeError:
+            return cls(status, body[:200].decode(errors="replace").strip())
+        return cls(status or found.code, found.message, tuple(found.details.causes))
+
+    @property
+    def transient(self) -> bool:
+        """Whether the same request may well succeed later."""
+        return self.status in (0, 401, 408, 409, 429) or self.status >= 500
+
+
+class Client:
+    def __init__(
+        self,
+        session: aiohttp.ClientSession,
+        credentials: Credentials,
+        limit: RateLimit,
+        clock: Clock,
+    ) -> None:
+        self._session = session
+        self._credentials = credentials
+        self._limit = limit
+        self._clock = clock
+
+    def unthrottled(self) -> "Client":
+        """The same connections without the rate limit, for a Lease that must not queue."""
+        return Client(self._session, self._credentials, RateLimit(0, 0, self._clock), self._clock)
+
+    async def get(
+        self, path: str, params: Params = None, *, timeout: float = DEADLINE_SECONDS
+    ) -> bytes:
+        return await self.request("GET", path, params=params, timeout=timeout)
+
+    async def create(self, path: str, body: object, params: Params = None) -> bytes:
+        return await self.request("POST", path, body=body, params=params)
+
+    async def replace(self, path: str, body: object) -> bytes:
+        return await self.request("PUT", path, body=body)
+
+    async def patch(self, path: str, body: object, how: Patch, params: Params = None) -> bytes:
+        return await self.request("PATCH", path, body=body, content_type=how, params=params)
+
+    async def delete(self, path: str, body: object = None) -> bytes:
+        return await self.request("DELETE", path, body=body)
+
+    async def request(
+        self,
+        method: str,
+        path: str,
+        *,
+        body: object = None,
+        content_type: str = _JSON,
+        params: Params = None,
+        timeout: float = DEADLINE_SECONDS,
+        attempts: int = _ATTEMPTS,
+    ) -> bytes:
+        """Send one request, again if the server says Retry-After or the token has rotated."""
+        data = None if body is None else msgspec.json.encode(body)
+        while True:
+            attempts -= 1
+            async with self._open(method, path, params, data, content_type, timeout) as response:
+                answer = await response.read()
+            if response.ok:
+                return answer
+            retry_after = response.headers.get("Retry-After", "")
+            if attempts > 0 and retry_after.isdecimal():
+                await self._clock.sleep(min(int(retry_after), _LONGEST_RETRY_AFTER_SECONDS))
+            elif attempts <= 0 or response.status != HTTPStatus.UNAUTHORIZED:
+                raise ApiError.from_body(answer, response.status)
+
+    @asynccontextmanager
+    async def stream(
+        self, path: str, params: Params, *, timeout: float
+    ) -> AsyncIterator[AsyncIterator[bytes]]:
+        """Open a response and give its whole lines as they arrive."""
+        async with self._open("GET", path, params, None, _JSON, timeout) as response:
+            if not response.ok:
+                raise ApiError.from_body(await response.read(), response.status)
+            yield _lines(response.content)
+
+    @asynccontextmanager
+    async def _open(
+        self,
+        method: str,
+        path: str,
+        params: Params,
+        data: bytes | None,
+        content_type: str,
+        timeout: float,
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        await self._limit.acquire()
+        endpoint = self._credentials.endpoint
+        headers = {"Content-Type": content_type}
+        if authorization := await self._credentials.authorization():
+            headers["Authorization"] = authorization
+        try:
+            async with self._session.request(
+                method,
+                endpoint.url + path,
+                params=params,
+                data=data,
+                headers=headers,
+                ssl=endpoint.tls,
+                server_hostname=endpoint.server_name,
+                proxy=endpoint.proxy,
+                timeout=aiohttp.ClientTimeout(total=timeout),
+                allow_redirects=False,
+            ) as response:
+                if response.status == HTTPStatus.UNAUTHORIZED:
+                    await self._credentials.reload()
+                yield response
+        except TimeoutError:
+            raise ApiError(0, f"no answer to {method} {path} within {timeout:g}s") from None
+        except aiohttp.ClientError as error:
+            raise ApiError(0, f"{method} {path} failed: {error}") from None
+
+
+async def _lines(content: aiohttp.StreamReader) -> AsyncIterator[bytes]:
+    # aiohttp's own line reader refuses lines as long as a large object. A line that was cut off
+    # is dropped; the next watch sends it again.
+    rest = b""
+    async for chunk in content.iter_any():
+        *lines, rest = (rest + chunk).split(b"\n")
+        for line in lines:
+            yield line
+
+
+@asynccontextmanager
+async def connect(
+    kubeconfig: str,
+    *,
+    agent: str,
+    qps: float,
+    burst: float,
+    context: str | None = None,
+    clock: Clock | None = None,
+) -> AsyncIterator[Client]:
+    clock = clock or Clock()
+    credentials = Credentials(kubeconfig, context, clock)
+    await credentials.load()
+    headers = {"User-Agent": f"{agent}/{__version__} (snug)", "Accept": _JSON}
+    async with aiohttp.ClientSession(headers=headers) as session:
+        yield Client(session, credentials, RateLimit(qps, burst, clock), clock)

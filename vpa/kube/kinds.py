@@ -1,0 +1,53 @@
+"""The kinds that Snug reads or writes, and their API paths."""
+
+from dataclasses import dataclass
+from urllib.parse import quote
+
+
+@dataclass(frozen=True, slots=True)
+class Kind:
+    name: str
+    api_version: str
+    plural: str
+
+    @property
+    def group(self) -> str:
+        return self.api_version.rpartition("/")[0]
+
+    def path(self, namespace: str = "", name: str = "", subresource: str = "") -> str:
+        root = "apis" if self.group else "api"
+        scope = ("namespaces", namespace) if namespace else ()
+        parts = (quote(part, safe="") for part in (*scope, self.plural, name, subresource) if part)
+        return f"/{root}/{self.api_version}/{'/'.join(parts)}"
+
+    def __str__(self) -> str:
+        """The name that RBAC and kubectl know it by."""
+        return f"{self.plural}.{self.group}".rstrip(".")
+
+
+POD = Kind("Pod", "v1", "pods")
+NODE = Kind("Node", "v1", "nodes")
+EVENT = Kind("Event", "v1", "events")
+LIMIT_RANGE = Kind("LimitRange", "v1", "limitranges")
+LEASE = Kind("Lease", "coordination.k8s.io/v1", "leases")
+POD_METRICS = Kind("PodMetrics", "metrics.k8s.io/v1beta1", "pods")
+WEBHOOK_CONFIGURATION = Kind(
+    "MutatingWebhookConfiguration",
+    "admissionregistration.k8s.io/v1",
+    "mutatingwebhookconfigurations",
+)
+
+VPA = Kind("VerticalPodAutoscaler", "autoscaling.k8s.io/v1", "verticalpodautoscalers")
+CHECKPOINT = Kind(
+    "VerticalPodAutoscalerCheckpoint", "autoscaling.k8s.io/v1", "verticalpodautoscalercheckpoints"
+)
+
+WORKLOADS = (
+    Kind("Deployment", "apps/v1", "deployments"),
+    Kind("ReplicaSet", "apps/v1", "replicasets"),
+    Kind("StatefulSet", "apps/v1", "statefulsets"),
+    Kind("DaemonSet", "apps/v1", "daemonsets"),
+    Kind("Job", "batch/v1", "jobs"),
+    Kind("CronJob", "batch/v1", "cronjobs"),
+    Kind("ReplicationController", "v1", "replicationcontrollers"),
+)

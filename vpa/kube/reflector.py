@@ -1,0 +1,272 @@
+"""A local copy of all objects of a kind, kept by a paged list and a watch."""
+
+import asyncio
+import random
+from collections.abc import AsyncIterator, Callable, Collection, Hashable, Iterator
+from http import HTTPStatus
+from typing import Generic, Protocol, TypeVar
+
+import msgspec
+from msgspec import Raw, Struct
+
+from vpa.kube.client import ApiError, Client, Params
+from vpa.kube.kinds import CHECKPOINT, VPA, Kind
+from vpa.runtime.clock import Clock
+from vpa.runtime.errors import FatalError
+from vpa.runtime.logs import Logger
+
+log = Logger(__name__)
+
+Key = tuple[str, str]  # Namespace and name.
+
+PAGE_SIZE = 500
+_LONGEST_PAUSE_SECONDS = 8.0
+_LOOK_AGAIN_SECONDS = 300.0
+
+
+class Named(Protocol):
+    @property
+    def namespace(self) -> str: ...
+    @property
+    def name(self) -> str: ...
+
+
+T = TypeVar("T", bound=Named)
+
+
+class _Meta(Struct, rename="camel"):
+    namespace: str = ""
+    name: str = ""
+    resource_version: str = ""
+    next_page: str = msgspec.field(default="", name="continue")
+
+
+class _Object(Struct):
+    metadata: _Meta
+
+
+class Page(Struct):
+    metadata: _Meta = msgspec.field(default_factory=_Meta)
+    # Raw, so that one bad object cannot sink its page.
+    items: list[Raw] | None = None
+
+
+class _WatchEvent(Struct):
+    type: str
+    object: Raw
+
+
+_decode_object = msgspec.json.Decoder(_Object).decode
+_decode_event = msgspec.json.Decoder(_WatchEvent).decode
+
+
+async def pages(client: Client, path: str, params: Params = None) -> AsyncIterator[Page]:
+    query = {**(params or {}), "limit": str(PAGE_SIZE)}
+    while True:
+        try:
+            page = msgspec.json.decode(await client.get(path, query), type=Page)
+        except msgspec.DecodeError as error:
+            raise ApiError(0, f"the answer to GET {path} is not a list: {error}") from None
+        yield page
+        if not page.metadata.next_page:
+            return
+        query["continue"] = page.metadata.next_page
+
+
+class Cache(Generic[T]):
+    """Holds what `decode` makes of each object; None means that it is of no interest.
+
+    A cache that names what it is `needed_for` is optional: while its kind is forbidden or not
+    installed it stays empty. Any other cache refuses to start in that case.
+    """
+
+    # The server ends each watch after about this long. One that outlives it is half open.
+    watch_seconds = 50.0
+
+    def __init__(
+        self,
+        client: Client,
+        kind: Kind,
+        decode: Callable[[Raw], T | None],
+        *,
+        namespace: str = "",
+        params: Params = None,
+        index: Callable[[T], Hashable] | None = None,
+        needed_for: str = "",
+        clock: Clock | None = None,
+    ) -> None:
+        self.kind = kind
+        self.synced = asyncio.Event()
+        self.available = True
+        self.current = False  # False from a failure until the watch is open again.
+        self._client = client
+        self._decode = decode
+        self._path = kind.path(namespace)
+        self._params = dict(params or {})
+        self._index_of = index
+        self._needed_for = needed_for
+        self._clock = clock or Clock()
+        self._items: dict[Key, T] = {}
+        self._index: dict[Hashable, dict[Key, T]] = {}
+        self._listeners: list[Callable[[T | None, T | None], None]] = []
+        self._version = ""
+
+    def __iter__(self) -> Iterator[T]:
+        """Iterate over a snapshot, so that the caller may await on the way."""
+        return iter(list(self._items.values()))
+
+    def __len__(self) -> int:
+        return len(self._items)
+
+    def get(self, namespace: str, name: str) -> T | None:
+        return self._items.get((namespace, name))
+
+    def where(self, value: Hashable) -> list[T]:
+        """The objects for which `index` gave this value."""
+        found = self._index.get(value)
+        return list(found.values()) if found else []
+
+    def indexed(self) -> Collection[Hashable]:
+        return list(self._index)
+
+    def listen(self, listener: Callable[[T | None, T | None], None]) -> None:
+        """Call `listener(old, new)` on each change, with None for an absent side."""
+        self._listeners.append(listener)
+
+    def put(self, raw: Raw) -> Key:
+        """Take in one object as the API server wrote it."""
+        try:
+            record = self._decode(raw)
+        except (msgspec.DecodeError, ValueError, OverflowError) as error:
+            record = None
+            log.warning("Skipping an unreadable object", object=self._path_of(raw), cause=error)
+        key = _key_of(raw) if record is None else (record.namespace, record.name)
+        self._store(key, record)
+        return key
+
+    def remove(self, key: Key) -> None:
+        self._store(key, None)
+
+    async def run(self) -> None:
+        failures = 0
+        while True:
+            try:
+                if not self._version:
+                    await self._list()
+                await self._watch()
+                failures = 0
+            except ApiError as error:
+                failures += 1
+                await self._clock.sleep(self._recover(error, failures))
+
+    async def _list(self) -> None:
+        gone = set(self._items)
+        async for page in pages(self._client, self._path, self._params):
+            gone.difference_update([self.put(raw) for raw in page.items or ()])
+        for key in gone:
+            self.remove(key)
+        self._version = page.metadata.resource_version
+        self.available = self.current = True
+        self.synced.set()
+
+    async def _watch(self) -> None:
+        seconds = self.watch_seconds * random.uniform(0.8, 1)
+        params = self._params | {
+            "watch": "true",
+            "allowWatchBookmarks": "true",
+            "resourceVersion": self._version,
+            "timeoutSeconds": str(max(1, round(seconds))),
+        }
+        opened_at = self._clock.monotonic()
+        async with self._client.stream(self._path, params, timeout=seconds * 1.2) as lines:
+            self.current = True
+            async for line in lines:
+                self._on_line(line)
+        if self._clock.monotonic() - opened_at < 1:
+            await self._clock.sleep(1)  # Do not spin on a server that hangs up at once.
+
+    def _on_line(self, line: bytes) -> None:
+        try:
+            event = _decode_event(line)
+            if event.type == "ERROR":
+                raise ApiError.from_body(bytes(event.object))
+            meta = _decode_object(event.object).metadata
+        except msgspec.DecodeError as error:
+            # There is no telling what was missed.
+            raise ApiError(HTTPStatus.GONE, f"unreadable watch event: {error}") from None
+        if event.type != "BOOKMARK":
+            # A deletion carries the object's last state, which listeners may not have seen.
+            key = self.put(event.object)
+            if event.type == "DELETED":
+                self.remove(key)
+        self._version = meta.resource_version
+
+    def _recover(self, error: ApiError, failures: int) -> float:
+        """Get ready to try again, and say how long to pause first."""
+        absent = error.status in (HTTPStatus.FORBIDDEN, HTTPStatus.NOT_FOUND)
+        self.current = False
+        # 504 is how a server that was restored from a backup says that our version is too new.
+        if absent or error.status in (HTTPStatus.GONE, HTTPStatus.GATEWAY_TIMEOUT):
+            self._version = ""
+        if absent and self._needed_for and not (self.available and self.synced.is_set()):
+            self._do_without(error)
+            return _LOOK_AGAIN_SECONDS
+        if not self.synced.is_set() and (absent or error.status == HTTPStatus.UNAUTHORIZED):
+            raise FatalError(self._explain(error))
+        if absent and self._needed_for and failures > 5:
+            # Not sooner: a restarting API server refuses everything for a moment.
+            self._do_without(error)
+        elif failures == 1 and error.status != HTTPStatus.GONE:
+            log.warning("Lost a watch, retrying", kind=self.kind, cause=error)
+        return min(_LONGEST_PAUSE_SECONDS, 0.1 * 2.0 ** min(failures, 10)) * random.uniform(0.5, 1)
+
+    def _do_without(self, error: ApiError) -> None:
+        if self.available and error.status == HTTPStatus.FORBIDDEN:
+            log.warning(
+                "A feature is off for lack of a permission",
+                feature=self._needed_for,
+                permission=f"list and watch {self.kind}",
+            )
+        for key in list(self._items):
+            self.remove(key)
+        self.available, self.current = False, True
+        self.synced.set()
+
+    def _explain(self, error: ApiError) -> str:
+        if error.status == HTTPStatus.UNAUTHORIZED:
+            return "the API server refused our credentials; check the token or its plugin"
+        if error.status == HTTPStatus.FORBIDDEN:
+            return f"not allowed to read {self.kind}; grant get, list and watch on them"
+        fix = "install the CRDs with `kubectl apply -f crds/`"
+        if self.kind not in (VPA, CHECKPOINT):
+            fix = "check that the address is a Kubernetes API server's"
+        return f"the cluster does not serve {self.kind}; {fix}"
+
+    def _path_of(self, raw: Raw) -> str:
+        return self.kind.path(*_key_of(raw))
+
+    def _store(self, key: Key, new: T | None) -> None:
+        old = self._items.get(key)
+        if new is not None:
+            self._items[key] = new
+        elif self._items.pop(key, None) is None:
+            return
+        if self._index_of:
+            if old is not None:
+                peers = self._index[value := self._index_of(old)]
+                del peers[key]
+                if not peers:
+                    del self._index[value]
+            if new is not None:
+                self._index.setdefault(self._index_of(new), {})[key] = new
+        for listener in self._listeners:
+            with log.containing("Failed to follow a change", kind=self.kind, name=key[1]):
+                listener(old, new)
+
+
+def _key_of(raw: Raw) -> Key:
+    try:
+        meta = _decode_object(raw).metadata
+    except msgspec.DecodeError:
+        return "", ""
+    return meta.namespace, meta.name
