@@ -1,0 +1,33 @@
+import itertools
+
+import pytest
+from hypothesis import settings
+
+from vpa.sandbox import Sandbox
+
+settings.register_profile("snug", derandomize=True, deadline=None)
+settings.load_profile("snug")
+
+NAMESPACE_NUMBERS = itertools.count(1)
+
+
+@pytest.fixture(scope="session")
+def sandbox():
+    """One control plane for all tests. A test undoes what it does outside its namespace."""
+    with Sandbox() as sandbox:
+        yield sandbox
+
+
+@pytest.fixture
+def namespace(sandbox):
+    """The name of a fresh namespace."""
+    name = f"test-{next(NAMESPACE_NUMBERS)}"
+    sandbox.create_namespace(name)
+    yield name
+    sandbox.usage.reset(name)
+    sandbox.usage.reset()
+    # A terminating namespace takes no new pods. Its controller waits 5 s before it empties it,
+    # too late to keep this test's pods and VPAs out of the next test's way.
+    sandbox.delete("Namespace", name)
+    for kind in ("VerticalPodAutoscaler", "Pod"):
+        sandbox.delete_all(kind, name)
