@@ -1,0 +1,113 @@
+"""VerticalPodAutoscalers."""
+
+from collections.abc import Mapping
+from enum import StrEnum
+
+from msgspec import Struct
+
+from vpa.model.quantity import Quantity
+from vpa.model.reference import Ref
+from vpa.model.resources import ResourceList
+from vpa.model.status import Status
+
+INTEGER_CPU_ANNOTATION_PREFIX = "vpa-post-processor.kubernetes.io/"
+
+
+class Mode(StrEnum):
+    OFF = "Off"
+    INITIAL = "Initial"
+    RECREATE = "Recreate"
+    AUTO = "Auto"
+    IN_PLACE_OR_RECREATE = "InPlaceOrRecreate"
+    IN_PLACE = "InPlace"
+
+    @property
+    def evicts(self) -> bool:
+        return self in (Mode.RECREATE, Mode.AUTO, Mode.IN_PLACE_OR_RECREATE)
+
+    @property
+    def resizes(self) -> bool:
+        return self in (Mode.IN_PLACE_OR_RECREATE, Mode.IN_PLACE)
+
+
+class Boost(Struct, frozen=True, gc=False):
+    """CPU at start-up is the base times `factor`, plus `extra_millis`."""
+
+    factor: int = 1
+    extra_millis: int = 0
+    duration_seconds: int | None = None
+
+
+class ContainerPolicy(Struct, frozen=True, gc=False):
+    name: str = "*"
+    off: bool = False
+    # Zero and negative bounds mean nothing, and are left out.
+    min_allowed: ResourceList = {}
+    max_allowed: ResourceList = {}
+    controlled: tuple[str, ...] | None = None
+    requests_only: bool = False
+    boost: Boost | None = None
+    # Behind the gate PerVPAConfig.
+    oom_bump_ratio: float | None = None
+    oom_min_bump: Quantity | None = None
+    memory_interval_seconds: int | None = None
+    memory_interval_count: int | None = None
+
+    def controls(self, resource: str) -> bool:
+        return not self.off and (self.controlled is None or resource in self.controlled)
+
+
+class EvictionRequirement(Struct, frozen=True, gc=False):
+    resources: tuple[str, ...]
+    target_higher: bool
+
+
+_NO_POLICY = ContainerPolicy()
+
+
+class Autoscaler(Struct, frozen=True, gc=False):
+    namespace: str
+    name: str
+    uid: str = ""
+    resource_version: str = ""
+    generation: int = 0
+    created_at: float = 0.0
+    # Only those that Snug reads.
+    annotations: Mapping[str, str] = {}
+    target: Ref | None = None
+    target_api_version: str = ""
+    mode: Mode = Mode.RECREATE
+    min_replicas: int | None = None
+    eviction_requirements: tuple[EvictionRequirement, ...] = ()
+    evict_after_oom_seconds: int | None = None
+    policies: tuple[ContainerPolicy, ...] = ()
+    boost: Boost | None = None
+    recommenders: tuple[str, ...] = ()
+    status: Status = Status()
+    # Why the spec cannot be followed. Such a VPA is held still.
+    problem: str = ""
+
+    def policy_for(self, container: str) -> ContainerPolicy:
+        """The first entry with this name, else the last `*`. Entries are never merged."""
+        fallback = _NO_POLICY
+        for policy in self.policies:
+            if policy.name == container:
+                return policy
+            if policy.name == "*":
+                fallback = policy
+        return fallback
+
+    def boost_for(self, container: str) -> Boost | None:
+        policy = self.policy_for(container)
+        return None if policy.off else policy.boost or self.boost
+
+    @property
+    def boosts(self) -> bool:
+        return self.boost is not None or any(policy.boost for policy in self.policies)
+
+    @property
+    def age_order(self) -> tuple[float, str]:
+        return self.created_at, self.name
+
+    def __str__(self) -> str:
+        return f"{self.namespace}/{self.name}"

@@ -1,0 +1,54 @@
+"""Which VPA a pod belongs to. All three programs ask here, so they cannot disagree."""
+
+from collections.abc import Iterable, Mapping
+from typing import Protocol
+
+from vpa.model.autoscaler import Autoscaler, Mode
+from vpa.model.reference import Ref
+from vpa.model.workload import Workload
+
+
+class Directory(Protocol):
+    def workload(self, ref: Ref) -> Workload | None: ...
+
+    def autoscalers_for(self, target: Ref) -> list[Autoscaler]: ...
+
+    def custom_targets(self, namespace: str) -> Iterable[Ref]: ...
+
+
+def owner_chain(owner: Ref | None, directory: Directory) -> list[Ref]:
+    """From a pod's controller upwards, as far as can be read."""
+    chain: list[Ref] = []
+    while owner is not None and owner not in chain:
+        chain.append(owner)
+        workload = directory.workload(owner)
+        owner = workload.owner if workload else None
+    return chain
+
+
+def autoscalers_of(
+    owner: Ref | None, labels: Mapping[str, str], directory: Directory
+) -> list[Autoscaler]:
+    """The VPAs whose target is in this pod's owner chain, oldest first."""
+    if owner is None:
+        return []
+    controller = directory.workload(owner) if owner.built_in else None
+    if controller and controller.selector and not controller.selector.matches(labels):
+        return []  # Its controller is about to let go of it.
+    chain = owner_chain(owner, directory)
+    found = [vpa for ref in chain for vpa in directory.autoscalers_for(ref)]
+    top = chain[-1]
+    if not found and top.group:
+        # A custom kind's own owner cannot be read, so the target may lie above it. Only here do
+        # labels claim a pod, and never from the target's own sibling.
+        for target in directory.custom_targets(top.namespace):
+            scale = directory.workload(target)
+            sibling = (target.group, target.kind) == (top.group, top.kind)
+            if scale and scale.selector and not sibling and scale.selector.matches(labels):
+                found += directory.autoscalers_for(target)
+    return sorted(found, key=lambda vpa: vpa.age_order)
+
+
+def controlling(autoscalers: Iterable[Autoscaler]) -> Autoscaler | None:
+    """Of a pod's VPAs, oldest first, the one that sizes it."""
+    return next((vpa for vpa in autoscalers if vpa.mode is not Mode.OFF or vpa.boosts), None)

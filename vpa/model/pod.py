@@ -1,0 +1,130 @@
+"""Pods, cut down to what Snug reads. Replicas share their specs, labels and owner."""
+
+from collections.abc import Iterable, Mapping
+from enum import Enum
+
+from msgspec import Struct
+
+from vpa.model.reference import Ref
+from vpa.model.resources import Resources
+
+OBSERVED_ANNOTATION = "vpaObservedContainers"
+UPDATES_ANNOTATION = "vpaUpdates"
+RESIZED_ANNOTATION = "vpaInPlaceUpdated"
+BOOST_ANNOTATION_PREFIX = "vpaCpuStartupBoost/"
+
+
+class Role(Enum):
+    MAIN = "main"
+    SIDECAR = "sidecar"  # An init container with `restartPolicy: Always`.
+    INIT = "init"
+
+
+class Container(Struct, frozen=True, gc=False):
+    name: str
+    role: Role = Role.MAIN
+    # Its place in `spec.containers` or `spec.initContainers`.
+    index: int = 0
+    resources: Resources = Resources()
+    # The resources whose resize restarts it.
+    restarts_for: tuple[str, ...] = ()
+
+    @property
+    def path(self) -> str:
+        return f"/spec/{'containers' if self.role is Role.MAIN else 'initContainers'}/{self.index}"
+
+
+class PodSpec(Struct, frozen=True, gc=False):
+    # Init containers first, in their order of starting.
+    containers: tuple[Container, ...] = ()
+    # Pod-level `spec.resources`.
+    resources: Resources = Resources()
+
+    @property
+    def lasting(self) -> list[Container]:
+        """The containers that run for as long as the pod does. These are the ones Snug sizes."""
+        return [each for each in self.containers if each.role is not Role.INIT]
+
+    def container(self, name: str) -> Container | None:
+        return next((each for each in self.containers if each.name == name), None)
+
+
+def pod_total(amounts: Iterable[tuple[Role, int]]) -> int:
+    """What containers need together: an init container runs beside earlier sidecars only."""
+    running = peak = 0
+    for role, amount in amounts:
+        if role is Role.INIT:
+            peak = max(peak, running + amount)
+        else:
+            running += amount
+    return max(peak, running)
+
+
+class Kill(Struct, frozen=True, gc=False):
+    """A run of a container that ended in `OOMKilled`."""
+
+    started_at: float
+    finished_at: float
+
+
+class ContainerStatus(Struct, frozen=True, gc=False):
+    name: str
+    running_since: float | None = None
+    # Its latest run that has ended, if that was an OOM kill.
+    kill: Kill | None = None
+
+
+class ResizeState(Enum):
+    DEFERRED = "Deferred"
+    INFEASIBLE = "Infeasible"
+    IN_PROGRESS = "InProgress"
+    ERROR = "Error"
+    UNKNOWN = "Unknown"
+
+
+class Pod(Struct, frozen=True, gc=False):
+    namespace: str
+    name: str
+    uid: str
+    spec: PodSpec
+    # The spec with the resources that the node reports, which lag behind during a resize.
+    actual: PodSpec
+    labels: Mapping[str, str] = {}
+    # Only those that Snug reads.
+    annotations: Mapping[str, str] = {}
+    owner: Ref | None = None
+    created_at: float = 0.0
+    deleting: bool = False
+    node: str = ""
+    phase: str = "Pending"
+    started_at: float | None = None
+    # None unless it is Ready.
+    ready_since: float | None = None
+    resize: ResizeState | None = None
+    statuses: tuple[ContainerStatus, ...] = ()
+
+    @property
+    def finished(self) -> bool:
+        return self.phase in ("Succeeded", "Failed")
+
+    @property
+    def pending(self) -> bool:
+        return self.phase == "Pending"
+
+    @property
+    def live(self) -> bool:
+        """On a node, and neither finished nor on its way out."""
+        return bool(self.node) and not self.finished and not self.deleting
+
+    @property
+    def ready(self) -> bool:
+        return self.ready_since is not None
+
+    @property
+    def boosted(self) -> list[str]:
+        """The containers whose startup boost has not been removed yet."""
+        return [
+            key.removeprefix(BOOST_ANNOTATION_PREFIX)
+            for key in self.annotations
+            if key.startswith(BOOST_ANNOTATION_PREFIX)
+        ]

@@ -1,0 +1,45 @@
+"""Requests and limits."""
+
+from collections.abc import Mapping
+
+from msgspec import Struct
+
+from vpa.model.quantity import Format, Quantity
+
+CPU = "cpu"
+MEMORY = "memory"
+RESOURCES = (CPU, MEMORY)
+MIB = 2**20
+# No advice is higher than this many millicores or bytes.
+MOST_AMOUNT = 10**14
+
+ResourceList = Mapping[str, Quantity]
+
+
+class Resources(Struct, frozen=True, gc=False):
+    requests: ResourceList = {}
+    limits: ResourceList = {}
+
+
+def amount_of(resource: str, quantity: Quantity) -> int:
+    """Millicores of CPU, or whole units of anything else, rounded up."""
+    return quantity.millis if resource == CPU else quantity.whole
+
+
+def quantity_of(resource: str, amount: int, family: Format | None = None) -> Quantity:
+    if resource == CPU:
+        return Quantity(amount * 10**6, family or Format.DECIMAL)
+    return Quantity(amount * 10**9, family or Format.BINARY)
+
+
+def as_text(resources: ResourceList) -> dict[str, str]:
+    return {name: str(quantity) for name, quantity in resources.items()}
+
+
+def readable(resource: str, quantity: Quantity | None) -> str:
+    """For messages: memory to the nearest MiB, where the exact bytes would say nothing."""
+    if quantity is None:
+        return "none"
+    if resource == MEMORY and quantity.whole >= MIB:
+        quantity = quantity_of(MEMORY, round(quantity.whole / MIB) * MIB)
+    return str(quantity)

@@ -1,0 +1,177 @@
+"""From a pod and its VPA to the resources that the pod should have."""
+
+from collections.abc import Iterable, Mapping
+from typing import Literal
+
+from msgspec import Struct, structs
+
+from vpa.model.autoscaler import Autoscaler, Boost, Mode
+from vpa.model.limit_range import LimitRange
+from vpa.model.pod import Container, PodSpec, Role
+from vpa.model.quantity import MAX_INT64, Quantity
+from vpa.model.resources import CPU, RESOURCES, Resources
+from vpa.model.sizing.caps import apply_caps
+from vpa.model.sizing.fit import fit
+from vpa.model.sizing.restriction import Restriction
+from vpa.model.sizing.slot import Slot
+
+Bound = Literal["target", "lower", "upper"]
+
+
+class Resized(Struct, gc=False):
+    """The values to set on one container, whether or not they differ from what it has."""
+
+    container: Container
+    requests: dict[str, Quantity] = {}
+    limits: dict[str, Quantity] = {}
+    notes: list[str] = []
+    boosted: bool = False
+
+    @property
+    def resources(self) -> Resources:
+        old = self.container.resources
+        return Resources({**old.requests, **self.requests}, {**old.limits, **self.limits})
+
+    @property
+    def changed(self) -> bool:
+        return self.resources != self.container.resources
+
+
+class Sizing(Struct, gc=False):
+    before: PodSpec
+    containers: dict[str, Resized] = {}
+    # What kept some request from its target, other than the VPA's own policy.
+    held: list[Restriction] = []
+
+    @property
+    def after(self) -> PodSpec:
+        containers = tuple(
+            structs.replace(each, resources=self.containers[each.name].resources)
+            if each.name in self.containers
+            else each
+            for each in self.before.containers
+        )
+        return structs.replace(self.before, containers=containers)
+
+    @property
+    def changed(self) -> bool:
+        return any(each.changed for each in self.containers.values())
+
+
+def size_pod(
+    spec: PodSpec,
+    vpa: Autoscaler,
+    ranges: LimitRange,
+    *,
+    bound: Bound = "target",
+    restrictions: Iterable[Restriction] = (),
+    boosts: Mapping[str, Boost] | None = None,
+    max_boost: Quantity | None = None,
+    keep_cpu_of: Iterable[str] = (),
+) -> Sizing:
+    """Size a pod for its advice, or for one of the advice's bounds."""
+    wishes = _wishes(spec, vpa, bound)
+    for name in keep_cpu_of:
+        wishes.get(CPU, {}).pop(name, None)
+    if boosts:
+        wishes.setdefault(CPU, {})
+    sizing = Sizing(spec)
+    for resource in sorted(wishes):
+        slots = [
+            _slot(resource, container, vpa, ranges, wishes[resource].get(container.name))
+            for container in spec.containers
+        ]
+        own = [each for each in restrictions if each.resource == resource]
+        apply_caps(resource, slots, ranges)
+        sizing.held += fit(slots, [None] * len(slots), spec, ranges, own)
+        if ranges.container.max or ranges.pod.max or ranges.pod.min or sizing.held:
+            _ignore_rounding(slots, wishes[resource])
+        boosted: list[str] = []
+        if boosts and resource == CPU:
+            base = [slot.wish for slot in slots]
+            boosted = _boost(slots, boosts, max_boost)
+            # Only room matters here. The boost is not advice, so what holds advice back spares it.
+            fit(slots, base, spec, ranges, [each for each in own if each.may_rise])
+        for slot in slots:
+            _record(sizing, slot, boosted=slot.container.name in boosted)
+    return sizing
+
+
+def _wishes(spec: PodSpec, vpa: Autoscaler, bound: Bound) -> dict[str, dict[str, Quantity]]:
+    """By resource and container. The policy applies here too, since the status may be older."""
+    wishes: dict[str, dict[str, Quantity]] = {}
+    for container in spec.containers:
+        advice = vpa.status.advice.get(container.name)
+        if advice is None or container.role is Role.INIT or vpa.mode is Mode.OFF:
+            continue
+        policy = vpa.policy_for(container.name)
+        for resource, quantity in getattr(advice, bound).items():
+            if policy.controls(resource) and quantity.nanos >= 0:
+                wishes.setdefault(resource, {})[container.name] = quantity
+    return wishes
+
+
+def _slot(
+    resource: str, container: Container, vpa: Autoscaler, ranges: LimitRange, wish: Quantity | None
+) -> Slot:
+    policy = vpa.policy_for(container.name)
+    limit = container.resources.limits.get(resource)
+    return Slot(
+        resource=resource,
+        container=container,
+        policy=policy,
+        request=container.resources.requests.get(resource),
+        limit=limit or ranges.container.default_limit.get(resource, limit),
+        scales_limit=resource in RESOURCES and not policy.requests_only,
+        wish=wish,
+    )
+
+
+def _ignore_rounding(slots: list[Slot], advised: Mapping[str, Quantity]) -> None:
+    """Leave a pod that already sits at a cap where it is.
+
+    A scaled limit is rounded, which shifts its ratio, which shifts the cap. Without this, sizing
+    a sized pod would move it by a millicore each time.
+    """
+    limits = [slot.amount(slot.limit) for slot in slots if slot.limit and slot.scales_limit]
+    blur = 2 / min(limits) if limits else 0
+    for slot in slots:
+        if slot.wish is None:
+            continue
+        has, gets = slot.amount(slot.request), slot.amount(slot.wish)
+        policy = slot.policy.min_allowed, slot.policy.max_allowed
+        exact = (advised[slot.container.name], *(each.get(slot.resource) for each in policy))
+        if has != gets and (slot.wish in exact or abs(gets - has) > len(slots) + has * blur):
+            return
+    for slot in slots:
+        if slot.wish is not None:
+            slot.wish = slot.request
+
+
+def _boost(slots: list[Slot], boosts: Mapping[str, Boost], most: Quantity | None) -> list[str]:
+    boosted = []
+    for slot in slots:
+        boost = boosts.get(slot.container.name)
+        if boost is None:
+            continue
+        base = slot.amount(slot.wish or slot.request)
+        millis = min(base * boost.factor + boost.extra_millis, slot.amount(most) or MAX_INT64)
+        limit = slot.amount(slot.limit)
+        if not slot.scales_limit and 0 < limit < millis:
+            millis = max(1, limit - 1)  # Reaching the limit could change the pod's QoS class.
+        if millis:
+            slot.wish = slot.like(None, max(base, millis))
+            boosted.append(slot.container.name)
+    return boosted
+
+
+def _record(sizing: Sizing, slot: Slot, *, boosted: bool) -> None:
+    if slot.wish is None:
+        return
+    name = slot.container.name
+    resized = sizing.containers.setdefault(name, Resized(slot.container))
+    resized.requests[slot.resource] = slot.wish
+    if limit := slot.new_limit(slot.wish):
+        resized.limits[slot.resource] = limit
+    resized.notes += slot.notes
+    resized.boosted |= boosted
