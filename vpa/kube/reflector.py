@@ -212,7 +212,7 @@ class Cache(Generic[T]):
             self._do_without(error)
             return _LOOK_AGAIN_SECONDS
         if not self.synced.is_set() and (absent or error.status == HTTPStatus.UNAUTHORIZED):
-            raise FatalError(self._explain(error))
+            raise FatalError(explain_refusal(self.kind, error))
         if absent and self._needed_for and failures > 5:
             # Not sooner: a restarting API server refuses everything for a moment.
             self._do_without(error)
@@ -231,16 +231,6 @@ class Cache(Generic[T]):
             self.remove(key)
         self.available, self.current = False, True
         self.synced.set()
-
-    def _explain(self, error: ApiError) -> str:
-        if error.status == HTTPStatus.UNAUTHORIZED:
-            return "the API server refused our credentials; check the token or its plugin"
-        if error.status == HTTPStatus.FORBIDDEN:
-            return f"not allowed to read {self.kind}; grant get, list and watch on them"
-        fix = "install the CRDs with `kubectl apply -f crds/`"
-        if self.kind not in (VPA, CHECKPOINT):
-            fix = "check that the address is a Kubernetes API server's"
-        return f"the cluster does not serve {self.kind}; {fix}"
 
     def _path_of(self, raw: Raw) -> str:
         return self.kind.path(*_key_of(raw))
@@ -262,6 +252,17 @@ class Cache(Generic[T]):
         for listener in self._listeners:
             with log.containing("Failed to follow a change", kind=self.kind, name=key[1]):
                 listener(old, new)
+
+
+def explain_refusal(kind: Kind, error: ApiError) -> str:
+    if error.status == HTTPStatus.UNAUTHORIZED:
+        return "the API server refused our credentials; check the token or its plugin"
+    if error.status == HTTPStatus.FORBIDDEN:
+        return f"not allowed to read {kind}; grant get, list and watch on them"
+    fix = "install the CRDs with `kubectl apply -f crds/`"
+    if kind not in (VPA, CHECKPOINT):
+        fix = "check that the address is a Kubernetes API server's"
+    return f"the cluster does not serve {kind}; {fix}"
 
 
 def _key_of(raw: Raw) -> Key:

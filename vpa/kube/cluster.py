@@ -1,0 +1,129 @@
+"""The caches that all three programs need, and the way to add more."""
+
+import asyncio
+from collections.abc import Callable, Hashable, Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from msgspec import Raw
+
+from vpa.kube import kinds
+from vpa.kube.client import ApiError, Client
+from vpa.kube.kinds import Kind
+from vpa.kube.reflector import Cache, T
+from vpa.kube.scales import Scales
+from vpa.kube.wire.autoscaler import decode_autoscaler
+from vpa.kube.wire.workload import decode_workload
+from vpa.model.autoscaler import Autoscaler
+from vpa.model.ownership import owner_chain
+from vpa.model.reference import Ref
+from vpa.model.workload import Workload
+from vpa.runtime.clock import Clock
+
+_LOOK_UP_SECONDS = 2.0
+
+
+@dataclass(frozen=True, slots=True)
+class Scope:
+    """One namespace, or all but some."""
+
+    namespace: str = ""
+    ignored: tuple[str, ...] = ()
+
+    def __contains__(self, namespace: str) -> bool:
+        return self.namespace in ("", namespace) and namespace not in self.ignored
+
+
+class Cluster:
+    def __init__(self, client: Client, scope: Scope, clock: Clock) -> None:
+        self.client = client
+        self.scope = scope
+        self.clock = clock
+        self.caches: list[Cache[Any]] = []
+        self.autoscalers = self.watch(kinds.VPA, decode_autoscaler, index=lambda vpa: vpa.target)
+        self.workloads = {
+            kind.name: self.watch(kind, partial(decode_workload, kind.name))
+            for kind in kinds.WORKLOADS
+        }
+        self.scales = Scales(client, clock)
+        self._custom_targets: dict[str, set[Ref]] = {}
+        self.autoscalers.listen(self._track_custom_targets)
+
+    def watch(
+        self,
+        kind: Kind,
+        decode: Callable[[Raw], T | None],
+        *,
+        fields: str = "",
+        scoped: bool = True,
+        index: Callable[[T], Hashable] | None = None,
+        needed_for: str = "",
+    ) -> Cache[T]:
+        """Add a cache, before `start`. Unless it is `scoped` it sees the whole cluster."""
+        scope = self.scope if scoped else Scope()
+        terms = [fields] if fields else []
+        terms += [f"metadata.namespace!={namespace}" for namespace in scope.ignored]
+        cache = Cache(
+            self.client,
+            kind,
+            decode,
+            namespace=scope.namespace,
+            params={"fieldSelector": ",".join(terms)} if terms else None,
+            index=index,
+            needed_for=needed_for,
+            clock=self.clock,
+        )
+        self.caches.append(cache)
+        return cache
+
+    async def start(self, tasks: asyncio.TaskGroup) -> None:
+        """Fill every cache. Half a cache would miscount replicas, so nothing runs before this."""
+        for cache in self.caches:
+            tasks.create_task(cache.run())
+        for cache in self.caches:
+            await cache.synced.wait()
+
+    @property
+    def stale(self) -> list[Kind]:
+        """The kinds whose watch is broken at the moment."""
+        return [cache.kind for cache in self.caches if not cache.current]
+
+    def workload(self, ref: Ref) -> Workload | None:
+        if ref.built_in:
+            return self.workloads[ref.kind].get(ref.namespace, ref.name)
+        return self.scales.get(ref)
+
+    def autoscalers_for(self, target: Ref) -> list[Autoscaler]:
+        return self.autoscalers.where(target)
+
+    def custom_targets(self, namespace: str) -> Iterable[Ref]:
+        return self._custom_targets.get(namespace, ())
+
+    async def refresh_custom_targets(self) -> None:
+        await self.scales.refresh(set().union(*self._custom_targets.values()))
+
+    async def read_missing_owners(self, owner: Ref) -> None:
+        """Fetch the links of an owner chain that are too new for the caches."""
+        tried = set()
+        while (top := owner_chain(owner, self)[-1]) not in tried:
+            if not top.built_in or self.workload(top):
+                return
+            tried.add(top)
+            cache = self.workloads[top.kind]
+            path = cache.kind.path(top.namespace, top.name)
+            with suppress(ApiError):
+                body = await self.client.get(path, timeout=_LOOK_UP_SECONDS)
+                if not self.workload(top):  # Else the watch was quicker, and may be newer.
+                    cache.put(Raw(body))
+
+    def _track_custom_targets(self, old: Autoscaler | None, new: Autoscaler | None) -> None:
+        for vpa in (old, new):
+            if vpa and vpa.target and not vpa.target.built_in:
+                targets = self._custom_targets.setdefault(vpa.namespace, set())
+                targets.add(vpa.target)
+                if not self.autoscalers_for(vpa.target):
+                    targets.remove(vpa.target)
+                if not targets:
+                    del self._custom_targets[vpa.namespace]

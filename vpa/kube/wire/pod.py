@@ -1,0 +1,165 @@
+"""Pods and pod templates."""
+
+import sys
+from datetime import datetime
+
+import msgspec
+from msgspec import Raw, field, structs
+
+from vpa.kube.wire.common import Meta, Wire, WireResources, resources, shared, shared_map
+from vpa.model.pod import (
+    BOOST_ANNOTATION_PREFIX,
+    OBSERVED_ANNOTATION,
+    RESIZED_ANNOTATION,
+    Container,
+    ContainerStatus,
+    Kill,
+    Pod,
+    PodSpec,
+    ResizeState,
+    Role,
+)
+from vpa.model.times import seconds
+
+_ANNOTATIONS = (OBSERVED_ANNOTATION, RESIZED_ANNOTATION, BOOST_ANNOTATION_PREFIX)
+
+
+class _ResizePolicy(Wire):
+    resource_name: str = ""
+    restart_policy: str = ""
+
+
+class WireContainer(Wire):
+    name: str
+    resources: WireResources | None = None
+    restart_policy: str | None = None
+    resize_policy: list[_ResizePolicy] | None = None
+
+
+class WirePodSpec(Wire):
+    containers: list[WireContainer] | None = None
+    init_containers: list[WireContainer] | None = None
+    resources: WireResources | None = None
+    node_name: str = ""
+
+
+class _Run(Wire):
+    reason: str = ""
+    started_at: datetime | None = None
+    finished_at: datetime | None = None
+
+
+class _State(Wire):
+    running: _Run | None = None
+    terminated: _Run | None = None
+
+
+class _ContainerStatus(Wire):
+    name: str
+    state: _State = field(default_factory=_State)
+    last_state: _State = field(default_factory=_State)
+    resources: WireResources | None = None
+
+
+class _Condition(Wire):
+    type: str
+    status: str
+    reason: str = ""
+    message: str = ""
+    last_transition_time: datetime | None = None
+
+
+class _Status(Wire):
+    phase: str = "Pending"
+    start_time: datetime | None = None
+    conditions: list[_Condition] | None = None
+    container_statuses: list[_ContainerStatus] | None = None
+    init_container_statuses: list[_ContainerStatus] | None = None
+
+
+class WirePod(Wire):
+    metadata: Meta
+    spec: WirePodSpec
+    status: _Status = field(default_factory=_Status)
+
+
+decode_wire_pod = msgspec.json.Decoder(WirePod).decode
+
+
+def decode_pod(raw: Raw | bytes) -> Pod:
+    return pod(decode_wire_pod(raw))
+
+
+def pod(wire: WirePod) -> Pod:
+    meta, status = wire.metadata, wire.status
+    statuses = (status.init_container_statuses or []) + (status.container_statuses or [])
+    reported = {each.name: each.resources for each in statuses if each.resources is not None}
+    true = {each.type: each for each in status.conditions or () if each.status == "True"}
+    ready = true.get("Ready")
+    return Pod(
+        namespace=sys.intern(meta.namespace),
+        name=meta.name,
+        uid=meta.uid,
+        spec=pod_spec(wire.spec),
+        actual=pod_spec(wire.spec, reported),
+        labels=shared_map(meta.labels or {}),
+        annotations=meta.annotations_under(_ANNOTATIONS),
+        owner=meta.controller,
+        created_at=meta.created_at,
+        deleting=meta.deletion_timestamp is not None,
+        node=sys.intern(wire.spec.node_name),
+        phase=sys.intern(status.phase),
+        started_at=seconds(status.start_time),
+        ready_since=(seconds(ready.last_transition_time) or 0.0) if ready else None,
+        resize=_resize_state(true),
+        statuses=tuple(map(_container_status, statuses)),
+    )
+
+
+def pod_spec(wire: WirePodSpec, reported: dict[str, WireResources] | None = None) -> PodSpec:
+    init, main = wire.init_containers or [], wire.containers or []
+    if reported:
+        init, main = (
+            [structs.replace(c, resources=reported.get(c.name, c.resources)) for c in containers]
+            for containers in (init, main)
+        )
+    return _shared_spec(WirePodSpec(main, init, wire.resources))
+
+
+@shared
+def _shared_spec(wire: WirePodSpec) -> PodSpec:
+    init = [
+        _container(each, Role.SIDECAR if each.restart_policy == "Always" else Role.INIT, index)
+        for index, each in enumerate(wire.init_containers or ())
+    ]
+    main = [_container(each, Role.MAIN, index) for index, each in enumerate(wire.containers or ())]
+    return PodSpec((*init, *main), resources(wire.resources))
+
+
+def _container(wire: WireContainer, role: Role, index: int) -> Container:
+    restarts_for = tuple(
+        policy.resource_name
+        for policy in wire.resize_policy or ()
+        if policy.restart_policy == "RestartContainer"
+    )
+    return Container(sys.intern(wire.name), role, index, resources(wire.resources), restarts_for)
+
+
+def _container_status(wire: _ContainerStatus) -> ContainerStatus:
+    running, ended = wire.state.running, wire.state.terminated or wire.last_state.terminated
+    kill = None
+    if ended and ended.reason == "OOMKilled":
+        kill = Kill(seconds(ended.started_at) or 0.0, seconds(ended.finished_at) or 0.0)
+    running_since = seconds(running.started_at) if running else None
+    return ContainerStatus(sys.intern(wire.name), running_since, kill)
+
+
+def _resize_state(true: dict[str, _Condition]) -> ResizeState | None:
+    if pending := true.get("PodResizePending"):
+        known = pending.reason in ("Deferred", "Infeasible")
+        return ResizeState(pending.reason) if known else ResizeState.UNKNOWN
+    if running := true.get("PodResizeInProgress"):
+        if running.reason == "Error":
+            return ResizeState.ERROR
+        return ResizeState.UNKNOWN if running.reason or running.message else ResizeState.IN_PROGRESS
+    return None

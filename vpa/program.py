@@ -1,0 +1,124 @@
+"""From a command line to a running program, and from a signal to a clean stop."""
+
+import asyncio
+import signal
+import sys
+from collections.abc import Callable, Coroutine
+from dataclasses import dataclass
+from typing import Any, NoReturn, TypeVar
+
+import uvloop
+from prometheus_client import CollectorRegistry
+
+from vpa.kube.client import connect
+from vpa.kube.cluster import Cluster, Scope
+from vpa.kube.election import Election
+from vpa.kube.lease import Lease
+from vpa.runtime.clock import Clock
+from vpa.runtime.common_flags import CommonFlags, ElectionFlags
+from vpa.runtime.errors import FatalError
+from vpa.runtime.flags import HelpWanted, parse_flags, usage
+from vpa.runtime.health import Health, listening, probe_routes
+from vpa.runtime.logs import Logger, configure_logs
+from vpa.runtime.metrics import new_registry
+
+log = Logger(__name__)
+
+F = TypeVar("F", bound=CommonFlags)
+Work = Coroutine[Any, Any, None]
+
+
+@dataclass
+class Context:
+    cluster: Cluster
+    health: Health
+    registry: CollectorRegistry
+    # Tasks started here are cancelled only after the program's main coroutine has ended.
+    tasks: asyncio.TaskGroup
+    election: Election | None = None
+
+    @property
+    def leading(self) -> bool:
+        return self.election is None or self.election.leading
+
+    async def lead(self, work: Callable[[], Work]) -> None:
+        """Do the work once elected, if there is an election. A standby counts as ready."""
+        if self.election is None:
+            return await work()
+        self.health.ready = True
+        return await self.election.lead(work)
+
+
+class _Stopped(Exception):
+    """Ends the task group when the main coroutine has ended."""
+
+
+def run(name: str, kind: type[F], main: Callable[[F, Context], Work]) -> NoReturn:
+    try:
+        flags = _read_flags(name, kind)
+        uvloop.run(_serve(name, flags, main))
+    except* FatalError as errors:
+        error: BaseException = errors
+        while isinstance(error, BaseExceptionGroup):
+            error = error.exceptions[0]
+        print(f"{name}: {' '.join(str(error).split())}", file=sys.stderr)
+        code = error.exit_code if isinstance(error, FatalError) else 1
+    else:
+        code = 0
+    sys.exit(code)
+
+
+def _read_flags(name: str, kind: type[F]) -> F:
+    try:
+        flags = parse_flags(kind, sys.argv[1:])
+    except HelpWanted:
+        print(usage(name, kind))
+        sys.exit(0)
+    try:
+        as_json = flags.logging_format == "json"
+        configure_logs(level=flags.log_level, as_json=as_json, file=flags.log_file)
+    except OSError as error:
+        raise FatalError(f"cannot write to --log-file: {error}") from None
+    for warning in flags.warnings():
+        log.warning(warning)
+    return flags
+
+
+async def _serve(name: str, flags: F, main: Callable[[F, Context], Work]) -> None:
+    clock = Clock()
+    health, registry = Health(clock), new_registry()
+    scope = Scope(flags.vpa_object_namespace, flags.ignored_vpa_object_namespaces)
+    qps, burst = flags.kube_api_qps, flags.kube_api_burst
+    try:
+        async with (
+            connect(flags.kubeconfig, agent=name, qps=qps, burst=burst) as client,
+            listening(probe_routes(health, registry), *flags.address, flag="--address"),
+            asyncio.TaskGroup() as tasks,
+        ):
+            context = Context(Cluster(client, scope, clock), health, registry, tasks)
+            if isinstance(flags, ElectionFlags) and flags.leader_elect:
+                context.election = _election(flags, context.cluster)
+            working = tasks.create_task(main(flags, context))
+            for number in (signal.SIGTERM, signal.SIGINT):
+                asyncio.get_running_loop().add_signal_handler(number, _stop, working, health)
+            await asyncio.wait([working])
+            raise _Stopped
+    except* _Stopped:
+        if working.cancelled():
+            log.info("Stopped", program=name)
+
+
+def _stop(working: asyncio.Task[None], health: Health) -> None:
+    health.ready = False
+    working.cancel()
+
+
+def _election(flags: ElectionFlags, cluster: Cluster) -> Election:
+    where = flags.leader_elect_resource_namespace, flags.leader_elect_resource_name
+    return Election(
+        Lease(cluster.client, *where),
+        cluster.clock,
+        duration=flags.leader_elect_lease_duration,
+        renew_deadline=flags.leader_elect_renew_deadline,
+        retry_period=flags.leader_elect_retry_period,
+    )

@@ -1,0 +1,99 @@
+"""What the programs' metrics have in common. Names and buckets are upstream's."""
+
+import time
+from collections.abc import Iterable, Sequence
+
+from prometheus_client import (
+    CollectorRegistry,
+    Histogram,
+    ProcessCollector,
+    disable_created_metrics,
+)
+from prometheus_client.metrics_core import Metric
+from prometheus_client.registry import Collector
+
+_STEP_BUCKETS = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, *range(10, 101, 10), 120, 150, 240, 300)
+REQUEST_BUCKETS = (
+    0.01,
+    0.02,
+    0.05,
+    *(n / 10 for n in range(1, 11)),
+    2,
+    5,
+    10,
+    20,
+    30,
+    60,
+    120,
+    300,
+)
+
+
+def new_registry() -> CollectorRegistry:
+    disable_created_metrics()  # type: ignore[no-untyped-call]
+    registry = CollectorRegistry()
+    ProcessCollector(registry=registry)
+    return registry
+
+
+def label(value: bool) -> str:
+    return "true" if value else "false"
+
+
+class ExactCounter(Collector):
+    """A counter under exactly the given name: the library would append `_total`."""
+
+    def __init__(
+        self, name: str, help: str, labels: Sequence[str], registry: CollectorRegistry
+    ) -> None:
+        self._name, self._help, self._labels = name, help, labels
+        self._counts: dict[tuple[str, ...], float] = {}
+        registry.register(self)
+
+    def add(self, *labels: str, amount: float = 1) -> None:
+        self._counts[labels] = self._counts.get(labels, 0) + amount
+
+    def collect(self) -> Iterable[Metric]:
+        # Declared as a counter, its TYPE line would name a series that does not exist.
+        metric = Metric(self._name, self._help, "unknown")
+        for values, count in list(self._counts.items()):
+            metric.add_sample(self._name, dict(zip(self._labels, values, strict=True)), count)
+        return [metric]
+
+
+class Steps:
+    """`<prefix>execution_latency_seconds`, by step."""
+
+    def __init__(self, prefix: str, registry: CollectorRegistry) -> None:
+        self._histogram = Histogram(
+            f"{prefix}execution_latency_seconds",
+            "Time spent in each step.",
+            ["step"],
+            buckets=_STEP_BUCKETS,
+            registry=registry,
+        )
+        self._children: dict[str, Histogram] = {}
+
+    def observe(self, step: str, seconds: float) -> None:
+        if step not in self._children:
+            self._children[step] = self._histogram.labels(step)
+        self._children[step].observe(seconds)
+
+    def start(self) -> "Stopwatch":
+        return Stopwatch(self)
+
+
+class Stopwatch:
+    def __init__(self, steps: Steps) -> None:
+        self._steps = steps
+        self._started = self._lapped = time.perf_counter()
+
+    def lap(self, step: str) -> None:
+        now = time.perf_counter()
+        self._steps.observe(step, now - self._lapped)
+        self._lapped = now
+
+    def stop(self) -> float:
+        seconds = time.perf_counter() - self._started
+        self._steps.observe("total", seconds)
+        return seconds
