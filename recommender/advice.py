@@ -1,0 +1,123 @@
+"""From a strategy's estimates to the advice in a status: floors, minimums, rounding and caps."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from recommender.classic import TARGET, Classic, Estimate, floored
+from recommender.history.history import History
+from recommender.history.table import Ints
+from vpa.model.autoscaler import INTEGER_CPU_ANNOTATION_PREFIX, Autoscaler
+from vpa.model.quantity import Quantity
+from vpa.model.resources import CPU, MEMORY, RESOURCES, ResourceList, quantity_of
+from vpa.model.status import Advice
+
+_BINARY_UNITS = (2**40, 2**30, 2**20, 2**10)
+
+
+@dataclass(frozen=True, slots=True)
+class Finish:
+    pod_min_millis: int
+    pod_min_bytes: int
+    round_millis: int
+    round_bytes: int
+    humanize_memory: bool
+    integer_cpu: bool
+    max_allowed: ResourceList
+
+
+@dataclass(frozen=True, slots=True)
+class Subject:
+    """A VPA, and the history row of each container that it gives advice for."""
+
+    vpa: Autoscaler
+    rows: dict[str, int]
+
+
+def advise(
+    subjects: Sequence[Subject], history: History, strategy: Classic, finish: Finish, *, now: float
+) -> list[dict[str, Advice]]:
+    rows = np.array([row for each in subjects for row in each.rows.values()], np.int64)
+    siblings = np.array([len(each.rows) for each in subjects for _ in each.rows], np.int64)
+    cpu, memory = strategy.estimate(history, rows)
+    memory = _above_floors(memory, history.floor_bytes(rows, now=now))
+    amounts = zip(
+        _rounded(cpu, finish.pod_min_millis, siblings, finish.round_millis),
+        _rounded(memory, finish.pod_min_bytes, siblings, finish.round_bytes),
+        strict=True,
+    )
+    return [
+        {
+            name: advice
+            for name in subject.rows
+            if (advice := _advice(subject.vpa, name, next(amounts), finish)) is not None
+        }
+        for subject in subjects
+    ]
+
+
+def _above_floors(memory: Estimate, floors: Ints) -> Estimate:
+    """One kill among many replicas moves no percentile, so it is a floor as well as a sample."""
+    amounts = memory.amounts.copy()
+    amounts[:, TARGET:] = np.maximum(amounts[:, TARGET:], floors[:, None])
+    return Estimate(amounts, memory.known | (floors > 0))
+
+
+def _rounded(estimate: Estimate, pod_min: int, siblings: Ints, step: int) -> list[list[int] | None]:
+    amounts = np.maximum(estimate.amounts, floored(pod_min * (1 / siblings))[:, None])
+    if step > 1:
+        amounts = -(-amounts // step) * step
+    known = estimate.known.tolist()
+    return [each if has else None for each, has in zip(amounts.tolist(), known, strict=True)]
+
+
+def _advice(
+    vpa: Autoscaler, container: str, amounts: Sequence[list[int] | None], finish: Finish
+) -> Advice | None:
+    policy, stored = vpa.policy_for(container), vpa.status.advice.get(container)
+    lower: dict[str, Quantity] = {}
+    target: dict[str, Quantity] = {}
+    upper: dict[str, Quantity] = {}
+    uncapped: dict[str, Quantity] = {}
+    for resource, three in zip(RESOURCES, amounts, strict=True):
+        if not policy.controls(resource):
+            continue
+        if three is not None:
+            values = [
+                quantity_of(resource, n) for n in _polished(vpa, container, resource, three, finish)
+            ]
+        elif stored and resource in stored.target:
+            # No data is no reason to change anything, least of all to the bare minimum.
+            old = stored.uncapped.get(resource, stored.target[resource])
+            values = [stored.lower.get(resource, old), old, stored.upper.get(resource, old)]
+        else:
+            continue
+        uncapped[resource] = values[TARGET]
+        if least := policy.min_allowed.get(resource):
+            values = [max(value, least) for value in values]
+        if most := policy.max_allowed.get(resource) or finish.max_allowed.get(resource):
+            values = [min(value, most) for value in values]
+        lower[resource], target[resource], upper[resource] = values
+    if not target and (not any(amounts) or any(map(policy.controls, RESOURCES))):
+        return None
+    return Advice(target, lower, upper, uncapped)
+
+
+def _polished(
+    vpa: Autoscaler, container: str, resource: str, amounts: list[int], finish: Finish
+) -> list[int]:
+    if resource == MEMORY and finish.humanize_memory:
+        return [_humanized(amount) for amount in amounts]
+    if resource == CPU and finish.integer_cpu:
+        key = f"{INTEGER_CPU_ANNOTATION_PREFIX}{container}_integerCPU"
+        if vpa.annotations.get(key) == "true":
+            return [-(-amount // 1000) * 1000 for amount in amounts]
+    return amounts
+
+
+def _humanized(size: int) -> int:
+    """Up to two decimals of the largest unit that fits, and up again to whole bytes."""
+    unit = next((unit for unit in _BINARY_UNITS if size >= unit), 1)
+    hundredths = -(-size * 100 // unit)
+    return -(-hundredths * unit // 100)

@@ -1,0 +1,1 @@
+"""History, kept in VerticalPodAutoscalerCheckpoint objects."""

@@ -1,0 +1,186 @@
+"""A checkpoint's content.
+
+`status` is upstream's format v3, so that history survives a move in either direction. What v3 has
+no room for is in one annotation, which counts only while `status` is still the one written with it.
+"""
+
+import math
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Annotated, Any
+
+import msgspec
+import numpy as np
+from msgspec import Meta as Limits
+from msgspec import Raw, Struct, field
+
+from recommender.history.histograms import BUCKETS, EPSILON, NEVER, Histogram, Histograms
+from recommender.history.history import CPU_WEIGHT, PEAK_WEIGHT, History, Peak, Snapshot
+from recommender.history.oom import Floor
+from vpa.kube.wire.common import Meta, Wire
+from vpa.model.resources import MOST_AMOUNT
+from vpa.model.times import DAY, format_instant, seconds
+
+STATE_ANNOTATION = "snug.vpa/state"
+
+_VERSION = "v3"
+_STATE_VERSION = 1
+_HEAVIEST = 10_000
+_MOST_PEAKS = 1000  # Annotations may hold 256 KiB in all.
+# Clocks differ, but a time further ahead than this is damage.
+FUTURE_SECONDS = 30 * DAY
+
+_Bytes = Annotated[int, Limits(ge=0, le=MOST_AMOUNT)]
+
+
+class _Histogram(Wire):
+    reference_timestamp: datetime | None = None
+    bucket_weights: (
+        dict[Annotated[int, Limits(ge=0, lt=BUCKETS)], Annotated[int, Limits(ge=0, lt=2**32)]]
+        | None
+    ) = None
+    total_weight: Annotated[float, Limits(ge=0)] = 0.0
+
+
+class _Status(Wire):
+    version: str = ""
+    last_update_time: datetime | None = None
+    first_sample_start: datetime | None = None
+    last_sample_start: datetime | None = None
+    total_samples_count: Annotated[int, Limits(ge=0, le=2**53)] = 0
+    cpu_histogram: _Histogram = field(default_factory=_Histogram)
+    memory_histogram: _Histogram = field(default_factory=_Histogram)
+
+
+class _State(Struct, rename="camel", omit_defaults=True):
+    version: int
+    written: datetime
+    # By pod: the interval's end, the peak, and the peak without OOM bumps.
+    peaks: dict[str, tuple[float, _Bytes, _Bytes]] = {}
+    # When the kill was, and the need that it showed.
+    floors: list[tuple[float, _Bytes]] = []
+
+
+class _Spec(Wire):
+    vpa_object_name: str = ""
+    container_name: str = ""
+
+
+class Checkpoint(Wire):
+    """An object from the API server, with its status not yet looked into."""
+
+    metadata: Meta
+    spec: _Spec = field(default_factory=_Spec)
+    status: Raw = Raw(b"{}")
+
+
+@dataclass(frozen=True, slots=True)
+class Loaded:
+    snapshot: Snapshot
+    written_at: float
+
+
+def encode(snapshot: Snapshot, *, now: float) -> tuple[dict[str, Any], str]:
+    """The status and the annotation."""
+    written = format_instant(now)
+    status = {
+        "version": _VERSION,
+        "lastUpdateTime": written,
+        "firstSampleStart": _instant(snapshot.first_at),
+        "lastSampleStart": _instant(snapshot.last_at),
+        "cpuHistogram": _encode_histogram(snapshot.cpu),
+        "memoryHistogram": _encode_histogram(snapshot.memory),
+    } | ({"totalSamplesCount": snapshot.count} if snapshot.count else {})
+    highest = sorted(snapshot.peaks.items(), key=lambda item: -item[1].bytes)[:_MOST_PEAKS]
+    state = _State(
+        _STATE_VERSION,
+        datetime.fromisoformat(written),
+        {pod: (p.interval_end, int(p.bytes), int(p.used_bytes)) for pod, p in highest},
+        [(floor.at, floor.need_bytes) for floor in snapshot.floors],
+    )
+    return status, msgspec.json.encode(state).decode()
+
+
+def decode(checkpoint: Checkpoint, history: History, *, now: float) -> Loaded:
+    """Raises ValueError if it cannot be used."""
+    try:
+        status = msgspec.json.decode(checkpoint.status, type=_Status)
+    except msgspec.DecodeError as error:
+        raise ValueError(str(error)) from None
+    if status.version != _VERSION:
+        raise ValueError(f"its version is {status.version!r}, not {_VERSION!r}")
+    written_at, first_at, last_at = (
+        None if at is None or at <= NEVER else at if at < now + FUTURE_SECONDS else now
+        for at in map(
+            seconds, (status.last_update_time, status.first_sample_start, status.last_sample_start)
+        )
+    )
+    latest = max((at for at in (written_at, last_at) if at is not None), default=now)
+    count = status.total_samples_count
+    state = _state_of(checkpoint, status)
+    snapshot = Snapshot(
+        cpu=_decode_histogram(status.cpu_histogram, history.cpu, latest, count * CPU_WEIGHT),
+        memory=_decode_histogram(
+            status.memory_histogram,
+            history.memory,
+            latest + history.default_rules.interval_seconds,
+            count * PEAK_WEIGHT,
+        ),
+        first_at=first_at,
+        last_at=last_at,
+        count=count,
+        peaks={pod: Peak(*peak) for pod, peak in state.peaks.items() if _sane(peak[0], now)},
+        floors=[Floor(*floor) for floor in state.floors if _sane(floor[0], now)],
+    )
+    return Loaded(snapshot, latest)
+
+
+def _sane(at: float, now: float) -> bool:
+    return 0 < at < now + 12 * FUTURE_SECONDS
+
+
+def _state_of(checkpoint: Checkpoint, status: _Status) -> _State:
+    nothing = _State(_STATE_VERSION, datetime.fromisoformat(format_instant(0)))
+    text = (checkpoint.metadata.annotations or {}).get(STATE_ANNOTATION, "")
+    try:
+        state = msgspec.json.decode(text, type=_State)
+    except msgspec.DecodeError:
+        return nothing
+    ours = state.version == _STATE_VERSION and state.written == status.last_update_time
+    return state if ours else nothing
+
+
+def _instant(at: float | None) -> str | None:
+    return None if at is None or at <= NEVER else format_instant(at)
+
+
+def _encode_histogram(histogram: Histogram) -> dict[str, Any]:
+    encoded: dict[str, Any] = {"referenceTimestamp": _instant(histogram.reference)}
+    occupied = np.flatnonzero(histogram.weights >= EPSILON)
+    if len(occupied):
+        low, high = int(occupied[0]), int(occupied[-1])
+        weights = histogram.weights[low : high + 1]
+        scaled = np.floor(weights * (_HEAVIEST / weights.max()) + 0.5).astype(int).tolist()
+        encoded["bucketWeights"] = {str(n): w for n, w in enumerate(scaled, low) if w}
+    if histogram.total:
+        encoded["totalWeight"] = histogram.total
+    return encoded
+
+
+def _decode_histogram(
+    wire: _Histogram, histograms: Histograms, latest: float, sample_weights: float
+) -> Histogram:
+    """A reference far ahead, or a weight that no samples could have reached, would make every new
+    sample count for nothing. Both are brought back into range, which keeps the shape."""
+    reference = seconds(wire.reference_timestamp) or NEVER
+    stored = wire.bucket_weights or {}
+    if reference > latest + FUTURE_SECONDS:
+        reference = latest
+    half_lives = min(max(0.0, (latest - reference) / histograms.half_life), 110)
+    possible = max(1.0, sample_weights) * math.exp2(half_lives)
+    total = wire.total_weight if wire.total_weight < 1000 * possible else possible
+    weights = np.zeros(BUCKETS)
+    if not any(stored.values()):
+        return Histogram(weights, 0.0, reference)
+    weights[list(stored)] = np.array(list(stored.values())) * (total / sum(stored.values()))
+    return Histogram(weights, total, reference)

@@ -1,0 +1,141 @@
+"""When history is loaded from checkpoints, saved to them, and thrown away."""
+
+import zlib
+from dataclasses import dataclass, field
+
+from recommender.checkpoints import codec
+from recommender.checkpoints.codec import Checkpoint, Loaded
+from recommender.checkpoints.store import Store
+from recommender.history.tracker import Tracker
+from vpa.kube.client import ApiError
+from vpa.model.autoscaler import Autoscaler
+from vpa.model.reference import Ref
+from vpa.runtime.clock import Clock
+from vpa.runtime.logs import Logger
+
+log = Logger(__name__)
+
+# History that changes no target is saved once in this many passes, each VPA in its own turn.
+_TURN_PASSES = 10
+
+
+@dataclass(slots=True)
+class _Saved:
+    name: str = ""
+    changes: int = 0
+    at: float = 0.0
+    # The advice has changed since, so a restart would not arrive at the same advice.
+    outdated: bool = True
+
+
+@dataclass(slots=True)
+class _Kept:
+    uid: str
+    target: Ref
+    containers: dict[str, _Saved] = field(default_factory=dict)
+
+
+class Keeper:
+    def __init__(self, store: Store, tracker: Tracker, clock: Clock) -> None:
+        self._store = store
+        self._tracker = tracker
+        self._history = tracker.history
+        self._clock = clock
+        self._kept: dict[tuple[str, str], _Kept] = {}
+        # When the checkpoints that a workload's history came from were written; 0 with none.
+        self.restored: dict[Ref, float] = {}
+
+    def loaded(self, vpa: Autoscaler) -> bool:
+        """Until then, writing its status or checkpoint could replace what was learned before."""
+        kept = self._kept.get((vpa.namespace, vpa.name))
+        return vpa.target is None or bool(kept and (kept.uid, kept.target) == (vpa.uid, vpa.target))
+
+    async def load(self, served: list[Autoscaler]) -> None:
+        """Read the checkpoints of VPAs that are new to this process."""
+        by_key = {(vpa.namespace, vpa.name): vpa for vpa in served}
+        self._kept = {key: kept for key, kept in self._kept.items() if key in by_key}
+        new = {
+            key: _Kept(vpa.uid, vpa.target)
+            for key, vpa in by_key.items()
+            if vpa.target and not self.loaded(vpa)
+        }
+        if not new:
+            return
+        now = self._clock.now()
+        best: dict[tuple[Ref, str], Loaded] = {}
+        async for checkpoint in self._store.read({namespace for namespace, _ in new}):
+            kept = new.get((checkpoint.metadata.namespace, checkpoint.spec.vpa_object_name))
+            if kept is None:
+                continue
+            container = checkpoint.spec.container_name
+            kept.containers[container] = _Saved(checkpoint.metadata.name, outdated=False)
+            # Two VPAs on one workload saved the same samples. The fuller copy stands for both.
+            if (loaded := self._decode(checkpoint, now)) and (
+                (rival := best.get((kept.target, container))) is None
+                or rival.snapshot.count < loaded.snapshot.count
+            ):
+                best[kept.target, container] = loaded
+        known = set(self.restored)
+        for kept in new.values():
+            self.restored.setdefault(kept.target, 0.0)
+        for (workload, container), loaded in best.items():
+            if workload not in known or container not in self._history.rows.get(workload, ()):
+                self._tracker.restore(workload, container, loaded.snapshot, now=now)
+                self.restored[workload] = max(self.restored[workload], loaded.written_at)
+        self._kept |= new
+
+    def outdate(self, vpa: Autoscaler, container: str) -> None:
+        containers = self._kept[vpa.namespace, vpa.name].containers
+        containers.setdefault(container, _Saved()).outdated = True
+
+    def due(self, served: list[Autoscaler], turn: int | None) -> list[tuple[Autoscaler, str]]:
+        """What to save in this pass, or all that is unsaved; the most valuable first."""
+        due = []
+        changes = self._history.facts["changes"]
+        for vpa in served:
+            if vpa.target is None or not self.loaded(vpa):
+                continue
+            its_turn = turn is None or (zlib.crc32(vpa.uid.encode()) + turn) % _TURN_PASSES == 0
+            containers = self._kept[vpa.namespace, vpa.name].containers
+            for container, row in self._history.rows.get(vpa.target, {}).items():
+                saved = containers.setdefault(container, _Saved())
+                unsaved = changes[row] != saved.changes or not saved.name
+                if unsaved and (saved.outdated or its_turn):
+                    due.append((not saved.outdated, saved.at, vpa, container))
+        return [(vpa, container) for *_, vpa, container in sorted(due, key=lambda each: each[:2])]
+
+    async def save(self, vpa: Autoscaler, container: str) -> None:
+        kept, now = self._kept[vpa.namespace, vpa.name], self._clock.now()
+        saved = kept.containers.setdefault(container, _Saved())
+        changes = int(self._history.facts["changes"][self._history.row(kept.target, container)])
+        snapshot = self._tracker.snapshot(kept.target, container, now=now)
+        spec = {"vpaObjectName": vpa.name, "containerName": container}
+        try:
+            status, state = codec.encode(snapshot, now=now)
+            name = await self._store.write(vpa.namespace, saved.name, spec, status, state)
+        except ApiError as error:
+            log.warning("Could not save a checkpoint", vpa=vpa, container=container, cause=error)
+        else:
+            kept.containers[container] = _Saved(name, changes, now, outdated=False)
+
+    async def collect(self, expired: set[tuple[Ref, str]]) -> None:
+        """Delete checkpoints whose VPA is gone, or whose container has `expired`."""
+        claimed = {kept.target for kept in self._kept.values()}
+        for workload in self.restored.keys() - self._history.rows.keys() - claimed:
+            del self.restored[workload]
+        async for checkpoint in self._store.read():
+            kept = self._kept.get((checkpoint.metadata.namespace, checkpoint.spec.vpa_object_name))
+            container = checkpoint.spec.container_name
+            if kept and (kept.target, container) in expired:
+                await self._store.delete(checkpoint)
+                kept.containers.pop(container, None)
+            elif await self._store.is_orphan(checkpoint):
+                await self._store.delete(checkpoint)
+
+    def _decode(self, checkpoint: Checkpoint, now: float) -> Loaded | None:
+        try:
+            return codec.decode(checkpoint, self._history, now=now)
+        except ValueError as error:
+            name = f"{checkpoint.metadata.namespace}/{checkpoint.metadata.name}"
+            log.warning("Discarding an unusable checkpoint", checkpoint=name, cause=error)
+            return None

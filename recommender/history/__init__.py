@@ -1,0 +1,1 @@
+"""What has been learned about each workload, in numpy arrays. Nothing here does I/O."""

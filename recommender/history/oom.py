@@ -1,0 +1,55 @@
+"""What an OOM kill says about the memory that a container needs."""
+
+from dataclasses import dataclass
+
+from vpa.model.resources import MOST_AMOUNT
+
+# Without a limit, each bump starts from the request that the last one raised. This stops a node
+# that keeps running out of memory from raising a bystander for ever.
+_MOST_REPEATED_GROWTH = 2
+
+
+@dataclass(frozen=True, slots=True)
+class Oom:
+    at: float
+    # The request, or for an eviction the usage that the node reported.
+    base_bytes: int
+    # 0 if it had no limit, or if it was the node that ran out.
+    limit_hit_bytes: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Bump:
+    ratio: float
+    least_bytes: float
+
+    def over(self, used_bytes: float) -> int:
+        return int(
+            min(max(used_bytes + int(self.least_bytes), used_bytes * self.ratio), MOST_AMOUNT)
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Floor:
+    """The memory target stays at or above this until the aggregation window has passed."""
+
+    at: float
+    need_bytes: int
+
+
+def memory_need(oom: Oom, usage_peak_bytes: float, bump: Bump, floors: list[Floor]) -> int:
+    need = bump.over(max(oom.base_bytes, oom.limit_hit_bytes, usage_peak_bytes))
+    if floors:
+        proven = max(bump.over(usage_peak_bytes), int(oom.limit_hit_bytes * bump.ratio))
+        need = min(need, max(proven, floors[0].need_bytes * _MOST_REPEATED_GROWTH))
+    return need
+
+
+def with_floor(floors: list[Floor], new: Floor) -> list[Floor]:
+    """Oldest first. The first anchors the bound on repeats; others stay while they can matter."""
+    first, *rest = sorted([*floors, new], key=lambda floor: floor.at)
+    lasting: list[Floor] = []
+    for floor in reversed(rest):
+        if not lasting or floor.need_bytes > lasting[0].need_bytes:
+            lasting.insert(0, floor)
+    return [first, *lasting[:7]]

@@ -1,0 +1,48 @@
+"""Growable numpy storage whose rows are handed out and taken back."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Bools = NDArray[np.bool_]
+
+
+def grown(array: NDArray[Any], length: int, fill: float = 0) -> NDArray[Any]:
+    larger = np.zeros((length, *array.shape[1:]), array.dtype)
+    larger[: len(array)] = array
+    if fill:  # Untouched zeros cost no memory.
+        larger[len(array) :] = fill
+    return larger
+
+
+class Table:
+    """Named columns, each with the value that a new row starts with."""
+
+    def __init__(self, **blanks: float) -> None:
+        self._blanks = blanks
+        self._columns = {name: np.array([], type(blank)) for name, blank in blanks.items()}
+        self._free: list[int] = []
+        self.capacity = 0
+
+    def __getitem__(self, column: str) -> NDArray[Any]:
+        """The column itself, valid until the next `allocate`."""
+        return self._columns[column]
+
+    def __len__(self) -> int:
+        return self.capacity - len(self._free)
+
+    def allocate(self) -> int:
+        if not self._free:
+            used, self.capacity = self.capacity, max(64, self.capacity * 3 // 2)
+            for name, blank in self._blanks.items():
+                self._columns[name] = grown(self._columns[name], self.capacity, blank)
+            self._free = list(reversed(range(used, self.capacity)))
+        return self._free.pop()
+
+    def release(self, row: int) -> None:
+        for name, blank in self._blanks.items():
+            self._columns[name][row] = blank
+        self._free.append(row)

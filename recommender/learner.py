@@ -1,0 +1,128 @@
+"""The recommender without its I/O: pods, usage and kills in, findings out."""
+
+import math
+from collections.abc import Iterable
+
+import numpy as np
+
+from recommender import targets
+from recommender.advice import Subject, advise
+from recommender.classic import confidence
+from recommender.flags import Flags
+from recommender.history.tracker import Tracker
+from recommender.status import Findings
+from recommender.usage.kills import Killed
+from vpa.kube.cluster import Cluster
+from vpa.model.autoscaler import Autoscaler
+from vpa.model.pod import Pod
+from vpa.model.reference import Ref
+
+
+class Learner:
+    def __init__(self, flags: Flags, cluster: Cluster) -> None:
+        self._flags = flags
+        self._cluster = cluster
+        self._strategy = flags.classic()
+        self._finish = flags.finish()
+        self.history = flags.empty_history()
+        self.tracker = Tracker(self.history)
+
+    def served(self) -> list[Autoscaler]:
+        name = self._flags.recommender_name
+        return [vpa for vpa in self._cluster.autoscalers if targets.serves(name, vpa)]
+
+    def follow(self, pods: Iterable[Pod], served: list[Autoscaler]) -> None:
+        name, others = self._flags.recommender_name, not self._flags.memory_saver
+        self.tracker.follow(targets.assign(pods, self._cluster, name, others=others))
+        if not self._flags.feature_gates.per_vpa_config:
+            return
+        # Oldest last, so that of two VPAs on one workload it has the say.
+        for vpa in sorted(served, key=lambda vpa: vpa.age_order, reverse=True):
+            for container, row in self._rows(vpa).items():
+                rules = targets.memory_rules(vpa.policy_for(container), self.history.default_rules)
+                self.history.set_rules(row, rules)
+
+    def add_kill(self, killed: Killed, restored: dict[Ref, float]) -> dict[Ref, int]:
+        """Gives the need that was recorded, by workload."""
+        pod, name = killed.pod, self._flags.recommender_name
+        workloads = targets.workloads_of(pod, self._cluster, name, others=False)
+        # A kill from before this process counts only if it fell after the last checkpoint.
+        if not killed.witnessed and not any(
+            0 < restored.get(workload, 0) < killed.oom.at for workload in workloads
+        ):
+            return {}
+        if not self.tracker.tracks(pod.namespace, pod.name):
+            self.tracker.attach(pod, workloads)
+        return self.tracker.add_oom(pod.namespace, pod.name, killed.container, killed.oom)
+
+    def findings(self, vpas: list[Autoscaler], usage_problem: str, *, now: float) -> list[Findings]:
+        subjects = [
+            Subject(
+                vpa, {n: row for n, row in self.current(vpa).items() if not vpa.policy_for(n).off}
+            )
+            for vpa in vpas
+        ]
+        advice = advise(subjects, self.history, self._strategy, self._finish, now=now)
+        every_row = np.arange(self.history.facts.capacity)
+        units = confidence(self.history, every_row, self._flags.confidence_interval_cpu).tolist()
+        first_at = self.history.facts["first_at"].tolist()
+        found = []
+        for subject, advised in zip(subjects, advice, strict=True):
+            vpa = subject.vpa
+            sampled = [row for row in subject.rows.values() if math.isfinite(first_at[row])]
+            has_pods = vpa.target in self.tracker.pods_of
+            found.append(
+                Findings(
+                    vpa=vpa,
+                    advice=vpa.status.advice if vpa.problem else advised,
+                    has_pods=has_pods,
+                    target_problem=self._target_problem(vpa, has_pods=has_pods),
+                    usage_problem=usage_problem,
+                    first_sample_at=max((first_at[row] for row in sampled), default=None),
+                    confident=all(units[row] >= 1 for row in sampled),
+                )
+            )
+        return found
+
+    def current(self, vpa: Autoscaler) -> dict[str, int]:
+        if vpa.target is None:
+            return {}
+        pods = self.tracker.pods_of.get(vpa.target, [])
+        if not pods and not self._rows(vpa):
+            # With neither pods nor a checkpoint, the status is all that is left to remember.
+            for container in vpa.status.advice:
+                self.history.row(vpa.target, container)
+        workload = self._cluster.workload(vpa.target)
+        return targets.current_containers(vpa, workload, pods, self._rows(vpa))
+
+    def expire(self, served: list[Autoscaler], *, now: float) -> set[tuple[Ref, str]]:
+        """Forget removed containers, and workloads that have neither a VPA nor pods."""
+        claimed = {vpa.target for vpa in served}
+        current = {(vpa.target, container) for vpa in served for container in self.current(vpa)}
+        expired = set()
+        for workload, rows in self.history.rows.items():
+            pods = self.tracker.pods_of.get(workload, ())
+            running = {container.name for pod in pods for container in pod.spec.lasting}
+            for container, row in rows.items():
+                if container in running or (workload, container) in current:
+                    continue
+                # Kept a while, because a rollback brings a container back, and a sync a VPA.
+                exists = workload in claimed or self._cluster.workload(workload)
+                patience = self._flags.checkpoints_gc_interval
+                patience = self.history.rules(row).window_seconds if exists else patience
+                if now - self.history.facts["last_at"][row] > patience:
+                    expired.add((workload, container))
+        for workload, container in expired:
+            self.tracker.forget(workload, container)
+        return expired
+
+    def _rows(self, vpa: Autoscaler) -> dict[str, int]:
+        return self.history.rows.get(vpa.target, {}) if vpa.target else {}
+
+    def _target_problem(self, vpa: Autoscaler, *, has_pods: bool) -> str:
+        if vpa.target is None:
+            return targets.target_problem(vpa, None, "")
+        if has_pods and not vpa.target.built_in:
+            return vpa.problem  # Its pods name it as their owner, so it needs no scale.
+        workload = self._cluster.workload(vpa.target)
+        return targets.target_problem(vpa, workload, self._cluster.scales.error(vpa.target))

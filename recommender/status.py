@@ -1,0 +1,92 @@
+"""The recommender's part of a VPA's status, and when it is worth a write."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from vpa.model import status as types
+from vpa.model.autoscaler import Autoscaler
+from vpa.model.resources import MEMORY, ResourceList
+from vpa.model.status import Advice, Condition, Status, condition, history_note, merge_conditions
+from vpa.model.times import format_instant
+
+_OWNED = (
+    types.PROVIDED,
+    types.NO_PODS_MATCHED,
+    types.CONFIG_UNSUPPORTED,
+    types.CONFIG_DEPRECATED,
+    types.USAGE_AVAILABLE,
+    types.LOW_CONFIDENCE,
+    types.FETCHING_HISTORY,
+)
+_NO_PODS = "No pods match this VPA object"
+_DRIFT = 0.02
+
+
+@dataclass(frozen=True, slots=True)
+class Findings:
+    """What one pass knows about one VPA."""
+
+    vpa: Autoscaler
+    advice: Mapping[str, Advice]
+    has_pods: bool
+    target_problem: str = ""
+    usage_problem: str = ""
+    first_sample_at: float | None = None
+    confident: bool = False
+
+
+def new_status(findings: Findings, stored: Status, *, now: float) -> Status:
+    instant = format_instant(now)
+    conditions = merge_conditions(stored, _conditions(findings), owned=_OWNED, instant=instant)
+    return Status(findings.advice, conditions, findings.vpa.generation)
+
+
+def _conditions(findings: Findings) -> Iterator[Condition]:
+    if findings.advice:
+        yield condition(types.PROVIDED, True)
+    elif findings.has_pods:
+        message = "No container that this VPA controls has reported usage yet"
+        yield condition(types.PROVIDED, False, "NoUsage", message)
+    else:
+        yield condition(types.PROVIDED, False, types.NO_PODS_MATCHED, _NO_PODS)
+    if not findings.has_pods:
+        yield condition(types.NO_PODS_MATCHED, True, types.NO_PODS_MATCHED, _NO_PODS)
+    if findings.target_problem:
+        reason = "InvalidSpec" if findings.vpa.problem else "TargetUnreadable"
+        yield condition(types.CONFIG_UNSUPPORTED, True, reason, findings.target_problem)
+    if findings.usage_problem:
+        yield condition(types.USAGE_AVAILABLE, False, "SourceFailing", findings.usage_problem)
+    else:
+        yield condition(types.USAGE_AVAILABLE, True)
+    if findings.first_sample_at is not None:
+        note = history_note(format_instant(findings.first_sample_at))
+        if findings.confident:
+            yield condition(types.LOW_CONFIDENCE, False, "EnoughHistory", note)
+        else:
+            message = f"{note}; the bounds narrow as it grows"
+            yield condition(types.LOW_CONFIDENCE, True, "ShortHistory", message)
+
+
+def matters(old: Status, new: Status) -> bool:
+    """Whether more has changed than bounds that creep a little with every sample."""
+    if (old.conditions, old.observed_generation) != (new.conditions, new.observed_generation):
+        return True
+    if old.advice.keys() != new.advice.keys():
+        return True
+    return any(
+        (was.target, was.uncapped) != (now.target, now.uncapped)
+        or _moved(was.lower, now.lower)
+        or _moved(was.upper, now.upper)
+        for was, now in ((old.advice[name], new.advice[name]) for name in new.advice)
+    )
+
+
+def _moved(old: ResourceList, new: ResourceList) -> bool:
+    return old.keys() != new.keys() or any(
+        abs(new[name].nanos - old[name].nanos) > _DRIFT * old[name].nanos for name in new
+    )
+
+
+def memory_rose(old: Advice | None, new: Advice) -> bool:
+    before = old and old.uncapped.get(MEMORY)
+    return bool(before and MEMORY in new.uncapped and new.uncapped[MEMORY] > before)

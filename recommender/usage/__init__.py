@@ -1,0 +1,1 @@
+"""Where usage and OOM kills come from."""

@@ -1,0 +1,151 @@
+"""OOM kills, noticed as they happen and held for the next pass."""
+
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
+
+import msgspec
+from msgspec import Raw, Struct
+
+from recommender.history.oom import Oom
+from vpa.kube import kinds
+from vpa.kube.cluster import Cluster
+from vpa.kube.reflector import Cache
+from vpa.kube.wire.common import Meta, Wire
+from vpa.kube.wire.node import decode_node
+from vpa.model.pod import RESIZED_ANNOTATION, Pod
+from vpa.model.quantity import parse_quantity
+from vpa.model.resources import MEMORY
+
+_MOST_WAITING = 10_000
+# The kubelet reports a SystemOOM on its own schedule, a little before or after the pod's status.
+_SAME_INCIDENT_SECONDS = 120.0
+
+
+@dataclass(frozen=True, slots=True)
+class Killed:
+    # The record itself, since the pod may be gone by the next pass.
+    pod: Pod
+    container: str
+    oom: Oom
+    # False if it may have happened before this process began to watch.
+    witnessed: bool
+
+
+class _Involved(Wire):
+    kind: str = ""
+    namespace: str = ""
+    name: str = ""
+
+
+class _WireEvent(Wire):
+    metadata: Meta
+    involved_object: _Involved
+    last_timestamp: datetime | None = None
+
+
+class Event(Struct, frozen=True, gc=False):
+    namespace: str
+    name: str
+    about: _Involved
+    created_at: float
+    last_at: float
+    annotations: dict[str, str]
+
+
+def decode_event(raw: Raw | bytes) -> Event:
+    wire = msgspec.json.decode(raw, type=_WireEvent)
+    meta = wire.metadata
+    last_at = wire.last_timestamp.timestamp() if wire.last_timestamp else meta.created_at
+    about, annotations = wire.involved_object, meta.annotations or {}
+    return Event(meta.namespace, meta.name, about, meta.created_at, last_at, annotations)
+
+
+def new_kills(old: Pod | None, new: Pod) -> Iterator[tuple[str, Oom]]:
+    """The kills that `new` shows and `old` did not, however the container's state moved on."""
+    if old is not None and old.uid != new.uid:
+        old = None
+    if old is None and RESIZED_ANNOTATION in new.annotations:
+        return  # The limit that it has now need not be the one that it hit.
+    known = {status.name: status.kill for status in old.statuses} if old else {}
+    for status in new.statuses:
+        container = (old or new).actual.container(status.name)
+        if status.kill and status.kill != known.get(status.name) and container:
+            request = container.resources.requests.get(MEMORY)
+            limit = container.resources.limits.get(MEMORY)
+            sizes = request.whole if request else 0, limit.whole if limit else 0
+            yield status.name, Oom(status.kill.finished_at, *sizes)
+
+
+def starved_containers(event: Event) -> Iterator[tuple[str, Oom]]:
+    """The containers that an `Evicted` event blames for using too much memory."""
+    names, usages, resources = (
+        event.annotations.get(key, "").split(",")
+        for key in ("offending_containers", "offending_containers_usage", "starved_resource")
+    )
+    if len(resources) == 1:
+        resources *= len(names)
+    if len(names) == len(usages) == len(resources):
+        for name, usage, resource in zip(names, usages, resources, strict=True):
+            try:
+                if resource == MEMORY:
+                    yield name, Oom(event.created_at, parse_quantity(usage).whole)
+            except ValueError:
+                continue
+
+
+class Kills:
+    def __init__(self, cluster: Cluster, pods: Cache[Pod]) -> None:
+        self._pods = pods
+        self._waiting: deque[Killed] = deque(maxlen=_MOST_WAITING)
+        self._evictions: deque[tuple[Event, bool]] = deque(maxlen=_MOST_WAITING)
+        self._departed: dict[tuple[str, str], Pod] = {}
+        telling_apart = "telling a node's OOM from a container's"
+        self._nodes = cluster.watch(kinds.NODE, decode_node, scoped=False, needed_for=telling_apart)
+        self._system_ooms = cluster.watch(
+            kinds.EVENT,
+            decode_event,
+            fields="reason=SystemOOM",
+            scoped=False,
+            index=lambda event: event.about.name,
+            needed_for=telling_apart,
+        )
+        self._events = cluster.watch(
+            kinds.EVENT, decode_event, fields="reason=Evicted", needed_for="learning from evictions"
+        )
+        self._events.listen(self._on_eviction)
+        pods.listen(self._on_pod)
+
+    def drain(self) -> list[Killed]:
+        kills = [self._blame(killed) for killed in self._waiting]
+        for event, witnessed in self._evictions:
+            key = event.about.namespace, event.about.name
+            if pod := self._pods.get(*key) or self._departed.get(key):
+                kills += [Killed(pod, *each, witnessed) for each in starved_containers(event)]
+        self._waiting.clear()
+        self._evictions.clear()
+        self._departed.clear()
+        return kills
+
+    def _on_pod(self, old: Pod | None, new: Pod | None) -> None:
+        if new is not None:
+            witnessed = self._pods.synced.is_set()
+            self._waiting += [Killed(new, *each, witnessed) for each in new_kills(old, new)]
+        elif old is not None and len(self._departed) < _MOST_WAITING:
+            self._departed[old.namespace, old.name] = old
+
+    def _on_eviction(self, old: Event | None, new: Event | None) -> None:
+        if old is None and new is not None and new.about.kind == "Pod":
+            self._evictions.append((new, self._events.synced.is_set()))
+
+    def _blame(self, killed: Killed) -> Killed:
+        """A container that was killed because its node ran out did not hit its own limit."""
+        node, oom = self._nodes.get("", killed.pod.node), killed.oom
+        if (node and node.memory_pressure) or any(
+            abs(at - oom.at) <= _SAME_INCIDENT_SECONDS
+            for event in self._system_ooms.where(killed.pod.node)
+            for at in (event.created_at, event.last_at)
+        ):
+            oom = Oom(oom.at, oom.base_bytes)
+        return Killed(killed.pod, killed.container, oom, killed.witnessed)

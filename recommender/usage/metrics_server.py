@@ -1,0 +1,83 @@
+"""Usage from the `metrics.k8s.io` API."""
+
+import asyncio
+from datetime import datetime
+
+import msgspec
+from msgspec import Struct
+
+from recommender.history.tracker import MISSING, Reading
+from recommender.usage.source import SourceError, usage_amount
+from vpa.kube.client import ApiError, Client
+from vpa.kube.kinds import POD_METRICS
+from vpa.kube.reflector import Page
+from vpa.model.resources import CPU, MEMORY
+from vpa.runtime.logs import Logger
+
+log = Logger(__name__)
+
+_ITEMS_BETWEEN_YIELDS = 2000
+
+
+class _Meta(Struct, gc=False):
+    namespace: str
+    name: str
+
+
+class _Usage(Struct, gc=False):
+    cpu: str | float | None = None
+    memory: str | float | None = None
+
+
+class _Container(Struct, gc=False):
+    name: str
+    usage: _Usage | None = None
+
+
+class _PodMetrics(Struct, gc=False):
+    metadata: _Meta
+    timestamp: datetime
+    containers: list[_Container] | None = None
+
+
+_decode = msgspec.json.Decoder(_PodMetrics).decode
+
+
+class MetricsServer:
+    def __init__(self, client: Client, namespace: str) -> None:
+        self._client = client
+        self._path = POD_METRICS.path(namespace)
+
+    async def read(self, *, timeout: float) -> list[Reading]:
+        try:
+            body = await self._client.request("GET", self._path, timeout=timeout, attempts=1)
+            page = msgspec.json.decode(body, type=Page)
+        except (ApiError, msgspec.DecodeError) as error:
+            raise SourceError(
+                f"Cannot read metrics.k8s.io ({error}); check that metrics-server is running"
+            ) from None
+        readings: list[Reading] = []
+        for count, raw in enumerate(page.items or (), 1):
+            try:
+                readings += _readings(_decode(raw))
+            except (msgspec.DecodeError, ValueError) as error:
+                log.debug("Skipping unreadable pod metrics", cause=error)
+            if count % _ITEMS_BETWEEN_YIELDS == 0:
+                await asyncio.sleep(0)  # Probes and the Lease share this loop.
+        return readings
+
+
+def _readings(item: _PodMetrics) -> list[Reading]:
+    at = item.timestamp.timestamp()
+    return [
+        Reading(
+            item.metadata.namespace,
+            item.metadata.name,
+            container.name,
+            at,
+            MISSING if usage.cpu is None else usage_amount(CPU, str(usage.cpu)),
+            MISSING if usage.memory is None else usage_amount(MEMORY, str(usage.memory)),
+        )
+        for container in item.containers or ()
+        if (usage := container.usage)
+    ]
