@@ -44,7 +44,9 @@ class Cluster:
         self.caches: list[Cache[Any]] = []
         self.autoscalers = self.watch(kinds.VPA, decode_autoscaler, index=lambda vpa: vpa.target)
         self.workloads = {
-            kind.name: self.watch(kind, partial(decode_workload, kind.name))
+            kind.name: self.watch(
+                kind, partial(decode_workload, kind.name), index=lambda w: w.namespace
+            )
             for kind in kinds.WORKLOADS
         }
         self.scales = Scales(client, clock)

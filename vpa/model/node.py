@@ -1,9 +1,80 @@
-"""Nodes."""
+"""Nodes, and which of them a pod may run on."""
+
+from collections.abc import Mapping
 
 from msgspec import Struct
+
+from vpa.model.selector import Selector
+
+
+class Taint(Struct, frozen=True, gc=False):
+    key: str = ""
+    value: str = ""
+    effect: str = ""
+
+
+class Toleration(Struct, frozen=True, gc=False):
+    key: str = ""
+    operator: str = "Equal"
+    value: str = ""
+    effect: str = ""
+
+    def tolerates(self, taint: Taint) -> bool:
+        if self.effect not in ("", taint.effect) or self.key not in ("", taint.key):
+            return False
+        return self.operator == "Exists" or self.value == taint.value
+
+
+class Size(Struct, frozen=True, gc=False):
+    cpu_millis: int = 0
+    memory_bytes: int = 0
+
+    def __add__(self, other: "Size") -> "Size":
+        return Size(self.cpu_millis + other.cpu_millis, self.memory_bytes + other.memory_bytes)
+
+    def __sub__(self, other: "Size") -> "Size":
+        return Size(self.cpu_millis - other.cpu_millis, self.memory_bytes - other.memory_bytes)
+
+    def holds(self, other: "Size") -> bool:
+        return other.cpu_millis <= self.cpu_millis and other.memory_bytes <= self.memory_bytes
 
 
 class Node(Struct, frozen=True, gc=False):
     name: str
     memory_pressure: bool = False
+    labels: Mapping[str, str] = {}
+    # Only those that keep pods away for good.
+    taints: tuple[Taint, ...] = ()
+    # False while it is cordoned or unwell.
+    takes_pods: bool = True
+    allocatable: Size = Size()
     namespace: str = ""
+
+
+class NodeTerm(Struct, frozen=True, gc=False):
+    labels: Selector = Selector()
+    fields: Selector = Selector()
+
+    def matches(self, node: Node) -> bool:
+        stated = self.labels.requirements or self.fields.requirements
+        return (
+            bool(stated)
+            and self.labels.matches(node.labels)
+            and self.fields.matches({"metadata.name": node.name})
+        )
+
+
+class Placement(Struct, frozen=True, gc=False, cache_hash=True):
+    """What a pod demands of a node. Its affinity to other pods is not considered."""
+
+    selector: Selector = Selector()
+    # Required node affinity: any one term will do.
+    terms: tuple[NodeTerm, ...] = ()
+    tolerations: tuple[Toleration, ...] = ()
+
+    def admits(self, node: Node) -> bool:
+        return (
+            self.selector.matches(node.labels)
+            and (not self.terms or any(term.matches(node) for term in self.terms))
+            and all(any(t.tolerates(taint) for t in self.tolerations) for taint in node.taints)
+        )

@@ -5,13 +5,16 @@ from enum import Enum
 
 from msgspec import Struct
 
+from vpa.model.node import Placement
 from vpa.model.reference import Ref
-from vpa.model.resources import Resources
+from vpa.model.resources import ResourceList, Resources
 
 OBSERVED_ANNOTATION = "vpaObservedContainers"
 UPDATES_ANNOTATION = "vpaUpdates"
 RESIZED_ANNOTATION = "vpaInPlaceUpdated"
 BOOST_ANNOTATION_PREFIX = "vpaCpuStartupBoost/"
+SAFE_TO_EVICT_ANNOTATION = "cluster-autoscaler.kubernetes.io/safe-to-evict"
+DO_NOT_DISRUPT_ANNOTATION = "karpenter.sh/do-not-disrupt"
 
 
 class Role(Enum):
@@ -39,6 +42,10 @@ class PodSpec(Struct, frozen=True, gc=False):
     containers: tuple[Container, ...] = ()
     # Pod-level `spec.resources`.
     resources: Resources = Resources()
+    overhead: ResourceList = {}
+    # These two decide which quotas apply.
+    priority_class: str = ""
+    has_deadline: bool = False
 
     @property
     def lasting(self) -> list[Container]:
@@ -89,6 +96,7 @@ class Pod(Struct, frozen=True, gc=False):
     spec: PodSpec
     # The spec with the resources that the node reports, which lag behind during a resize.
     actual: PodSpec
+    placement: Placement = Placement()
     labels: Mapping[str, str] = {}
     # Only those that Snug reads.
     annotations: Mapping[str, str] = {}
@@ -100,6 +108,7 @@ class Pod(Struct, frozen=True, gc=False):
     started_at: float | None = None
     # None unless it is Ready.
     ready_since: float | None = None
+    unschedulable: bool = False
     resize: ResizeState | None = None
     statuses: tuple[ContainerStatus, ...] = ()
 

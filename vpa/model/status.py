@@ -1,6 +1,9 @@
 """What a VerticalPodAutoscaler's status holds: advice and conditions."""
 
+import re
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from datetime import datetime
 
 from msgspec import Struct, structs
 
@@ -9,6 +12,7 @@ from vpa.model.resources import ResourceList
 PROVIDED = "RecommendationProvided"
 APPLIED = "RecommendationApplied"
 NO_PODS_MATCHED = "NoPodsMatched"
+SIZE_HELD = "SizeHeld"
 CONFIG_UNSUPPORTED = "ConfigUnsupported"
 CONFIG_DEPRECATED = "ConfigDeprecated"
 USAGE_AVAILABLE = "UsageAvailable"
@@ -70,3 +74,21 @@ def merge_conditions(
 def history_note(first_sample_instant: str) -> str:
     """The start of LowConfidence's message. Upstream's schema has no other place for this."""
     return f"History begins at {first_sample_instant}"
+
+
+def history_start(status: Status) -> float | None:
+    """When the history behind the advice begins. Of another recommender we know only since when
+    it has given advice."""
+    noted = status.condition(LOW_CONFIDENCE)
+    found = noted and re.match(history_note(r"(\S+Z)"), noted.message)
+    return _instant(found[1]) if found else since(status.condition(PROVIDED))
+
+
+def since(condition: Condition | None) -> float | None:
+    return _instant(condition.last_transition_time or "") if condition else None
+
+
+def _instant(text: str) -> float | None:
+    with suppress(ValueError):
+        return datetime.fromisoformat(text).timestamp()
+    return None

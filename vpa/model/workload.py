@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from vpa.model.node import Placement
 from vpa.model.pod import PodSpec
 from vpa.model.reference import Ref
 from vpa.model.selector import Selector
@@ -11,10 +12,17 @@ class Workload(Struct, frozen=True, gc=False):
     ref: Ref
     owner: Ref | None = None
     selector: Selector | None = None
-    # How many pods it is meant to have; None where only the live pods can tell.
+    # The size that disruption is measured against; None where only the live pods can tell.
     replicas: int | None = None
     # None for a custom kind, of which only the scale subresource is read.
     template: PodSpec | None = None
+    placement: Placement = Placement()
+    # The pods that it wants, the extra ones that a rollout adds, and those that it has.
+    desired: int = 0
+    surge: int = 0
+    present: int = 0
+    # Why its controller cannot create pods, if it says so.
+    failure: str = ""
 
     @property
     def namespace(self) -> str:

@@ -21,9 +21,10 @@ from vpa.model.autoscaler import (
 from vpa.model.quantity import Quantity, parse_quantity
 from vpa.model.reference import reference
 from vpa.model.resources import ResourceList, as_text
+from vpa.model.settings import ANNOTATION_PREFIX
 from vpa.model.status import Advice, Condition, Status
 
-_ANNOTATIONS = (INTEGER_CPU_ANNOTATION_PREFIX,)
+_ANNOTATIONS = (INTEGER_CPU_ANNOTATION_PREFIX, ANNOTATION_PREFIX)
 
 
 class _CpuBoost(Wire):

@@ -5,8 +5,13 @@ import sys
 import msgspec
 from msgspec import Raw, field
 
-from vpa.kube.wire.common import Meta, Wire
-from vpa.model.node import Node
+from vpa.kube.wire.common import Meta, Wire, WireResourceList, resource_list, shared_map
+from vpa.model.footprint import amount_in
+from vpa.model.node import Node, Size, Taint
+from vpa.model.resources import CPU, MEMORY
+
+# These come and go with a node's health, and say nothing about the nodes that a pod can get.
+_PASSING_TAINTS = ("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/")
 
 
 class _Condition(Wire):
@@ -16,10 +21,17 @@ class _Condition(Wire):
 
 class _Status(Wire):
     conditions: list[_Condition] | None = None
+    allocatable: WireResourceList = None
+
+
+class _Spec(Wire):
+    unschedulable: bool = False
+    taints: list[Taint] | None = None
 
 
 class _Node(Wire):
     metadata: Meta
+    spec: _Spec = field(default_factory=_Spec)
     status: _Status = field(default_factory=_Status)
 
 
@@ -29,4 +41,14 @@ _decode = msgspec.json.Decoder(_Node).decode
 def decode_node(raw: Raw | bytes) -> Node:
     wire = _decode(raw)
     true = {each.type for each in wire.status.conditions or () if each.status == "True"}
-    return Node(sys.intern(wire.metadata.name), memory_pressure="MemoryPressure" in true)
+    allocatable = resource_list(wire.status.allocatable)
+    hard = [each for each in wire.spec.taints or () if each.effect != "PreferNoSchedule"]
+    lasting = tuple(each for each in hard if not each.key.startswith(_PASSING_TAINTS))
+    return Node(
+        name=sys.intern(wire.metadata.name),
+        memory_pressure="MemoryPressure" in true,
+        labels=shared_map(wire.metadata.labels or {}),
+        taints=lasting,
+        takes_pods=not wire.spec.unschedulable and len(lasting) == len(hard),
+        allocatable=Size(amount_in(allocatable, CPU), amount_in(allocatable, MEMORY)),
+    )

@@ -6,11 +6,25 @@ from datetime import datetime
 import msgspec
 from msgspec import Raw, field, structs
 
-from vpa.kube.wire.common import Meta, Wire, WireResources, resources, shared, shared_map
+from vpa.kube.wire.common import (
+    Meta,
+    Wire,
+    WireResourceList,
+    WireResources,
+    resource_list,
+    resources,
+    shared,
+    shared_map,
+)
+from vpa.kube.wire.placement import Affinity, placement
+from vpa.model.node import Toleration
 from vpa.model.pod import (
     BOOST_ANNOTATION_PREFIX,
+    DO_NOT_DISRUPT_ANNOTATION,
     OBSERVED_ANNOTATION,
     RESIZED_ANNOTATION,
+    SAFE_TO_EVICT_ANNOTATION,
+    UPDATES_ANNOTATION,
     Container,
     ContainerStatus,
     Kill,
@@ -21,7 +35,14 @@ from vpa.model.pod import (
 )
 from vpa.model.times import seconds
 
-_ANNOTATIONS = (OBSERVED_ANNOTATION, RESIZED_ANNOTATION, BOOST_ANNOTATION_PREFIX)
+_ANNOTATIONS = (
+    OBSERVED_ANNOTATION,
+    UPDATES_ANNOTATION,
+    RESIZED_ANNOTATION,
+    BOOST_ANNOTATION_PREFIX,
+    SAFE_TO_EVICT_ANNOTATION,
+    DO_NOT_DISRUPT_ANNOTATION,
+)
 
 
 class _ResizePolicy(Wire):
@@ -40,7 +61,13 @@ class WirePodSpec(Wire):
     containers: list[WireContainer] | None = None
     init_containers: list[WireContainer] | None = None
     resources: WireResources | None = None
+    overhead: WireResourceList = None
+    priority_class_name: str = ""
+    active_deadline_seconds: int | None = None
     node_name: str = ""
+    node_selector: dict[str, str] | None = None
+    affinity: Affinity | None = None
+    tolerations: tuple[Toleration, ...] | None = None
 
 
 class _Run(Wire):
@@ -102,6 +129,7 @@ def pod(wire: WirePod) -> Pod:
         uid=meta.uid,
         spec=pod_spec(wire.spec),
         actual=pod_spec(wire.spec, reported),
+        placement=placement((wire.spec.node_selector, wire.spec.affinity, wire.spec.tolerations)),
         labels=shared_map(meta.labels or {}),
         annotations=meta.annotations_under(_ANNOTATIONS),
         owner=meta.controller,
@@ -111,6 +139,7 @@ def pod(wire: WirePod) -> Pod:
         phase=sys.intern(status.phase),
         started_at=seconds(status.start_time),
         ready_since=(seconds(ready.last_transition_time) or 0.0) if ready else None,
+        unschedulable=any(each.reason == "Unschedulable" for each in status.conditions or ()),
         resize=_resize_state(true),
         statuses=tuple(map(_container_status, statuses)),
     )
@@ -123,7 +152,8 @@ def pod_spec(wire: WirePodSpec, reported: dict[str, WireResources] | None = None
             [structs.replace(c, resources=reported.get(c.name, c.resources)) for c in containers]
             for containers in (init, main)
         )
-    return _shared_spec(WirePodSpec(main, init, wire.resources))
+    rest = wire.resources, wire.overhead, wire.priority_class_name, wire.active_deadline_seconds
+    return _shared_spec(WirePodSpec(main, init, *rest))
 
 
 @shared
@@ -133,7 +163,13 @@ def _shared_spec(wire: WirePodSpec) -> PodSpec:
         for index, each in enumerate(wire.init_containers or ())
     ]
     main = [_container(each, Role.MAIN, index) for index, each in enumerate(wire.containers or ())]
-    return PodSpec((*init, *main), resources(wire.resources))
+    return PodSpec(
+        containers=(*init, *main),
+        resources=resources(wire.resources),
+        overhead=resource_list(wire.overhead),
+        priority_class=wire.priority_class_name,
+        has_deadline=wire.active_deadline_seconds is not None,
+    )
 
 
 def _container(wire: WireContainer, role: Role, index: int) -> Container:

@@ -5,10 +5,11 @@ from typing import Any
 import msgspec
 from msgspec import Raw, field
 
-from vpa.kube.wire.common import LabelSelector, Meta, Wire, selector
+from vpa.kube.wire.common import LabelSelector, Meta, Wire, selector, shared
+from vpa.kube.wire.placement import placement
 from vpa.kube.wire.pod import WirePodSpec, pod_spec
 from vpa.model.reference import Ref
-from vpa.model.selector import parse_selector
+from vpa.model.selector import Selector, parse_selector
 from vpa.model.workload import Workload
 
 
@@ -20,15 +21,37 @@ class _JobTemplate(Wire):
     spec: "_Spec"
 
 
+class _RollingUpdate(Wire):
+    max_surge: int | str = 0
+
+
+class _Strategy(Wire):
+    rolling_update: _RollingUpdate | None = None
+
+
 class _Spec(Wire):
     replicas: int | None = None
+    parallelism: int = 1
     selector: dict[str, Any] | None = None
     template: _Template = field(default_factory=_Template)
     job_template: _JobTemplate | None = None
+    strategy: _Strategy | None = None
+    update_strategy: _Strategy | None = None
+
+
+class _Condition(Wire):
+    type: str
+    status: str
+    message: str = ""
 
 
 class _Status(Wire):
+    replicas: int = 0
     number_ready: int = 0
+    desired_number_scheduled: int = 0
+    current_number_scheduled: int = 0
+    active: int | list[Raw] | None = None  # A Job's pods, or a CronJob's Jobs.
+    conditions: list[_Condition] | None = None
     selector: str = ""
 
 
@@ -43,16 +66,31 @@ _decode = msgspec.json.Decoder(_Workload).decode
 
 def decode_workload(kind: str, raw: Raw | bytes) -> Workload:
     wire = _decode(raw)
-    meta = wire.metadata
+    meta, status = wire.metadata, wire.status
     spec = wire.spec.job_template.spec if wire.spec.job_template else wire.spec
     labels = {"matchLabels": spec.selector} if kind == "ReplicationController" else spec.selector
-    sizes = {"DaemonSet": wire.status.number_ready, "Job": None, "CronJob": None}
+    true = {each.type: each.message for each in status.conditions or () if each.status == "True"}
+    replicas: int | None = spec.replicas or 0
+    desired, present = spec.replicas or 0, status.replicas
+    if kind == "DaemonSet":
+        replicas = status.number_ready
+        desired, present = status.desired_number_scheduled, status.current_number_scheduled
+    elif kind in ("Job", "CronJob"):
+        replicas, active = None, status.active or 0
+        desired = 0 if "Complete" in true or "Failed" in true else spec.parallelism
+        present = active if isinstance(active, int) else len(active) * spec.parallelism
+    pod = spec.template.spec
     return Workload(
         ref=Ref(meta.namespace, kind, meta.name),
         owner=meta.controller,
-        selector=selector(msgspec.convert(labels, LabelSelector)) if spec.selector else None,
-        replicas=sizes.get(kind, spec.replicas or 0),
-        template=pod_spec(spec.template.spec),
+        selector=_selector(labels) if spec.selector else None,
+        replicas=replicas,
+        template=pod_spec(pod),
+        placement=placement((pod.node_selector, pod.affinity, pod.tolerations)),
+        desired=desired,
+        surge=_surge(spec.strategy or spec.update_strategy, desired),
+        present=present,
+        failure=true.get("ReplicaFailure", ""),
     )
 
 
@@ -63,4 +101,18 @@ def decode_scale(ref: Ref, raw: bytes) -> Workload:
         owner=wire.metadata.controller,
         selector=parse_selector(wire.status.selector) if wire.status.selector else None,
         replicas=wire.spec.replicas,
+        desired=wire.spec.replicas or 0,
+        present=wire.status.replicas,
     )
+
+
+@shared
+def _selector(wire: dict[str, Any] | None) -> Selector:
+    return selector(msgspec.convert(wire, LabelSelector))
+
+
+def _surge(strategy: _Strategy | None, desired: int) -> int:
+    surge = strategy.rolling_update.max_surge if strategy and strategy.rolling_update else 0
+    if isinstance(surge, str):
+        surge = -(-desired * int(surge.removesuffix("%")) // 100)
+    return min(surge, desired)

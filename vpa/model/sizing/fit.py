@@ -10,9 +10,8 @@ from dataclasses import dataclass
 from vpa.model.limit_range import LimitRange, Range
 from vpa.model.pod import PodSpec, pod_total
 from vpa.model.quantity import Quantity
-from vpa.model.reasons import Reason
 from vpa.model.resources import quantity_of
-from vpa.model.sizing.restriction import Restriction
+from vpa.model.sizing.restriction import Restriction, by_limit_range, by_own_limit, by_pod_resources
 from vpa.model.sizing.slot import Slot
 
 # A request for each slot; None leaves that container as it is.
@@ -82,14 +81,13 @@ def _container_constraints(slot: Slot, spec: PodSpec, allowed: Range) -> Iterato
     def within_pod_limit(proposal: Proposal) -> bool:
         return all(not value or value <= pod_limit for value in slot.outcome(proposal[0]))
 
-    if slot.limit is not None and not slot.new_limit(slot.wish):
-        message = f"the {resource} limit of container {name} is below its target; raise the limit"
-        yield Constraint(Restriction(resource, Reason.CONTAINER_LIMIT, message), within_own_limit)
+    if slot.limit is not None and not (slot.limit and slot.scales_limit):
+        yield Constraint(by_own_limit(resource, name), within_own_limit)
     if allowed.min or allowed.max or allowed.max_ratio:
-        yield Constraint(_limit_range(resource, f"container {name}"), within_range)
+        yield Constraint(by_limit_range(resource, f"container {name}"), within_range)
     if resource in spec.resources.limits:
         pod_limit = spec.resources.limits[resource]
-        yield Constraint(_pod_resources(resource), within_pod_limit)
+        yield Constraint(by_pod_resources(resource), within_pod_limit)
 
 
 def _pod_constraints(
@@ -116,23 +114,13 @@ def _pod_constraints(
         return Constraint(cause, lambda proposal: totals(proposal)[side] <= most)
 
     if allowed.min or allowed.max or allowed.max_ratio:
-        yield Constraint(_limit_range(resource, "the pod"), within_range)
+        yield Constraint(by_limit_range(resource, "the pod"), within_range)
     if (envelope := stated[0] if stated[0] is not None else stated[1]) is not None:
-        yield at_most(_pod_resources(resource), 0, amount(envelope))
+        yield at_most(by_pod_resources(resource), 0, amount(envelope))
     for restriction in restrictions:
         for side, most in enumerate((restriction.total_requests, restriction.total_limits)):
             if most is not None and stated[side] is None:
-                yield at_most(restriction, side, most)
-
-
-def _limit_range(resource: str, subject: str) -> Restriction:
-    message = f"a LimitRange does not allow the advised {resource} for {subject}; widen it"
-    return Restriction(resource, Reason.LIMIT_RANGE, message)
-
-
-def _pod_resources(resource: str) -> Restriction:
-    message = f"the advised {resource} does not fit the pod's own spec.resources; raise them"
-    return Restriction(resource, Reason.POD_RESOURCES, message)
+                yield at_most(restriction, side, most - amount(spec.overhead.get(resource)))
 
 
 def _on_one(index: int, constraint: Constraint) -> Constraint:

@@ -1,6 +1,6 @@
 """From a pod and its VPA to the resources that the pod should have."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal
 
 from msgspec import Struct, structs
@@ -10,12 +10,14 @@ from vpa.model.limit_range import LimitRange
 from vpa.model.pod import Container, PodSpec, Role
 from vpa.model.quantity import MAX_INT64, Quantity
 from vpa.model.resources import CPU, RESOURCES, Resources
+from vpa.model.settings import DEFAULT_SETTINGS, LimitRule, Settings
 from vpa.model.sizing.caps import apply_caps
 from vpa.model.sizing.fit import fit
 from vpa.model.sizing.restriction import Restriction
 from vpa.model.sizing.slot import Slot
 
 Bound = Literal["target", "lower", "upper"]
+_Limits = tuple[LimitRule, Quantity | None, Quantity | None]
 
 
 class Resized(Struct, gc=False):
@@ -24,13 +26,17 @@ class Resized(Struct, gc=False):
     container: Container
     requests: dict[str, Quantity] = {}
     limits: dict[str, Quantity] = {}
+    removed_limits: list[str] = []
     notes: list[str] = []
     boosted: bool = False
 
     @property
     def resources(self) -> Resources:
         old = self.container.resources
-        return Resources({**old.requests, **self.requests}, {**old.limits, **self.limits})
+        kept = {
+            name: limit for name, limit in old.limits.items() if name not in self.removed_limits
+        }
+        return Resources({**old.requests, **self.requests}, kept | self.limits)
 
     @property
     def changed(self) -> bool:
@@ -64,7 +70,8 @@ def size_pod(
     ranges: LimitRange,
     *,
     bound: Bound = "target",
-    restrictions: Iterable[Restriction] = (),
+    settings: Settings = DEFAULT_SETTINGS,
+    restrictions: Sequence[Restriction] = (),
     boosts: Mapping[str, Boost] | None = None,
     max_boost: Quantity | None = None,
     keep_cpu_of: Iterable[str] = (),
@@ -77,14 +84,15 @@ def size_pod(
         wishes.setdefault(CPU, {})
     sizing = Sizing(spec)
     for resource in sorted(wishes):
+        own = [each for each in restrictions if each.resource == resource]
+        limits = _limit_rule(resource, settings, ranges, own)
         slots = [
-            _slot(resource, container, vpa, ranges, wishes[resource].get(container.name))
+            _slot(resource, container, vpa, ranges, limits, wishes[resource].get(container.name))
             for container in spec.containers
         ]
-        own = [each for each in restrictions if each.resource == resource]
-        apply_caps(resource, slots, ranges)
+        sizing.held += apply_caps(resource, slots, ranges)
         sizing.held += fit(slots, [None] * len(slots), spec, ranges, own)
-        if ranges.container.max or ranges.pod.max or ranges.pod.min or sizing.held:
+        if ranges.pod.min or sizing.held:
             _ignore_rounding(slots, wishes[resource])
         boosted: list[str] = []
         if boosts and resource == CPU:
@@ -111,10 +119,32 @@ def _wishes(spec: PodSpec, vpa: Autoscaler, bound: Bound) -> dict[str, dict[str,
     return wishes
 
 
+def _limit_rule(
+    resource: str, settings: Settings, ranges: LimitRange, restrictions: list[Restriction]
+) -> _Limits:
+    if resource not in RESOURCES:
+        return "keep", None, None
+    rule, headroom, ceiling = settings.limit(resource)
+    if rule == "remove":
+        # Where the namespace insists on a limit, a pod without one would be refused.
+        demands = [ranges.container.default_limit, ranges.container.max_ratio]
+        demands += [ranges.container.max, ranges.pod.max, ranges.pod.max_ratio, ranges.pod.min]
+        counted = any(each.total_limits is not None for each in restrictions)
+        if counted or any(resource in each for each in demands):
+            rule = "ratio"
+    return rule, headroom, ceiling
+
+
 def _slot(
-    resource: str, container: Container, vpa: Autoscaler, ranges: LimitRange, wish: Quantity | None
+    resource: str,
+    container: Container,
+    vpa: Autoscaler,
+    ranges: LimitRange,
+    limits: _Limits,
+    wish: Quantity | None,
 ) -> Slot:
     policy = vpa.policy_for(container.name)
+    rule, headroom, ceiling = limits
     limit = container.resources.limits.get(resource)
     return Slot(
         resource=resource,
@@ -122,7 +152,9 @@ def _slot(
         policy=policy,
         request=container.resources.requests.get(resource),
         limit=limit or ranges.container.default_limit.get(resource, limit),
-        scales_limit=resource in RESOURCES and not policy.requests_only,
+        rule="keep" if policy.requests_only else rule,
+        headroom=headroom,
+        ceiling=ceiling,
         wish=wish,
     )
 
@@ -157,7 +189,7 @@ def _boost(slots: list[Slot], boosts: Mapping[str, Boost], most: Quantity | None
         base = slot.amount(slot.wish or slot.request)
         millis = min(base * boost.factor + boost.extra_millis, slot.amount(most) or MAX_INT64)
         limit = slot.amount(slot.limit)
-        if not slot.scales_limit and 0 < limit < millis:
+        if slot.rule == "keep" and 0 < limit < millis:
             millis = max(1, limit - 1)  # Reaching the limit could change the pod's QoS class.
         if millis:
             slot.wish = slot.like(None, max(base, millis))
@@ -173,5 +205,7 @@ def _record(sizing: Sizing, slot: Slot, *, boosted: bool) -> None:
     resized.requests[slot.resource] = slot.wish
     if limit := slot.new_limit(slot.wish):
         resized.limits[slot.resource] = limit
+    elif slot.rule == "remove" and slot.resource in slot.container.resources.limits:
+        resized.removed_limits.append(slot.resource)
     resized.notes += slot.notes
     resized.boosted |= boosted

@@ -18,6 +18,21 @@ class Restriction(Struct, frozen=True, gc=False):
     may_fall: bool = True
     # The highest request, by container.
     at_most: Mapping[str, Quantity] = {}
-    # The most that the containers may add up to, in millicores or bytes.
+    # The most that the pod may come to with its overhead, in millicores or bytes.
     total_requests: int | None = None
     total_limits: int | None = None
+
+
+def by_limit_range(resource: str, subject: str) -> Restriction:
+    message = f"a LimitRange does not allow the advised {resource} for {subject}; widen it"
+    return Restriction(resource, Reason.LIMIT_RANGE, message)
+
+
+def by_pod_resources(resource: str) -> Restriction:
+    message = f"the advised {resource} does not fit the pod's own spec.resources; raise them"
+    return Restriction(resource, Reason.POD_RESOURCES, message)
+
+
+def by_own_limit(resource: str, container: str) -> Restriction:
+    message = f"the {resource} limit of container {container} is below its target; raise the limit"
+    return Restriction(resource, Reason.CONTAINER_LIMIT, message)

@@ -1,0 +1,96 @@
+"""The caches that sizing and its guards read. A guard that is off costs no watch."""
+
+from collections.abc import Collection, Iterable, Sequence
+from functools import partial
+
+from vpa.kube import kinds
+from vpa.kube.cluster import Cluster, Scope
+from vpa.kube.reflector import Cache
+from vpa.kube.wire.horizontal import decode_horizontal
+from vpa.kube.wire.limit_range import decode_limit_range
+from vpa.kube.wire.node import decode_node
+from vpa.kube.wire.quota import decode_quota
+from vpa.kube.wire.workload import decode_workload
+from vpa.model import capacity
+from vpa.model.horizontal import HorizontalAutoscaler
+from vpa.model.limit_range import LimitRange, merge_limit_ranges
+from vpa.model.node import Node, Placement, Size
+from vpa.model.quota import Quota
+from vpa.model.reference import Ref
+from vpa.model.workload import Workload
+
+_REMEMBERED = 4096
+_NO_RANGES = LimitRange()
+
+
+class ClusterSurroundings:
+    def __init__(self, cluster: Cluster, disabled: Collection[str], largest: Size | None) -> None:
+        self.directory = cluster
+        self.largest_node = largest
+        self._limit_ranges = cluster.watch(
+            kinds.LIMIT_RANGE, decode_limit_range, index=lambda each: each.namespace
+        )
+        self._quotas = self._horizontal = None
+        self._nodes: Cache[Node] | None = None
+        if "quota" not in disabled:
+            self._quotas = cluster.watch(
+                kinds.QUOTA,
+                decode_quota,
+                index=lambda each: each.namespace,
+                needed_for="guard quota",
+            )
+        if "hpa" not in disabled:
+            self._horizontal = cluster.watch(
+                kinds.HPA, decode_horizontal, index=lambda each: each.target, needed_for="guard hpa"
+            )
+        self._rooms: dict[tuple[Placement, Ref | None], list[Size]] = {}
+        self._daemon_sets = cluster.workloads["DaemonSet"]
+        if "node-size" not in disabled or "last-pod" not in disabled:
+            self._watch_nodes(cluster)
+
+    def limit_range(self, namespace: str) -> LimitRange:
+        found = self._limit_ranges.where(namespace)
+        return merge_limit_ranges(found) if found else _NO_RANGES
+
+    def quotas(self, namespace: str) -> list[Quota]:
+        return [] if self._quotas is None else self._quotas.where(namespace)
+
+    def workloads_in(self, namespace: str) -> Iterable[Workload]:
+        return (w for cache in self.directory.workloads.values() for w in cache.where(namespace))
+
+    def horizontal_autoscalers(self, target: Ref) -> list[HorizontalAutoscaler]:
+        return [] if self._horizontal is None else self._horizontal.where(target)
+
+    def nodes(self) -> Iterable[Node]:
+        return self._nodes or ()
+
+    def rooms(self, placement: Placement, owner: Ref) -> Sequence[Size]:
+        daemon = owner.kind == "DaemonSet"
+        key = placement, owner if daemon else None
+        if key not in self._rooms:
+            if len(self._rooms) >= _REMEMBERED:
+                self._rooms.clear()
+            found = capacity.rooms(self.nodes(), self._daemon_sets, placement, owner)
+            # A DaemonSet's pod is for one node, and no autoscaler adds another for it.
+            self._rooms[key] = (
+                [*found, self.largest_node] if self.largest_node and not daemon else found
+            )
+        return self._rooms[key]
+
+    def _watch_nodes(self, cluster: Cluster) -> None:
+        needed_for = "guards node-size and last-pod"
+        self._nodes = cluster.watch(kinds.NODE, decode_node, scoped=False, needed_for=needed_for)
+        if cluster.scope != Scope():
+            # DaemonSets take room on a node from whichever namespace they are in.
+            self._daemon_sets = cluster.watch(
+                self._daemon_sets.kind,
+                partial(decode_workload, "DaemonSet"),
+                scoped=False,
+                needed_for="counting DaemonSets against nodes",
+            )
+        self._nodes.listen(self._on_capacity_change)
+        self._daemon_sets.listen(self._on_capacity_change)
+
+    def _on_capacity_change(self, old: object, new: object) -> None:
+        if old != new:  # Most updates of a node are heartbeats.
+            self._rooms.clear()

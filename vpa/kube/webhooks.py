@@ -1,0 +1,129 @@
+"""Finding the webhook among the cluster's registrations, and judging whether it can be called."""
+
+from dataclasses import dataclass
+from urllib.parse import urlsplit
+
+import msgspec
+from msgspec import field
+
+from vpa.kube.client import ApiError, Client
+from vpa.kube.kinds import POD, WEBHOOK_CONFIGURATION, Kind
+from vpa.kube.wire.common import LabelSelector, Meta, Wire
+from vpa.model.trust import certificates_in, distrust, names_host
+
+# On the webhook's Lease.
+ADDRESS_ANNOTATION = "snug.vpa/address"
+CERTIFICATE_ANNOTATION = "snug.vpa/certificate"
+PROBLEM_ANNOTATION = "snug.vpa/problem"
+# Upstream renews the Lease without clearing the others. They count while this is its holder.
+HOLDER_ANNOTATION = "snug.vpa/holder"
+
+
+class _Service(Wire):
+    namespace: str
+    name: str
+
+
+class _ClientConfig(Wire):
+    url: str = ""
+    service: _Service | None = None
+    ca_bundle: bytes = b""
+
+
+class _Rule(Wire):
+    operations: tuple[str, ...] = ()
+    api_groups: tuple[str, ...] = ()
+    resources: tuple[str, ...] = ()
+
+
+class Hook(Wire):
+    name: str
+    client_config: _ClientConfig
+    rules: list[_Rule] | None = None
+    namespace_selector: LabelSelector = field(default_factory=LabelSelector)
+    object_selector: LabelSelector = field(default_factory=LabelSelector)
+    match_conditions: list[msgspec.Raw] | None = None
+
+    @property
+    def address(self) -> str:
+        """`host:port` for a URL; for a Service the name that its certificate must have."""
+        service = self.client_config.service
+        return (
+            service_address(service.namespace, service.name)
+            if service
+            else url_address(self.client_config.url)
+        )
+
+    @property
+    def host(self) -> str:
+        return self.address.rpartition(":")[0] or self.address
+
+    def sees_new(self, kind: Kind) -> bool:
+        return any(
+            {"*", "CREATE"} & set(rule.operations)
+            and {"*", kind.group} & set(rule.api_groups)
+            and {"*", "*/*", kind.plural} & set(rule.resources)
+            for rule in self.rules or ()
+        )
+
+
+class Registration(Wire):
+    metadata: Meta
+    webhooks: list[Hook] | None = None
+
+
+class _Registrations(Wire):
+    items: list[Registration] | None = None
+
+
+def service_address(namespace: str, name: str) -> str:
+    return f"{name}.{namespace}.svc"
+
+
+def url_address(url: str) -> str:
+    parts = urlsplit(url)
+    return f"{parts.hostname}:{parts.port or 443}"
+
+
+async def read_registrations(client: Client) -> list[Registration]:
+    """By a list each time, since the stock role may not watch them."""
+    body = await client.get(WEBHOOK_CONFIGURATION.path(), timeout=5)
+    try:
+        return msgspec.json.decode(body, type=_Registrations).items or []
+    except msgspec.DecodeError as error:
+        raise ApiError(0, f"unreadable {WEBHOOK_CONFIGURATION}: {error}") from None
+
+
+@dataclass(frozen=True, slots=True)
+class Identity:
+    """What the webhook says of itself on its Lease."""
+
+    address: str
+    certificate: bytes
+
+    def hooks(self, registrations: list[Registration]) -> list[tuple[str, Hook]]:
+        """Those that call us, each with the name of its registration."""
+        every = [(r.metadata.name, hook) for r in registrations for hook in r.webhooks or ()]
+        if exact := [(name, hook) for name, hook in every if hook.address == self.address]:
+            return exact
+        # Someone else registered us, under a name that no flag told us. The certificate knows it.
+        served = certificates_in(self.certificate)
+        return [(name, hook) for name, hook in every if served and names_host(served[0], hook.host)]
+
+    def problem(self, registrations: list[Registration], *, now: float) -> str:
+        """Why the API server cannot have new pods sized by us; empty if it can."""
+        served = certificates_in(self.certificate)
+        problems = [
+            (
+                name,
+                distrust(served, hook.client_config.ca_bundle, hook.host, now=now)
+                if served
+                else "",
+            )
+            for name, hook in self.hooks(registrations)
+            if hook.sees_new(POD)
+        ]
+        if not problems:
+            return f"no MutatingWebhookConfiguration sends new pods to {self.address}"
+        name, problem = min(problems, key=lambda each: each[1])
+        return problem and f"the webhook is registered as {name}, but {problem}"

@@ -1,0 +1,48 @@
+"""The guards on a pod's size, which the webhook and the updater both apply.
+
+Each looks at a `Situation` and yields restrictions for the sizing function. To add one, write a
+module and list it here.
+"""
+
+from collections.abc import Callable, Collection, Iterable
+
+from vpa.model.guards import direction, hpa, node_size, quota, size_hold
+from vpa.model.guards.situation import Situation, Surroundings
+from vpa.model.sizing import Restriction
+
+# The second argument is what the guards before it have asked for.
+SizeGuard = Callable[[Situation, list[Restriction]], Iterable[Restriction]]
+
+SIZE_GUARDS: dict[str, SizeGuard] = {
+    "hpa": hpa.restrict,
+    "size-hold": size_hold.restrict,
+    "quota": quota.restrict,
+    "node-size": node_size.restrict,
+}
+
+# The updater's own, named here because both programs take the same --disable-guards.
+UPDATE_GUARDS = (
+    "stale-advice",
+    "oom-rescue",
+    "unschedulable",
+    "do-not-evict",
+    "jobs",
+    "futile",
+    "canary",
+    "readiness",
+    "restart-budget",
+    "last-pod",
+    "webhook",
+    "in-flight",
+)
+
+
+def restrictions_for(situation: Situation, disabled: Collection[str]) -> list[Restriction]:
+    restrictions = list(direction.restrict(situation))
+    for name, guard in SIZE_GUARDS.items():
+        if name not in disabled:
+            restrictions += list(guard(situation, restrictions))
+    return restrictions
+
+
+__all__ = ["SIZE_GUARDS", "UPDATE_GUARDS", "Situation", "Surroundings", "restrictions_for"]

@@ -1,0 +1,23 @@
+"""Leave alone a resource whose utilisation an HPA scales by.
+
+Utilisation is usage over request. A lower request adds replicas, which lowers the usage of each,
+which lowers the request again.
+"""
+
+from collections.abc import Iterator
+
+from vpa.model.guards.situation import Situation
+from vpa.model.reasons import Reason
+from vpa.model.sizing import Restriction
+
+
+def restrict(situation: Situation, _: list[Restriction]) -> Iterator[Restriction]:
+    for ref in situation.chain:
+        for hpa in situation.surroundings.horizontal_autoscalers(ref):
+            for resource in sorted(hpa.by_utilization):
+                message = (
+                    f"{resource} is left alone because HorizontalPodAutoscaler {hpa.name} scales "
+                    f"by its utilisation; use an AverageValue target, or take {resource} out of "
+                    "controlledResources"
+                )
+                yield Restriction(resource, Reason.HPA, message, may_rise=False, may_fall=False)

@@ -1,0 +1,35 @@
+"""Do not ask for a pod that no node could ever hold."""
+
+from collections.abc import Iterator
+
+from vpa.model.footprint import size_of
+from vpa.model.guards.situation import Situation
+from vpa.model.reasons import Reason
+from vpa.model.resources import CPU, MEMORY
+from vpa.model.sizing import Restriction
+
+
+def restrict(situation: Situation, earlier: list[Restriction]) -> Iterator[Restriction]:
+    rooms = situation.surroundings.rooms(situation.placement, situation.chain[0])
+    if not rooms:
+        return
+    # Keep as little as possible from rising: nothing, one resource, both.
+    for kept in ((), (CPU,), (MEMORY,), (CPU, MEMORY)):
+        restrictions = [
+            Restriction(resource, Reason.NODE_SIZE, _message(resource), may_rise=False)
+            for resource in kept
+        ]
+        size = size_of(situation.size([*earlier, *restrictions]).after)
+        if fitting := [room for room in rooms if room.holds(size)]:
+            break
+    yield from restrictions
+    # The advice is within this by now. It is here for the startup boost, which comes on top.
+    most = max((room.cpu_millis for room in fitting), default=size.cpu_millis)
+    yield Restriction(CPU, Reason.NODE_SIZE, _message(CPU), total_requests=most)
+
+
+def _message(resource: str) -> str:
+    return (
+        f"with the advised {resource} the pod fits no node that it may run on; add a larger node, "
+        "set maxAllowed, or name a node that an autoscaler can add with --largest-node"
+    )

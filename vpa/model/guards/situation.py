@@ -1,0 +1,64 @@
+"""What a guard can see."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from vpa.model.autoscaler import Autoscaler
+from vpa.model.horizontal import HorizontalAutoscaler
+from vpa.model.limit_range import LimitRange
+from vpa.model.node import Placement, Size
+from vpa.model.ownership import Directory
+from vpa.model.pod import PodSpec
+from vpa.model.quota import Quota
+from vpa.model.reference import Ref
+from vpa.model.settings import Settings
+from vpa.model.sizing import Bound, Restriction, Sizing, size_pod
+from vpa.model.workload import Workload
+
+
+class Surroundings(Protocol):
+    @property
+    def directory(self) -> Directory: ...
+
+    def limit_range(self, namespace: str) -> LimitRange: ...
+
+    def quotas(self, namespace: str) -> list[Quota]: ...
+
+    def workloads_in(self, namespace: str) -> Iterable[Workload]: ...
+
+    def horizontal_autoscalers(self, target: Ref) -> list[HorizontalAutoscaler]: ...
+
+    def rooms(self, placement: Placement, owner: Ref) -> Sequence[Size]:
+        """What the nodes that such a pod may run on have for it when empty but for DaemonSets."""
+
+
+@dataclass(frozen=True, slots=True)
+class Situation:
+    vpa: Autoscaler
+    settings: Settings
+    spec: PodSpec
+    placement: Placement
+    # The pod's owners, nearest first.
+    chain: list[Ref]
+    surroundings: Surroundings
+    now: float
+    # True for a running pod that keeps its place, false for a pod that has yet to be created.
+    in_place: bool = False
+    # Containers whose CPU is boosted, and stays.
+    boosted: Sequence[str] = ()
+
+    @property
+    def ranges(self) -> LimitRange:
+        return self.surroundings.limit_range(self.vpa.namespace)
+
+    def size(self, restrictions: Sequence[Restriction], bound: Bound = "target") -> Sizing:
+        return size_pod(
+            self.spec,
+            self.vpa,
+            self.ranges,
+            bound=bound,
+            settings=self.settings,
+            restrictions=restrictions,
+            keep_cpu_of=self.boosted,
+        )

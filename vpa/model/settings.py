@@ -1,0 +1,99 @@
+"""Snug's own settings. They come from `--settings`, and then from a VPA's annotations."""
+
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from vpa.model.quantity import Quantity, parse_quantity
+from vpa.model.resources import CPU
+from vpa.model.times import parse_duration, parse_prometheus_duration
+
+ANNOTATION_PREFIX = "snug.vpa/"
+
+
+def _span(text: str) -> float:
+    """Go's syntax, or Prometheus's, which has days."""
+    in_days = any(unit in text for unit in "dwy")
+    return parse_prometheus_duration(text) if in_days else parse_duration(text)
+
+
+def _size(text: str) -> Quantity:
+    if (quantity := parse_quantity(text)).nanos <= 0:
+        raise ValueError("it must be above 0")
+    return quantity
+
+
+Span = Annotated[float, BeforeValidator(_span), Field(ge=0)]
+Size = Annotated[Quantity | None, BeforeValidator(_size)]
+LimitRule = Literal["ratio", "keep", "headroom", "remove"]
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        arbitrary_types_allowed=True,
+        alias_generator=lambda name: name.replace("_", "-"),
+    )
+
+    paused: bool = Field(False, description="Leave running pods alone. New pods are still sized.")
+    direction: Literal["both", "up", "down"] = Field(
+        "both", description="`up` never lowers a request, and `down` never raises one."
+    )
+    min_history_before_decrease: Span = Field(
+        0, description="Lower no request until the history is this long, such as `7d`."
+    )
+    cpu_limit: LimitRule = Field(
+        "ratio", description="How the CPU limit follows: `ratio`, `keep`, `headroom` or `remove`."
+    )
+    cpu_limit_headroom: Size = Field(
+        None, description="With `headroom`, the limit less the request. Unset keeps today's gap."
+    )
+    cpu_limit_ceiling: Size = Field(None, description="The highest CPU limit that Snug sets.")
+    memory_limit: LimitRule = Field("ratio", description="As `cpu-limit`.")
+    memory_limit_headroom: Size = Field(None, description="As `cpu-limit-headroom`.")
+    memory_limit_ceiling: Size = Field(None, description="As `cpu-limit-ceiling`.")
+
+    def limit(self, resource: str) -> tuple[LimitRule, Quantity | None, Quantity | None]:
+        """The rule, the headroom and the ceiling."""
+        if resource == CPU:
+            return self.cpu_limit, self.cpu_limit_headroom, self.cpu_limit_ceiling
+        return self.memory_limit, self.memory_limit_headroom, self.memory_limit_ceiling
+
+
+DEFAULT_SETTINGS = Settings.model_validate({})
+
+
+@lru_cache(maxsize=1024)
+def _override(base: Settings, texts: tuple[tuple[str, str], ...]) -> Settings:
+    try:
+        given = Settings.model_validate({name: text.strip() for name, text in texts})
+    except ValidationError as error:
+        first = error.errors()[0]
+        cause = first["msg"].removeprefix("Value error, ")
+        if first["type"] == "extra_forbidden":
+            known = ", ".join(str(field.alias) for field in Settings.model_fields.values())
+            cause = f"no such setting; there are {known}"
+        raise ValueError(f"{first['loc'][0]}: {cause}") from None
+    return base.model_copy(update={name: getattr(given, name) for name in given.model_fields_set})
+
+
+def parse_settings(text: str) -> Settings:
+    """Read `name=value,name=value`, or raise ValueError."""
+    pairs = (entry.partition("=") for entry in text.split(",") if entry)
+    return _override(DEFAULT_SETTINGS, tuple((name.strip(), value) for name, _, value in pairs))
+
+
+def settings_for(defaults: Settings, annotations: Mapping[str, str]) -> Settings:
+    """Raises ValueError, with the name of the annotation that is wrong."""
+    texts = tuple(
+        (key.removeprefix(ANNOTATION_PREFIX), text)
+        for key, text in annotations.items()
+        if key.startswith(ANNOTATION_PREFIX)
+    )
+    try:
+        return _override(defaults, texts) if texts else defaults
+    except ValueError as error:
+        raise ValueError(f"{ANNOTATION_PREFIX}{error}") from None
