@@ -1,0 +1,3 @@
+from admission.main import main
+
+main()

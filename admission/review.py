@@ -1,0 +1,156 @@
+"""From an AdmissionReview's request to its answer."""
+
+import asyncio
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import msgspec
+from msgspec import Raw
+
+from admission.flags import Flags
+from admission.pods import pod_patch, size_new_pod
+from admission.validation import Violation, violations, warnings
+from vpa.kube.cluster import Cluster
+from vpa.kube.kinds import POD, VPA
+from vpa.kube.surroundings import ClusterSurroundings
+from vpa.kube.wire import pod as wire_pod
+from vpa.kube.wire.autoscaler import decode_autoscaler, decode_wire_autoscaler
+from vpa.kube.wire.common import Wire
+from vpa.model.autoscaler import Mode
+from vpa.model.lint import lint
+from vpa.model.ownership import owner_chain
+from vpa.model.patches import Operation, add
+from vpa.model.reference import Ref
+from vpa.runtime.logs import Logger
+
+log = Logger(__name__)
+
+_NULL = Raw(b"null")
+# Well inside the API server's wait, so that a slow look-up costs a patch at most.
+_LOOK_UP_SECONDS = 2.5
+
+
+class _Resource(Wire):
+    group: str = ""
+    resource: str = ""
+
+
+class Request(Wire):
+    uid: str = ""
+    resource: _Resource = msgspec.field(default_factory=_Resource)
+    sub_resource: str = ""
+    namespace: str = ""
+    operation: str = "CREATE"
+    object: Raw = _NULL
+    old_object: Raw = _NULL
+
+
+class Review(Wire):
+    request: Request | None = None
+
+
+@dataclass(slots=True)
+class Answer:
+    subject: str = "unknown"
+    patch: list[Operation] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    denial: dict[str, Any] | None = None
+    failed: bool = False
+
+    def encode(self, uid: str) -> bytes:
+        response: dict[str, Any] = {"uid": uid, "allowed": self.denial is None}
+        if self.patch:  # msgspec writes bytes as base64.
+            response |= {"patchType": "JSONPatch", "patch": msgspec.json.encode(self.patch)}
+        if self.warnings:
+            response["warnings"] = self.warnings
+        if self.denial:
+            response["status"] = self.denial
+        head = {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview"}
+        return msgspec.json.encode(head | {"response": response})
+
+
+class Reviewer:
+    def __init__(self, flags: Flags, cluster: Cluster) -> None:
+        self._flags = flags
+        self._cluster = cluster
+        # The webhook has no use for the updater's guards, nor for what they watch.
+        disabled = flags.disable_guards | {"last-pod"}
+        self._surroundings = ClusterSurroundings(cluster, disabled, flags.largest_node)
+
+    async def answer(self, request: Request) -> Answer:
+        resource = request.resource.group, request.resource.resource
+        if request.sub_resource or request.operation not in ("CREATE", "UPDATE"):
+            return Answer()
+        if resource == (VPA.group, VPA.plural):
+            return self._answer_vpa(request)
+        if resource != (POD.group, POD.plural):
+            return Answer()
+        # Whatever goes wrong, the pod is allowed.
+        with log.containing("Could not size a pod", namespace=request.namespace):
+            return await self._answer_pod(request)
+        return Answer("Pod", failed=True)
+
+    async def _answer_pod(self, request: Request) -> Answer:
+        try:
+            wire = wire_pod.decode_wire_pod(request.object)
+            wire.metadata.namespace = request.namespace or wire.metadata.namespace
+            pod = wire_pod.pod(wire)
+        except ValueError as error:
+            log.warning("Could not read a pod", namespace=request.namespace, cause=error)
+            return Answer("Pod", failed=True)
+        # A patch to an existing pod's resources would get the whole update refused.
+        if (
+            request.operation != "CREATE"
+            or not pod.owner
+            or pod.namespace not in self._cluster.scope
+        ):
+            return Answer("Pod")
+        await self._look_up(pod.owner)
+        sized = size_new_pod(pod, self._flags, self._surroundings, now=self._cluster.clock.now())
+        return Answer("Pod", pod_patch(wire, *sized) if sized else [])
+
+    async def _look_up(self, owner: Ref) -> None:
+        cluster = self._cluster
+        top = owner_chain(owner, cluster)[-1]
+        if top.built_in and cluster.workload(top):
+            return
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_LOOK_UP_SECONDS):
+                await cluster.read_missing_owners(owner)
+                if owner_chain(owner, cluster)[-1].group:
+                    await cluster.scales.refresh(set(cluster.custom_targets(owner.namespace)))
+
+    def _answer_vpa(self, request: Request) -> Answer:
+        if request.namespace and request.namespace not in self._cluster.scope:
+            return Answer("VPA")
+        try:
+            new = decode_wire_autoscaler(request.object)
+            old = (
+                None if request.old_object == _NULL else decode_wire_autoscaler(request.old_object)
+            )
+            found = violations(new, old, self._flags.feature_gates)
+        except ValueError as error:
+            denial = _denial("", [Violation("spec", "FieldValueInvalid", str(error))])
+            return Answer("VPA", denial=denial, failed=True)
+        answer = Answer("VPA", warnings=list(warnings(new, found)))
+        if found:
+            return replace(answer, denial=_denial(new.metadata.name, found), failed=True)
+        findings = lint(decode_autoscaler(request.object), self._cluster)
+        answer.warnings += [each.message for each in findings]
+        if new.spec.update_policy is None:
+            answer.patch.append(add("/spec/updatePolicy", {"updateMode": Mode.RECREATE}))
+        return answer
+
+
+def _denial(name: str, found: list[Violation]) -> dict[str, Any]:
+    listed = ", ".join(f"{each.field}: {each.message}" for each in found)
+    listed = f"[{listed}]" if len(found) > 1 else listed
+    causes = [each._asdict() for each in found]
+    return {
+        "status": "Failure",
+        "reason": "Invalid",
+        "code": 422,
+        "message": f'{VPA.name}.{VPA.group} "{name}" is invalid: {listed}',
+        "details": {"name": name, "group": VPA.group, "kind": VPA.name, "causes": causes},
+    }

@@ -1,0 +1,40 @@
+"""Asking the webhook as the API server would, without a network."""
+
+import base64
+import json
+
+import jsonpatch
+import msgspec
+
+from admission.review import Review
+
+RESOURCES = {
+    "Pod": {"group": "", "version": "v1", "resource": "pods"},
+    "VerticalPodAutoscaler": {
+        "group": "autoscaling.k8s.io",
+        "version": "v1",
+        "resource": "verticalpodautoscalers",
+    },
+}
+
+
+def review_of(thing, old=None):
+    request = {
+        "uid": "review-1",
+        "resource": RESOURCES[thing["kind"]],
+        "namespace": thing["metadata"]["namespace"],
+        "operation": "UPDATE" if old else "CREATE",
+        "object": thing,
+        "oldObject": old,
+    }
+    return {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request}
+
+
+async def admit(reviewer, thing, old=None):
+    """The response, and the object with the response's patch applied."""
+    request = msgspec.json.decode(json.dumps(review_of(thing, old)), type=Review).request
+    answer = await reviewer.answer(request)
+    assert answer.subject != "Pod" or not answer.failed
+    response = json.loads(answer.encode(request.uid))["response"]
+    patch = json.loads(base64.b64decode(response.get("patch", "W10=")))
+    return response, jsonpatch.apply_patch(thing, patch)
