@@ -1,6 +1,8 @@
 """A real Prometheus behind basic auth, which scrapes nothing and takes back-dated series."""
 
 import base64
+import functools
+import itertools
 import struct
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -16,6 +18,7 @@ from vpa.sandbox.processes import Process, Supervisor
 
 # The login is there to exercise clients, not to keep a secret. A fixed hash spares a dependency.
 _PASSWORD_BCRYPT = "$2b$04$7hjWAgYVzvvH6.ekvQ1KZubzWCHCR0nki6Fk09Uo.nR8HTn2QBTdG"
+_SERIES_A_REQUEST = 50
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,10 +80,12 @@ class Prometheus:
             "Content-Encoding": "snappy",
         }
         receiver = Endpoint(self.endpoint.port, headers)
-        for one in series:
-            status, text = receiver.request("/api/v1/write", _snappy(_write_request(one)))
+        remaining = iter(series)
+        while batch := list(itertools.islice(remaining, _SERIES_A_REQUEST)):
+            body = _snappy(b"".join(map(_write_request, batch)))
+            status, text = receiver.request("/api/v1/write", body)
             if status != HTTPStatus.NO_CONTENT:
-                raise SandboxError(f"Prometheus refused {one.name}: {status} {text.strip()}")
+                raise SandboxError(f"Prometheus refused a series: {status} {text.strip()}")
 
 
 # Remote write is protobuf inside snappy. The little of each that it needs follows.
@@ -91,12 +96,14 @@ def _write_request(series: Series) -> bytes:
         _field(1, _field(1, name.encode()) + _field(2, value.encode()))
         for name, value in sorted({**series.labels, "__name__": series.name}.items())
     )
-    samples = (
-        # A Sample: field 1 is a double, field 2 a varint of milliseconds.
-        _field(2, b"\x09" + struct.pack("<d", value) + b"\x10" + _varint(round(seconds * 1000)))
-        for seconds, value in series.samples
-    )
+    samples = (_sample_at(seconds) + struct.pack("<d", value) for seconds, value in series.samples)
     return _field(1, b"".join([*labels, *samples]))
+
+
+@functools.lru_cache(maxsize=2**15)
+def _sample_at(seconds: float) -> bytes:
+    """A Sample but for its last eight bytes: field 2 is milliseconds, and field 1 a double."""
+    return _field(2, b"\x10" + _varint(round(seconds * 1000)) + b"\x09" + bytes(8))[:-8]
 
 
 def _field(number: int, payload: bytes) -> bytes:
