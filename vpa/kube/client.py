@@ -1,6 +1,6 @@
 """HTTP to the API server: bytes both ways, throttled, and never without a deadline."""
 
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from enum import StrEnum
 from http import HTTPStatus
@@ -67,6 +67,10 @@ class ApiError(Exception):
 
 
 class Client:
+    # Asked at the last moment before each write. A leader that was paused, or whose write waited
+    # for the rate limit, may have been replaced since it decided on the write.
+    may_write: Callable[[], bool] | None = None
+
     def __init__(
         self,
         session: aiohttp.ClientSession,
@@ -80,7 +84,7 @@ class Client:
         self._clock = clock
 
     def unthrottled(self) -> "Client":
-        """The same connections without the rate limit, for a Lease that must not queue."""
+        """The same connections for a Lease: without the rate limit, and without `may_write`."""
         return Client(self._session, self._credentials, RateLimit(0, 0, self._clock), self._clock)
 
     async def get(
@@ -117,7 +121,7 @@ class Client:
             attempts -= 1
             async with self._open(method, path, params, data, content_type, timeout) as response:
                 answer = await response.read()
-            if response.ok:
+            if _succeeded(response):
                 return answer
             retry_after = response.headers.get("Retry-After", "")
             if attempts > 0 and retry_after.isdecimal():
@@ -131,7 +135,7 @@ class Client:
     ) -> AsyncIterator[AsyncIterator[bytes]]:
         """Open a response and give its whole lines as they arrive."""
         async with self._open("GET", path, params, None, _JSON, timeout) as response:
-            if not response.ok:
+            if not _succeeded(response):
                 raise ApiError.from_body(await response.read(), response.status)
             yield _lines(response.content)
 
@@ -146,10 +150,12 @@ class Client:
         timeout: float,
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         await self._limit.acquire()
-        endpoint = self._credentials.endpoint
         headers = {"Content-Type": content_type}
         if authorization := await self._credentials.authorization():
             headers["Authorization"] = authorization
+        if method != "GET" and self.may_write and not self.may_write():
+            raise ApiError(0, f"{method} {path} was not sent: this process is not the leader")
+        endpoint = self._credentials.endpoint
         try:
             async with self._session.request(
                 method,
@@ -168,8 +174,13 @@ class Client:
                 yield response
         except TimeoutError:
             raise ApiError(0, f"no answer to {method} {path} within {timeout:g}s") from None
-        except aiohttp.ClientError as error:
+        except (aiohttp.ClientError, OSError) as error:
             raise ApiError(0, f"{method} {path} failed: {error}") from None
+
+
+def _succeeded(response: aiohttp.ClientResponse) -> bool:
+    # Not aiohttp's `ok`, by which a proxy's redirect to its login page would be a write done.
+    return response.status < HTTPStatus.MULTIPLE_CHOICES
 
 
 async def _lines(content: aiohttp.StreamReader) -> AsyncIterator[bytes]:
@@ -178,7 +189,7 @@ async def _lines(content: aiohttp.StreamReader) -> AsyncIterator[bytes]:
     rest = b""
     async for chunk in content.iter_any():
         *lines, rest = (rest + chunk).split(b"\n")
-        for line in lines:
+        for line in filter(None, lines):
             yield line
 
 
@@ -196,5 +207,7 @@ async def connect(
     credentials = Credentials(kubeconfig, context, clock)
     await credentials.load()
     headers = {"User-Agent": f"{agent}/{__version__} (snug)", "Accept": _JSON}
-    async with aiohttp.ClientSession(headers=headers) as session:
+    # Callers bound their own requests. With a full pool, the Lease would queue behind them.
+    connector = aiohttp.TCPConnector(limit=0)
+    async with aiohttp.ClientSession(headers=headers, connector=connector) as session:
         yield Client(session, credentials, RateLimit(qps, burst, clock), clock)

@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 
 import yaml
 from kubernetes.aio import client, config
+from kubernetes.aio.config import incluster_config, kube_config
 
 from vpa.runtime.clock import Clock
 from vpa.runtime.errors import FatalError
@@ -18,6 +19,8 @@ from vpa.runtime.logs import Logger
 log = Logger(__name__)
 
 _REFRESH_SECONDS = 60.0
+_PLUGIN_SECONDS = 30.0
+_SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,46 +41,38 @@ class Credentials:
         self._context = context
         self._clock = clock
         self._loader: Any = None
+        self._header: str | None = None
         self._loaded_at = 0.0
         self._lock = asyncio.Lock()
 
     async def load(self) -> None:
-        settings = client.Configuration()
-        try:
-            if self._kubeconfig:
-                # The library passes over a file that it cannot open without a word.
-                await asyncio.to_thread(Path(self._kubeconfig).read_bytes)
-                self._loader = await config.load_kube_config(
-                    self._kubeconfig, self._context, settings, persist_config=False
-                )
-            else:
-                config.load_incluster_config(settings)
-            tls = client.rest.RESTClientObject(settings).ssl_context
-        except (
-            config.ConfigException,
-            yaml.YAMLError,
-            OSError,
-            ValueError,
-            TypeError,
-            AttributeError,
-        ) as error:
-            raise FatalError(self._explain(error)) from None
-        self._settings = settings
         self._loaded_at = self._clock.monotonic()
+        settings = client.Configuration(host="")
+        # Python 3.13 would refuse many a cluster's CA that Go's clients accept.
+        settings.disable_strict_ssl_verification = True
+        try:
+            loader = await asyncio.to_thread(self._new_loader)
+            header = await self._authenticate(loader, settings)
+            url = urlsplit(settings.host)
+            if url.scheme not in ("http", "https") or not url.hostname or url.port == 0:
+                raise config.ConfigException("its server must be a URL such as https://host:6443")
+            tls = client.rest.RESTClientObject(settings).ssl_context
+        except Exception as error:  # The library checks no types, so any error may come out.
+            raise FatalError(self._explain(error)) from None
+        self._loader, self._header = loader, header
         proxy = settings.proxy or _proxy_from_environment(settings.host)
         self.endpoint = Endpoint(settings.host, tls, settings.tls_server_name, proxy)
 
     async def authorization(self) -> str | None:
         """The current Authorization header; None with a client certificate."""
-        if self._loader and self._clock.monotonic() - self._loaded_at > _REFRESH_SECONDS:
+        if self._clock.monotonic() - self._loaded_at > _REFRESH_SECONDS:
             self._loaded_at = self._clock.monotonic()
-            # The library renews a service account's token, but not a tokenFile's or a plugin's.
             try:
-                await self._loader.load_and_set(self._settings)
-            except (config.ConfigException, OSError) as error:
+                header = await self._authenticate(self._loader, client.Configuration())
+                self._header = header or self._header
+            except Exception as error:
                 log.warning("Keeping the old token", cause=self._explain(error))
-        header: str | None = await self._settings.get_api_key_with_prefix("BearerToken")
-        return header.strip() if header else None
+        return self._header
 
     async def reload(self) -> None:
         """Read everything again, because the API server has refused what we hold."""
@@ -89,11 +84,49 @@ class Credentials:
             except FatalError as error:
                 log.warning("Keeping the old credentials", cause=error)
 
+    def _new_loader(self) -> Any:
+        if not self._kubeconfig:
+            token, authority = (str(_SERVICE_ACCOUNT / name) for name in ("token", "ca.crt"))
+            return incluster_config.InClusterConfigLoader(token, authority, try_refresh_token=False)
+        # Not the library's reader: that passes over a file it cannot open, splits the path at
+        # colons, and names an entry in its errors by its whole content, token included.
+        path = Path(self._kubeconfig).absolute()
+        content = yaml.safe_load(path.read_bytes())
+        if not isinstance(content, dict):
+            raise config.ConfigException("it is empty, or is not a kubeconfig")
+        return kube_config.KubeConfigLoader(
+            content, self._context, config_base_path=str(path.parent)
+        )
+
+    async def _authenticate(self, loader: Any, settings: Any) -> str | None:
+        """Read the token's file again, or run the plugin if its token is about to expire."""
+        if not self._kubeconfig:
+            loader.load_and_set(settings)
+        else:
+            try:
+                async with asyncio.timeout(_PLUGIN_SECONDS):
+                    await loader.load_and_set(settings)
+            except TimeoutError:
+                raise config.ConfigException("its credential plugin does not answer") from None
+            # The library only logs a plugin's failure, and would leave us anonymous.
+            if "exec" in (loader._user or ()) and not (settings.api_key or settings.cert_file):
+                raise config.ConfigException("its credential plugin failed")
+        header: str = settings.api_key.get("BearerToken", "").strip()
+        if not (header.isascii() and header.isprintable()):
+            raise config.ConfigException("its token holds a line break or another odd character")
+        return header or None
+
     def _explain(self, error: Exception) -> str:
         if not self._kubeconfig:
             return f"no in-cluster credentials ({error}); outside a cluster, pass --kubeconfig"
         # The parsers' own messages quote the file, and so may quote a token.
-        cause = error if isinstance(error, OSError | config.ConfigException) else "it is malformed"
+        cause = "it is malformed"
+        if isinstance(error, ssl.SSLError):
+            cause = "a certificate or key in it is not valid PEM"
+        elif isinstance(error, OSError | config.ConfigException):
+            cause = str(error)
+        elif isinstance(error, yaml.MarkedYAMLError) and error.problem_mark:
+            cause = f"it is malformed at line {error.problem_mark.line + 1}"
         return f"cannot use kubeconfig {self._kubeconfig}: {cause}; check --kubeconfig"
 
 

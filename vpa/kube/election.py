@@ -46,6 +46,7 @@ class Election:
         self._seen: object = None
         self._expires_at = -math.inf
         self._renewed_at = -math.inf
+        self._trouble: int | None = None
 
     @property
     def leading(self) -> bool:
@@ -70,15 +71,27 @@ class Election:
         try:
             async with asyncio.timeout(timeout):
                 lease = await self._lease.read() or self._lease.blank()
-                if not (self._is_free(lease) and await self._lease.write(self._claim(lease))):
-                    return False
-        except (ApiError, TimeoutError) as error:
-            if isinstance(error, ApiError) and error.status == HTTPStatus.FORBIDDEN:
-                log.warning("Not allowed to get, create or update the Lease", lease=self._lease)
-            log.debug("Could not reach the Lease", lease=self._lease, cause=error)
+                won = self._is_free(lease) and await self._lease.write(self._claim(lease))
+        except TimeoutError:
+            self._report(ApiError(0, f"no answer within {timeout:.3g}s"))
             return False
-        self._renewed_at = started
-        return True
+        except ApiError as error:
+            self._report(error)
+            return False
+        self._trouble = None
+        if won:
+            self._renewed_at = started
+        return won
+
+    def _report(self, error: ApiError) -> None:
+        """Once for each kind of trouble, since attempts come every few seconds."""
+        if error.status == self._trouble:
+            return
+        self._trouble = error.status
+        if error.status == HTTPStatus.FORBIDDEN:
+            log.warning("Not allowed to get, create or update the Lease", lease=self._lease)
+        else:
+            log.warning("Cannot take or renew the Lease", lease=self._lease, cause=error)
 
     async def _work_while_leading(self, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
         working = asyncio.create_task(work())
@@ -106,6 +119,9 @@ class Election:
 
     def _is_free(self, lease: LeaseObject) -> bool:
         spec, now = lease["spec"], self._clock.monotonic()
+        if not spec and not self.leading:
+            # Deleted under a holder, which works on until it notices and then makes it again.
+            return now >= self._expires_at
         if spec != self._seen:
             self._seen, self._expires_at = spec, now + spec.get("leaseDurationSeconds", 0)
         if spec.get("holderIdentity") in (None, "", self.identity):

@@ -37,7 +37,7 @@ class Events:
         key = subject.uid, reason, message
         now = format_instant(self._clock.now())
         try:
-            name, count = self._sent.pop(key, ("", 0))
+            name, count = self._sent.get(key, ("", 0))
             if not (name and await self._repeat(subject.namespace, name, count + 1, now)):
                 name, count = f"{subject.name[:230].rstrip('.-')}.{uuid.uuid4().hex[:16]}", 0
                 event = {
@@ -62,6 +62,7 @@ class Events:
             log.warning("Could not record an Event", reason=reason, cause=error)
             return
         self._sent[key] = name, count + 1
+        self._sent.move_to_end(key)
         if len(self._sent) > _REMEMBERED:
             self._sent.popitem(last=False)
 

@@ -39,7 +39,10 @@ class Lease:
             if error.status == HTTPStatus.NOT_FOUND:
                 return None
             raise
-        return self.blank() | msgspec.json.decode(body, type=LeaseObject)
+        try:
+            return self.blank() | msgspec.json.decode(body, type=LeaseObject)
+        except msgspec.DecodeError as error:
+            raise ApiError(0, f"the answer for {self} is not a Lease: {error}") from None
 
     async def write(self, lease: LeaseObject) -> bool:
         """Store a lease that came from `read` or `blank`. False if someone else wrote first."""

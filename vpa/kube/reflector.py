@@ -22,6 +22,7 @@ Key = tuple[str, str]  # Namespace and name.
 PAGE_SIZE = 500
 _LONGEST_PAUSE_SECONDS = 8.0
 _LOOK_AGAIN_SECONDS = 300.0
+_PATIENCE = 5  # Refusals in a row.
 
 
 class Named(Protocol):
@@ -110,6 +111,8 @@ class Cache(Generic[T]):
         self._index: dict[Hashable, dict[Key, T]] = {}
         self._listeners: list[Callable[[T | None, T | None], None]] = []
         self._version = ""
+        self._failures = 0  # Since a watch last worked.
+        self._warned = self._told_forbidden = False
 
     def __iter__(self) -> Iterator[T]:
         """Iterate over a snapshot, so that the caller may await on the way."""
@@ -137,7 +140,7 @@ class Cache(Generic[T]):
         """Take in one object as the API server wrote it."""
         try:
             record = self._decode(raw)
-        except (msgspec.DecodeError, ValueError, OverflowError) as error:
+        except Exception as error:  # Whatever it is, one object must not end the program.
             record = None
             log.warning("Skipping an unreadable object", object=self._path_of(raw), cause=error)
         key = _key_of(raw) if record is None else (record.namespace, record.name)
@@ -148,16 +151,14 @@ class Cache(Generic[T]):
         self._store(key, None)
 
     async def run(self) -> None:
-        failures = 0
         while True:
             try:
                 if not self._version:
                     await self._list()
                 await self._watch()
-                failures = 0
             except ApiError as error:
-                failures += 1
-                await self._clock.sleep(self._recover(error, failures))
+                self._failures += 1
+                await self._clock.sleep(self._recover(error))
 
     async def _list(self) -> None:
         gone = set(self._items)
@@ -182,6 +183,8 @@ class Cache(Generic[T]):
             self.current = True
             async for line in lines:
                 self._on_line(line)
+                self._failures, self._warned = 0, False
+        self._failures, self._warned = 0, False
         if self._clock.monotonic() - opened_at < 1:
             await self._clock.sleep(1)  # Do not spin on a server that hangs up at once.
 
@@ -201,27 +204,30 @@ class Cache(Generic[T]):
                 self.remove(key)
         self._version = meta.resource_version
 
-    def _recover(self, error: ApiError, failures: int) -> float:
+    def _recover(self, error: ApiError) -> float:
         """Get ready to try again, and say how long to pause first."""
         absent = error.status in (HTTPStatus.FORBIDDEN, HTTPStatus.NOT_FOUND)
         self.current = False
         # 504 is how a server that was restored from a backup says that our version is too new.
         if absent or error.status in (HTTPStatus.GONE, HTTPStatus.GATEWAY_TIMEOUT):
             self._version = ""
-        if absent and self._needed_for and not (self.available and self.synced.is_set()):
+        # What has worked is not given up at once: a restarting API server refuses everything.
+        in_use = self.available and self.synced.is_set() and self._failures <= _PATIENCE
+        if absent and self._needed_for and not in_use:
             self._do_without(error)
             return _LOOK_AGAIN_SECONDS
         if not self.synced.is_set() and (absent or error.status == HTTPStatus.UNAUTHORIZED):
             raise FatalError(explain_refusal(self.kind, error))
-        if absent and self._needed_for and failures > 5:
-            # Not sooner: a restarting API server refuses everything for a moment.
-            self._do_without(error)
-        elif failures == 1 and error.status != HTTPStatus.GONE:
-            log.warning("Lost a watch, retrying", kind=self.kind, cause=error)
-        return min(_LONGEST_PAUSE_SECONDS, 0.1 * 2.0 ** min(failures, 10)) * random.uniform(0.5, 1)
+        routine = error.status == HTTPStatus.GONE or (absent and self._needed_for)
+        if not (self._warned or routine):
+            self._warned = True
+            log.warning("Cannot watch, retrying", kind=self.kind, cause=error)
+        pause = min(_LONGEST_PAUSE_SECONDS, 0.1 * 2.0 ** min(self._failures, 10))
+        return pause * random.uniform(0.5, 1)
 
     def _do_without(self, error: ApiError) -> None:
-        if self.available and error.status == HTTPStatus.FORBIDDEN:
+        if error.status == HTTPStatus.FORBIDDEN and not self._told_forbidden:
+            self._told_forbidden = True
             log.warning(
                 "A feature is off for lack of a permission",
                 feature=self._needed_for,

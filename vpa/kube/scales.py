@@ -1,6 +1,5 @@
 """Custom workload kinds, read through their scale subresource."""
 
-import asyncio
 from dataclasses import dataclass
 
 import msgspec
@@ -12,12 +11,14 @@ from vpa.kube.wire.workload import decode_scale
 from vpa.model.reference import Ref
 from vpa.model.workload import Workload
 from vpa.runtime.clock import Clock
+from vpa.runtime.workers import for_each
 
 _TRUSTED_SECONDS = 60.0
 _RETRY_SECONDS = 5.0
 _DISCOVERY_SECONDS = 300.0
 _UNUSED_SECONDS = 3600.0
 _DEADLINE_SECONDS = 5.0
+_WORKERS = 20
 
 
 class _Version(Struct, rename="camel"):
@@ -62,7 +63,7 @@ class Scales:
         now = self._clock.monotonic()
         due = [ref for ref in refs if force or self._expired(ref, now)]
         if due:
-            await asyncio.gather(*map(self._read, due))
+            await for_each(due, self._read, workers=_WORKERS)
             self._readings = {
                 ref: each for ref, each in self._readings.items() if now - each.at < _UNUSED_SECONDS
             }
@@ -79,7 +80,8 @@ class Scales:
             path = (await self._kind_of(ref)).path(ref.namespace, ref.name, "scale")
             workload = decode_scale(ref, await self._client.get(path, timeout=_DEADLINE_SECONDS))
         except ApiError as error:
-            workload, problem = self.get(ref) if error.transient else None, error.message
+            workload = self.get(ref) if error.transient else None
+            problem = error.message or str(error)
         except (msgspec.DecodeError, ValueError) as error:
             problem = str(error)
         self._readings[ref] = _Reading(self._clock.monotonic(), workload, problem)

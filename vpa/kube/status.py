@@ -21,7 +21,7 @@ async def patch_status(
     """
     path = VPA.path(vpa.namespace, vpa.name)
     latest = cluster.autoscalers.get(vpa.namespace, vpa.name)
-    for attempt in range(1, _ATTEMPTS + 1):
+    for _ in range(_ATTEMPTS):
         if latest is None or (latest.uid, latest.generation) != (vpa.uid, vpa.generation):
             return
         body = {"metadata": {"resourceVersion": latest.resource_version}, "status": change(latest)}
@@ -29,8 +29,20 @@ async def patch_status(
             await cluster.client.patch(f"{path}/status", body, Patch.MERGE)
             return
         except ApiError as error:
-            if error.status == HTTPStatus.NOT_FOUND:
-                return
-            if error.status != HTTPStatus.CONFLICT or attempt == _ATTEMPTS:
+            if error.status not in (HTTPStatus.CONFLICT, HTTPStatus.NOT_FOUND):
                 raise
-        latest = decode_autoscaler(await cluster.client.get(path))
+            refusal = error
+        latest = await _read(cluster, path)
+        if refusal.status == HTTPStatus.NOT_FOUND and latest and latest.uid == vpa.uid:
+            fix = "update it with `kubectl apply -f crds/`"
+            raise ApiError(refusal.status, f"the VPA CRD has no status subresource; {fix}")
+    raise refusal
+
+
+async def _read(cluster: Cluster, path: str) -> Autoscaler | None:
+    try:
+        return decode_autoscaler(await cluster.client.get(path))
+    except ApiError as error:
+        if error.status == HTTPStatus.NOT_FOUND:
+            return None
+        raise

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable
+from itertools import chain, islice
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -13,11 +14,11 @@ async def for_each(
     """Start the items in order, with at most `workers` under way."""
     queue = iter(items)
 
-    async def worker() -> None:
-        for item in queue:
+    async def worker(first: T) -> None:
+        for item in chain([first], queue):
             await work(item)
             await asyncio.sleep(0)  # Work that writes nothing never yields; the Lease must renew.
 
     async with asyncio.TaskGroup() as tasks:
-        for _ in range(workers):
-            tasks.create_task(worker())
+        for first in islice(queue, workers):
+            tasks.create_task(worker(first))
