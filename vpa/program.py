@@ -54,17 +54,21 @@ class _Stopped(Exception):
 
 
 def run(name: str, kind: type[F], main: Callable[[F, Context], Work]) -> NoReturn:
+    as_json, code = False, 0
     try:
         flags = _read_flags(name, kind)
+        as_json = flags.logging_format == "json"
         uvloop.run(_serve(name, flags, main))
     except* FatalError as errors:
         error: BaseException = errors
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
-        print(f"{name}: {' '.join(str(error).split())}", file=sys.stderr)
+        line = f"{name}: {' '.join(str(error).split())}"
+        if as_json:
+            log.fatal(line)
+        else:
+            print(line, file=sys.stderr)
         code = error.exit_code if isinstance(error, FatalError) else 1
-    else:
-        code = 0
     sys.exit(code)
 
 
@@ -89,6 +93,16 @@ async def _serve(name: str, flags: F, main: Callable[[F, Context], Work]) -> Non
     health, registry = Health(clock), new_registry()
     scope = Scope(flags.vpa_object_namespace, flags.ignored_vpa_object_namespaces)
     qps, burst = flags.kube_api_qps, flags.kube_api_burst
+    # Until there is work, a signal stops this task itself: a credential plugin may take long.
+    working = asyncio.current_task()
+
+    def stop() -> None:
+        health.ready = False
+        if working:
+            working.cancel()
+
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, stop)
     try:
         async with (
             connect(flags.kubeconfig, agent=name, qps=qps, burst=burst) as client,
@@ -98,19 +112,12 @@ async def _serve(name: str, flags: F, main: Callable[[F, Context], Work]) -> Non
             context = Context(Cluster(client, scope, clock), health, registry, tasks)
             if isinstance(flags, ElectionFlags) and flags.leader_elect:
                 context.election = _election(flags, context.cluster)
+                client.may_write = lambda: context.leading
             working = tasks.create_task(main(flags, context))
-            for number in (signal.SIGTERM, signal.SIGINT):
-                asyncio.get_running_loop().add_signal_handler(number, _stop, working, health)
             await asyncio.wait([working])
             raise _Stopped
-    except* _Stopped:
-        if working.cancelled():
-            log.info("Stopped", program=name)
-
-
-def _stop(working: asyncio.Task[None], health: Health) -> None:
-    health.ready = False
-    working.cancel()
+    except* (_Stopped, asyncio.CancelledError):
+        log.info("Stopped", program=name)
 
 
 def _election(flags: ElectionFlags, cluster: Cluster) -> Election:

@@ -1,5 +1,6 @@
 """Kubernetes quantities, held exactly."""
 
+import math
 import re
 from enum import StrEnum
 from functools import lru_cache
@@ -38,7 +39,10 @@ class Quantity(Struct, frozen=True, eq=False, gc=False):
         return _away_from_zero(self.nanos, _NANO)
 
     def __float__(self) -> float:
-        return self.nanos / _NANO
+        try:
+            return self.nanos / _NANO
+        except OverflowError:
+            return math.inf if self.nanos > 0 else -math.inf
 
     def __bool__(self) -> bool:
         return self.nanos != 0

@@ -36,7 +36,10 @@ def parse_prometheus_duration(text: str) -> float:
     match = _PROMETHEUS.fullmatch(text) if text else None
     if match is None:
         raise ValueError(f"{text[:40]!r} is not a duration such as 30m, 1d12h or 8d")
-    return sum(int(n) * unit for n, unit in zip(match.groups("0"), _SECONDS.values(), strict=True))
+    total = sum(int(n) * unit for n, unit in zip(match.groups("0"), _SECONDS.values(), strict=True))
+    if total * 10**9 > MAX_INT64:
+        raise ValueError(f"{text[:40]!r} is longer than 292 years")
+    return total
 
 
 def format_instant(at: float, *, micros: bool = False) -> str:

@@ -63,8 +63,8 @@ async def listening(
     try:
         try:
             await web.TCPSite(runner, host or None, port, ssl_context=tls).start()
-        except OSError as error:
-            cause = error.strerror or error
+        except (OSError, UnicodeError) as error:
+            cause = getattr(error, "strerror", None) or error
             raise FatalError(f"cannot listen on {host}:{port}: {cause}; change {flag}") from None
         yield
     finally:

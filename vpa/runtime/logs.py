@@ -27,6 +27,9 @@ class Logger:
     def error(self, message: str, /, **fields: object) -> None:
         self._logger.error(message, extra={"fields": fields})
 
+    def fatal(self, message: str, /, **fields: object) -> None:
+        self._logger.critical(message, extra={"fields": fields})
+
     def exception(self, message: str, /, **fields: object) -> None:
         self._logger.exception(message, extra={"fields": fields})
 
@@ -50,7 +53,8 @@ class _Formatter(logging.Formatter):
         trace = self.formatException(record.exc_info) if record.exc_info else ""
         if self._as_json:
             head = {"time": time, "level": record.levelname.lower(), "message": message}
-            return json.dumps(head | fields | ({"trace": trace} if trace else {}), default=str)
+            own = {f"{name}_" if name in head else name: value for name, value in fields.items()}
+            return json.dumps(head | own | ({"trace": trace} if trace else {}), default=str)
         pairs = "".join(f" {name}={_quoted(str(value))}" for name, value in fields.items())
         return f"{time} {record.levelname} {message}{pairs}\n{trace}".rstrip("\n")
 

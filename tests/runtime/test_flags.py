@@ -1,0 +1,175 @@
+from contextlib import suppress
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from recommender.flags import Flags
+from vpa.runtime.errors import FatalError
+from vpa.runtime.flags import HelpWanted, flags_of, parse_flags, usage
+from vpa.runtime.gates import Gates
+
+# Every flag of upstream's recommender 1.7.1, with its default.
+UPSTREAM = """
+    address=:8942 kubeconfig= kube-api-qps=50 kube-api-burst=100 profiling=false
+    vpa-object-namespace= ignored-vpa-object-namespaces= feature-gates=
+    v=4 stderrthreshold=info alsologtostderrthreshold=info vmodule= log-dir= log-file=
+    log-backtrace-at= log-file-max-size=1800 logtostderr=true
+    legacy-stderr-threshold-behavior=true alsologtostderr=false add-dir-header=false
+    one-output=false skip-headers=false skip-log-headers=false
+    leader-elect=false leader-elect-lease-duration=15s leader-elect-renew-deadline=10s
+    leader-elect-retry-period=2s leader-elect-resource-lock=leases
+    leader-elect-resource-namespace=kube-system leader-elect-resource-name=vpa-recommender-lease
+    recommender-name=default recommender-interval=1m0s storage= checkpoints-gc-interval=10m0s
+    checkpoints-timeout=1m0s min-checkpoints=10 update-worker-count=10 memory-saver=false
+    recommendation-margin-fraction=0.15 pod-recommendation-min-cpu-millicores=25
+    pod-recommendation-min-memory-mb=250 target-cpu-percentile=0.9 target-memory-percentile=0.9
+    recommendation-lower-bound-cpu-percentile=0.5 recommendation-lower-bound-memory-percentile=0.5
+    recommendation-upper-bound-cpu-percentile=0.95
+    recommendation-upper-bound-memory-percentile=0.95
+    confidence-interval-cpu=24h0m0s confidence-interval-memory=24h0m0s
+    cpu-histogram-decay-half-life=24h0m0s memory-histogram-decay-half-life=24h0m0s
+    memory-aggregation-interval=24h0m0s memory-aggregation-interval-count=8
+    oom-bump-up-ratio=1.2 oom-min-bump-up-bytes=1.048576e+08
+    round-cpu-millicores=1 round-memory-bytes=1 humanize-memory=false
+    cpu-integer-post-processor-enabled=false container-recommendation-max-allowed-cpu=
+    container-recommendation-max-allowed-memory=
+    use-external-metrics=false external-metrics-cpu-metric= external-metrics-memory-metric=
+    prometheus-address=http://prometheus.monitoring.svc prometheus-insecure=false
+    prometheus-query-timeout=5m prometheus-cadvisor-job-name=kubernetes-cadvisor
+    history-length=8d history-resolution=1h history-cpu-metric=container_cpu_usage_seconds_total
+    history-memory-metric=container_memory_working_set_bytes container-namespace-label=namespace
+    container-pod-name-label=pod_name container-name-label=name
+    metric-for-pod-labels=up{job="kubernetes-pods"} pod-namespace-label=kubernetes_namespace
+    pod-name-label=kubernetes_pod_name pod-label-prefix=pod_label_
+    username= password= prometheus-bearer-token= prometheus-bearer-token-file=
+"""
+
+
+def parse(line):
+    return parse_flags(Flags, line.split())
+
+
+@pytest.mark.parametrize("setting", UPSTREAM.split())
+def test_upstreams_flag_is_accepted_and_has_its_default(setting):
+    name = setting.partition("=")[0]
+    field = name.replace("-", "_")
+    assert getattr(parse(f"--{setting}"), field) == getattr(parse(""), field)
+    assert f"  --{name} " in usage("test", Flags)
+
+
+@pytest.mark.parametrize(
+    "line, field, value",
+    [
+        ("--recommender-name a", "recommender_name", "a"),
+        ("--recommender-name=a=b", "recommender_name", "a=b"),
+        ("--recommender-name --v", "recommender_name", "--v"),
+        ("--recommender_name=a_b", "recommender_name", "a_b"),
+        ("--v=1 --v=2", "v", 2),
+        ("--v=1 -- --v=2 --nonsense", "v", 1),
+        ("stray --v=1 -", "v", 1),
+        *[(line, "v", 7) for line in ("-v=7", "-v 7", "-v7", "--v=+7")],
+        ("-kubeconfig=x", "kubeconfig", "x"),
+        ("--memory-saver", "memory_saver", True),
+        ("--memory-saver false", "memory_saver", True),
+        *[
+            (f"--memory-saver={t}", "memory_saver", True)
+            for t in (1, "t", "T", "true", True, "TRUE")
+        ],
+        *[
+            (f"--logtostderr={f}", "logtostderr", False)
+            for f in (0, "f", "F", "false", False, "FALSE")
+        ],
+        *[(f"--v={n}", "v", 16) for n in ("0x10", "0X10", "0o20", "020", "0_20", "0b10000", "1_6")],
+        ("--v=-010", "v", -8),
+        ("--v=0", "v", 0),
+        ("--kube-api-qps=2.5e1", "kube_api_qps", 25),
+        ("--recommender-interval=1h30m", "recommender_interval", 5400),
+        ("--checkpoints-timeout=0", "checkpoints_timeout", 0),
+        ("--history-length=1d12h", "history_length", 129600),
+        ("--ignored-vpa-object-namespaces=a,b", "ignored_vpa_object_namespaces", ("a", "b")),
+        ("--stderrthreshold=2", "log_level", 40),
+        ("--stderrthreshold=WARNING", "log_level", 30),
+        ("--v=5", "log_level", 10),
+        ("--address=[::1]:80", "address", ("::1", 80)),
+    ],
+)
+def test_syntax(line, field, value):
+    assert getattr(parse(line), field) == value
+
+
+@pytest.mark.parametrize(
+    "lists, gates",
+    [
+        (["InPlace=true,PerVPAConfig=1"], Gates(in_place=True, per_vpa_config=True)),
+        (["InPlace=true", "CPUStartupBoost=t"], Gates(cpu_startup_boost=True, in_place=True)),
+        (["InPlace=true", "InPlace=false"], Gates()),
+        (["InPlace=false,AllAlpha=true"], Gates(cpu_startup_boost=True, per_vpa_config=True)),
+        (["AllBeta=true"], Gates()),
+    ],
+)
+def test_gates(lists, gates):
+    assert parse(" ".join(f"--feature-gates={each}" for each in lists)).feature_gates == gates
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        *["--memory-save", "--kubeconfig", "--memory-saver=yes", "--v=09", "--v=1.5"],
+        *["--v=x --v=1", "--v=99999999999999999999", "--kube-api-qps=NaN", "--address=8942"],
+        *["--recommender-interval=0", "--recommender-interval=60", "--recommender-interval=1d"],
+        *["--cpu-histogram-decay-half-life=0s", "--memory-aggregation-interval=-1h"],
+        *["--update-worker-count=0", "--target-cpu-percentile=90", "--oom-bump-up-ratio=0.5"],
+        *["--feature-gates=Nope=true", "--feature-gates=InPlace", "--stderrthreshold=loud"],
+        "--container-recommendation-max-allowed-memory=1GB",
+        "--container-recommendation-max-allowed-cpu=-1e999",
+        "--leader-elect-renew-deadline=15s --leader-elect",
+    ],
+)
+def test_an_impossible_value_names_its_flag(line):
+    with pytest.raises(FatalError, match=line.partition("=")[0]) as caught:
+        parse(line)
+    assert caught.value.exit_code == 2
+
+
+@pytest.mark.parametrize(
+    "line, words",
+    [
+        ("--memory-saver false", "`--flag false` means true"),
+        ("--feature-gates=InPlaceOrRecreate=true", "InPlaceOrRecreate has no effect"),
+        ("--min-checkpoints=5", "--min-checkpoints has no effect"),
+        ("--storage=promethus", "--storage=promethus"),
+    ],
+)
+def test_warnings(line, words):
+    assert any(words in warning for warning in parse(line).warnings())
+
+
+def test_the_defaults_need_no_warning():
+    assert list(parse("--v=4 --stderrthreshold=info").warnings()) == []
+
+
+def test_secrets_are_never_shown():
+    flags = parse("--password=s3cret s3cret --prometheus-bearer-token s3cret")
+    assert "s3cret" not in " ".join(flags.warnings())
+    assert "='s3cret'" not in repr(flags)
+
+
+EXTREMES = ["", "0", "-1", "1e308", "1e999", "1e-999", "9" * 19, "9" * 5000, "1ns", "2562047h", "²"]
+VALUES = st.sampled_from(EXTREMES) | st.text("0123456789.e-+_xhmsd=,: ", max_size=8) | st.text()
+NAMES = st.sampled_from([each.name for each in flags_of(Flags)])
+
+
+@settings(max_examples=400)
+@given(st.lists(st.builds("--{}={}".format, NAMES, VALUES) | st.text(), max_size=2))
+def test_any_command_line_is_usable_or_refused(words):
+    with suppress(FatalError, HelpWanted):
+        flags = parse_flags(Flags, words)
+        assert flags.finish().pod_min_bytes >= 0
+
+
+@pytest.mark.parametrize("value", EXTREMES, ids=lambda value: value[:20])
+def test_extreme_values_are_usable_or_refused(value):
+    for each in flags_of(Flags):
+        with suppress(FatalError):
+            assert parse_flags(Flags, [f"--{each.name}={value}"]).finish().pod_min_millis >= 0
