@@ -33,6 +33,8 @@ class Subject:
 
     vpa: Autoscaler
     rows: dict[str, int]
+    # History is still to come, so what is known may raise the stored advice and do no more.
+    held: bool = False
 
 
 def advise(
@@ -51,7 +53,7 @@ def advise(
         {
             name: advice
             for name in subject.rows
-            if (advice := _advice(subject.vpa, name, next(amounts), finish)) is not None
+            if (advice := _advice(subject, name, next(amounts), finish)) is not None
         }
         for subject in subjects
     ]
@@ -73,8 +75,9 @@ def _rounded(estimate: Estimate, pod_min: int, siblings: Ints, step: int) -> lis
 
 
 def _advice(
-    vpa: Autoscaler, container: str, amounts: Sequence[list[int] | None], finish: Finish
+    subject: Subject, container: str, amounts: Sequence[list[int] | None], finish: Finish
 ) -> Advice | None:
+    vpa = subject.vpa
     policy, stored = vpa.policy_for(container), vpa.status.advice.get(container)
     lower: dict[str, Quantity] = {}
     target: dict[str, Quantity] = {}
@@ -82,6 +85,8 @@ def _advice(
     uncapped: dict[str, Quantity] = {}
     for resource, three in zip(RESOURCES, amounts, strict=True):
         if not policy.controls(resource):
+            continue
+        if subject.held and not (stored and resource in stored.target):
             continue
         if three is not None:
             values = [
@@ -94,6 +99,11 @@ def _advice(
         else:
             continue
         uncapped[resource] = values[TARGET]
+        if subject.held and stored:
+            was = [each.get(resource) for each in (stored.lower, stored.target, stored.upper)]
+            values = [max(value, least or value) for value, least in zip(values, was, strict=True)]
+            if resource in stored.uncapped:
+                uncapped[resource] = max(uncapped[resource], stored.uncapped[resource])
         if least := policy.min_allowed.get(resource):
             values = [max(value, least) for value in values]
         if most := policy.max_allowed.get(resource) or finish.max_allowed.get(resource):

@@ -1,14 +1,13 @@
 """The recommender's flags."""
 
-from collections.abc import Iterator
-
 from recommender.advice import Finish
 from recommender.classic import Classic, Tuning
 from recommender.history.history import History, MemoryRules
 from recommender.history.oom import Bump
+from recommender.prometheus.flags import SourceFlags
 from vpa.model.quantity import Quantity
 from vpa.model.resources import CPU, MEMORY, MOST_AMOUNT
-from vpa.runtime.common_flags import ElectionFlags, address_flag, lease_name_flag
+from vpa.runtime.common_flags import address_flag, lease_name_flag
 from vpa.runtime.flags import (
     AT_LEAST_ONE,
     BOOL,
@@ -18,14 +17,12 @@ from vpa.runtime.flags import (
     INT,
     NOT_NEGATIVE,
     POSITIVE,
-    PROMETHEUS_DURATION,
     QUANTITY,
     STRING,
     Check,
     flag,
 )
 
-_NOT_YET = "this source of usage is not implemented"
 _A_SECOND_OR_MORE = Check("1s or more", lambda seconds: seconds >= 1)
 
 
@@ -33,7 +30,7 @@ def _percentile(default: str, of: str) -> float:
     return flag(FLOAT, default, f"The percentile that gives the {of}.", FRACTION)
 
 
-class Flags(ElectionFlags):
+class Flags(SourceFlags):
     address: tuple[str, int] = address_flag(":8942")
     leader_elect_resource_name: str = lease_name_flag("vpa-recommender-lease")
 
@@ -45,8 +42,10 @@ class Flags(ElectionFlags):
         INT, "10", "Writes that may be under way at once.", AT_LEAST_ONE
     )
     memory_saver: bool = flag(BOOL, "false", "Learn only from pods that have a VPA already.")
+    per_vpa_metrics: bool = flag(
+        BOOL, "false", "Serve each VPA's advice and requests as gauges: 8 series a container."
+    )
 
-    storage: str = flag(STRING, "", no_effect=_NOT_YET)
     checkpoints_gc_interval: float = flag(
         DURATION, "10m", "Time between sweeps for history that has no VPA any more.", POSITIVE
     )
@@ -105,36 +104,6 @@ class Flags(ElectionFlags):
     container_recommendation_max_allowed_memory: Quantity | None = flag(
         QUANTITY, "", "The memory ceiling where a VPA has no `maxAllowed`.", NOT_NEGATIVE
     )
-
-    use_external_metrics: bool = flag(BOOL, "false", no_effect=_NOT_YET)
-    external_metrics_cpu_metric: str = flag(STRING, "", no_effect=_NOT_YET)
-    external_metrics_memory_metric: str = flag(STRING, "", no_effect=_NOT_YET)
-    prometheus_address: str = flag(STRING, "http://prometheus.monitoring.svc", no_effect=_NOT_YET)
-    prometheus_insecure: bool = flag(BOOL, "false", no_effect=_NOT_YET)
-    prometheus_query_timeout: float = flag(DURATION, "5m", no_effect=_NOT_YET)
-    prometheus_cadvisor_job_name: str = flag(STRING, "kubernetes-cadvisor", no_effect=_NOT_YET)
-    history_length: float = flag(PROMETHEUS_DURATION, "8d", no_effect=_NOT_YET)
-    history_resolution: float = flag(PROMETHEUS_DURATION, "1h", no_effect=_NOT_YET)
-    history_cpu_metric: str = flag(STRING, "container_cpu_usage_seconds_total", no_effect=_NOT_YET)
-    history_memory_metric: str = flag(
-        STRING, "container_memory_working_set_bytes", no_effect=_NOT_YET
-    )
-    container_namespace_label: str = flag(STRING, "namespace", no_effect=_NOT_YET)
-    container_pod_name_label: str = flag(STRING, "pod_name", no_effect=_NOT_YET)
-    container_name_label: str = flag(STRING, "name", no_effect=_NOT_YET)
-    metric_for_pod_labels: str = flag(STRING, 'up{job="kubernetes-pods"}', no_effect=_NOT_YET)
-    pod_namespace_label: str = flag(STRING, "kubernetes_namespace", no_effect=_NOT_YET)
-    pod_name_label: str = flag(STRING, "kubernetes_pod_name", no_effect=_NOT_YET)
-    pod_label_prefix: str = flag(STRING, "pod_label_", no_effect=_NOT_YET)
-    username: str = flag(STRING, "", no_effect=_NOT_YET)
-    password: str = flag(STRING, "", no_effect=_NOT_YET, secret=True)
-    prometheus_bearer_token: str = flag(STRING, "", no_effect=_NOT_YET, secret=True)
-    prometheus_bearer_token_file: str = flag(STRING, "", no_effect=_NOT_YET)
-
-    def warnings(self) -> Iterator[str]:
-        yield from super().warnings()
-        if self.storage not in ("", "checkpoint", "prometheus"):
-            yield f"--storage={self.storage} is not `prometheus`, so it means checkpoints alone"
 
     def empty_history(self) -> History:
         bump = Bump(self.oom_bump_up_ratio, self.oom_min_bump_up_bytes)

@@ -1,7 +1,7 @@
 """The recommender without its I/O: pods, usage and kills in, findings out."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Container, Iterable, Mapping
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from recommender.advice import Subject, advise
 from recommender.classic import confidence
 from recommender.flags import Flags
 from recommender.history.tracker import Tracker
-from recommender.status import Findings
+from recommender.status import Fetch, Findings
 from recommender.usage.kills import Killed
 from vpa.kube.cluster import Cluster
 from vpa.model.autoscaler import Autoscaler
@@ -55,20 +55,33 @@ class Learner:
             self.tracker.attach(pod, workloads)
         return self.tracker.add_oom(pod.namespace, pod.name, killed.container, killed.oom)
 
-    def findings(self, vpas: list[Autoscaler], usage_problem: str, *, now: float) -> list[Findings]:
+    def findings(
+        self,
+        vpas: list[Autoscaler],
+        usage_problem: str,
+        *,
+        now: float,
+        confined_to: Container[str] | None = None,
+        fetches: Mapping[Ref, Fetch] | None = None,
+    ) -> list[Findings]:
+        """The problem may be `confined_to` some namespaces."""
+        states = [fetches.get(vpa.target) if fetches and vpa.target else None for vpa in vpas]
         subjects = [
             Subject(
-                vpa, {n: row for n, row in self.current(vpa).items() if not vpa.policy_for(n).off}
+                vpa,
+                {n: row for n, row in self.current(vpa).items() if not vpa.policy_for(n).off},
+                held=fetch is not None and not fetch.loaded,
             )
-            for vpa in vpas
+            for vpa, fetch in zip(vpas, states, strict=True)
         ]
         advice = advise(subjects, self.history, self._strategy, self._finish, now=now)
         every_row = np.arange(self.history.facts.capacity)
         units = confidence(self.history, every_row, self._flags.confidence_interval_cpu).tolist()
         first_at = self.history.facts["first_at"].tolist()
         found = []
-        for subject, advised in zip(subjects, advice, strict=True):
+        for subject, advised, fetch in zip(subjects, advice, states, strict=True):
             vpa = subject.vpa
+            affected = confined_to is None or vpa.namespace in confined_to
             sampled = [row for row in subject.rows.values() if math.isfinite(first_at[row])]
             has_pods = vpa.target in self.tracker.pods_of
             found.append(
@@ -77,9 +90,10 @@ class Learner:
                     advice=vpa.status.advice if vpa.problem else advised,
                     has_pods=has_pods,
                     target_problem=self._target_problem(vpa, has_pods=has_pods),
-                    usage_problem=usage_problem,
+                    usage_problem=usage_problem if affected else "",
                     first_sample_at=max((first_at[row] for row in sampled), default=None),
                     confident=all(units[row] >= 1 for row in sampled),
+                    fetch=fetch,
                 )
             )
         return found

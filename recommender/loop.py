@@ -6,15 +6,17 @@ import math
 from contextlib import suppress
 from http import HTTPStatus
 
-from recommender.checkpoints.codec import FUTURE_SECONDS
 from recommender.checkpoints.keeper import Keeper
 from recommender.checkpoints.store import Store
 from recommender.flags import Flags
+from recommender.intake import Intake
 from recommender.learner import Learner
+from recommender.metrics.overview import Overview
+from recommender.metrics.per_vpa import PerVpa
+from recommender.metrics.quality import Quality
+from recommender.sources import open_sources
 from recommender.status import Findings, matters, memory_rose, new_status
 from recommender.usage.kills import Kills
-from recommender.usage.metrics_server import MetricsServer
-from recommender.usage.source import SourceError
 from vpa.kube import kinds
 from vpa.kube.client import ApiError
 from vpa.kube.reflector import explain_refusal
@@ -33,6 +35,9 @@ log = Logger(__name__)
 
 _REFRESH_PASSES = 10
 _LAST_WRITES_SECONDS = 10.0
+# How long a pass waits for history: the first, and one that has found a new VPA.
+_FIRST_PATIENCE_SECONDS = 15.0
+_LATER_PATIENCE_SECONDS = 2.0
 
 
 class Recommender:
@@ -42,14 +47,19 @@ class Recommender:
         self._cluster = cluster = context.cluster
         self._clock = cluster.clock
         self._steps = Steps("vpa_recommender_", context.registry)
-        self._source = MetricsServer(cluster.client, cluster.scope.namespace)
         self.pods = cluster.watch(kinds.POD, decode_pod, fields="status.phase!=Pending")
         self._kills = Kills(cluster, self.pods)
         self.learner = Learner(flags, cluster)
         self._store = Store(cluster)
         self._keeper = Keeper(self._store, self.learner.tracker, self._clock)
+        self._overview = Overview(self.learner.history, context.registry)
+        self._quality = Quality(self.learner.history, context.registry)
+        self.pods.listen(self._overview.count_resources)
+        if flags.per_vpa_metrics:
+            context.registry.register(PerVpa(self.learner))
+        source, self._backfill = open_sources(flags, context, self.learner, self.pods)
+        self._intake = Intake(source, self.learner, self._overview, self._quality, self._clock)
         self._passes = 0
-        self._usage_problem = ""
         self._collect_at = self._clock.monotonic() + flags.checkpoints_gc_interval
 
     async def run(self) -> None:
@@ -82,13 +92,25 @@ class Recommender:
         self.learner.follow(self.pods, served)
         watch.lap("LoadPods")
 
-        await self._add_usage()
-        killed = self._add_kills()
+        loaded = [vpa for vpa in served if self._keeper.loaded(vpa)]
+        self._quality.aim(loaded)
+        # Half a pass, so that a source that hangs does not hold up kills and statuses for long.
+        await self._intake.add_usage(timeout=min(max(self._flags.recommender_interval / 2, 5), 30))
+        # After checkpoints and live usage, which decide what is left for it to read.
+        await self._add_history(loaded)
+        killed = self._intake.add_kills(self._kills.drain(), self._keeper.restored)
         self.learner.tracker.drop_vanished()
         watch.lap("LoadMetrics")
 
-        loaded = [vpa for vpa in served if self._keeper.loaded(vpa)]
-        found = self.learner.findings(loaded, self._usage_problem, now=self._clock.now())
+        found = self.learner.findings(
+            loaded,
+            self._intake.problem,
+            now=self._clock.now(),
+            confined_to=self._intake.confined_to,
+            fetches=self._backfill.states if self._backfill else None,
+        )
+        self._overview.count_objects(found)
+        self._quality.observe_changes(found, self.learner.tracker.pods_of)
         found.sort(key=lambda findings: findings.vpa.target not in killed)
         await for_each(
             found,
@@ -110,36 +132,24 @@ class Recommender:
         try:
             await self._cluster.client.get(path, {"limit": "1"})
         except ApiError as error:
-            if error.status in (HTTPStatus.FORBIDDEN, HTTPStatus.NOT_FOUND):
-                raise FatalError(explain_refusal(kinds.CHECKPOINT, error)) from None
+            if error.status not in (HTTPStatus.FORBIDDEN, HTTPStatus.NOT_FOUND):
+                return
+            refusal = explain_refusal(kinds.CHECKPOINT, error)
+            if not self._backfill:
+                raise FatalError(refusal) from None
+            log.warning("Going on with Prometheus's history and no checkpoints", cause=refusal)
+            self._keeper.enabled = False
 
-    async def _add_usage(self) -> None:
-        problem = ""
-        try:
-            # Half a pass, so that a source that hangs does not hold up kills and statuses for long.
-            timeout = min(max(self._flags.recommender_interval / 2, 5), 30)
-            readings = await self._source.read(timeout=timeout)
-        except SourceError as error:
-            problem = str(error)
-        else:
-            # A sample from the far future would outweigh all history, and all that is to come.
-            horizon = self._clock.now() + FUTURE_SECONDS
-            self.learner.tracker.add_usage(each for each in readings if 0 < each.at < horizon)
-        if problem and not self._usage_problem:
-            log.warning("Usage is unavailable", cause=problem)
-        elif self._usage_problem and not problem:
-            log.info("Usage is available again")
-        self._usage_problem = problem
-
-    def _add_kills(self) -> dict[Ref | None, set[str]]:
-        """Gives the containers that were killed, by workload."""
-        killed: dict[Ref | None, set[str]] = {}
-        for each in self._kills.drain():
-            for workload, need in self.learner.add_kill(each, self._keeper.restored).items():
-                killed.setdefault(workload, set()).add(each.container)
-                pod = f"{each.pod.namespace}/{each.pod.name}"
-                log.info("Counted an OOM kill", pod=pod, container=each.container, need_bytes=need)
-        return killed
+    async def _add_history(self, vpas: list[Autoscaler]) -> None:
+        if self._backfill is None:
+            return
+        patience = _FIRST_PATIENCE_SECONDS if self._passes == 1 else _LATER_PATIENCE_SECONDS
+        by_target = {vpa.target: vpa for vpa in vpas if vpa.target}
+        await self._backfill.advance(by_target, self._context.tasks, patience=patience)
+        for workload, container in self._backfill.gained:
+            if workload in by_target:
+                self._keeper.outdate(by_target[workload], container)
+        self._backfill.gained.clear()
 
     async def _publish(self, findings: Findings, killed: dict[Ref | None, set[str]]) -> None:
         vpa, now = findings.vpa, self._clock.now()
@@ -167,6 +177,9 @@ class Recommender:
                 )
             except ApiError as error:
                 log.warning("Could not write a status", vpa=vpa, cause=error)
+            else:
+                if status.advice and not old:
+                    self._overview.first_advice(vpa, now=now)
 
     async def _save_checkpoints(
         self, vpas: list[Autoscaler], turn: int | None, deadline: float

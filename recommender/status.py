@@ -23,6 +23,14 @@ _DRIFT = 0.02
 
 
 @dataclass(frozen=True, slots=True)
+class Fetch:
+    """How far a workload's history from Prometheus has come."""
+
+    loaded: bool = False
+    problem: str = ""
+
+
+@dataclass(frozen=True, slots=True)
 class Findings:
     """What one pass knows about one VPA."""
 
@@ -33,6 +41,12 @@ class Findings:
     usage_problem: str = ""
     first_sample_at: float | None = None
     confident: bool = False
+    # None unless history comes from Prometheus.
+    fetch: Fetch | None = None
+
+    @property
+    def awaits_history(self) -> bool:
+        return self.fetch is not None and not self.fetch.loaded
 
 
 def new_status(findings: Findings, stored: Status, *, now: float) -> Status:
@@ -44,6 +58,9 @@ def new_status(findings: Findings, stored: Status, *, now: float) -> Status:
 def _conditions(findings: Findings) -> Iterator[Condition]:
     if findings.advice:
         yield condition(types.PROVIDED, True)
+    elif findings.awaits_history:
+        message = "There is no advice until history has loaded"
+        yield condition(types.PROVIDED, False, types.FETCHING_HISTORY, message)
     elif findings.has_pods:
         message = "No container that this VPA controls has reported usage yet"
         yield condition(types.PROVIDED, False, "NoUsage", message)
@@ -56,8 +73,12 @@ def _conditions(findings: Findings) -> Iterator[Condition]:
         yield condition(types.CONFIG_UNSUPPORTED, True, reason, findings.target_problem)
     if findings.usage_problem:
         yield condition(types.USAGE_AVAILABLE, False, "SourceFailing", findings.usage_problem)
+    elif findings.fetch and findings.fetch.problem:
+        yield condition(types.USAGE_AVAILABLE, False, "HistoryFailing", findings.fetch.problem)
     else:
         yield condition(types.USAGE_AVAILABLE, True)
+    if findings.fetch:
+        yield _fetching(findings.fetch)
     if findings.first_sample_at is not None:
         note = history_note(format_instant(findings.first_sample_at))
         if findings.confident:
@@ -65,6 +86,15 @@ def _conditions(findings: Findings) -> Iterator[Condition]:
         else:
             message = f"{note}; the bounds narrow as it grows"
             yield condition(types.LOW_CONFIDENCE, True, "ShortHistory", message)
+
+
+def _fetching(fetch: Fetch) -> Condition:
+    if fetch.loaded:
+        return condition(types.FETCHING_HISTORY, False, "Loaded")
+    if fetch.problem:
+        return condition(types.FETCHING_HISTORY, True, "HistoryFailing", fetch.problem)
+    message = "Reading history from Prometheus; until it is in, no advice shrinks"
+    return condition(types.FETCHING_HISTORY, True, "Loading", message)
 
 
 def matters(old: Status, new: Status) -> bool:

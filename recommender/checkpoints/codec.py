@@ -14,6 +14,7 @@ import numpy as np
 from msgspec import Meta as Limits
 from msgspec import Raw, Struct, field
 
+from recommender.history.coverage import merged
 from recommender.history.histograms import BUCKETS, EPSILON, NEVER, Histogram, Histograms
 from recommender.history.history import CPU_WEIGHT, PEAK_WEIGHT, History, Peak, Snapshot
 from recommender.history.oom import Floor
@@ -59,6 +60,8 @@ class _State(Struct, rename="camel", omit_defaults=True):
     peaks: dict[str, tuple[float, _Bytes, _Bytes]] = {}
     # When the kill was, and the need that it showed.
     floors: list[tuple[float, _Bytes]] = []
+    # The stretches of time that are accounted for, unless that is from first to last sample.
+    covered: list[tuple[float, float]] = []
 
 
 class _Spec(Wire):
@@ -92,11 +95,13 @@ def encode(snapshot: Snapshot, *, now: float) -> tuple[dict[str, Any], str]:
         "memoryHistogram": _encode_histogram(snapshot.memory),
     } | ({"totalSamplesCount": snapshot.count} if snapshot.count else {})
     highest = sorted(snapshot.peaks.items(), key=lambda item: -item[1].bytes)[:_MOST_PEAKS]
+    unbroken = snapshot.covered == ((snapshot.first_at, snapshot.last_at),)
     state = _State(
         _STATE_VERSION,
         datetime.fromisoformat(written),
         {pod: (p.interval_end, int(p.bytes), int(p.used_bytes)) for pod, p in highest},
         [(floor.at, floor.need_bytes) for floor in snapshot.floors],
+        [] if unbroken else list(snapshot.covered),
     )
     return status, msgspec.json.encode(state).decode()
 
@@ -131,6 +136,7 @@ def decode(checkpoint: Checkpoint, history: History, *, now: float) -> Loaded:
         count=count,
         peaks={pod: Peak(*peak) for pod, peak in state.peaks.items() if _sane(peak[0], now)},
         floors=[Floor(*floor) for floor in state.floors if _sane(floor[0], now)],
+        covered=merged((a, b) for a, b in state.covered if a <= b and _sane(b, now)),
     )
     return Loaded(snapshot, latest)
 

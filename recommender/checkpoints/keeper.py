@@ -44,6 +44,8 @@ class Keeper:
         self._kept: dict[tuple[str, str], _Kept] = {}
         # When the checkpoints that a workload's history came from were written; 0 with none.
         self.restored: dict[Ref, float] = {}
+        # False where there are no checkpoints to be had, and Prometheus is the only memory.
+        self.enabled = True
 
     def loaded(self, vpa: Autoscaler) -> bool:
         """Until then, writing its status or checkpoint could replace what was learned before."""
@@ -59,7 +61,8 @@ class Keeper:
             for key, vpa in by_key.items()
             if vpa.target and not self.loaded(vpa)
         }
-        if not new:
+        if not new or not self.enabled:
+            self._kept |= new
             return
         now = self._clock.now()
         best: dict[tuple[Ref, str], Loaded] = {}
@@ -93,7 +96,7 @@ class Keeper:
         due = []
         changes = self._history.facts["changes"]
         for vpa in served:
-            if vpa.target is None or not self.loaded(vpa):
+            if vpa.target is None or not self.loaded(vpa) or not self.enabled:
                 continue
             its_turn = turn is None or (zlib.crc32(vpa.uid.encode()) + turn) % _TURN_PASSES == 0
             containers = self._kept[vpa.namespace, vpa.name].containers
@@ -105,6 +108,8 @@ class Keeper:
         return [(vpa, container) for *_, vpa, container in sorted(due, key=lambda each: each[:2])]
 
     async def save(self, vpa: Autoscaler, container: str) -> None:
+        if not self.enabled:
+            return
         kept, now = self._kept[vpa.namespace, vpa.name], self._clock.now()
         saved = kept.containers.setdefault(container, _Saved())
         changes = int(self._history.facts["changes"][self._history.row(kept.target, container)])
@@ -123,6 +128,8 @@ class Keeper:
         claimed = {kept.target for kept in self._kept.values()}
         for workload in self.restored.keys() - self._history.rows.keys() - claimed:
             del self.restored[workload]
+        if not self.enabled:
+            return
         async for checkpoint in self._store.read():
             kept = self._kept.get((checkpoint.metadata.namespace, checkpoint.spec.vpa_object_name))
             container = checkpoint.spec.container_name

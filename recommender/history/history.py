@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from recommender.history.coverage import Spans, merged
 from recommender.history.histograms import Histogram, Histograms
 from recommender.history.oom import Bump, Floor, Oom, memory_need, with_floor
 from recommender.history.table import Bools, Floats, Ints, Table
@@ -51,6 +52,8 @@ class Snapshot:
     count: int
     peaks: dict[str, Peak]
     floors: list[Floor]
+    # Empty means all the time from `first_at` to `last_at`.
+    covered: Spans = ()
 
 
 class History:
@@ -65,6 +68,7 @@ class History:
         self.facts = Table(
             first_at=math.inf,
             last_at=-math.inf,
+            first_live_at=math.inf,
             count=0,
             changes=0,
             interval=float(rules.interval_seconds),
@@ -79,6 +83,8 @@ class History:
         )
         self._rules: dict[int, MemoryRules] = {}
         self._floors: dict[int, list[Floor]] = {}
+        # The time that checkpoints and Prometheus have accounted for.
+        self._covered: dict[int, Spans] = {}
 
     def row(self, workload: Ref, container: str) -> int:
         rows = self.rows.setdefault(workload, {})
@@ -98,6 +104,11 @@ class History:
         self.facts.release(row)
         self._rules.pop(row, None)
         self._floors.pop(row, None)
+        self._covered.pop(row, None)
+
+    def covered(self, row: int) -> Spans:
+        live = float(self.facts["first_live_at"][row]), float(self.facts["last_at"][row])
+        return merged([*self._covered.get(row, ()), *([live] if math.isfinite(live[0]) else [])])
 
     def rules(self, row: int) -> MemoryRules:
         return self._rules.get(row, self.default_rules)
@@ -127,23 +138,38 @@ class History:
         rows: Ints = self._streams["row"][streams]
         return rows
 
-    def add_cpu(self, streams: Ints, times: Floats, millis: Floats) -> None:
-        fresh = (times > self._streams["cpu_at"][streams]) & (millis >= 0)
+    def add_cpu(self, streams: Ints, times: Floats, millis: Floats) -> Bools:
+        """Gives which samples were accepted, as `add_memory` does."""
+        fresh: Bools = (times > self._streams["cpu_at"][streams]) & (millis >= 0)
         streams, times, millis = streams[fresh], times[fresh], millis[fresh]
         self._streams["cpu_at"][streams] = times
         rows = self.rows_of(streams)
         self.cpu.add(rows, millis / 1000, times, CPU_WEIGHT)
         np.minimum.at(self.facts["first_at"], rows, times)
+        np.minimum.at(self.facts["first_live_at"], rows, times)
         np.maximum.at(self.facts["last_at"], rows, times)
         np.add.at(self.facts["count"], rows, 1)
         self.facts["changes"][rows] += 1
+        return fresh
 
-    def add_memory(self, streams: Ints, times: Floats, used_bytes: Floats) -> None:
-        fresh = (times >= self._streams["memory_at"][streams]) & (used_bytes >= 0)
+    def add_memory(self, streams: Ints, times: Floats, used_bytes: Floats) -> Bools:
+        fresh: Bools = (times >= self._streams["memory_at"][streams]) & (used_bytes >= 0)
         streams, times, used_bytes = streams[fresh], times[fresh], used_bytes[fresh]
         self._streams["memory_at"][streams] = times
         raised = self._raise_peaks(streams, times, used_bytes)
         self._streams["used_peak"][streams[raised]] = used_bytes[raised]
+        return fresh
+
+    def open_since(self, stream: int) -> float:
+        """When the interval of the stream's latest peak began; infinity if it has none."""
+        end = float(self._streams["interval_end"][stream])
+        interval = self.rules(int(self._streams["row"][stream])).interval_seconds
+        return end - interval if math.isfinite(end) else math.inf
+
+    def raise_open_peak(self, stream: int, used_bytes: float) -> None:
+        """For memory within that interval that is learned of late."""
+        if math.isfinite(since := self.open_since(stream)):
+            self._raise_peaks(np.array([stream]), np.array([since]), np.array([used_bytes]))
 
     def add_oom(self, stream: int, oom: Oom) -> int | None:
         """Count a kill as a memory sample and a floor. Gives the need, or None if it is too old."""
@@ -188,9 +214,13 @@ class History:
             count=count,
             peaks=peaks,
             floors=self.floors(row, now=now),
+            covered=self.covered(row),
         )
 
-    def merge(self, row: int, saved: Snapshot) -> None:
+    def merge(self, row: int, saved: Snapshot, *, new: bool = False) -> None:
+        """It is `new` if no checkpoint holds it yet."""
+        self.facts["changes"][row] += new
+        covered = saved.covered
         self.cpu.merge(row, saved.cpu)
         self.memory.merge(row, saved.memory)
         if saved.peaks:
@@ -199,6 +229,8 @@ class History:
         if saved.first_at is not None and saved.last_at is not None:
             self.facts["first_at"][row] = min(self.facts["first_at"][row], saved.first_at)
             self.facts["last_at"][row] = max(self.facts["last_at"][row], saved.last_at)
+            covered = covered or ((saved.first_at, saved.last_at),)
+        self._covered[row] = merged([*self._covered.get(row, ()), *covered])
         self.facts["count"][row] += saved.count
         for floor in saved.floors:
             self._floors[row] = with_floor(self._floors.get(row, []), floor)

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from recommender.history.history import History, Peak, Snapshot
 from recommender.history.oom import Oom
+from recommender.history.table import Floats, Ints
 from vpa.model.pod import Pod
 from vpa.model.reference import Ref
 
@@ -23,6 +24,15 @@ class Reading(NamedTuple):
     at: float
     cpu_millis: float
     memory_bytes: float
+
+
+class Accepted(NamedTuple):
+    """The samples of a batch that were new, each with the row that it went to."""
+
+    cpu_rows: Ints
+    cpu_millis: Floats
+    memory_rows: Ints
+    memory_bytes: Floats
 
 
 class _Feed(Struct, frozen=True, gc=False):
@@ -67,13 +77,17 @@ class Tracker:
     def tracks(self, namespace: str, pod: str) -> bool:
         return (namespace, pod) in self._feeds
 
+    def follows(self, pod: Pod) -> bool:
+        """Whether the last `follow` saw it, whomever it counts for."""
+        return (pod.namespace, pod.name) in self._present
+
     def drop_vanished(self) -> None:
         """Call after a pass's usage and kills are in, since those may be of pods that are gone."""
         for key in self._feeds.keys() - self._present:
             for feed in self._feeds.pop(key):
                 self.history.close_stream(feed.stream)
 
-    def add_usage(self, readings: Iterable[Reading]) -> None:
+    def add_usage(self, readings: Iterable[Reading]) -> Accepted:
         # By stream, so that of two readings of one container the last wins.
         batch = {
             feed.stream: reading[3:]
@@ -81,11 +95,12 @@ class Tracker:
             for feed in self._feeds.get(reading[:2], ())
             if feed.container == reading.container
         }
-        if batch:
-            streams = np.fromiter(batch, np.int64, len(batch))
-            times, millis, used_bytes = np.array(list(batch.values()), float).T
-            self.history.add_cpu(streams, times, millis)
-            self.history.add_memory(streams, times, used_bytes)
+        streams = np.fromiter(batch, np.int64, len(batch))
+        times, millis, used_bytes = np.array(list(batch.values()), float).reshape(-1, 3).T
+        rows = self.history.rows_of(streams)
+        cpu = self.history.add_cpu(streams, times, millis)
+        memory = self.history.add_memory(streams, times, used_bytes)
+        return Accepted(rows[cpu], millis[cpu], rows[memory], used_bytes[memory])
 
     def add_oom(self, namespace: str, pod: str, container: str, oom: Oom) -> dict[Ref, int]:
         """Gives the memory need that was recorded for each of the pod's workloads."""
@@ -95,13 +110,17 @@ class Tracker:
             if feed.container == container and (need := self.history.add_oom(feed.stream, oom))
         }
 
-    def snapshot(self, workload: Ref, container: str, *, now: float) -> Snapshot:
-        streams = {
+    def streams(self, workload: Ref, container: str) -> dict[str, int]:
+        """A row's streams, by pod name."""
+        return {
             pod.name: feed.stream
             for pod in self.pods_of.get(workload, ())
             for feed in self._feeds.get((pod.namespace, pod.name), ())
             if (feed.workload, feed.container) == (workload, container)
         }
+
+    def snapshot(self, workload: Ref, container: str, *, now: float) -> Snapshot:
+        streams = self.streams(workload, container)
         return self.history.snapshot(self.history.row(workload, container), streams, now=now)
 
     def restore(self, workload: Ref, container: str, saved: Snapshot, *, now: float) -> None:

@@ -1,11 +1,28 @@
 """What the sources of usage have in common."""
 
+from collections.abc import Sequence
+from typing import Protocol
+
+from recommender.history.tracker import Reading
 from vpa.model.quantity import parse_quantity
 from vpa.model.resources import CPU, MOST_AMOUNT, amount_of
 
 
 class SourceError(Exception):
     """The source cannot be read. The message goes into `UsageAvailable`, so it names the fix."""
+
+    def __init__(
+        self, message: str, *, readings: Sequence[Reading] = (), namespaces: set[str] | None = None
+    ) -> None:
+        super().__init__(message)
+        # If only some namespaces failed: what the others gave, and which those were.
+        self.readings = list(readings)
+        self.namespaces = namespaces
+
+
+class Source(Protocol):
+    async def read(self, *, timeout: float) -> list[Reading]:
+        """Each container's latest usage, or a SourceError within the time."""
 
 
 def usage_amount(resource: str, text: str) -> float:

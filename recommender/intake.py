@@ -1,0 +1,57 @@
+"""Each pass's live usage and OOM kills, on their way into the history."""
+
+from recommender.checkpoints.codec import FUTURE_SECONDS
+from recommender.learner import Learner
+from recommender.metrics.overview import Overview
+from recommender.metrics.quality import Quality
+from recommender.usage.kills import Killed
+from recommender.usage.source import Source, SourceError
+from vpa.model.reference import Ref
+from vpa.runtime.clock import Clock
+from vpa.runtime.logs import Logger
+
+log = Logger(__name__)
+
+
+class Intake:
+    def __init__(
+        self, source: Source, learner: Learner, overview: Overview, quality: Quality, clock: Clock
+    ) -> None:
+        self._source = source
+        self._learner = learner
+        self._overview = overview
+        self._quality = quality
+        self._clock = clock
+        self.problem = ""
+        # The namespaces that the problem is confined to, if it is.
+        self.confined_to: set[str] | None = None
+
+    async def add_usage(self, *, timeout: float) -> None:
+        problem = ""
+        try:
+            readings = await self._source.read(timeout=timeout)
+        except SourceError as error:
+            problem, readings, self.confined_to = str(error), error.readings, error.namespaces
+        self._overview.count_response(is_error=bool(problem))
+        # A sample from the far future would outweigh all history, and all that is to come.
+        horizon = self._clock.now() + FUTURE_SECONDS
+        sane = (each for each in readings if 0 < each.at < horizon)
+        self._quality.observe_usage(self._learner.tracker.add_usage(sane))
+        if problem and not self.problem:
+            log.warning("Usage is unavailable", cause=problem)
+        elif self.problem and not problem:
+            log.info("Usage is available again")
+        self.problem = problem
+
+    def add_kills(
+        self, kills: list[Killed], restored: dict[Ref, float]
+    ) -> dict[Ref | None, set[str]]:
+        """Gives the containers that were killed, by workload."""
+        killed: dict[Ref | None, set[str]] = {}
+        for each in kills:
+            for workload, need in self._learner.add_kill(each, restored).items():
+                killed.setdefault(workload, set()).add(each.container)
+                self._quality.observe_kill(workload, each.container, need)
+                pod = f"{each.pod.namespace}/{each.pod.name}"
+                log.info("Counted an OOM kill", pod=pod, container=each.container, need_bytes=need)
+        return killed

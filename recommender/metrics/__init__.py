@@ -1,0 +1,1 @@
+"""What the recommender serves on /metrics. Names, labels and buckets are upstream's."""

@@ -1,0 +1,1 @@
+"""Prometheus, as history and as a source of live usage."""

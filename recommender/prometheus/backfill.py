@@ -1,0 +1,181 @@
+"""Loading history beside the passes, for each workload that has a VPA and lacks it."""
+
+import asyncio
+from collections.abc import Iterable
+
+from recommender.flags import Flags
+from recommender.history.tracker import Tracker
+from recommender.prometheus.attribution import Present, attribute
+from recommender.prometheus.census import take_census
+from recommender.prometheus.connection import Connection, Unreachable
+from recommender.prometheus.discovery import Discovery, Schema
+from recommender.prometheus.grid import grid_over
+from recommender.prometheus.past import Gain, Past, Wish, need_of
+from recommender.prometheus.reader import Reader
+from recommender.status import Fetch
+from recommender.usage.source import SourceError
+from vpa.kube.cluster import Cluster
+from vpa.model.pod import Pod
+from vpa.model.reference import Ref
+from vpa.model.workload import Workload
+from vpa.runtime.logs import Logger
+
+log = Logger(__name__)
+
+_WORKLOADS_A_BATCH = 200
+
+
+class Backfill:
+    def __init__(
+        self,
+        flags: Flags,
+        connection: Connection,
+        discovery: Discovery,
+        cluster: Cluster,
+        tracker: Tracker,
+        pods: Iterable[Pod],
+    ) -> None:
+        self._flags = flags
+        self._connection = connection
+        self._discovery = discovery
+        self._cluster = cluster
+        self._tracker = tracker
+        self._pods = pods
+        self._round: asyncio.Task[None] | None = None
+        self._logged: set[str] = set()
+        self.states: dict[Ref, Fetch] = {}
+        # Rows that have gained history, for the passes to take and to save soon.
+        self.gained: set[tuple[Ref, str]] = set()
+
+    async def advance(
+        self, workloads: Iterable[Ref], tasks: asyncio.TaskGroup, *, patience: float
+    ) -> None:
+        """Start on what is missing unless that is under way. Only a first attempt is waited for."""
+        self.states = {workload: self.states.get(workload, Fetch()) for workload in workloads}
+        missing = [workload for workload, state in self.states.items() if not state.loaded]
+        if not missing or (self._round and not self._round.done()):
+            return
+        self._round = tasks.create_task(self._load(missing))
+        if any(not self.states[workload].problem for workload in missing):
+            await asyncio.wait([self._round], timeout=patience)
+
+    async def _load(self, workloads: list[Ref]) -> None:
+        try:
+            schema = await self._discovery.schema(now=self._cluster.clock.now())
+            by_namespace: dict[str, list[Ref]] = {}
+            # Those that failed before come last, so that they cannot starve the rest.
+            for workload in sorted(workloads, key=self._has_failed):
+                by_namespace.setdefault(workload.namespace, []).append(workload)
+            present = self._present(by_namespace)
+            for namespace, theirs in by_namespace.items():
+                try:
+                    await self._load_namespace(schema, namespace, theirs, present[namespace])
+                except Unreachable:
+                    raise
+                except SourceError as error:
+                    self._fail(theirs, str(error))
+        except SourceError as error:
+            self._fail(workloads, str(error))
+        except Exception:  # Left to the task group, it would end the program.
+            log.exception("Loading history failed")
+            self._fail(workloads, "Loading history failed; the recommender's log has the cause")
+        if loaded := sum(self.states[each].loaded for each in workloads if each in self.states):
+            log.info("Loaded history from Prometheus", workloads=loaded)
+        self._logged &= {state.problem for state in self.states.values()}
+
+    async def _load_namespace(
+        self, schema: Schema, namespace: str, workloads: list[Ref], present: Present
+    ) -> None:
+        end, resolution = int(self._cluster.clock.now()), self._flags.history_resolution
+        # After a restart most lack only minutes, and should not be read for days.
+        brief: list[tuple[float, Wish]] = []
+        long: list[tuple[float, Wish]] = []
+        for workload in workloads:
+            wish = self._wish(workload, end - self._flags.history_length, end)
+            if (since := wish.since) is None:
+                self._finish([workload], [])
+            else:
+                (brief if end - since < resolution else long).append((since, wish))
+        for group in filter(None, (brief, long)):
+            grid = grid_over(min(since for since, _ in group), end, resolution)
+            reader = Reader(self._connection, schema, namespace, grid)
+            await self._read(reader, [wish for _, wish in group], present)
+
+    async def _read(self, reader: Reader, wishes: list[Wish], present: Present) -> None:
+        census = await take_census(
+            self._connection,
+            reader.schema,
+            self._flags,
+            reader.namespace,
+            reader.grid,
+            present.pods,
+        )
+        targets = [wish.workload for wish in wishes]
+        pods = await asyncio.to_thread(attribute, census, present, targets)
+        kills = await reader.kills() if any(pods.values()) else {}
+        for first in range(0, len(wishes), _WORKLOADS_A_BATCH):
+            batch = wishes[first : first + _WORKLOADS_A_BATCH]
+            wishes_of: dict[str, list[Wish]] = {}
+            for wish in batch:
+                for pod in pods[wish.workload]:
+                    wishes_of.setdefault(pod, []).append(wish)
+            past = Past(self._flags.empty_history(), reader.grid, wishes_of)
+            await reader.read(wishes_of, kills, past)
+            self._finish([wish.workload for wish in batch], past.gains())
+
+    def _finish(self, workloads: list[Ref], gains: list[Gain]) -> None:
+        """No await in here: a workload gets all of its history or none, so a retry is safe."""
+        history = self._tracker.history
+        for gain in gains:
+            if gain.workload in self.states:
+                history.merge(history.row(gain.workload, gain.container), gain.snapshot, new=True)
+                for pod, stream in self._tracker.streams(gain.workload, gain.container).items():
+                    if pod in gain.open_peaks:
+                        history.raise_open_peak(stream, gain.open_peaks[pod])
+                self.gained.add((gain.workload, gain.container))
+        for workload in workloads:
+            if workload in self.states:
+                self.states[workload] = Fetch(loaded=True)
+
+    def _fail(self, workloads: list[Ref], problem: str) -> None:
+        self._discovery.forget()
+        for workload in workloads:
+            if workload in self.states and not self.states[workload].loaded:
+                self.states[workload] = Fetch(problem=problem)
+        if problem not in self._logged:
+            self._logged.add(problem)
+            log.warning("History is unavailable, so no advice shrinks", cause=problem)
+
+    def _has_failed(self, workload: Ref) -> bool:
+        return bool(self.states.get(workload, Fetch()).problem)
+
+    def _wish(self, workload: Ref, start: float, end: float) -> Wish:
+        history = self._tracker.history
+        rows, found = history.rows.get(workload, {}), self._cluster.workload(workload)
+        template = found.template if found else None
+        names = {*rows, *(each.name for each in (template.lasting if template else ()))}
+        needs = {}
+        for name in names:
+            streams = self._tracker.streams(workload, name)
+            since = {pod: history.open_since(stream) for pod, stream in streams.items()}
+            needs[name] = need_of(history, rows.get(name), since, start, end)
+        return Wish(workload, needs, None if needs else need_of(history, None, {}, start, end))
+
+    def _present(self, targets: dict[str, list[Ref]]) -> dict[str, Present]:
+        workloads: dict[str, list[Workload]] = {namespace: [] for namespace in targets}
+        pods: dict[str, dict[str, list[Ref]]] = {namespace: {} for namespace in targets}
+        for cache in self._cluster.workloads.values():
+            for workload in cache:
+                if workload.namespace in targets:
+                    workloads[workload.namespace].append(workload)
+        for pod in self._pods:
+            # One that is newer than the last pass is judged like one that is gone.
+            if pod.namespace in targets and self._tracker.follows(pod):
+                pods[pod.namespace][pod.name] = []
+        for namespace, theirs in targets.items():
+            for target in theirs:
+                if not target.built_in and (scale := self._cluster.workload(target)):
+                    workloads[namespace].append(scale)
+                for pod in self._tracker.pods_of.get(target, ()):
+                    pods[namespace].setdefault(pod.name, []).append(target)
+        return {namespace: Present(workloads[namespace], pods[namespace]) for namespace in targets}

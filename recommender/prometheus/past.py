@@ -1,0 +1,169 @@
+"""From points to what a workload's history gains. Nothing here touches the live history."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from recommender.history.coverage import Spans, merged, seconds_within, uncovered
+from recommender.history.history import CPU_WEIGHT, PEAK_WEIGHT, History, MemoryRules, Snapshot
+from recommender.history.oom import Floor, Oom, memory_need
+from recommender.history.table import Floats
+from recommender.prometheus.grid import Grid
+from vpa.model.reference import Ref
+from vpa.model.resources import MOST_AMOUNT
+from vpa.model.times import MINUTE
+
+# A pod and one of its containers.
+Key = tuple[str, str]
+Points = tuple[Key, Floats, Floats]
+
+
+@dataclass(frozen=True, slots=True)
+class Need:
+    """What one row lacks."""
+
+    spans: Spans
+    rules: MemoryRules
+    # By pod, when the interval of its open memory peak began.
+    open_since: Mapping[str, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Wish:
+    """What one workload lacks."""
+
+    workload: Ref
+    containers: Mapping[str, Need]
+    # For any other container, if there is no telling which the workload has.
+    others: Need | None
+
+    @property
+    def since(self) -> float | None:
+        needs = [*self.containers.values(), *([self.others] if self.others else [])]
+        return min((need.spans[0][0] for need in needs if need.spans), default=None)
+
+
+@dataclass(frozen=True, slots=True)
+class Gain:
+    workload: Ref
+    container: str
+    snapshot: Snapshot
+    # By pod: memory from within the interval of its open peak, which is not another peak.
+    open_peaks: dict[str, float]
+
+
+@dataclass(slots=True)
+class _Row:
+    index: int
+    need: Need
+    minutes: float = 0.0
+    first_at: float = np.inf
+    last_at: float = -np.inf
+    floors: list[Floor] = field(default_factory=list)
+    open_peaks: dict[str, float] = field(default_factory=dict)
+
+
+class Past:
+    """Gathers the points of some workloads in a history of its own, to be merged when whole."""
+
+    def __init__(self, scratch: History, grid: Grid, wishes_of: Mapping[str, list[Wish]]) -> None:
+        self._scratch = scratch
+        self._grid = grid
+        self._wishes_of = wishes_of
+        self._rows: dict[tuple[Ref, str], _Row] = {}
+        # For each row and pod, the highest memory in each interval, counted back from the end.
+        self._peaks: dict[tuple[int, str], tuple[_Row, Floats]] = {}
+
+    def add_cpu(self, found: Iterable[Points]) -> None:
+        step, parts = self._grid.step, []
+        for key, times, cores in found:
+            for row in self._rows_of(key):
+                # A point stands for a sample a minute, less the minutes that the row has seen.
+                minutes = seconds_within(row.need.spans, times - step, times) / MINUTE
+                new = minutes > 0
+                if new.any():
+                    at = times[new]
+                    row.minutes += minutes.sum()
+                    row.first_at = min(row.first_at, max(at[0] - step, row.need.spans[0][0]))
+                    row.last_at = max(row.last_at, min(at[-1], row.need.spans[-1][1]))
+                    parts.append((np.full(len(at), row.index), cores[new], at, minutes[new]))
+        if parts:
+            rows, cores, times, minutes = map(np.concatenate, zip(*parts, strict=True))
+            # Whole millicores, as live samples are. Rounded first, since rates are a hair off.
+            millis = np.ceil(np.round(np.minimum(cores, MOST_AMOUNT / 1000) * 1000, 3))
+            self._scratch.cpu.add(rows, millis / 1000, times - step / 2, minutes * CPU_WEIGHT)
+
+    def add_memory(self, found: Iterable[Points]) -> None:
+        for key, times, used_bytes in found:
+            for row in self._rows_of(key):
+                self._raise(row, key[0], times, np.minimum(used_bytes, MOST_AMOUNT))
+
+    def add_kill(self, key: Key, oom: Oom, used_bytes: float) -> None:
+        """The need comes from the sizes of that time alone, so reading it again adds nothing."""
+        for row in self._rows_of(key):
+            need = memory_need(oom, used_bytes, row.need.rules.bump, [])
+            if self._raise(row, key[0], np.array([oom.at]), np.array([float(need)])):
+                row.floors.append(Floor(oom.at, need))
+
+    def close_pods(self) -> None:
+        """Call when all points of the pods so far are in."""
+        parts = []
+        for row, peaks in self._peaks.values():
+            back = np.flatnonzero(peaks >= 0)
+            ends = self._grid.end - back * row.need.rules.interval_seconds
+            parts.append((np.full(len(back), row.index), peaks[back], ends))
+        self._peaks.clear()
+        if parts:
+            rows, values, ends = map(np.concatenate, zip(*parts, strict=True))
+            self._scratch.memory.add(rows, values, ends, PEAK_WEIGHT)
+
+    def gains(self) -> list[Gain]:
+        gains = []
+        for (workload, container), row in self._rows.items():
+            sampled = row.minutes > 0
+            snapshot = Snapshot(
+                cpu=self._scratch.cpu.take(row.index),
+                memory=self._scratch.memory.take(row.index),
+                first_at=float(row.first_at) if sampled else None,
+                last_at=float(row.last_at) if sampled else None,
+                count=round(row.minutes),
+                peaks={},
+                floors=row.floors,
+                covered=merged(row.need.spans),
+            )
+            gains.append(Gain(workload, container, snapshot, row.open_peaks))
+        return gains
+
+    def _rows_of(self, key: Key) -> Iterable[_Row]:
+        pod, container = key
+        for wish in self._wishes_of.get(pod, ()):
+            need = wish.containers.get(container, wish.others)
+            if need and need.spans:
+                if (wish.workload, container) not in self._rows:
+                    index = self._scratch.row(wish.workload, container)
+                    self._rows[wish.workload, container] = _Row(index, need)
+                yield self._rows[wish.workload, container]
+
+    def _raise(self, row: _Row, pod: str, times: Floats, values: Floats) -> bool:
+        """Gives whether any of the points was new to the row."""
+        grid, interval = self._grid, row.need.rules.interval_seconds
+        new = seconds_within(row.need.spans, times - grid.step, times) > 0
+        still_open = new & (times - grid.step / 2 >= row.need.open_since.get(pod, np.inf))
+        if still_open.any():
+            row.open_peaks[pod] = max(row.open_peaks.get(pod, 0.0), values[still_open].max())
+        closed = new & ~still_open
+        if (row.index, pod) not in self._peaks:
+            self._peaks[row.index, pod] = row, np.full(int(grid.seconds / interval) + 1, -1.0)
+        peaks = self._peaks[row.index, pod][1]
+        back = ((grid.end - times[closed]) / interval).astype(np.int64)
+        np.maximum.at(peaks, np.clip(back, 0, len(peaks) - 1), values[closed])
+        return bool(new.any())
+
+
+def need_of(
+    history: History, row: int | None, open_since: Mapping[str, float], start: float, end: float
+) -> Need:
+    if row is None:
+        return Need(((start, end),), history.default_rules)
+    return Need(uncovered(history.covered(row), start, end), history.rules(row), open_since)

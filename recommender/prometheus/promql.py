@@ -1,0 +1,111 @@
+"""PromQL text. Every name that comes from the cluster passes through `quoted`."""
+
+import json
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+LABEL_NAME = r"[a-zA-Z_][a-zA-Z0-9_]*"
+METRIC_NAME = r"[a-zA-Z_:][a-zA-Z0-9_:]*"
+# Long enough to hold two scrapes at any usual interval.
+LOOKBACK_SECONDS = 300
+
+_STRING = r""""(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'|`[^`]*`"""
+_MATCHER = re.compile(
+    rf"""\s*({LABEL_NAME})\s*(=~|!~|!=|=)\s*(?:({_STRING})|([^\s,"'`{{}}=]+))\s*(?:,|$)"""
+)
+_SELECTOR = re.compile(rf"\s*({METRIC_NAME})\s*(?:\{{(.*)\}})?\s*(?:\[\w+\])?\s*", re.DOTALL)
+
+
+class Matcher(NamedTuple):
+    label: str
+    operator: str
+    # With its quotes.
+    literal: str
+
+    def __str__(self) -> str:
+        return "".join(self)
+
+
+def quoted(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False)
+
+
+def equal(label: str, value: str) -> Matcher:
+    return Matcher(label, "=", quoted(value))
+
+
+def unequal(label: str, value: str) -> Matcher:
+    return Matcher(label, "!=", quoted(value))
+
+
+def among(label: str, values: Iterable[str]) -> Matcher:
+    # `re.escape` also escapes hyphens, which keeps Prometheus from seeing a set of plain words.
+    words = (re.sub(r"[\\.+*?()|\[\]{}^$]", r"\\\g<0>", value) for value in values)
+    return Matcher(label, "=~", quoted("|".join(words)))
+
+
+def parse_matchers(text: str) -> tuple[Matcher, ...]:
+    """Read `a="b",c=~"d"`, or raise ValueError. A plain word needs no quotes."""
+    text = text.strip().removeprefix("{").removesuffix("}").strip()
+    matchers = []
+    position = 0
+    while position < len(text):
+        found = _MATCHER.match(text, position)
+        if found is None:
+            raise ValueError('it must be label matchers such as cluster="prod"')
+        matchers.append(Matcher(found[1], found[2], found[3] or quoted(found[4])))
+        position = found.end()
+    return tuple(matchers)
+
+
+@dataclass(frozen=True, slots=True)
+class Selection:
+    metric: str
+    matchers: tuple[Matcher, ...] = ()
+
+    def where(self, *more: Matcher) -> "Selection":
+        return Selection(self.metric, (*self.matchers, *more))
+
+    def over(self, seconds: float) -> str:
+        return f"{self}[{max(1, round(seconds))}s]"
+
+    def __str__(self) -> str:
+        return f"{self.metric}{{{','.join(map(str, self.matchers))}}}"
+
+
+def parse_selection(text: str) -> Selection | None:
+    """A metric with its matchers, less any range; None if the text is more than that."""
+    found = _SELECTOR.fullmatch(text)
+    try:
+        return Selection(found[1], parse_matchers(found[2] or "")) if found else None
+    except ValueError:
+        return None
+
+
+def highest(labels: Iterable[str], expression: str) -> str:
+    """Never a sum: a restarted container's old series lingers, and two jobs may scrape one node."""
+    return f"max by ({','.join(labels)}) ({expression})"
+
+
+def peak(series: Selection, seconds: float) -> str:
+    return f"max_over_time({series.over(seconds)})"
+
+
+def latest_rate(counter: Selection) -> str:
+    return f"irate({counter.over(LOOKBACK_SECONDS)})"
+
+
+def mean_rate(counter: Selection, seconds: float) -> str:
+    """The rate while the container ran in each step."""
+    rate = f"rate({counter.over(seconds)})"
+    if seconds < LOOKBACK_SECONDS:
+        return f"{rate} or {latest_rate(counter)}"  # So short a step may hold only one scrape.
+    # `rate` spreads a run of three minutes over the whole step. The fitted slope does not, and it
+    # can exceed 1.5 times the rate only if the series spans less than the step.
+    return f"deriv({counter.over(seconds)}) > 1.5 * {rate} or {rate}"
+
+
+def sanitized(label: str) -> str:
+    return re.sub(r"[^a-zA-Z0-9_]", "_", label)
