@@ -9,7 +9,6 @@ from vpa.kube.client import ApiError, Client, Patch
 from vpa.kube.kinds import POD, VPA, WEBHOOK_CONFIGURATION
 from vpa.kube.lease import own_namespace
 from vpa.kube.webhooks import service_address, url_address
-from vpa.model.patches import add
 
 NAME = "vpa-webhook-config"
 HOOK_NAME = "vpa.k8s.io"
@@ -60,15 +59,13 @@ def hook(flags: Flags, ca_bundle: bytes) -> dict[str, Any]:
 async def register(client: Client, flags: Flags, ca_bundle: bytes) -> None:
     """Create it or change it in place, so that there is never a moment without it."""
     hooks, labels = [hook(flags, ca_bundle)], flags.labels or {}
+    body = {"metadata": {"name": NAME, "labels": labels}, "webhooks": hooks}
     try:
-        body = {"metadata": {"name": NAME, "labels": labels}, "webhooks": hooks}
-        await client.create(WEBHOOK_CONFIGURATION.path(), body)
+        await client.patch(_PATH, body, Patch.MERGE)
     except ApiError as error:
-        if error.status != HTTPStatus.CONFLICT:
+        if error.status != HTTPStatus.NOT_FOUND:
             raise
-        await client.patch(
-            _PATH, [add("/webhooks", hooks), add("/metadata/labels", labels)], Patch.JSON
-        )
+        await client.create(WEBHOOK_CONFIGURATION.path(), body)
 
 
 async def set_ca_bundle(client: Client, ca_bundle: bytes) -> None:

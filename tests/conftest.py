@@ -3,6 +3,7 @@ import itertools
 import pytest
 from hypothesis import settings
 
+from tests.support.installed import install_chart, install_stock
 from vpa.sandbox import Sandbox
 
 settings.register_profile("snug", derandomize=True, deadline=None)
@@ -31,3 +32,24 @@ def namespace(sandbox):
     sandbox.delete("Namespace", name)
     for kind in ("VerticalPodAutoscaler", "Pod"):
         sandbox.delete_all(kind, name)
+
+
+@pytest.fixture(scope="session")
+def chart(sandbox):
+    """Starts the programs as the Helm chart's ServiceAccounts, with the chart's arguments."""
+    return install_chart(sandbox)
+
+
+@pytest.fixture(scope="session")
+def stock(sandbox):
+    """Starts the programs with no more permissions than upstream's manifests grant."""
+    return install_stock(sandbox)
+
+
+@pytest.fixture(autouse=True)
+def _tidy_after_dead_webhooks(request):
+    used = {"chart", "stock"} & set(request.fixturenames)
+    installations = [request.getfixturevalue(name) for name in used]
+    yield
+    for installation in installations:
+        installation.tidy()

@@ -1,0 +1,90 @@
+# No image is published. Build one with `docker build -f deploy/Dockerfile -t NAME .`.
+image:
+  repository: snug
+  # Empty means the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+# What the programs must agree on: the updater predicts what the webhook will do.
+common:
+  # Such as {InPlace: true}.
+  featureGates: {}
+  # Settings for all VPAs, such as {cpu-limit: keep}.
+  settings: {}
+  # Guards to turn off, by name, or [all].
+  disableGuards: []
+  # What the largest node that an autoscaler can add has room for, such as {cpu: 16, memory: 64Gi}.
+  largestNode: {}
+  # Serve one namespace, or all but some. Give at most one of the two.
+  namespace: ""
+  ignoredNamespaces: []
+  # text or json.
+  loggingFormat: text
+
+# For all of Snug's pods.
+pods:
+  labels: {}
+  annotations: {}
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+  priorityClassName: ""
+  securityContext:
+    runAsNonRoot: true
+    runAsUser: 65534
+    runAsGroup: 65534
+    seccompProfile:
+      type: RuntimeDefault
+
+# There are no limits, since memory grows with the cluster. docs/install.md has the measurements.
+recommender:
+  # One works and the others stand by.
+  replicas: 1
+  extraArgs: []
+  resources:
+    requests: {cpu: 50m, memory: 192Mi}
+  # Allow it to read external.metrics.k8s.io. Choose the metrics in extraArgs.
+  externalMetrics: false
+
+updater:
+  # One works and the others stand by. With 0, no running pod is ever touched.
+  replicas: 1
+  extraArgs: []
+  resources:
+    requests: {cpu: 25m, memory: 128Mi}
+
+admissionController:
+  replicas: 2
+  extraArgs: []
+  resources:
+    requests: {cpu: 50m, memory: 128Mi}
+  # Ignore lets pods through unsized while the webhook does not answer. Fail refuses them.
+  failurePolicy: Ignore
+  timeoutSeconds: 5
+  # A Secret with tls.crt, tls.key and ca.crt, as cert-manager writes it. If this is empty, the
+  # webhook makes and rotates a certificate of its own.
+  tlsSecret: ""
+
+prometheus:
+  # Such as http://prometheus.monitoring.svc. Empty means that Prometheus is not read.
+  address: ""
+  # Read the past from it, so that a new VPA does not start from nothing.
+  history: true
+  # Read live usage from it, instead of from metrics-server.
+  liveUsage: false
+  # A Secret with the keys username and password.
+  basicAuthSecret: ""
+  # A Secret with the key token.
+  bearerTokenSecret: ""
+  # A Secret with the key ca.crt, to check Prometheus's certificate against.
+  caSecret: ""
+
+monitoring:
+  # These two need the Prometheus Operator's CRDs.
+  serviceMonitor: false
+  alerts: false
+  # A ConfigMap labelled for Grafana's dashboard sidecar.
+  dashboard: false
+  # Added to all three, such as the label that your Prometheus selects by.
+  labels: {}

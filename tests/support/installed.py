@@ -1,0 +1,202 @@
+"""Snug's programs with the permissions and arguments of an installation, not an administrator's."""
+
+import subprocess
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import yaml
+
+from vpa.kube.client import ApiError
+from vpa.sandbox import loopback, programs
+
+DEPLOY = Path(__file__).parents[2] / "deploy"
+CHART = DEPLOY / "helm" / "snug"
+REGISTRATION = "vpa-webhook-config"
+SECRET = "snug-webhook-certs"
+
+COMPONENTS = {
+    "recommender": "recommender",
+    "updater": "updater",
+    "admission": "admission-controller",
+}
+LEASES = {
+    "recommender": "vpa-recommender-lease",
+    "updater": "vpa-updater",
+    "admission": "vpa-admission-controller",
+}
+RBAC = "rbac.authorization.k8s.io"
+ACCESS_KINDS = ("ServiceAccount", "ClusterRole", "ClusterRoleBinding", "Role", "RoleBinding")
+
+
+def helm(*arguments, kubeconfig="/dev/null"):
+    result = subprocess.run(
+        [programs.find("helm"), *map(str, arguments)],
+        env=loopback.environment() | {"KUBECONFIG": str(kubeconfig)},
+        capture_output=True,
+        text=True,
+        timeout=120,
+    )
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
+def render(*arguments, release="snug", namespace="snug"):
+    text = helm("template", release, CHART, f"--namespace={namespace}", *arguments)
+    return [each for each in yaml.safe_load_all(text) if each]
+
+
+def pod_spec(objects, program):
+    specs = (each["spec"]["template"]["spec"] for each in objects if each["kind"] == "Deployment")
+    return next(spec for spec in specs if spec["containers"][0]["name"] == COMPONENTS[program])
+
+
+def discard(sandbox, kind, name, namespace=""):
+    with suppress(ApiError):
+        sandbox.delete(kind, name, namespace)
+
+
+@dataclass
+class Program:
+    account: str
+    arguments: list
+
+
+class Installation:
+    """`blanks` are the objects that are installed empty, for the webhook to fill in."""
+
+    def __init__(self, sandbox, namespace, programs, blanks=()):
+        self.namespace = namespace
+        self._sandbox = sandbox
+        self._programs = programs
+        self._blanks = blanks
+        self._started = {name: [] for name in programs}
+        self._kubeconfigs = {
+            name: sandbox.kubeconfig_for(namespace, each.account) for name, each in programs.items()
+        }
+
+    def start(self, program, *flags, env=None, **options):
+        """As `Sandbox.start`. Stopping the last webhook removes what the webhooks made."""
+        if program == "admission":
+            self._sandbox.apply(*self._blanks)
+        elif not self._running(program):
+            # A leader that was killed has not released it.
+            discard(self._sandbox, "Lease", LEASES[program], self.namespace)
+        # The sandbox's own flags come first, so these would take the place of its loopback ones.
+        listeners = ("--address=", "--listen-address=", "--port=")
+        arguments = [a for a in self._programs[program].arguments if not a.startswith(listeners)]
+        wait = options.pop("wait", True)
+        process = self._sandbox.start(
+            program,
+            *arguments,
+            *flags,
+            env={"NAMESPACE": self.namespace, **(env or {})},
+            wait=False,
+            **{"kubeconfig": self._kubeconfigs[program], **options},
+        )
+        self._started[program].append(process)
+        stop = process.stop
+
+        def stop_and_tidy(*arguments, **options):
+            code = stop(*arguments, **options)
+            self.tidy()
+            return code
+
+        process.stop = stop_and_tidy
+        if wait:
+            process.wait_until_ready("/ready")
+        return process
+
+    def tidy(self):
+        """Remove what webhooks have left, unless one still runs. `kill` alone leaves it all."""
+        if self._started["admission"] and not self._running("admission"):
+            self._started["admission"].clear()
+            discard(self._sandbox, "MutatingWebhookConfiguration", REGISTRATION)
+            discard(self._sandbox, "Lease", LEASES["admission"], self.namespace)
+            discard(self._sandbox, "Secret", SECRET, self.namespace)
+
+    def _running(self, program):
+        return any(process.exit_code is None for process in self._started[program])
+
+
+def install_chart(sandbox):
+    objects = render()
+    sandbox.create_namespace("snug")
+    sandbox.apply(*(each for each in objects if each["kind"] in ACCESS_KINDS))
+    specs = {program: pod_spec(objects, program) for program in COMPONENTS}
+    programs = {
+        program: Program(spec["serviceAccountName"], spec["containers"][0]["args"])
+        for program, spec in specs.items()
+    }
+    blanks = [o for o in objects if o["kind"] in ("MutatingWebhookConfiguration", "Secret")]
+    return Installation(sandbox, "snug", programs, blanks)
+
+
+def rule(groups, resources, verbs, **more):
+    named = {"resources": resources.split(), "verbs": verbs.split()}
+    return {"apiGroups": groups.split(" "), **named, **more}
+
+
+READ = "get list watch"
+STOCK_FOR_ALL = [
+    rule("autoscaling.k8s.io", "verticalpodautoscalers", READ),
+    rule("", "pods limitranges nodes replicationcontrollers", READ),
+    rule("apps", "daemonsets deployments replicasets statefulsets", READ),
+    rule("batch", "jobs cronjobs", READ),
+    rule("*", "*/scale", "get watch"),
+]
+STOCK_EVENTS = [rule(g, "events", f"{READ} create patch update") for g in ("", "events.k8s.io")]
+STOCK = {
+    "recommender": [
+        *STOCK_EVENTS,
+        rule("metrics.k8s.io", "pods", "get list"),
+        rule("", "namespaces", "get list"),
+        rule("autoscaling.k8s.io", "verticalpodautoscalers/status", "get patch"),
+        rule(
+            "autoscaling.k8s.io", "verticalpodautoscalercheckpoints", f"{READ} create patch delete"
+        ),
+    ],
+    "updater": [
+        *STOCK_EVENTS,
+        rule("", "pods/eviction", "create"),
+        rule("", "pods pods/resize", "patch"),
+        rule("coordination.k8s.io", "leases", READ),
+    ],
+    "admission": [
+        rule("", "configmaps", READ),
+        rule(
+            "admissionregistration.k8s.io",
+            "mutatingwebhookconfigurations",
+            "get list create patch delete",
+        ),
+        rule("coordination.k8s.io", "leases", f"{READ} create update"),
+    ],
+}
+
+
+def grant(kind, account, rules):
+    metadata = {"name": f"stock-{account}"}
+    if kind == "Role":
+        metadata["namespace"] = "kube-system"
+    head = {"apiVersion": f"{RBAC}/v1", "metadata": metadata}
+    binding = {
+        "roleRef": {"apiGroup": RBAC, "kind": kind, "name": metadata["name"]},
+        "subjects": [{"kind": "ServiceAccount", "name": account, "namespace": "kube-system"}],
+    }
+    return head | {"kind": kind, "rules": rules}, head | {"kind": f"{kind}Binding"} | binding
+
+
+def install_stock(sandbox):
+    """What upstream's manifests grant, which is all that someone who swaps images has."""
+    programs = {}
+    for program, component in COMPONENTS.items():
+        account = f"vpa-{component}"
+        metadata = {"namespace": "kube-system", "name": account}
+        sandbox.apply({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata})
+        sandbox.apply(*grant("ClusterRole", account, STOCK_FOR_ALL + STOCK[program]))
+        if program != "admission":
+            leases, own = ("coordination.k8s.io", "leases"), [LEASES[program]]
+            rules = [rule(*leases, "create"), rule(*leases, "get watch update", resourceNames=own)]
+            sandbox.apply(*grant("Role", account, rules))
+        programs[program] = Program(account, [])
+    return Installation(sandbox, "kube-system", programs)
