@@ -80,13 +80,15 @@ class Store:
     async def is_orphan(self, checkpoint: Checkpoint) -> bool:
         """Whether its VPA is gone. The cache may lag, so the API server has the last word."""
         key = checkpoint.metadata.namespace, checkpoint.spec.vpa_object_name
+        if not checkpoint.spec.vpa_object_name:
+            return True
         if self._cluster.autoscalers.get(*key):
             return False
         try:
             await self._client.get(VPA.path(*key))
         except ApiError as error:
             return error.status == HTTPStatus.NOT_FOUND
-        return not checkpoint.spec.vpa_object_name
+        return False
 
     async def _claim(
         self, namespace: str, name: str, spec: dict[str, str], status: dict[str, Any], state: str

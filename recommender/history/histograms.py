@@ -94,18 +94,19 @@ class Histograms:
         """For each row the end of each share's bucket, and whether the row holds anything."""
         found = np.zeros((len(rows), len(shares)))
         filled = np.zeros(len(rows), bool)
-        columns = np.arange(BUCKETS)
+        columns = np.arange(BUCKETS, dtype=np.uint8)
         for start in range(0, len(rows), _BLOCK_ROWS):
             block = slice(start, start + _BLOCK_ROWS)
             weights, totals = self._weights[rows[block]], self._totals[rows[block]]
             occupied = weights >= EPSILON
             low = occupied.argmax(axis=1)
             high = BUCKETS - 1 - occupied[:, ::-1].argmax(axis=1)
-            weights[columns < low[:, None]] = 0
+            np.copyto(weights, 0, where=columns < low[:, None].astype(np.uint8))
             running = np.cumsum(weights, axis=1, out=weights)
+            running[:, -1] = np.inf  # Rounding may leave the sum short of the total.
             for column, share in enumerate(shares):
-                below = np.count_nonzero(running < (share * totals)[:, None], axis=1)
-                found[block, column] = self.ends[np.clip(below, low, high)]
+                reached = (running >= (share * totals)[:, None]).argmax(axis=1)
+                found[block, column] = self.ends[np.clip(reached, low, high)]
             filled[block] = occupied.any(axis=1)
         found[~filled] = 0
         return found, filled

@@ -7,6 +7,7 @@ from vpa.model.resources import MOST_AMOUNT
 # Without a limit, each bump starts from the request that the last one raised. This stops a node
 # that keeps running out of memory from raising a bystander for ever.
 _MOST_REPEATED_GROWTH = 2
+_MOST_FLOORS = 7
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,9 +25,13 @@ class Bump:
     least_bytes: float
 
     def over(self, used_bytes: float) -> int:
-        return int(
-            min(max(used_bytes + int(self.least_bytes), used_bytes * self.ratio), MOST_AMOUNT)
-        )
+        used_bytes = min(used_bytes, MOST_AMOUNT)
+        added = used_bytes + int(min(self.least_bytes, MOST_AMOUNT))
+        return max(int(min(added, MOST_AMOUNT)), self.times(used_bytes))
+
+    def times(self, used_bytes: float) -> int:
+        # Both may be anything that a quantity can be, which is more than a float can.
+        return int(min(min(used_bytes, MOST_AMOUNT) * self.ratio, MOST_AMOUNT))
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,9 +43,10 @@ class Floor:
 
 
 def memory_need(oom: Oom, usage_peak_bytes: float, bump: Bump, floors: list[Floor]) -> int:
+    usage_peak_bytes = float(usage_peak_bytes)  # numpy cannot compare with a very large int.
     need = bump.over(max(oom.base_bytes, oom.limit_hit_bytes, usage_peak_bytes))
     if floors:
-        proven = max(bump.over(usage_peak_bytes), int(oom.limit_hit_bytes * bump.ratio))
+        proven = max(bump.over(usage_peak_bytes), bump.times(oom.limit_hit_bytes))
         need = min(need, max(proven, floors[0].need_bytes * _MOST_REPEATED_GROWTH))
     return need
 
@@ -52,4 +58,7 @@ def with_floor(floors: list[Floor], new: Floor) -> list[Floor]:
     for floor in reversed(rest):
         if not lasting or floor.need_bytes > lasting[0].need_bytes:
             lasting.insert(0, floor)
-    return [first, *lasting[:7]]
+    if len(lasting) > _MOST_FLOORS:
+        # The oldest two become one that is as high as the older and lasts as long as the newer.
+        lasting[:2] = [Floor(lasting[1].at, lasting[0].need_bytes)]
+    return [first, *lasting]

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 import msgspec
@@ -21,6 +21,7 @@ from vpa.model.resources import MEMORY
 _MOST_WAITING = 10_000
 # The kubelet reports a SystemOOM on its own schedule, a little before or after the pod's status.
 _SAME_INCIDENT_SECONDS = 120.0
+_MOST_SKEW_SECONDS = 600.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -98,6 +99,7 @@ def starved_containers(event: Event) -> Iterator[tuple[str, Oom]]:
 class Kills:
     def __init__(self, cluster: Cluster, pods: Cache[Pod]) -> None:
         self._pods = pods
+        self._clock = cluster.clock
         self._waiting: deque[Killed] = deque(maxlen=_MOST_WAITING)
         self._evictions: deque[tuple[Event, bool]] = deque(maxlen=_MOST_WAITING)
         self._departed: dict[tuple[str, str], Pod] = {}
@@ -126,7 +128,7 @@ class Kills:
         self._waiting.clear()
         self._evictions.clear()
         self._departed.clear()
-        return kills
+        return [self._dated(killed) for killed in kills]
 
     def _on_pod(self, old: Pod | None, new: Pod | None) -> None:
         if new is not None:
@@ -138,6 +140,13 @@ class Kills:
     def _on_eviction(self, old: Event | None, new: Event | None) -> None:
         if old is None and new is not None and new.about.kind == "Pod":
             self._evictions.append((new, self._events.synced.is_set()))
+
+    def _dated(self, killed: Killed) -> Killed:
+        """A node's clock may be wrong, and one sample from the far future outweighs all history."""
+        now, at = self._clock.now(), killed.oom.at
+        if at > now + _MOST_SKEW_SECONDS or (at <= 0 and killed.witnessed):
+            return replace(killed, oom=replace(killed.oom, at=now))
+        return killed
 
     def _blame(self, killed: Killed) -> Killed:
         """A container that was killed because its node ran out did not hit its own limit."""

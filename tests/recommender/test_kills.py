@@ -1,0 +1,177 @@
+"""OOM kills and evictions, from the pod's status to the memory target."""
+
+import logging
+
+import pytest
+
+from recommender.history.oom import Floor, with_floor
+from tests.support.recommending import MIB
+from vpa.model.times import DAY, HOUR, format_instant
+from vpa.sandbox.manifests import container
+
+GIB = 2**30
+AT_LIMIT, AT_REQUEST = int(1.2 * GIB), 300 * MIB
+
+
+@pytest.fixture
+async def needs(world, caplog):
+    """One pod at 200Mi/1Gi that uses 180Mi. Gives a function for the needs counted so far."""
+    caplog.set_level(logging.INFO, "snug")
+    world.deploy("web", container(memory="200Mi", memory_limit="1Gi"))
+    world.use("web-0", cpu="1", memory="180Mi")
+    await world.run()
+    return lambda: [r.fields["need_bytes"] for r in caplog.records if "need_bytes" in r.fields]
+
+
+def event(world, reason, about, at=None, **annotations):
+    metadata = {"namespace": "n", "name": reason, "annotations": annotations}
+    metadata["creationTimestamp"] = format_instant(at or world.clock.at)
+    return {"kind": "Event", "metadata": metadata, "involvedObject": about, "reason": reason}
+
+
+async def test_a_kill_counts_once_from_the_limit_however_the_state_moves(world, needs):
+    at = world.clock.at
+    for where in ("state", "lastState", "lastState"):
+        world.kill(at=at, where=where)
+        await world.run()
+    assert needs() == [AT_LIMIT]
+    assert world.memory_mib() * MIB >= AT_LIMIT
+
+
+async def test_a_kill_that_goes_straight_to_waiting_in_a_pod_that_is_gone(world, needs):
+    world.kill()
+    world.delete("Pod", "web-0")
+    await world.run()
+    assert needs() == [AT_LIMIT]
+
+
+async def test_a_pod_that_lived_only_between_two_passes(world, needs):
+    world.add_pod("web-1", "web", container(memory="200Mi"))
+    world.kill("web-1")
+    world.delete("Pod", "web-1")
+    await world.run()
+    assert needs() == [AT_REQUEST]
+
+
+@pytest.mark.parametrize("seconds_ago, counted", [(120, [AT_LIMIT]), (DAY + 120, [])])
+async def test_a_kill_before_the_intervals_start(world, needs, seconds_ago, counted):
+    await world.run(every=DAY)
+    world.kill(at=world.clock.at - seconds_ago)
+    await world.run()
+    assert needs() == counted
+
+
+@pytest.mark.parametrize(
+    "node, seconds_ago, need",
+    [("node", 5, AT_REQUEST), ("node", HOUR, AT_LIMIT), ("x", 5, AT_LIMIT)],
+)
+async def test_a_system_oom_excuses_the_limit(world, needs, node, seconds_ago, need):
+    about = {"kind": "Node", "name": node}
+    world.apply(event(world, "SystemOOM", about, world.clock.at - seconds_ago))
+    world.kill()
+    await world.run()
+    assert needs() == [need]
+
+
+async def test_a_node_under_pressure_cannot_raise_a_bystander_for_ever(world, needs):
+    status = {"conditions": [{"type": "MemoryPressure", "status": "True"}]}
+    world.apply({"kind": "Node", "metadata": {"name": "node"}, "status": status})
+    for number in range(1, 9):
+        request = str(max(needs(), default=200 * MIB))
+        world.add_pod(f"web-{number}", "web", container(memory=request, memory_limit="9Gi"))
+        world.use(f"web-{number}", cpu="1", memory="180Mi")
+        world.kill(f"web-{number}")
+        await world.run()
+    assert (needs()[0], max(needs())) == (AT_REQUEST, 2 * AT_REQUEST)
+
+
+@pytest.mark.parametrize(
+    "names, usages, starved, counted",
+    [
+        ("other,app", "1Mi,1Gi", "memory", [AT_LIMIT]),
+        ("other,app", "lots,1Gi", "memory,memory", [AT_LIMIT]),
+        ("app", "1Gi", "ephemeral-storage", []),
+        ("other,app", "1Gi", "memory", []),
+    ],
+)
+async def test_an_eviction_counts_once(world, needs, names, usages, starved, counted):
+    evicted = event(
+        world,
+        "Evicted",
+        {"kind": "Pod", "namespace": "n", "name": "web-0"},
+        offending_containers=names,
+        offending_containers_usage=usages,
+        starved_resource=starved,
+    )
+    for _ in range(2):
+        world.apply(evicted)
+        await world.run()
+    assert needs() == counted
+
+
+async def test_a_restart_counts_only_the_kill_that_it_missed(world, needs):
+    world.kill()
+    for _ in range(2):
+        await world.run()
+        world.restart()
+    assert len(needs()) == 1
+    world.clock.at += 60
+    world.kill()
+    world.restart()
+    await world.run()
+    assert len(needs()) == 2
+
+
+async def test_a_node_with_a_wrong_clock_does_not_end_learning(world, needs):
+    world.kill(at=world.clock.at + 3650 * DAY)
+    await world.run()
+    world.use("web-0", cpu="1", memory="4Gi")
+    await world.run(2, every=DAY)
+    assert world.memory_mib() > 4096
+
+
+async def test_one_kill_among_many_is_a_floor_until_the_window_has_passed(world):
+    world.deploy("web", container(memory_limit="1Gi"), replicas=30)
+    await world.run()
+    usual = world.target()
+    world.kill()
+    await world.run()
+    world.restart()
+    await world.run(every=8 * DAY - HOUR)
+    assert world.target()["memory"] == str(AT_LIMIT)
+    await world.run(every=HOUR)
+    assert world.target() == usual
+
+
+@pytest.mark.parametrize("gate, first", [("true", 3 * GIB), ("false", AT_LIMIT)])
+async def test_a_vpas_own_bump_needs_the_gate_and_ends_with_its_field(world, needs, gate, first):
+    world.restart(f"--feature-gates=PerVPAConfig={gate}")
+    for fields in ({"oomBumpUpRatio": "3"}, {}):
+        world.set_vpa(container_policies=[{"containerName": "app", **fields}])
+        world.clock.at += 1
+        world.kill()
+        await world.run()
+    assert needs() == [first, AT_LIMIT]
+
+
+async def test_a_vpas_own_window(world):
+    world.restart("--feature-gates=PerVPAConfig=true")
+    own = {"memoryAggregationIntervalSeconds": 3600, "memoryAggregationIntervalCount": 2}
+    own |= {"containerName": "*", "oomMinBumpUp": "1Gi"}
+    world.deploy("web", container(memory_limit="1Gi"), replicas=30, container_policies=[own])
+    await world.run()
+    world.kill()
+    await world.run()
+    await world.run(every=1.9 * HOUR)
+    assert world.target()["memory"] == "2Gi"
+    await world.run(every=0.2 * HOUR)
+    assert world.memory_mib() < 1024
+
+
+def test_many_floors_are_bounded_without_ending_one_early():
+    floors, kills = [], [Floor(at, 100 - at) for at in range(20)]
+    for kill in kills:
+        floors = with_floor(floors, kill)
+    assert len(floors) == 8
+    for kill in kills:
+        assert any(each.at >= kill.at and each.need_bytes >= kill.need_bytes for each in floors)
