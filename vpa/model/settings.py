@@ -62,6 +62,15 @@ class Settings(BaseModel):
             return self.cpu_limit, self.cpu_limit_headroom, self.cpu_limit_ceiling
         return self.memory_limit, self.memory_limit_headroom, self.memory_limit_ceiling
 
+    def without_removals(self) -> "Settings":
+        """For a running container, whose limits can be changed but not taken away."""
+        rules = {
+            name: "ratio"
+            for name in ("cpu_limit", "memory_limit")
+            if getattr(self, name) == "remove"
+        }
+        return self.model_copy(update=rules) if rules else self
+
 
 DEFAULT_SETTINGS = Settings.model_validate({})
 

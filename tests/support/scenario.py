@@ -1,0 +1,215 @@
+"""The real updater and the real webhook over hand-filled caches, a pass at a time.
+
+The test plays controller and kubelet, so each step happens exactly when it says.
+"""
+
+import copy
+import itertools
+
+import jsonpatch
+
+from admission.flags import Flags as WebhookFlags
+from admission.review import Reviewer
+from tests.support.objects import advice, recommendation
+from tests.support.offline import Offline, flags_from
+from tests.support.reviews import admit
+from updater.flags import Flags
+from updater.loop import Updater
+from vpa.kube.client import ApiError, Cause
+from vpa.model.times import format_instant
+from vpa.sandbox import manifests
+
+NS = "shop"
+SMALL = manifests.container(cpu="100m", memory="200Mi")
+GROW = advice(cpu="500m", memory="200Mi")
+BUDGET_SPENT = ApiError(
+    429, "no", (Cause("DisruptionBudget", "The disruption budget web needs 3"),)
+)
+
+
+class Scenario(Offline):
+    def __init__(self, *flags, shared=()):
+        """`shared` flags go to both programs."""
+        super().__init__()
+        self.updater = Updater(flags_from(Flags, None, *flags, *shared), self.context)
+        self.reviewer = Reviewer(flags_from(WebhookFlags, None, *shared), self.cluster)
+        self.vpas, self.owners, self.pods = {}, {}, {}
+        self._numbers = itertools.count()
+        self._resize_patches = {}
+        self.lease_age = 0
+        self.lease_notes = {}
+        self.client.answers |= {
+            ("GET", "/api/v1"): {"resources": [{"name": "pods/resize"}]},
+            ("GET", "/leases/vpa-admission-controller"): self._lease,
+            ("PATCH", "/status"): self._store_status,
+        }
+        self.put()
+
+    def workload(
+        self,
+        name="web",
+        *containers,
+        replicas=4,
+        kind="ReplicaSet",
+        advised=(GROW,),
+        mode="Recreate",
+        settings=None,
+        vpa=None,
+        namespace=NS,
+        **template,
+    ):
+        """A controller with Ready pods, and its VPA. A ReplicaSet gets a Deployment above it."""
+        owner = manifests.deployment(
+            namespace, name, *containers or [SMALL], replicas=replicas, **template
+        )
+        owner["status"] = {"replicas": replicas}
+        top = owner | {"kind": kind}
+        if kind == "ReplicaSet":
+            top = copy.deepcopy(owner)
+            top["spec"]["strategy"] = {"rollingUpdate": {"maxSurge": "25%"}}
+            owner["metadata"]["ownerReferences"] = [reference(top)]
+        self.owners[name] = owner = owner | {"kind": kind}
+        self.put(top, owner)
+        if advised is not None:
+            self.autoscaler(name, reference(top), advised, mode, settings, namespace, **vpa or {})
+        return [self.add_pod(self.blank_pod(name)) for _ in range(replicas)]
+
+    def autoscaler(
+        self, name, target, advised, mode="Recreate", settings=None, namespace=NS, **spec
+    ):
+        vpa = manifests.vpa(namespace, name, mode=mode, targetRef=target, **spec)
+        vpa["metadata"] |= {
+            "uid": f"vpa-{name}",
+            "generation": 1,
+            "creationTimestamp": self.ago(1000 - len(self.vpas)),
+            "annotations": {f"snug.vpa/{key}": value for key, value in (settings or {}).items()},
+        }
+        self.vpas[name] = vpa | {"status": recommendation(*advised)}
+        self.put(self.vpas[name])
+
+    def advise(self, *advised, name="web"):
+        self.vpas[name]["status"] |= recommendation(*advised)
+        self.put(self.vpas[name])
+
+    def blank_pod(self, name):
+        owner = self.owners[name]
+        pod = copy.deepcopy(owner["spec"]["template"]) | {"kind": "Pod"}
+        pod_name = f"{name}-{next(self._numbers)}"
+        pod["metadata"] |= {
+            "namespace": owner["metadata"]["namespace"],
+            "name": pod_name,
+            "uid": f"uid-{pod_name}",
+            "ownerReferences": [reference(owner)],
+        }
+        return pod
+
+    async def admitted(self, name="web"):
+        return (await admit(self.reviewer, self.blank_pod(name)))[1]
+
+    def add_pod(self, pod, state="ready"):
+        self.pods[pod["metadata"]["name"]] = pod
+        pod["status"] = {"startTime": self.ago(3600)}
+        self.set_state(pod, state)
+        return pod
+
+    def set_state(self, pod, state):
+        """`ready`, `starting` (Running but not Ready), `pending` or `unschedulable`."""
+        conditions = {
+            "ready": [{"type": "Ready", "status": "True", "lastTransitionTime": self.ago(0)}],
+            "unschedulable": [
+                {"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}
+            ],
+        }
+        running = state in ("ready", "starting")
+        pod["spec"]["nodeName"] = "" if state == "unschedulable" else "node-1"
+        pod["status"] |= {
+            "phase": "Running" if running else "Pending",
+            "conditions": conditions.get(state, []),
+        }
+        self.put(pod)
+
+    def kill(self, pod, container="app", *, ran_for=60, ago=10, running=True):
+        ended = {
+            "reason": "OOMKilled",
+            "startedAt": self.ago(ago + ran_for),
+            "finishedAt": self.ago(ago),
+        }
+        state = {"running": {"startedAt": self.ago(ago)}} if running else {}
+        status = {"name": container, "state": state, "lastState": {"terminated": ended}}
+        pod["status"]["containerStatuses"] = [status]
+        self.set_state(pod, "ready" if running else "starting")
+
+    async def run(self):
+        """One pass, a minute after the last. Gives the pods that it asked to evict."""
+        self.clock.at += 60
+        self.client.requests.clear()
+        await self.updater.run_pass()
+        bodies = [request.body for request in self.client.sent("POST", "/eviction")]
+        self.resized = [
+            self.pods[r.path.split("/")[-2]] for r in self.client.sent("PATCH", "/resize")
+        ]
+        for request in self.client.sent("PATCH", "/resize"):
+            self._resize_patches[request.path.split("/")[-2]] = request.body
+        return [
+            self.pods[b["metadata"]["name"]] for b in bodies if not b["deleteOptions"]["dryRun"]
+        ]
+
+    async def run_times(self, passes):
+        return [pod for _ in range(passes) for pod in await self.run()]
+
+    async def replace(self, pods, state="ready", *, webhook=True):
+        new = []
+        for pod in pods:
+            self.delete(pod)
+            name = pod["metadata"]["labels"]["app"]
+            new.append(
+                self.add_pod(await self.admitted(name) if webhook else self.blank_pod(name), state)
+            )
+        return new
+
+    def delete(self, pod):
+        self.remove(self.pods.pop(pod["metadata"]["name"]))
+
+    def answer_resize(self, pod, condition=None, reason="", *, state="ready"):
+        """Store the resize that was sent. With a condition, the node has not carried it out."""
+        status = pod["status"]
+        old = [{"name": c["name"], "resources": c["resources"]} for c in pod["spec"]["containers"]]
+        status.setdefault("containerStatuses", copy.deepcopy(old))
+        patch = self._resize_patches.pop(pod["metadata"]["name"], [])
+        jsonpatch.apply_patch(pod, patch, in_place=True)
+        self.set_state(pod, state)
+        if condition:
+            status["conditions"].append({"type": condition, "status": "True", "reason": reason})
+        else:
+            del status["containerStatuses"]
+        self.put(pod)
+
+    def condition(self, name="web", type_="RecommendationApplied"):
+        conditions = self.vpas[name]["status"].get("conditions", [])
+        return next((each for each in conditions if each["type"] == type_), None)
+
+    def reason(self, name="web"):
+        return self.condition(name)["reason"]
+
+    def events(self):
+        """Those of the last pass, as reason and message."""
+        return [(r.body["reason"], r.body["message"]) for r in self.client.sent("POST", "/events")]
+
+    def ago(self, seconds):
+        return format_instant(self.clock.now() - seconds)
+
+    def _lease(self, _):
+        spec = {"renewTime": self.ago(self.lease_age)}
+        return {"metadata": {"annotations": self.lease_notes}, "spec": spec}
+
+    def _store_status(self, request):
+        vpa = self.vpas[request.path.split("/")[-2]]
+        vpa["status"] |= copy.deepcopy(request.body["status"])
+        vpa["status"]["conditions"] = list(vpa["status"]["conditions"])
+        self.put(vpa)
+        return vpa
+
+
+def reference(thing):
+    kind, name = thing["kind"], thing["metadata"]["name"]
+    return {"apiVersion": thing["apiVersion"], "kind": kind, "name": name, "controller": True}

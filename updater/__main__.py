@@ -1,0 +1,3 @@
+from updater.main import main
+
+main()

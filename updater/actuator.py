@@ -1,0 +1,127 @@
+"""Carrying out a move, and telling of it."""
+
+from http import HTTPStatus
+
+import msgspec
+
+from updater.scene import Move
+from vpa.kube.client import ApiError, Client, Patch
+from vpa.kube.events import Events
+from vpa.kube.kinds import POD, VPA
+from vpa.model.autoscaler import Autoscaler
+from vpa.model.pod import BOOST_ANNOTATION_PREFIX, RESIZED_ANNOTATION, Pod
+from vpa.model.reasons import Hold, Reason
+from vpa.runtime.clock import Clock
+from vpa.runtime.logs import Logger
+
+log = Logger(__name__)
+
+_DISCOVERY_SECONDS = 300.0
+
+
+class _Resource(msgspec.Struct):
+    name: str
+
+
+class _Discovery(msgspec.Struct):
+    resources: list[_Resource] = []
+
+
+class Actuator:
+    def __init__(self, client: Client, events: Events, clock: Clock) -> None:
+        self._client = client
+        self._events = events
+        self._clock = clock
+        self._can_resize = True
+        self._discover_at = clock.monotonic()
+
+    async def can_resize(self) -> bool:
+        if self._clock.monotonic() >= self._discover_at:
+            try:
+                found = msgspec.json.decode(await self._client.get("/api/v1"), type=_Discovery)
+            except (ApiError, msgspec.DecodeError) as error:
+                log.warning("Could not find out whether pods can be resized", cause=error)
+            else:
+                self._can_resize = any(each.name == "pods/resize" for each in found.resources)
+                self._discover_at = self._clock.monotonic() + _DISCOVERY_SECONDS
+        return self._can_resize
+
+    async def evict(self, move: Move, vpa: Autoscaler) -> Hold | None:
+        """Gives why not, if the pod was not evicted."""
+        pod = move.pod
+        if hold := await self.ask_to_evict(pod, dry_run=False):
+            return hold
+        log.info("Evicted a pod", vpa=vpa, change=move.summary)
+        # The first two are upstream's, word for word.
+        purpose = "to apply resource recommendation."
+        await self._events.emit(
+            POD, pod, "EvictedByVPA", f"Pod was evicted by VPA Updater {purpose}"
+        )
+        await self._events.emit(
+            VPA, vpa, "EvictedPod", f"VPA Updater evicted Pod {pod.name} {purpose}"
+        )
+        await self._events.emit(VPA, vpa, "Replacing", f"Replacing {move.summary}")
+        return None
+
+    async def ask_to_evict(self, pod: Pod, *, dry_run: bool) -> Hold | None:
+        # The UID keeps a StatefulSet's next pod, which has the same name, from being hit instead.
+        options = {"preconditions": {"uid": pod.uid}, "dryRun": ["All"] if dry_run else None}
+        eviction = {
+            "apiVersion": "policy/v1",
+            "kind": "Eviction",
+            "metadata": {"namespace": pod.namespace, "name": pod.name},
+            "deleteOptions": options,
+        }
+        try:
+            # One attempt: a budget's refusal comes with Retry-After too, but means "not this pass".
+            path = POD.path(pod.namespace, pod.name, "eviction")
+            await self._client.request("POST", path, body=eviction, attempts=1)
+        except ApiError as error:
+            return _eviction_hold(pod, error)
+        return None
+
+    async def resize(self, move: Move, vpa: Autoscaler) -> Hold | None:
+        """`ResizeInfeasible` is a definite refusal. Any other hold may pass."""
+        pod, resize = move.pod, move.resize
+        path = POD.path(pod.namespace, pod.name)
+        same_pod = {"op": "test", "path": "/metadata/uid", "value": pod.uid}
+        try:
+            if resize and resize.operations:
+                await self._client.patch(
+                    f"{path}/resize", [same_pod, *resize.operations], Patch.JSON
+                )
+        except ApiError as error:
+            passing = error.transient or error.status == HTTPStatus.NOT_FOUND
+            reason = Reason.REQUEST_FAILED if passing else Reason.RESIZE_INFEASIBLE
+            return Hold(reason, f"the resize of pod {pod.name} failed: {error.message}")
+        log.info("Asked for a resize", vpa=vpa, change=move.summary)
+        unboosted = {BOOST_ANNOTATION_PREFIX + name: None for name in move.candidate.unboosts}
+        change = {"uid": pod.uid, "annotations": {RESIZED_ANNOTATION: "true", **unboosted}}
+        try:
+            await self._client.patch(path, {"metadata": change}, Patch.MERGE)
+        except ApiError as error:
+            log.warning("Could not annotate a resized pod", pod=pod.name, cause=error)
+        return None
+
+    async def confirm_resize(self, pod: Pod, vpa: Autoscaler, summary: str) -> None:
+        """Called once the node has done it, which is when it is true."""
+        log.info("Resized a pod", vpa=vpa, change=summary)
+        message = "Pod was resized in place by VPA Updater."
+        await self._events.emit(POD, pod, "InPlaceResizedByVPA", message)
+        if vpa.name:
+            await self._events.emit(VPA, vpa, "Resized", f"Resized {summary}")
+
+
+def _eviction_hold(pod: Pod, error: ApiError) -> Hold:
+    budget = next((each.message for each in error.causes if each.reason == "DisruptionBudget"), "")
+    # A pod under two budgets is refused too, with a plain server error.
+    if not budget and "PodDisruptionBudget" not in error.message:
+        return Hold(
+            Reason.REQUEST_FAILED, f"the eviction of pod {pod.name} failed: {error.message}"
+        )
+    message = f"a PodDisruptionBudget refuses: {budget or error.message}"
+    if not pod.ready:
+        message += (
+            "; to let pods that are not Ready go, set unhealthyPodEvictionPolicy: AlwaysAllow"
+        )
+    return Hold(Reason.DISRUPTION_BUDGET, message)

@@ -1,0 +1,124 @@
+"""Works through one VPA's candidates, deciding each afresh just before acting on it."""
+
+from updater.actuator import Actuator
+from updater.flags import Flags
+from updater.guards import restart_budget
+from updater.metrics import Metrics
+from updater.outcome import Outcome
+from updater.rollout import Resizing
+from updater.rules import decide
+from updater.scene import Action, Candidate, Move, Scene
+from vpa.kube.cluster import Cluster
+from vpa.kube.reflector import Cache
+from vpa.model.pod import Pod
+from vpa.model.reasons import Hold, Reason
+from vpa.runtime.rate import RateLimit
+
+_FAILURES = {Action.EVICT: "Eviction", Action.RESIZE: "InPlaceUpdate"}
+
+
+class Executor:
+    def __init__(
+        self, flags: Flags, cluster: Cluster, pods: Cache[Pod], actuator: Actuator, metrics: Metrics
+    ) -> None:
+        self._flags = flags
+        self._cluster = cluster
+        self._pods = pods
+        self._actuator = actuator
+        self._metrics = metrics
+        rate = flags.eviction_rate_limit, flags.eviction_rate_burst
+        self._limits = {action: RateLimit(*rate, cluster.clock) for action in Action}
+        # Tokens that were waited for and then not used.
+        self._in_hand: set[Action] = set()
+
+    async def run(self, scene: Scene) -> Outcome:
+        outcome = Outcome()
+        # Resizes first, so that evictions do not use up the room for the gentler way.
+        later = [
+            each
+            for each in scene.candidates
+            if not await self._try(each, scene, outcome, Action.RESIZE)
+        ]
+        for candidate in later:
+            await self._try(candidate, scene, outcome, Action.EVICT)
+        return outcome
+
+    async def _try(
+        self, candidate: Candidate, scene: Scene, outcome: Outcome, turn: Action
+    ) -> bool:
+        """False if the candidate is to be looked at again in the evictions' turn."""
+        verdict = decide(candidate, scene)
+        if turn is Action.RESIZE and not (isinstance(verdict, Move) and verdict.resize):
+            return False
+        if isinstance(verdict, Hold):
+            outcome.holds.append(verdict)
+        elif hold := await self._carry_out(verdict, scene):
+            if hold.reason is Reason.RESIZE_INFEASIBLE and turn is Action.RESIZE:
+                scene.rollout.refused[candidate.pod.uid] = verdict.after, hold
+                return False
+            outcome.holds.append(hold)
+        else:
+            outcome.moves.append(verdict)
+            self._record(verdict, scene)
+        return True
+
+    async def _carry_out(self, move: Move, scene: Scene) -> Hold | None:
+        action, flags = move.action, self._flags
+        if flags.dry_run:
+            return Hold(
+                Reason.DRY_RUN, f"without --dry-run the updater would {action} {move.summary}"
+            )
+        deadline = scene.fleet.monotonic + flags.updater_interval
+        if action not in self._in_hand and not await self._limits[action].acquire(
+            deadline=deadline
+        ):
+            self._metrics.failed(scene, action, f"{_FAILURES[action]}RateLimiterWaitFailed")
+            return Hold(Reason.RATE_LIMIT, "--eviction-rate-limit allows no more in this pass")
+        if self._overtaken(move, scene):
+            self._in_hand.add(action)
+            return Hold(Reason.IN_PROGRESS, "the workload has just changed")
+        self._in_hand.discard(action)
+
+        ask = restart_budget.must_ask(move) and "restart-budget" not in flags.disable_guards
+        if ask and (hold := await self._actuator.ask_to_evict(move.pod, dry_run=True)):
+            return hold
+        send = self._actuator.resize if move.resize else self._actuator.evict
+        if hold := await send(move, scene.vpa):
+            failure = "Unboost" if move.candidate.unboosts else _FAILURES[action]
+            self._metrics.failed(scene, action, f"{failure}Error")
+        return hold
+
+    def _overtaken(self, move: Move, scene: Scene) -> bool:
+        """Whether what the decision rests on has changed while earlier requests took their time."""
+        vpa, group = scene.vpa, scene.groups.get(move.pod.owner)
+        latest = self._cluster.autoscalers.get(vpa.namespace, vpa.name) if vpa.name else vpa
+        if self._cluster.stale or latest is None:
+            return True
+        if (latest.uid, latest.generation, latest.annotations) != (
+            vpa.uid,
+            vpa.generation,
+            vpa.annotations,
+        ):
+            return True
+        counted_on = [pod for pod in group.pods if pod.uid not in group.disturbed] if group else []
+        for pod in [move.pod, *(counted_on if move.disrupts else ())]:
+            now = self._pods.get(pod.namespace, pod.name)
+            if now is None or now.uid != pod.uid or now.deleting or (pod.ready and not now.ready):
+                return True
+        # A pod that was found unschedulable or broken may have come up since.
+        return move.candidate.down and self._pods.get(move.pod.namespace, move.pod.name) != move.pod
+
+    def _record(self, move: Move, scene: Scene) -> None:
+        pod, fleet, rollout = move.pod, scene.fleet, scene.rollout
+        if group := scene.groups.get(pod.owner):
+            group.disturbed.add(pod.uid)
+        fleet.in_flight += move.disrupts and pod.ready
+        if move.resize:
+            restarts = move.resize.restarts
+            rollout.resizing[pod.uid] = Resizing(
+                fleet.monotonic, move.after, restarts, move.summary
+            )
+            fleet.restarting[pod.namespace] += restarts
+        else:
+            rollout.start_trial(pod, move.after, scene.pods)
+            self._metrics.evicted(scene)

@@ -1,0 +1,194 @@
+"""The updater's passes."""
+
+import asyncio
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from updater.actuator import Actuator
+from updater.executor import Executor
+from updater.flags import Flags
+from updater.metrics import Metrics
+from updater.outcome import Outcome, conclusion
+from updater.report import Reporter
+from updater.rollout import Rollout
+from updater.room import Room
+from updater.scene import Fleet, Scene
+from updater.survey import Survey
+from updater.webhook import WebhookStatus
+from vpa.kube import kinds
+from vpa.kube.events import Events
+from vpa.kube.surroundings import ClusterSurroundings
+from vpa.kube.wire.pod import decode_pod
+from vpa.model.autoscaler import Autoscaler, Mode
+from vpa.model.lint import lint
+from vpa.model.ownership import autoscalers_of, controlling
+from vpa.model.pod import Pod
+from vpa.model.reasons import Hold, Reason
+from vpa.model.settings import settings_for
+from vpa.program import Context
+from vpa.runtime.logs import Logger
+from vpa.runtime.workers import for_each
+
+log = Logger(__name__)
+
+_REPORTERS = 10
+
+
+@dataclass(slots=True)
+class Case:
+    """One VPA on its way through a pass."""
+
+    vpa: Autoscaler
+    pods: list[Pod] = field(default_factory=list)
+    # An older VPA that has some of the pods which this one would have.
+    rival: str = ""
+    # Set where the VPA as a whole is not acted on.
+    hold: Hold | None = None
+    scene: Scene | None = None
+    outcome: Outcome = field(default_factory=Outcome)
+
+
+class Updater:
+    def __init__(self, flags: Flags, context: Context) -> None:
+        self._flags = flags
+        self._context = context
+        self._cluster = cluster = context.cluster
+        self._clock = cluster.clock
+        unfinished = "status.phase!=Succeeded,status.phase!=Failed"
+        self.pods = cluster.watch(kinds.POD, decode_pod, fields=unfinished)
+        self.surroundings = ClusterSurroundings(cluster, flags.disable_guards, flags.largest_node)
+        events = Events(cluster.client, "vpa-updater", self._clock)
+        self._metrics = Metrics(context.registry)
+        self._actuator = Actuator(cluster.client, events, self._clock)
+        self._executor = Executor(flags, cluster, self.pods, self._actuator, self._metrics)
+        self._reporter = Reporter(cluster, events)
+        self._webhook = WebhookStatus(flags, cluster)
+        self._rollouts: dict[str, Rollout] = {}
+
+    async def run(self) -> None:
+        await self._cluster.start(self._context.tasks)
+        self._context.health.ready = True
+        log.info("Started", vpas=len(self._cluster.autoscalers), pods=len(self.pods))
+        async for _ in self._clock.every(self._flags.updater_interval):
+            self._context.health.expect_pass(self._flags.updater_interval)
+            with log.containing("A pass failed"):
+                await self.run_pass()
+
+    async def run_pass(self) -> list[Case]:
+        if self._cluster.stale:  # The cache has logged why. Old pods would be miscounted.
+            self._metrics.end_pass([], [], set(self._rollouts))
+            return []
+        watch = self._metrics.steps.start()
+        await self._cluster.refresh_custom_targets()
+        watch.lap("ListVPAs")
+        cases = self._gather(self.pods)
+        watch.lap("ListPods")
+
+        room = Room(self.surroundings.nodes(), self.pods, self._flags.largest_node)
+        fleet = Fleet(self._flags, self._clock.now(), self._clock.monotonic(), room.fits)
+        for case in cases:
+            with log.containing("Could not look at a VPA", vpa=case.vpa):
+                await self._survey(case, fleet)
+            await asyncio.sleep(0)  # Probes and the Lease share this loop.
+        watch.lap("FilterPods")
+
+        due = [(case, case.scene) for case in cases if case.scene and case.scene.candidates]
+        if due:
+            await self._prepare(fleet, cases)
+        watch.lap("AdmissionInit")
+        for case, scene in sorted(due, key=lambda each: each[1].candidates[0].rank):
+            with log.containing("Could not update a VPA's pods", vpa=case.vpa):
+                case.outcome = Outcome() if case.hold else await self._executor.run(scene)
+            await asyncio.sleep(0)
+        watch.lap("EvictPods")
+
+        await self._report(cases)
+        watch.stop()
+        return cases
+
+    def _gather(self, pods: Iterable[Pod]) -> list[Case]:
+        cases = {vpa.uid: Case(vpa) for vpa in self._cluster.autoscalers}
+        found: dict[object, Autoscaler | None] = {}
+        for pod in pods:
+            key = pod.owner, id(pod.labels)  # Replicas share their labels.
+            if key not in found:
+                vpas = autoscalers_of(pod.owner, pod.labels, self._cluster)
+                # A VPA that sizes nothing any more still has boosts to take back.
+                found[key] = chosen = controlling(vpas) or next(iter(vpas), None)
+                for other in vpas:
+                    if chosen and other is not chosen and other.mode is not Mode.OFF:
+                        cases[other.uid].rival = chosen.name
+            vpa = found[key]
+            if vpa is None and pod.annotations and pod.owner and pod.boosted:
+                vpa = Autoscaler(pod.namespace, "", uid=f"none/{pod.namespace}", mode=Mode.OFF)
+            if vpa and not pod.finished:
+                cases.setdefault(vpa.uid, Case(vpa)).pods.append(pod)
+        self._rollouts = {
+            uid: self._rollouts.get(uid) or Rollout.resume(case.vpa) for uid, case in cases.items()
+        }
+        return list(cases.values())
+
+    async def _survey(self, case: Case, fleet: Fleet) -> None:
+        vpa, rollout = case.vpa, self._rollouts[case.vpa.uid]
+        try:
+            settings = settings_for(self._flags.settings, vpa.annotations)
+        except ValueError as error:
+            case.hold = Hold(
+                Reason.INVALID_SETTINGS, f"nothing is sized until this is mended: {error}"
+            )
+            return
+        if vpa.problem:
+            case.hold = Hold(Reason.INVALID_SETTINGS, vpa.problem)
+            return
+        if settings.paused:
+            case.hold = Hold(
+                Reason.PAUSED, "running pods are left alone while snug.vpa/paused is set"
+            )
+        elif case.rival and not case.pods:
+            message = f"the older VPA {case.rival} sizes these pods; delete one of the two"
+            case.hold = Hold(Reason.SUPERSEDED, message)
+
+        resized = rollout.review_resizes(case.pods, monotonic=fleet.monotonic)
+        survey = Survey(vpa, settings, self.surroundings, fleet)
+        if any(pod.owner and not pod.owner.built_in for pod in case.pods):
+            await self._refresh_scales(case, survey)
+        case.scene = survey.scene(case.pods, rollout)
+        for pod, summary in resized:
+            self._metrics.resized(case.scene)
+            await self._actuator.confirm_resize(pod, vpa, summary)
+
+    async def _refresh_scales(self, case: Case, survey: Survey) -> None:
+        """A custom kind's size is not watched, and an old reading could let too many pods go."""
+        if case.vpa.mode is not Mode.OFF:
+            behind = (pod.owner for pod in case.pods if survey.assess(pod).priority.changes)
+            owners = {owner for owner in behind if owner and not owner.built_in}
+            await self._cluster.scales.refresh(owners, force=True)
+
+    async def _prepare(self, fleet: Fleet, cases: list[Case]) -> None:
+        fleet.lease_problem, fleet.webhook_problem = await self._webhook.problems()
+        fleet.can_resize = await self._actuator.can_resize()
+        fleet.most_in_flight = self._flags.max_pods_in_flight.of(sum(len(c.pods) for c in cases))
+        for case in cases:
+            rollout = self._rollouts[case.vpa.uid]
+            fleet.in_flight += rollout.in_flight
+            fleet.restarting[case.vpa.namespace] += rollout.restarting
+
+    async def _report(self, cases: list[Case]) -> None:
+        reasons = []
+
+        async def report(case: Case) -> None:
+            with log.containing("Could not report on a VPA", vpa=case.vpa):
+                hold = case.hold or (conclusion(case.scene, case.outcome) if case.scene else None)
+                if hold and case.vpa.name:
+                    reasons.append(hold.reason)
+                    specs = {id(pod.spec): pod.spec for pod in case.pods}.values()
+                    seen = {container.name for spec in specs for container in spec.lasting}
+                    back_off = self._rollouts[case.vpa.uid].back_off
+                    size_hold = back_off.size_hold if back_off else None
+                    findings = lint(case.vpa, self._cluster, seen)
+                    await self._reporter.report(case.vpa, hold, size_hold, findings)
+
+        await for_each(cases, report, workers=_REPORTERS)
+        self._reporter.keep_only(set(self._rollouts))
+        results = [(case.scene, case.outcome) for case in cases if case.scene]
+        self._metrics.end_pass(results, reasons, set(self._rollouts))

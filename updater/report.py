@@ -1,0 +1,83 @@
+"""Telling users why: the condition `RecommendationApplied`, Events and the log."""
+
+from collections.abc import Iterable
+from http import HTTPStatus
+
+from vpa.kube.client import ApiError
+from vpa.kube.cluster import Cluster
+from vpa.kube.events import Events
+from vpa.kube.kinds import VPA
+from vpa.kube.status import patch_status
+from vpa.model.autoscaler import Autoscaler
+from vpa.model.lint import Finding
+from vpa.model.reasons import Hold, Reason
+from vpa.model.status import APPLIED, SIZE_HELD, Condition, condition, merge_conditions
+from vpa.model.times import format_instant
+from vpa.runtime.logs import Logger
+
+log = Logger(__name__)
+
+_ASK_AGAIN_SECONDS = 600.0
+_LONGEST_MESSAGE = 1024
+# Where every VPA begins. Saying so would be an Event for each of them at each start.
+_UNEVENTFUL = (Reason.UP_TO_DATE, Reason.NO_RECOMMENDATION, Reason.NO_PODS, Reason.UPDATE_MODE)
+
+
+class Reporter:
+    def __init__(self, cluster: Cluster, events: Events) -> None:
+        self._cluster = cluster
+        self._events = events
+        self._reasons: dict[str, str] = {}
+        self._findings: dict[str, set[Finding]] = {}
+        self._forbidden_until: float | None = None
+
+    def keep_only(self, uids: set[str]) -> None:
+        self._reasons = {uid: each for uid, each in self._reasons.items() if uid in uids}
+        self._findings = {uid: each for uid, each in self._findings.items() if uid in uids}
+
+    async def report(
+        self, vpa: Autoscaler, hold: Hold, size_hold: Condition | None, findings: Iterable[Finding]
+    ) -> None:
+        message = (hold.message[:1].upper() + hold.message[1:])[:_LONGEST_MESSAGE]
+        stored = vpa.status.condition(APPLIED)
+        before = self._reasons.get(vpa.uid, stored.reason if stored else "")
+        self._reasons[vpa.uid] = hold.reason
+        at_rest = hold.reason in _UNEVENTFUL and before in ("", *_UNEVENTFUL)
+        if hold.reason != before and not at_rest:
+            log.info("A VPA's state has changed", vpa=vpa, reason=hold.reason, detail=message)
+            await self._events.emit(VPA, vpa, hold.reason, message, warning=not hold.reason.routine)
+
+        found = set(findings)
+        for finding in sorted(found - self._findings.get(vpa.uid, set())):
+            await self._events.emit(VPA, vpa, finding.reason, finding.message, warning=True)
+        self._findings[vpa.uid] = found
+
+        applied = condition(APPLIED, hold.reason is Reason.UP_TO_DATE, hold.reason, message)
+        await self._write(vpa, [applied, size_hold] if size_hold else [applied])
+
+    async def _write(self, vpa: Autoscaler, ours: list[Condition]) -> None:
+        clock = self._cluster.clock
+        instant = format_instant(clock.now())
+
+        def merged(latest: Autoscaler) -> tuple[Condition, ...]:
+            return merge_conditions(
+                latest.status, ours, owned=(APPLIED, SIZE_HELD), instant=instant
+            )
+
+        if set(merged(vpa)) == set(vpa.status.conditions):
+            return
+        if self._forbidden_until is not None and clock.monotonic() < self._forbidden_until:
+            return
+        try:
+            await patch_status(self._cluster, vpa, lambda latest: {"conditions": merged(latest)})
+        except ApiError as error:
+            if error.status != HTTPStatus.FORBIDDEN:
+                log.warning("Could not write a condition", vpa=vpa, cause=error)
+                return
+            if self._forbidden_until is None:
+                log.warning(
+                    "A feature is off for lack of a permission",
+                    feature=f"the condition {APPLIED} and guard size-hold",
+                    permission=f"patch {VPA.plural}/status",
+                )
+            self._forbidden_until = clock.monotonic() + _ASK_AGAIN_SECONDS

@@ -1,0 +1,118 @@
+"""What the rules and the guards look at, and what they choose."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from updater.budget import Group
+from updater.flags import Flags
+from updater.in_place import Resize
+from updater.priority import Cause, Priority
+from updater.rollout import Rollout
+from vpa.model.autoscaler import Autoscaler
+from vpa.model.pod import Pod, PodSpec
+from vpa.model.reference import Ref
+from vpa.model.resources import RESOURCES, readable
+from vpa.model.sizing import Restriction, Sizing
+
+
+@dataclass(frozen=True, slots=True)
+class Candidate:
+    pod: Pod
+    # What it would get in place.
+    sizing: Sizing
+    priority: Priority
+    cause: Cause
+    # The containers whose startup boost is to go.
+    unboosts: Sequence[str] = ()
+
+    @property
+    def urgent(self) -> bool:
+        return self.cause in (Cause.STARVED, Cause.UNSCHEDULABLE)
+
+    @property
+    def down(self) -> bool:
+        """Its size has put it out of service already, so replacing it costs nothing."""
+        return self.urgent and not self.pod.ready
+
+    @property
+    def rank(self) -> tuple[bool, bool, float]:
+        """Lowest first: starved pods, then those that grow, then the largest change."""
+        return not self.urgent, not self.priority.grows, -self.priority.diff
+
+
+class Action(StrEnum):
+    EVICT = "evict"
+    RESIZE = "resize"
+
+
+@dataclass(frozen=True, slots=True)
+class Move:
+    candidate: Candidate
+    # The pod afterwards, or its replacement as the webhook will size it, and what limits that.
+    after: PodSpec
+    held: list[Restriction]
+    # None for an eviction.
+    resize: Resize | None = None
+
+    @property
+    def pod(self) -> Pod:
+        return self.candidate.pod
+
+    @property
+    def action(self) -> Action:
+        return Action.RESIZE if self.resize else Action.EVICT
+
+    @property
+    def disrupts(self) -> bool:
+        return self.resize is None or self.resize.restarts
+
+    @property
+    def summary(self) -> str:
+        changes = [
+            f"{old.name} {name} {readable(name, had)} -> {readable(name, gets)}"
+            for old in self.pod.actual.lasting
+            if (new := self.after.container(old.name))
+            for name in RESOURCES
+            if (had := old.resources.requests.get(name))
+            != (gets := new.resources.requests.get(name))
+        ]
+        listed = ", ".join(changes) or "same requests"
+        return f"pod {self.pod.name} ({listed}) because {self.candidate.cause}"
+
+
+@dataclass(slots=True)
+class Fleet:
+    """What all VPAs share in one pass."""
+
+    flags: Flags
+    now: float
+    monotonic: float
+    # The pod's replacement could be scheduled at once. True if there is no telling.
+    fits_now: Callable[[Pod, PodSpec], bool]
+    can_resize: bool = True
+    # Why the webhook's Lease is not fresh; why it would not size a pod although the Lease is.
+    lease_problem: str = ""
+    webhook_problem: str = ""
+    in_flight: int = 0
+    most_in_flight: int = 0
+    # Resizes under way that restart a container, by namespace.
+    restarting: Counter[str] = field(default_factory=Counter)
+
+
+@dataclass(slots=True)
+class Scene:
+    """One VPA in one pass."""
+
+    vpa: Autoscaler
+    fleet: Fleet
+    rollout: Rollout
+    # All of its pods that have not finished, also unscheduled and terminating ones.
+    pods: list[Pod]
+    groups: dict[Ref | None, Group]
+    # How the webhook would size a pod's replacement.
+    predict: Callable[[Pod], Sizing]
+    candidates: list[Candidate] = field(default_factory=list)
+    # What keeps pods from their target, whether or not they are to be updated.
+    held: list[Restriction] = field(default_factory=list)

@@ -1,0 +1,161 @@
+"""From a VPA and its pods to the scene that the rules decide on. Nothing here does I/O."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import NamedTuple
+
+from updater import boost, guards
+from updater.budget import Group
+from updater.in_place import is_running
+from updater.priority import Cause, Priority, cause_of, observed, priority_of
+from updater.rollout import Rollout
+from updater.scene import Candidate, Fleet, Scene
+from vpa.model.autoscaler import Autoscaler, Mode
+from vpa.model.footprint import size_of, successor
+from vpa.model.guards import Situation, Surroundings, restrictions_for
+from vpa.model.ownership import owner_chain
+from vpa.model.pod import OBSERVED_ANNOTATION, UPDATES_ANNOTATION, Pod, PodSpec
+from vpa.model.reference import Ref
+from vpa.model.settings import Settings
+from vpa.model.sizing import Sizing
+
+_FAR_OFF = 0.25
+
+
+class Assessment(NamedTuple):
+    sizing: Sizing
+    priority: Priority
+
+
+class Survey:
+    def __init__(
+        self, vpa: Autoscaler, settings: Settings, surroundings: Surroundings, fleet: Fleet
+    ) -> None:
+        self._vpa = vpa
+        self._settings = settings
+        self._surroundings = surroundings
+        self._directory = surroundings.directory
+        self._fleet = fleet
+        self._flags = fleet.flags
+        # Replicas share their records, so most of a workload is worked out once.
+        self._assessments: dict[object, Assessment] = {}
+        self._predictions: dict[object, Sizing] = {}
+
+    def scene(self, pods: list[Pod], rollout: Rollout) -> Scene:
+        if rollout.trials or rollout.back_off:
+            rollout.review_trials(self._vpa, pods, self._directory.workload, self._unsized)
+        if "canary" in self._flags.disable_guards:
+            rollout.back_off = None
+        # The cache may not show yet what the last pass did.
+        evicted = {trial.uid for trial in rollout.trials}
+        staying = [pod for pod in pods if not pod.deleting and pod.uid not in evicted]
+        groups = self._groups([pod for pod in staying if pod.live], rollout)
+        scene = Scene(self._vpa, self._fleet, rollout, pods, groups, self.predict)
+        for pod in staying:
+            if candidate := self._candidate(pod, scene):
+                scene.candidates.append(candidate)
+            if pod.unschedulable and UPDATES_ANNOTATION in pod.annotations:
+                rollout.adopt(pod, self._last_good_size(pod, staying), pods)
+        scene.candidates.sort(key=lambda candidate: candidate.rank)
+        scene.held = [held for each in self._assessments.values() for held in each.sizing.held]
+        if not (scene.candidates or rollout.trials):
+            rollout.proven = False
+        return scene
+
+    def assess(self, pod: Pod) -> Assessment:
+        key = id(pod.actual), id(pod.placement), pod.owner, id(pod.annotations)
+        if key not in self._assessments:
+            situation = self._situation(pod, pod.actual, in_place=self._vpa.mode.resizes)
+            limits = restrictions_for(situation, self._flags.disable_guards)
+            target, lower, upper = (situation.size(limits, b) for b in ("target", "lower", "upper"))
+            priority = priority_of(target, lower, upper, observed(pod))
+            self._assessments[key] = Assessment(target, priority)
+        return self._assessments[key]
+
+    def predict(self, pod: Pod) -> Sizing:
+        key = id(pod.spec), id(pod.placement), pod.owner
+        if key not in self._predictions:
+            situation = replace(
+                self._situation(pod, self._successor(pod), in_place=False), boosted=()
+            )
+            limits = restrictions_for(situation, self._flags.disable_guards)
+            self._predictions[key] = situation.size(limits)
+        return self._predictions[key]
+
+    def _candidate(self, pod: Pod, scene: Scene) -> Candidate | None:
+        vpa, now = self._vpa, self._fleet.now
+        boosted = self._flags.feature_gates.cpu_startup_boost and pod.boosted
+        if boosted and (expired := boost.expired_boosts(pod, vpa, now=now)):
+            return self._boost_removal(pod, expired)
+        if vpa.mode is Mode.OFF or not (pod.live or pod.unschedulable):
+            return None
+        sizing, priority = self.assess(pod)
+        # A boosted pod that is killed before it is ever Ready would otherwise be out of reach.
+        cause = guards.hurry(pod, sizing, scene)
+        if cause is None and pod.live and not boosted:
+            cause = cause_of(pod, priority, vpa, self._flags, now=now)
+        return Candidate(pod, sizing, priority, cause) if cause else None
+
+    def _boost_removal(self, pod: Pod, expired: list[str]) -> Candidate | None:
+        situation = boost.before_boost(
+            pod, self._situation(pod, pod.actual, in_place=True), expired
+        )
+        afresh = situation.size(restrictions_for(situation, self._flags.disable_guards))
+        sizing = boost.removal(pod, afresh, self._vpa, expired)
+        if sizing is None or not pod.live:
+            return None
+        return Candidate(
+            pod, sizing, Priority(grows=True, diff=float("inf")), Cause.BOOST_OVER, expired
+        )
+
+    def _situation(self, pod: Pod, spec: PodSpec, *, in_place: bool) -> Situation:
+        return Situation(
+            vpa=self._vpa,
+            settings=self._settings.without_removals() if in_place else self._settings,
+            spec=spec,
+            placement=pod.placement,
+            chain=owner_chain(pod.owner, self._directory),
+            surroundings=self._surroundings,
+            now=self._fleet.now,
+            in_place=in_place,
+            boosted=pod.boosted if self._flags.feature_gates.cpu_startup_boost else (),
+        )
+
+    def _successor(self, pod: Pod) -> PodSpec:
+        owner = self._directory.workload(pod.owner) if pod.owner else None
+        ranges = self._surroundings.limit_range(pod.namespace)
+        return successor(pod.spec, owner.template if owner else None, ranges)
+
+    def _unsized(self, pod: Pod) -> bool:
+        """A new pod that we would evict again. The advice may move, but seldom by that much."""
+        priority = self.assess(pod).priority
+        seen = OBSERVED_ANNOTATION in pod.annotations
+        return priority.changes and (not seen or (priority.outside and priority.diff >= _FAR_OFF))
+
+    def _last_good_size(self, pod: Pod, pods: list[Pod]) -> PodSpec:
+        running = [each.actual for each in pods if each.live and not each.pending]
+        return max(
+            running, key=lambda spec: size_of(spec).memory_bytes, default=self._successor(pod)
+        )
+
+    def _groups(self, live: Iterable[Pod], rollout: Rollout) -> dict[Ref | None, Group]:
+        groups: dict[Ref | None, Group] = {}
+        for pod in live:
+            if pod.owner not in groups:
+                groups[pod.owner] = Group(0, self._flags.eviction_tolerance, [])
+            groups[pod.owner].pods.append(pod)
+            resizing = rollout.resizing.get(pod.uid)
+            waited = self._fleet.monotonic - resizing.seen_at if resizing else 0
+            if resizing and is_running(rollout.resize_state(pod), waited):
+                groups[pod.owner].disturbed.add(pod.uid)
+        for owner, group in groups.items():
+            workload = self._directory.workload(owner) if owner else None
+            if workload and workload.replicas is not None:
+                group.configured = workload.replicas
+            elif workload or (owner and not owner.built_in):
+                # With only the live pods to go by, those that we took away still count.
+                away = sum(
+                    trial.owner == owner and not trial.replacement for trial in rollout.trials
+                )
+                group.configured = len(group.pods) + away
+        return groups

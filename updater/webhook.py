@@ -1,0 +1,77 @@
+"""Whether the webhook would size a replacement, going by its Lease and its registration."""
+
+from http import HTTPStatus
+
+from updater.flags import Flags
+from vpa.kube import webhooks
+from vpa.kube.client import ApiError
+from vpa.kube.cluster import Cluster
+from vpa.kube.kinds import WEBHOOK_CONFIGURATION
+from vpa.kube.lease import Lease, LeaseObject, last_renewed, own_namespace
+from vpa.runtime.logs import Logger
+
+log = Logger(__name__)
+
+_RETRY_PAUSES_SECONDS = (0.1, 0.3)
+
+
+class WebhookStatus:
+    def __init__(self, flags: Flags, cluster: Cluster) -> None:
+        self._flags = flags
+        self._cluster = cluster
+        namespace = flags.admission_controller_status_lease_namespace or own_namespace()
+        self._lease = Lease(cluster.client, namespace, flags.admission_controller_status_lease_name)
+        self._warned = False
+
+    async def problems(self) -> tuple[str, str]:
+        """Why the Lease is not fresh, and why no pod would be sized although it is."""
+        if not self._flags.use_admission_controller_status:
+            return "", ""
+        try:
+            lease = await self._read()
+        except ApiError as error:
+            return f"cannot read the webhook's Lease {self._lease}: {error.message}", ""
+        if lease is None:
+            return f"the webhook's Lease {self._lease} does not exist; is the webhook running?", ""
+        notes = lease["metadata"].get("annotations", {})
+        if notes.get(webhooks.HOLDER_ANNOTATION) != lease["spec"].get("holderIdentity"):
+            notes = {}
+        problem = notes.get(webhooks.PROBLEM_ANNOTATION, "")
+        age = self._cluster.clock.now() - last_renewed(lease)
+        if age >= self._flags.admission_controller_status_lease_timeout:
+            return problem or f"the webhook has stopped renewing its Lease {self._lease}", ""
+        if (
+            problem
+            or "webhook" in self._flags.disable_guards
+            or webhooks.ADDRESS_ANNOTATION not in notes
+        ):
+            return "", problem
+        certificate = notes.get(webhooks.CERTIFICATE_ANNOTATION, "").encode()
+        return "", await self._check(
+            webhooks.Identity(notes[webhooks.ADDRESS_ANNOTATION], certificate)
+        )
+
+    async def _read(self) -> LeaseObject | None:
+        for pause in _RETRY_PAUSES_SECONDS:
+            try:
+                return await self._lease.read()
+            except ApiError as error:
+                if not error.transient:
+                    raise
+                await self._cluster.clock.sleep(pause)
+        return await self._lease.read()
+
+    async def _check(self, identity: webhooks.Identity) -> str:
+        """The registration may have been broken since the webhook last looked at it."""
+        try:
+            registrations = await webhooks.read_registrations(self._cluster.client)
+        except ApiError as error:
+            if error.status == HTTPStatus.FORBIDDEN and not self._warned:
+                self._warned = True
+                log.warning(
+                    "A feature is off for lack of a permission",
+                    feature="part of guard webhook",
+                    permission=f"list {WEBHOOK_CONFIGURATION}",
+                )
+            return ""
+        return identity.problem(registrations, now=self._cluster.clock.now())
