@@ -1,7 +1,10 @@
 """The webhook's flags."""
 
+import re
 from collections.abc import Iterator
 
+from admission.tls import CIPHERS
+from vpa.kube.webhooks import url_address
 from vpa.model.quantity import Quantity
 from vpa.runtime.common_flags import address_flag
 from vpa.runtime.errors import UsageError
@@ -20,6 +23,10 @@ from vpa.runtime.flags import (
 )
 from vpa.runtime.sizing_flags import SizingFlags
 
+_LONGEST_POLL_SECONDS = 10.0
+_LONGEST_SETTLE_SECONDS = 2.0
+_TEN_YEARS = 87600 * 3600
+
 
 class Flags(SizingFlags):
     address: tuple[str, int] = address_flag(":8944")
@@ -34,6 +41,24 @@ class Flags(SizingFlags):
         STRING, "tls1_2", "`tls1_2` or `tls1_3`.", one_of("", "tls1_2", "tls1_3")
     )
     tls_ciphers: str = flag(STRING, "", "IANA names of the TLS 1.2 ciphers to allow.")
+    tls_secret: str = flag(
+        STRING,
+        "snug-webhook-certs",
+        "With no certificate files, the Secret in `$NAMESPACE` where the webhook keeps its own.",
+        Check("a Secret's name", lambda name: bool(re.fullmatch(r"[a-z0-9][a-z0-9.-]*", name))),
+    )
+    tls_lifetime: float = flag(
+        DURATION,
+        "2160h",
+        "How long that certificate lasts. It is replaced after two thirds of this.",
+        Check("87600h or less", lambda seconds: seconds <= _TEN_YEARS),
+    )
+    tls_overlap: float = flag(
+        DURATION,
+        "5m",
+        "How long a replaced CA stays in `caBundle`, for replicas that have yet to switch.",
+        Check("1s or more", lambda seconds: seconds >= 1),
+    )
 
     register_webhook: bool = flag(BOOL, "true", "Create or update `vpa-webhook-config` at start.")
     register_by_url: bool = flag(BOOL, "false", "Register a URL instead of the Service.")
@@ -59,6 +84,20 @@ class Flags(SizingFlags):
     status_lease_update_interval: float = flag(DURATION, "10s", "Time between renewals.", POSITIVE)
 
     @property
+    def ciphers(self) -> list[str]:
+        return [name for name in re.split(r"[,:\s]", self.tls_ciphers) if name]
+
+    @property
+    def tls_poll_seconds(self) -> float:
+        """Often enough for every replica to switch well within the overlap."""
+        return min(_LONGEST_POLL_SECONDS, self.tls_overlap / 10)
+
+    @property
+    def tls_settle_seconds(self) -> float:
+        """How long the API servers, which learn by a watch, get to hear of a new `caBundle`."""
+        return min(_LONGEST_SETTLE_SECONDS, self.tls_overlap / 5)
+
+    @property
     def url(self) -> str:
         return f"{self.webhook_address}:{self.webhook_port}".removesuffix(":")
 
@@ -74,8 +113,16 @@ class Flags(SizingFlags):
         super().validate()
         if self.register_by_url and not self.webhook_address.startswith("https://"):
             raise UsageError("--register-by-url needs a --webhook-address that begins https://")
+        if self.register_by_url and not url_address(self.url):
+            raise UsageError(
+                f"--webhook-address and --webhook-port make {self.url[:80]}, which is not a URL"
+            )
+        if self.tls_lifetime < 3 * self.tls_overlap:
+            raise UsageError("--tls-lifetime must be at least three times --tls-overlap")
 
     def warnings(self) -> Iterator[str]:
         yield from super().warnings()
         if self.labels is None:
             yield "Ignoring --webhook-labels, which must be like key:value,key:value"
+        if dropped := [name[:60] for name in self.ciphers if name not in CIPHERS]:
+            yield f"Ignoring --tls-ciphers that are not secure TLS 1.2 suites: {', '.join(dropped)}"

@@ -1,8 +1,10 @@
 """The webhook's Lease, which means "the API server can use me", not just "I am running"."""
 
+import math
 import socket
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from http import HTTPStatus
+from itertools import islice
 
 import msgspec
 
@@ -22,9 +24,15 @@ from vpa.runtime.logs import Logger
 log = Logger(__name__)
 
 _NAME_LABEL = "kubernetes.io/metadata.name"
-# After a start or a fault, the API server and its Service need a moment to catch up.
 _RETRY_SECONDS = 1.0
-_QUICK_RETRIES = 10
+# After a start or a fault, the API server and its Service need a moment to catch up.
+_QUIET_RETRIES = 10
+# A watch that is reopened within this many beats has missed nothing that matters.
+_STALE_BEATS = 3
+_PROBES = 3
+_LOOK_AGAIN_SECONDS = 300.0
+_MAY_PROBE = f"create {VPA} (as a dry run)"
+_UNREACHABLE = "the API server cannot reach the webhook; check its Service and network policies"
 
 
 class Heartbeat:
@@ -35,7 +43,8 @@ class Heartbeat:
         self._certificate = certificate
         namespace = flags.status_lease_namespace or own_namespace()
         self._lease = Lease(cluster.client, namespace, flags.status_lease_name)
-        self._missing: set[str] = set()
+        self._denied_at: dict[str, float] = {}
+        self._stale_beats = 0
 
     async def run(self) -> None:
         failures, interval = 0, self._flags.status_lease_update_interval
@@ -43,22 +52,25 @@ class Heartbeat:
             try:
                 problem = await self.beat()
             except ApiError as error:
-                problem = f"cannot write the Lease {self._lease}: {error}"
-            if problem and failures == _QUICK_RETRIES:
+                problem = f"cannot renew the Lease {self._lease}: {error}"
+            if problem and failures == _QUIET_RETRIES:
                 log.warning("The updater will hold back until this is mended", cause=problem)
-            elif not problem and failures > _QUICK_RETRIES:
+            elif not problem and failures > _QUIET_RETRIES:
                 log.info("The API server can use the webhook again")
             failures = failures + 1 if problem else 0
-            quick = 0 < failures <= _QUICK_RETRIES
-            await self._cluster.clock.sleep(min(interval, _RETRY_SECONDS) if quick else interval)
+            # All updates wait for the next good beat, so it must not be a whole interval away.
+            await self._cluster.clock.sleep(min(interval, _RETRY_SECONDS) if problem else interval)
 
     async def beat(self) -> str:
-        """Renew the Lease, or else write on it why not."""
+        """Renew the Lease, or else write on it why not. With no verdict it stays as it is."""
         identity = Identity(own_address(self._flags), self._certificate())
         problem = "" if "webhook" in self._flags.disable_guards else await self._problem(identity)
+        if 0 < self._stale_beats < _STALE_BEATS:
+            return problem
         lease = await self._lease.read() or self._lease.blank()
         annotations = lease["metadata"].setdefault("annotations", {})
-        if problem and annotations.get(webhooks.PROBLEM_ANNOTATION) == problem:
+        ours = annotations.get(webhooks.HOLDER_ANNOTATION) == lease["spec"].get("holderIdentity")
+        if problem and ours and annotations.get(webhooks.PROBLEM_ANNOTATION) == problem:
             return problem
         annotations[webhooks.ADDRESS_ANNOTATION] = identity.address
         annotations[webhooks.CERTIFICATE_ANNOTATION] = identity.certificate.decode()
@@ -77,23 +89,37 @@ class Heartbeat:
         return problem
 
     async def _problem(self, identity: Identity) -> str:
-        if stale := self._cluster.stale:
+        stale = self._cluster.stale
+        self._stale_beats = self._stale_beats + 1 if stale else 0
+        if stale:
             return f"the webhook has lost its watch on {stale[0]}"
         try:
             registrations = await webhooks.read_registrations(self._client)
         except ApiError as error:
-            return self._excuse(error, f"list {WEBHOOK_CONFIGURATION}")
+            if error.transient:
+                raise
+            self._note_denial(error, f"list {WEBHOOK_CONFIGURATION}")
+            return ""
         if problem := identity.problem(registrations, now=self._cluster.clock.now()):
             return problem
-        # Any VPA's namespace exists and is in scope. With no VPA there is nothing to evict.
-        namespace = next((vpa.namespace for vpa in self._cluster.autoscalers), "")
-        if namespace and any(
-            _would_see(hook, namespace) for _, hook in identity.hooks(registrations)
-        ):
-            return await self._probe(namespace)
-        return ""
+        hooks = [hook for _, hook in identity.hooks(registrations)]
+        # One may be terminating, or have a policy that refuses the probe.
+        for namespace in islice(self._namespaces(hooks), _PROBES):
+            denied_at = self._denied_at.get(_MAY_PROBE, -math.inf)
+            if self._cluster.clock.monotonic() - denied_at < _LOOK_AGAIN_SECONDS:
+                break
+            if (reached := await self._probe(namespace, hooks)) is not None:
+                return "" if reached else _UNREACHABLE
+        return ""  # A check that cannot be made is no evidence against the webhook.
 
-    async def _probe(self, namespace: str) -> str:
+    def _namespaces(self, hooks: list[Hook]) -> Iterator[str]:
+        """Those that exist, and in which we would answer a probe."""
+        used = (vpa.namespace for vpa in self._cluster.autoscalers)
+        for namespace in dict.fromkeys([self._lease.namespace, *used]):
+            if namespace in self._cluster.scope and any(_would_see(h, namespace) for h in hooks):
+                yield namespace
+
+    async def _probe(self, namespace: str, hooks: list[Hook]) -> bool | None:
         """Only a request through the API server shows that its network path to us is open."""
         probe = {
             "apiVersion": VPA.api_version,
@@ -103,26 +129,29 @@ class Heartbeat:
         }
         try:
             body = await self._client.create(VPA.path(namespace), probe, {"dryRun": "All"})
-            if decode_wire_autoscaler(body).spec.update_policy is not None:
-                return ""
+            return decode_wire_autoscaler(body).spec.update_policy is not None
         except msgspec.DecodeError:
-            return ""
+            return None
         except ApiError as error:
-            if "failed calling webhook" not in error.message:
-                return self._excuse(error, f"create {VPA} (as a dry run)")
-        return "the API server cannot reach the webhook; check its Service and network policies"
+            # Someone else's broken webhook says nothing about ours.
+            if "failed calling webhook" in error.message:
+                return False if any(f'"{h.name}"' in error.message for h in hooks) else None
+            # Dropped packets and a 30 s time-out look like this, and must not renew the Lease.
+            if error.status in (0, HTTPStatus.GATEWAY_TIMEOUT):
+                raise
+            self._note_denial(error, _MAY_PROBE)
+            return None
 
-    def _excuse(self, error: ApiError, permission: str) -> str:
-        """A check that cannot be made is no evidence against the webhook."""
-        denied = error.status == HTTPStatus.FORBIDDEN and " cannot " in error.message
-        if denied and permission not in self._missing:
-            self._missing.add(permission)
+    def _note_denial(self, error: ApiError, permission: str) -> None:
+        if error.status != HTTPStatus.FORBIDDEN or " cannot " not in error.message:
+            return
+        if permission not in self._denied_at:
             log.warning(
                 "A feature is off for lack of a permission",
                 feature="part of guard webhook",
                 permission=permission,
             )
-        return ""
+        self._denied_at[permission] = self._cluster.clock.monotonic()
 
 
 def _would_see(hook: Hook, namespace: str) -> bool:

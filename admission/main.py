@@ -1,13 +1,13 @@
 """The command `vpa-admission-controller`."""
 
-import ssl
-from pathlib import Path
-
+from admission.certificate_files import FileCertificate, uses_files
+from admission.certificate_secret import SecretCertificate
 from admission.flags import Flags
 from admission.heartbeat import Heartbeat
-from admission.registration import register
+from admission.registration import Registrar
 from admission.review import Reviewer
 from admission.server import webhook_app
+from admission.tls import Tls
 from vpa.program import Context, run
 from vpa.runtime.health import listening
 from vpa.runtime.logs import Logger
@@ -16,18 +16,24 @@ log = Logger(__name__)
 
 
 async def serve(flags: Flags, context: Context) -> None:
-    cluster = context.cluster
-    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    tls.load_cert_chain(flags.tls_cert_file, flags.tls_private_key)
-    chain, bundle = Path(flags.tls_cert_file).read_bytes(), Path(flags.client_ca_file).read_bytes()
+    cluster, clock = context.cluster, context.cluster.clock
+    tls = Tls(flags.min_tls_version, flags.ciphers)
+    registrar = Registrar(flags, cluster.client, clock)
+    certificate = (
+        FileCertificate(flags, tls, registrar, clock)
+        if uses_files(flags)
+        else SecretCertificate(flags, tls, registrar, cluster.client, clock)
+    )
+    await certificate.load()
     app = webhook_app(Reviewer(flags, cluster), context.registry)
     await cluster.start(context.tasks)
-    async with listening(app, flags.listen_address, flags.port, flag="--port", tls=tls):
+    async with listening(app, flags.listen_address, flags.port, flag="--port", tls=tls.listener):
         if flags.register_webhook:
-            await register(cluster.client, flags, bundle)
+            await registrar.register(certificate.bundle)
+        context.tasks.create_task(certificate.follow())
         context.health.ready = True
         log.info("Started", vpas=len(cluster.autoscalers), port=flags.port)
-        await Heartbeat(flags, cluster, lambda: chain).run()
+        await Heartbeat(flags, cluster, lambda: tls.certificate).run()
 
 
 def main() -> None:

@@ -4,12 +4,13 @@ from dataclasses import dataclass
 from urllib.parse import urlsplit
 
 import msgspec
+from cryptography import x509
 from msgspec import field
 
 from vpa.kube.client import ApiError, Client
-from vpa.kube.kinds import POD, WEBHOOK_CONFIGURATION, Kind
+from vpa.kube.kinds import POD, VPA, WEBHOOK_CONFIGURATION, Kind
 from vpa.kube.wire.common import LabelSelector, Meta, Wire
-from vpa.model.trust import certificates_in, distrust, names_host
+from vpa.model.trust import certificates_in, distrust, hosts_of, names_host
 
 # On the webhook's Lease.
 ADDRESS_ANNOTATION = "snug.vpa/address"
@@ -56,7 +57,7 @@ class Hook(Wire):
 
     @property
     def host(self) -> str:
-        return self.address.rpartition(":")[0] or self.address
+        return host_of(self.address)
 
     def sees_new(self, kind: Kind) -> bool:
         return any(
@@ -81,8 +82,16 @@ def service_address(namespace: str, name: str) -> str:
 
 
 def url_address(url: str) -> str:
-    parts = urlsplit(url)
-    return f"{parts.hostname}:{parts.port or 443}"
+    """Empty if it has no host or a bad port."""
+    try:
+        parts = urlsplit(url)
+        return f"{parts.hostname}:{parts.port or 443}" if parts.hostname else ""
+    except ValueError:
+        return ""
+
+
+def host_of(address: str) -> str:
+    return address.rpartition(":")[0] or address
 
 
 async def read_registrations(client: Client) -> list[Registration]:
@@ -108,7 +117,14 @@ class Identity:
             return exact
         # Someone else registered us, under a name that no flag told us. The certificate knows it.
         served = certificates_in(self.certificate)
-        return [(name, hook) for name, hook in every if served and names_host(served[0], hook.host)]
+        return [(name, hook) for name, hook in every if served and self._alias(served[0], hook)]
+
+    def _alias(self, certificate: x509.Certificate, hook: Hook) -> bool:
+        if hook.host == host_of(self.address):
+            return False  # Another port of our host is another server.
+        # A wildcard covers our neighbours too, but they have no interest in VPAs.
+        wildcard = hook.host not in hosts_of(certificate)
+        return names_host(certificate, hook.host) and (not wildcard or hook.sees_new(VPA))
 
     def problem(self, registrations: list[Registration], *, now: float) -> str:
         """Why the API server cannot have new pods sized by us; empty if it can."""

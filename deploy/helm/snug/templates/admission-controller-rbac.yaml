@@ -6,7 +6,7 @@
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations]
     resourceNames: [vpa-webhook-config]
-    verbs: [get, patch]
+    verbs: [patch]
   # Only ever a dry run, which shows whether the API server can reach the webhook.
   - apiGroups: [autoscaling.k8s.io]
     resources: [verticalpodautoscalers]

@@ -8,7 +8,7 @@
   # It learns from the Events of evictions and of nodes that ran out of memory.
   - apiGroups: [""]
     resources: [events]
-    verbs: [list, watch, create, patch]
+    verbs: [list, watch]
   - apiGroups: [metrics.k8s.io]
     resources: [pods]
     verbs: [list]

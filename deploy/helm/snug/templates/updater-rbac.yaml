@@ -5,7 +5,7 @@
   {{- include "snug.sizingRules" . | nindent 2 }}
   - apiGroups: [""]
     resources: [pods]
-    verbs: [get, list, watch, patch]
+    verbs: [list, watch, patch]
   - apiGroups: [""]
     resources: [pods/resize]
     verbs: [patch]
@@ -14,7 +14,7 @@
     verbs: [create]
   - apiGroups: [""]
     resources: [events]
-    verbs: [list, watch, create, patch]
+    verbs: [create, patch]
   # For the condition RecommendationApplied.
   - apiGroups: [autoscaling.k8s.io]
     resources: [verticalpodautoscalers/status]
