@@ -42,7 +42,7 @@ def open_sources(
             connection,
             discovery,
             cluster.clock,
-            namespace=cluster.scope.namespace,
+            namespace=flags.vpa_object_namespace,
             interval_seconds=flags.recommender_interval,
         )
     if not flags.reads_history:

@@ -122,11 +122,12 @@ class Access:
     certificate: tuple[str, str] | None
     timeout_seconds: float
 
-    def redacted(self, text: str) -> str:
-        """Text from the server, which may echo what it was sent."""
+    def redacted(self, text: str, authorization: str) -> str:
+        """Text from the server, which may echo what it was sent. Files may have rotated since."""
         secrets = [word for _, value in self.headers for word in (value, *value.split()[1:])]
-        if self.login:
-            secrets += [self.login.secret.read(), self.login.authorization().partition(" ")[2]]
+        secrets.append(sent := authorization.partition(" ")[2])
+        if self.login and self.login.username:
+            secrets.append(base64.b64decode(sent).decode(errors="replace").partition(":")[2])
         for secret in sorted(secrets, key=len, reverse=True):
             # Hiding every `1` or `a` would garble the text and so give the secret away.
             edge = r"\b" if len(secret) < _SHORTEST_REDACTED else ""

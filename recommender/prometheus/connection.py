@@ -106,16 +106,18 @@ class _Session(requests.Session):
                 "check --prometheus-address and its path prefix"
             ) from None
         if status != HTTPStatus.OK or answer.status != "success":
-            raise SourceError(f"{who} failed a query (HTTP {status}): {self._detail(answer.error)}")
+            detail = self._detail(answer.error, response)
+            raise SourceError(f"{who} failed a query (HTTP {status}): {detail}")
         warnings = [each for each in answer.warnings or () if not each.startswith(_HARMLESS)]
         if warnings or answer.is_partial:
-            detail = self._detail(min(warnings, default="isPartial"))
+            detail = self._detail(min(warnings, default="isPartial"), response)
             raise SourceError(f"{who} gave a partial response, with the warning: {detail}")
         return response
 
-    def _detail(self, text: str) -> str:
+    def _detail(self, text: str, response: requests.Response) -> str:
+        sent = str(response.request.headers.get("Authorization", ""))
         # Times and ports differ from pass to pass, and each new message is a write to every VPA.
-        steady = re.sub(r"\d[\d.:]{3,}", "N", self._access.redacted(text))
+        steady = re.sub(r"\d[\d.:]{3,}", "N", self._access.redacted(text, sent))
         return " ".join(steady.split())[:_LONGEST_DETAIL]
 
 

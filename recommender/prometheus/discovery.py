@@ -81,9 +81,10 @@ class Discovery:
         self._schema: Schema | None = None
         self._logged: Schema | None = None
 
-    async def schema(self, *, now: float) -> Schema:
+    async def schema(self, *, now: float, look_back: bool = True) -> Schema:
+        """To `look_back` is to accept series that have ended, which takes a costly query."""
         if self._schema is None:
-            self._schema = await self._discover(now)
+            self._schema = await self._discover(now, look_back=look_back)
         schema = self._schema
         if schema != self._logged:
             self._logged = schema
@@ -94,10 +95,10 @@ class Discovery:
         """After a failure, since the cause may be that the series have changed."""
         self._schema = None
 
-    async def _discover(self, now: float) -> Schema:
+    async def _discover(self, now: float, *, look_back: bool) -> Schema:
         flags = self._flags
-        # The short windows are cheap, and nearly always enough.
-        for window in (10 * MINUTE, 3 * HOUR, flags.history_length):
+        longer = (3 * HOUR, flags.history_length) if look_back else ()
+        for window in (10 * MINUTE, *longer):
             for schema in candidates(flags):
                 memory = schema.memory.where(in_scope(schema, flags.vpa_object_namespace))
                 samples = await self._connection.instant(f"topk(5, {peak(memory, window)})", now)

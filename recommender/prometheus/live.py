@@ -39,7 +39,7 @@ class Live:
             raise
 
     async def _read(self, now: float) -> list[Reading]:
-        schema = await self._discovery.schema(now=now)
+        schema = await self._discovery.schema(now=now, look_back=False)
         scope = in_scope(schema, self._namespace)
         cpu, memory = schema.cpu.where(scope), schema.memory.where(scope)
         # The scrape's time rather than ours, so that a scrape which is seen twice counts once.
