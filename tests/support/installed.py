@@ -1,13 +1,18 @@
 """Snug's programs with the permissions and arguments of an installation, not an administrator's."""
 
+import base64
+import ssl
 import subprocess
+import tempfile
+import time
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import yaml
 
-from vpa.kube.client import ApiError
+from vpa.kube.client import ApiError, Patch
+from vpa.runtime import pki
 from vpa.sandbox import loopback, programs
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
@@ -200,3 +205,48 @@ def install_stock(sandbox):
             sandbox.apply(*grant("Role", account, rules))
         programs[program] = Program(account, [])
     return Installation(sandbox, "kube-system", programs)
+
+
+def registered_hook(sandbox):
+    return sandbox.get("MutatingWebhookConfiguration", REGISTRATION)["webhooks"][0]
+
+
+def registered_bundle(sandbox):
+    return base64.b64decode(registered_hook(sandbox)["clientConfig"].get("caBundle", ""))
+
+
+def change_client_config(sandbox, *, ca_bundle=None, **config):
+    if ca_bundle is not None:
+        config["caBundle"] = base64.b64encode(ca_bundle).decode()
+    change = {"webhooks": [{"name": "vpa.k8s.io", "clientConfig": config}]}
+    sandbox.patch("MutatingWebhookConfiguration", REGISTRATION, "", change, how=Patch.STRATEGIC)
+
+
+def issue(*hosts, age=0, lifetime=3600):
+    """A new authority's certificate, and a key pair that it has signed."""
+    when = {"now": time.time() - age, "lifetime_seconds": lifetime}
+    authority = pki.new_authority("test", **when)
+    pair = pki.new_serving_certificate(authority, hosts or [loopback.HOST], **when)
+    return authority.certificate, pair
+
+
+class MountedSecret:
+    """Certificate files that change all at once, by the link swap that a kubelet uses."""
+
+    def __init__(self, directory):
+        self._directory = directory
+        names = {"client-ca-file": "ca", "tls-cert-file": "crt", "tls-private-key": "key"}
+        for name in names.values():
+            (directory / name).symlink_to(f"..data/{name}")
+        self.flags = [f"--{flag}={directory / name}" for flag, name in names.items()]
+
+    def write(self, authority, certificate, key):
+        version = Path(tempfile.mkdtemp(dir=self._directory))
+        for name, content in {"ca": authority, "crt": certificate, "key": key}.items():
+            (version / name).write_bytes(content)
+        (self._directory / "..next").symlink_to(version)
+        (self._directory / "..next").replace(self._directory / "..data")
+
+
+def served_certificate(port):
+    return ssl.get_server_certificate((loopback.HOST, port), timeout=30).encode()
