@@ -126,6 +126,10 @@ BAD = {
     "wrapped token": (kubeconfig_text("https://127.0.0.1:1", {"token": "s3cret\nx"}), "line break"),
     "missing token file": (kubeconfig_text("https://127.0.0.1:1", {"tokenFile": "no"}), "No such"),
     "failing plugin": (kubeconfig_text("https://127.0.0.1:1", plugin("false")), "plugin failed"),
+    "a quoted false": (
+        kubeconfig_text("https://127.0.0.1:1", **{"insecure-skip-tls-verify": "false"}),
+        "unquoted",
+    ),
     "bad CA": (
         kubeconfig_text("https://127.0.0.1:1", **{"certificate-authority-data": "YWJj"}),
         "not valid PEM",

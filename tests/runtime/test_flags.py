@@ -44,6 +44,12 @@ UPSTREAM = """
     pod-name-label=kubernetes_pod_name pod-label-prefix=pod_label_
     username= password= prometheus-bearer-token= prometheus-bearer-token-file=
 """
+# Unless these are given, they are found out from Prometheus itself.
+DISCOVERED = (
+    *("prometheus-cadvisor-job-name", "metric-for-pod-labels", "pod-label-prefix"),
+    *("container-namespace-label", "container-pod-name-label", "container-name-label"),
+    *("pod-namespace-label", "pod-name-label"),
+)
 
 
 def parse(line):
@@ -52,9 +58,10 @@ def parse(line):
 
 @pytest.mark.parametrize("setting", UPSTREAM.split())
 def test_upstreams_flag_is_accepted_and_has_its_default(setting):
-    name = setting.partition("=")[0]
+    name, _, value = setting.partition("=")
     field = name.replace("-", "_")
-    assert getattr(parse(f"--{setting}"), field) == getattr(parse(""), field)
+    given, default = (getattr(parse(line), field) for line in (f"--{setting}", ""))
+    assert (given, default) == ((value, "") if name in DISCOVERED else (default, given))
     assert f"  --{name} " in usage("test", Flags)
 
 

@@ -94,9 +94,13 @@ class Credentials:
         content = yaml.safe_load(path.read_bytes())
         if not isinstance(content, dict):
             raise config.ConfigException("it is empty, or is not a kubeconfig")
-        return kube_config.KubeConfigLoader(
+        loader = kube_config.KubeConfigLoader(
             content, self._context, config_base_path=str(path.parent)
         )
+        # To the library a quoted "false" is true.
+        if isinstance(loader._cluster.safe_get("insecure-skip-tls-verify"), str):
+            raise config.ConfigException("insecure-skip-tls-verify must be true or false, unquoted")
+        return loader
 
     async def _authenticate(self, loader: Any, settings: Any) -> str | None:
         """Read the token's file again, or run the plugin if its token is about to expire."""

@@ -1,0 +1,96 @@
+"""CPU time for 20,000 containers to take 200,000 samples and give all their recommendations.
+
+Run with `python bench/histograms.py`. It fails if a pass misses the target.
+"""
+
+import gc
+import statistics
+import sys
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+
+from recommender.advice import Subject, advise
+from recommender.flags import Flags
+from recommender.history.tracker import Reading, Tracker
+from vpa.model.autoscaler import Autoscaler
+from vpa.model.pod import Container, Pod, PodSpec
+from vpa.model.reference import Ref
+
+WORKLOADS, REPLICAS, CONTAINERS = 10_000, 10, ("app", "proxy")
+PASSES = 5
+TARGET_SECONDS = 0.5
+START = 1_800_000_000.0
+
+timings: defaultdict[str, list[float]] = defaultdict(list)
+
+
+@contextmanager
+def timed(step: str) -> Iterator[None]:
+    gc.collect()  # Or the step would pay for the garbage that preparing it left.
+    started = time.process_time()
+    yield
+    timings[step].append(time.process_time() - started)
+
+
+def fleet() -> Iterator[tuple[Pod, list[Ref]]]:
+    spec = PodSpec(tuple(map(Container, CONTAINERS)))
+    for number in range(WORKLOADS):
+        ref = Ref(f"team-{number % 100}", "Deployment", f"web-{number}")
+        for replica in range(REPLICAS):
+            yield Pod(ref.namespace, f"{ref.name}-{replica}", "", spec, spec), [ref]
+
+
+def usage(random: np.random.Generator, count: int) -> list[list[float]]:
+    """Millicores and bytes. Workloads differ a thousandfold, and their replicas by a fifth."""
+    size = np.repeat(np.geomspace(1, 1000, WORKLOADS), count // WORKLOADS)
+    return [np.ceil(size * random.uniform(0.8, 1.2, count) * unit).tolist() for unit in (10, 3e7)]
+
+
+def main() -> int:
+    flags, random, pods = Flags(), np.random.default_rng(1), list(fleet())
+    strategy, finish = flags.classic(), flags.finish()
+    tracker, bare = Tracker(flags.empty_history()), flags.empty_history()
+    tracker.follow(pods)
+    subjects = [
+        Subject(Autoscaler(ref.namespace, ref.name, target=ref), rows)
+        for ref, rows in tracker.history.rows.items()
+    ]
+    keys = [(pod, refs[0], name) for pod, refs in pods for name in CONTAINERS]
+    streams = np.array([bare.open_stream(bare.row(ref, name)) for _, ref, name in keys])
+    rows = np.unique(bare.rows_of(streams))
+
+    for number in range(PASSES):
+        now = START + 60 * number
+        millis, used = usage(random, len(keys))
+        times, cpu, memory = np.full(len(keys), now), np.array(millis), np.array(used)
+        with timed("arrays: add samples"):
+            bare.add_cpu(streams, times, cpu)
+            bare.add_memory(streams, times, memory)
+        with timed("arrays: estimate"):
+            strategy.estimate(bare, rows)
+
+        readings = [
+            Reading(pod.namespace, pod.name, name, now, *amounts)
+            for (pod, _, name), *amounts in zip(keys, millis, used, strict=True)
+        ]
+        with timed("real path: Tracker.add_usage"):
+            tracker.add_usage(readings)
+        with timed("real path: advise"):
+            advice = advise(subjects, tracker.history, strategy, finish, now=now)
+        assert sum(map(len, advice)) == len(rows)
+
+    print(f"{len(rows):,} containers, {len(keys):,} samples; CPU s, median of {PASSES} passes")
+    medians = {step: statistics.median(seconds) for step, seconds in timings.items()}
+    for step, seconds in medians.items():
+        print(f"  {step:32}{seconds:.3f}")
+    total = sum(seconds for step, seconds in medians.items() if step.startswith("real path"))
+    print(f"  {'real path: total':32}{total:.3f}  (target: under {TARGET_SECONDS})")
+    return int(total >= TARGET_SECONDS)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
