@@ -172,7 +172,7 @@ def test_replicas_share_and_rotate_their_own_certificate_under_a_stream_of_pods(
     sandbox, chart, namespace
 ):
     replicas = Replicas(sandbox, namespace)
-    with replicas.running(chart, ["--tls-lifetime=24s"], ["--tls-lifetime=24s"]):
+    with replicas.running(chart, ["--tls-lifetime=18s"], ["--tls-lifetime=18s"]):
         first = secret_data(sandbox, chart)
 
         def rotated():

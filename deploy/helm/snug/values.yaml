@@ -43,7 +43,7 @@ recommender:
   replicas: 1
   extraArgs: []
   resources:
-    requests: {cpu: 50m, memory: 192Mi}
+    requests: {cpu: 25m, memory: 128Mi}
   # Allow it to read external.metrics.k8s.io. Choose the metrics in extraArgs.
   externalMetrics: false
 
@@ -58,7 +58,7 @@ admissionController:
   replicas: 2
   extraArgs: []
   resources:
-    requests: {cpu: 50m, memory: 128Mi}
+    requests: {cpu: 25m, memory: 128Mi}
   # Ignore lets pods through unsized while the webhook does not answer. Fail refuses them.
   failurePolicy: Ignore
   timeoutSeconds: 5

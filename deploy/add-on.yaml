@@ -1,0 +1,92 @@
+# For those who keep upstream's manifests and swap only the images: what Snug can use beyond
+# upstream's roles. Each part is optional; docs/install.md says what is off without it.
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: snug-add-on-guards
+rules:
+  - apiGroups: [""]
+    resources: [resourcequotas]
+    verbs: [list, watch]
+  - apiGroups: [autoscaling]
+    resources: [horizontalpodautoscalers]
+    verbs: [list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: snug-add-on-guards
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: snug-add-on-guards}
+subjects:
+  - {kind: ServiceAccount, name: vpa-updater, namespace: kube-system}
+  - {kind: ServiceAccount, name: vpa-admission-controller, namespace: kube-system}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: snug-add-on-updater
+rules:
+  # For the condition RecommendationApplied.
+  - apiGroups: [autoscaling.k8s.io]
+    resources: [verticalpodautoscalers/status]
+    verbs: [get, patch]
+  # To see whether the API server can call the webhook.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations]
+    verbs: [list]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: snug-add-on-updater
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: snug-add-on-updater}
+subjects:
+  - {kind: ServiceAccount, name: vpa-updater, namespace: kube-system}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: snug-add-on-probe
+rules:
+  # Only ever a dry run, which shows whether the API server can reach the webhook.
+  - apiGroups: [autoscaling.k8s.io]
+    resources: [verticalpodautoscalers]
+    verbs: [create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: snug-add-on-probe
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: snug-add-on-probe}
+subjects:
+  - {kind: ServiceAccount, name: vpa-admission-controller, namespace: kube-system}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: snug-add-on-certificate
+  namespace: kube-system
+rules:
+  # Used only if no certificate files are mounted.
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [snug-webhook-certs]
+    verbs: [get, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: snug-add-on-certificate
+  namespace: kube-system
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: snug-add-on-certificate}
+subjects:
+  - {kind: ServiceAccount, name: vpa-admission-controller, namespace: kube-system}
+---
+# Empty on purpose. Since it exists, the webhook needs no right to create Secrets.
+apiVersion: v1
+kind: Secret
+metadata:
+  name: snug-webhook-certs
+  namespace: kube-system
+type: Opaque

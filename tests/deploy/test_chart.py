@@ -1,0 +1,145 @@
+"""What the chart renders. No cluster is needed."""
+
+import importlib
+import runpy
+
+import pytest
+import yaml
+
+from tests.support.installed import CHART, COMPONENTS, DEPLOY, helm, pod_spec, render
+from vpa import __version__
+from vpa.model.node import Size
+from vpa.runtime.flags import parse_flags
+from vpa.sandbox.sandbox import CRD_DIRECTORY
+
+COMMON = (
+    "--set=common.featureGates.InPlace=true,common.featureGates.PerVPAConfig=false",
+    "--set=common.settings.cpu-limit=keep,common.disableGuards={hpa,quota}",
+    '--set-json=common.largestNode={"cpu":16,"memory":68719476736}',
+    "--set=common.ignoredNamespaces={a,b},common.loggingFormat=json",
+)
+MONITORING = "--set=monitoring.serviceMonitor=true,monitoring.alerts=true,monitoring.dashboard=true"
+
+
+@pytest.fixture(scope="module")
+def objects():
+    return render()
+
+
+def flags_of(objects, program):
+    kind = importlib.import_module(f"{program}.flags").Flags
+    return parse_flags(kind, pod_spec(objects, program)["containers"][0]["args"])
+
+
+def test_it_passes_lint():
+    helm("lint", "--strict", CHART)
+    helm("lint", "--strict", CHART, *COMMON, MONITORING)
+
+
+def test_the_plain_manifests_are_what_it_renders_every_time():
+    for path, text in runpy.run_path(str(DEPLOY / "render.py"))["rendered"]().items():
+        assert path.read_text() == text, "run `python deploy/render.py`"
+
+
+def test_it_carries_the_crds():
+    crds = [each for each in render("--include-crds") if each["kind"] == "CustomResourceDefinition"]
+    assert len(crds) == len(list(CRD_DIRECTORY.glob("*.yaml")))
+
+
+def test_it_has_the_packages_version():
+    (image,) = yaml.safe_load((DEPLOY / "manifests/kustomization.yaml").read_text())["images"]
+    assert yaml.safe_load((CHART / "Chart.yaml").read_text())["appVersion"] == __version__
+    assert image["newTag"] == __version__
+
+
+@pytest.mark.parametrize("program", COMPONENTS)
+def test_probes_and_ports_are_where_the_program_listens(objects, program):
+    flags, (container,) = flags_of(objects, program), pod_spec(objects, program)["containers"]
+    ports = {port["name"]: port["containerPort"] for port in container["ports"]}
+    assert not list(flags.warnings())
+    assert ports.pop("metrics") == flags.address[1]
+    assert ports == ({"https": flags.port} if program == "admission" else {})
+    assert program == "admission" or flags.leader_elect
+    assert container["readinessProbe"]["httpGet"] == {"path": "/ready", "port": "metrics"}
+    assert container["livenessProbe"]["httpGet"] == {"path": "/health-check", "port": "metrics"}
+    assert container["securityContext"]["readOnlyRootFilesystem"]
+    assert f"ENTRYPOINT {container['command']}".replace("'", '"') in (
+        (DEPLOY / "Dockerfile").read_text()
+    )
+
+
+def test_common_values_reach_every_program_that_needs_them():
+    objects = render(*COMMON)
+    recommender, updater, webhook = (flags_of(objects, program) for program in COMPONENTS)
+    for flags in (recommender, updater, webhook):
+        assert flags.feature_gates.in_place
+        assert flags.ignored_vpa_object_namespaces == ("a", "b")
+    for flags in (updater, webhook):
+        assert flags.settings.cpu_limit == "keep"
+        assert flags.disable_guards == {"hpa", "quota"}
+        assert flags.largest_node == Size(16_000, 64 * 2**30)
+
+
+@pytest.mark.parametrize(
+    "value, key, flag",
+    [
+        ("basicAuthSecret", "password", "--password-file"),
+        ("bearerTokenSecret", "token", "--prometheus-bearer-token-file"),
+        ("caSecret", "ca.crt", "--prometheus-ca-file"),
+    ],
+)
+def test_prometheus_credentials_are_mounted_where_the_flag_looks(value, key, flag):
+    values = f"--set=prometheus.address=https://prometheus.test,prometheus.{value}=login"
+    spec = pod_spec(render(values), "recommender")
+    (container,), (volume,) = spec["containers"], spec["volumes"]
+    source = {"secret": {"name": "login", "items": [{"key": key, "path": key}]}}
+    assert volume["projected"]["sources"] == [source]
+    assert f"{flag}={container['volumeMounts'][0]['mountPath']}/{key}" in container["args"]
+    assert ("PROMETHEUS_USERNAME" in str(container["env"])) == (key == "password")
+
+
+def rules_on(objects, resource):
+    rules = (rule for each in objects for rule in each.get("rules", ()))
+    return [rule for rule in rules if {resource, "*"} & set(rule["resources"])]
+
+
+def test_nobody_may_create_pods_or_read_other_secrets(objects):
+    for manifests in (objects, list(yaml.safe_load_all((DEPLOY / "add-on.yaml").read_text()))):
+        assert not any({"create", "*"} & set(r["verbs"]) for r in rules_on(manifests, "pods"))
+        (rule,) = rules_on(manifests, "secrets")
+        assert rule["resourceNames"] == [flags_of(objects, "admission").tls_secret]
+
+
+def test_with_a_given_certificate_there_is_no_secret_of_our_own():
+    objects = render("--set=admissionController.tlsSecret=issued")
+    assert not rules_on(objects, "secrets")
+    assert "Secret" not in {each["kind"] for each in objects}
+    assert pod_spec(objects, "admission")["volumes"][0]["secret"] == {"secretName": "issued"}
+    assert flags_of(objects, "admission").tls_cert_file == "/etc/tls-certs/tls.crt"
+
+
+@pytest.mark.parametrize(
+    "values, complaint",
+    [
+        ("updater.replica=2", "replica"),
+        ("admissionController.failurePolicy=fail", "failurePolicy"),
+        ("common.namespace=a,common.ignoredNamespaces={b}", "not both"),
+        ("prometheus.liveUsage=true", "needs prometheus.address"),
+    ],
+)
+def test_a_mistake_in_the_values_is_refused(values, complaint):
+    with pytest.raises(AssertionError, match=complaint):
+        render(f"--set={values}")
+
+
+@pytest.mark.parametrize("updaters", [0, 1])
+def test_monitoring_is_optional(objects, updaters):
+    extra = render(MONITORING, f"--set=monitoring.labels.team=a,updater.replicas={updaters}")
+    labelled = {each["kind"]: each for each in extra if "team" in each["metadata"]["labels"]}
+    assert labelled.keys() == {"ServiceMonitor", "PrometheusRule", "ConfigMap"}
+    assert labelled.keys().isdisjoint(each["kind"] for each in objects)
+    dashboard = (CHART / "monitoring/dashboard.json").read_text()
+    assert labelled["ConfigMap"]["data"]["snug.json"] == dashboard
+    alerts = {rule["alert"] for rule in labelled["PrometheusRule"]["spec"]["groups"][0]["rules"]}
+    assert "SnugRecommenderStalled" in alerts
+    assert ("SnugUpdaterStalled" in alerts) == bool(updaters)
