@@ -42,6 +42,12 @@ class Objects:
         path = self._kind(kind).path(namespace, name, subresource)
         return self._send(self._client.create(path, body))
 
+    def dry_run(self, manifest: Manifest) -> Manifest:
+        """Return the object as it would be stored, after defaulting and admission."""
+        kind = self._kind(manifest["kind"], manifest["apiVersion"])
+        path = kind.path(manifest["metadata"].get("namespace", ""))
+        return self._send(self._client.create(path, manifest, {"dryRun": "All"}))
+
     def get(self, kind: str, name: str, namespace: str = "") -> Manifest:
         return self._send(self._client.get(self._kind(kind).path(namespace, name)))
 

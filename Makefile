@@ -1,0 +1,27 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint docs install
+
+demo: install  ## Watch Snug work on a real local control plane.
+	$(BIN)/vpa demo $(ARGS)
+
+test: install  ## Run all tests, most of them against that control plane.
+	$(BIN)/pytest $(ARGS)
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+docs: install  ## Write the files that are generated from the source.
+	$(BIN)/python docs/generate.py
+	$(BIN)/python deploy/render.py
+
+install: .venv/installed
+
+.venv/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@

@@ -1,0 +1,3 @@
+from kubectl_vpa.main import main
+
+main()

@@ -1,0 +1,44 @@
+"""The commands `vpa` and `kubectl-vpa`."""
+
+import importlib
+from typing import Any
+
+import click
+
+from vpa import __version__
+from vpa.runtime.errors import FatalError
+
+# Each is the `command` of the module of that name in `kubectl_vpa.commands`.
+COMMANDS = {
+    "demo": "Watch Snug work on a real local control plane.",
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = importlib.import_module(f"kubectl_vpa.commands.{cmd_name}").command
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(COMMANDS.items()))
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except FatalError as error:
+            click.echo(f"vpa: {error}", err=True)
+            ctx.exit(error.exit_code)
+        except KeyboardInterrupt:
+            ctx.exit(130)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="Snug")
+def main() -> None:
+    """Snug, a vertical pod autoscaler for Kubernetes."""
