@@ -1,10 +1,14 @@
 """The patch for a new pod."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+from msgspec import structs
 
 from admission.flags import Flags
 from vpa.kube.wire.pod import WirePod
 from vpa.model.autoscaler import Autoscaler
+from vpa.model.footprint import successor
 from vpa.model.guards import Situation, Surroundings, restrictions_for
 from vpa.model.ownership import autoscalers_of, controlling, owner_chain
 from vpa.model.patches import Operation, add, escaped, resource_operations, save_resources
@@ -12,47 +16,101 @@ from vpa.model.pod import (
     BOOST_ANNOTATION_PREFIX,
     OBSERVED_ANNOTATION,
     UPDATES_ANNOTATION,
+    Container,
     Pod,
+    PodSpec,
     Role,
 )
 from vpa.model.quantity import MAX_INT64
-from vpa.model.resources import RESOURCES, amount_of
-from vpa.model.settings import settings_for
+from vpa.model.resources import CPU, RESOURCES, Resources, amount_of
+from vpa.model.settings import Settings
 from vpa.model.sizing import Resized, Sizing, size_pod
 
 
 def size_new_pod(
-    pod: Pod, flags: Flags, surroundings: Surroundings, *, now: float
+    pod: Pod,
+    flags: Flags,
+    surroundings: Surroundings,
+    settings_of: Callable[[Autoscaler], Settings],
+    *,
+    now: float,
 ) -> tuple[Autoscaler, Sizing] | None:
     directory = surroundings.directory
     vpa = controlling(autoscalers_of(pod.owner, pod.labels, directory))
     if vpa is None or vpa.problem:
         return None
     try:
-        settings = settings_for(flags.settings, vpa.annotations)
+        settings = settings_of(vpa)
     except ValueError:
         return None  # The updater reports it.
     chain = owner_chain(pod.owner, directory)
     # We are called again when a later webhook changes the pod. A boost is never added twice.
     boosted = pod.boosted
+    seen = pod.annotations.get(OBSERVED_ANNOTATION, "").split(", ") if boosted else []
     situation = Situation(
         vpa, settings, pod.spec, pod.placement, chain, surroundings, now, boosted=boosted
     )
     boosts = {
         container.name: boost
         for container in (pod.spec.lasting if flags.feature_gates.cpu_startup_boost else ())
-        if container.name not in boosted and (boost := vpa.boost_for(container.name))
+        if container.name not in (*seen, *boosted) and (boost := vpa.boost_for(container.name))
     }
-    return vpa, size_pod(
-        pod.spec,
-        vpa,
-        situation.ranges,
-        settings=settings,
-        restrictions=restrictions_for(situation, flags.disable_guards),
-        boosts=boosts,
-        max_boost=flags.max_allowed_cpu_boost,
-        keep_cpu_of=boosted,
-    )
+
+    def size(situation: Situation) -> Sizing:
+        return size_pod(
+            situation.spec,
+            vpa,
+            situation.ranges,
+            settings=settings,
+            restrictions=restrictions_for(situation, flags.disable_guards),
+            boosts=boosts,
+            max_boost=flags.max_allowed_cpu_boost,
+            keep_cpu_of=boosted,
+        )
+
+    if rewound := _before_first_call(pod, situation):
+        again = size(replace(situation, spec=rewound))
+        if again.held:
+            return vpa, _from(pod.spec, again)
+    return vpa, size(situation)
+
+
+def _before_first_call(pod: Pod, situation: Situation) -> PodSpec | None:
+    """If a container was injected after we sized the pod, the pod with our changes undone.
+
+    Sizing never goes back beyond what a pod came with, and the newcomer may need that room.
+    """
+    seen = pod.annotations.get(OBSERVED_ANNOTATION, "").split(", ")
+    if UPDATES_ANNOTATION not in pod.annotations or all(c.name in seen for c in pod.spec.lasting):
+        return None
+    owner = situation.surroundings.directory.workload(situation.chain[0])
+    fresh = successor(pod.spec, owner.template if owner else None, situation.ranges)
+
+    def rewound(now: Container, was: Container) -> Container:
+        requests, limits = dict(now.resources.requests), dict(now.resources.limits)
+        for name in was.resources.requests.keys() & set(RESOURCES):
+            boosted = name == CPU and now.name in pod.boosted
+            # A limit that only one of them has came from someone else, whose values must stay.
+            if not boosted and (name in limits) == (name in was.resources.limits):
+                requests[name] = was.resources.requests[name]
+                limits |= {name: was.resources.limits[name]} if name in limits else {}
+        return structs.replace(now, resources=Resources(requests, limits))
+
+    containers = tuple(map(rewound, pod.spec.containers, fresh.containers))
+    return structs.replace(pod.spec, containers=containers)
+
+
+def _from(spec: PodSpec, sizing: Sizing) -> Sizing:
+    """The same result, as a change to `spec`."""
+    containers = {}
+    for old, new in zip(spec.containers, sizing.after.containers, strict=True):
+        resized = sizing.containers.get(old.name) or Resized(old)
+        if old.name in sizing.containers or new.resources != old.resources:
+            requests, limits = dict(new.resources.requests), dict(new.resources.limits)
+            containers[old.name] = structs.replace(
+                resized, container=old, requests=requests, limits=limits
+            )
+    return Sizing(spec, containers, sizing.held)
 
 
 def pod_patch(wire: WirePod, vpa: Autoscaler, sizing: Sizing) -> list[Operation]:

@@ -45,6 +45,12 @@ spec:
           type: integer
           jsonPath: .spec.updatePolicy.evictAfterOOMSeconds
           priority: 1
+        - name: Applied
+          type: string
+          jsonPath: .status.conditions[?(@.type=='RecommendationApplied')].status
+        - name: Reason
+          type: string
+          jsonPath: .status.conditions[?(@.type=='RecommendationApplied')].reason
       schema:
         openAPIV3Schema:
           description: Sizes the CPU and memory requests of a workload's pods from their usage.

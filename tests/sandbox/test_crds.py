@@ -65,7 +65,7 @@ def test_kubectl_prints_the_advice(sandbox, namespace):
         "VerticalPodAutoscaler", "web", namespace, {"status": status}, subresource="status"
     )
     header, row = sandbox.kubectl("get", "vpa", "-n", namespace).splitlines()
-    assert header.split() == ["NAME", "MODE", "CPU", "MEM", "PROVIDED", "AGE"]
+    assert header.split() == ["NAME", "MODE", "CPU", "MEM", "PROVIDED", "AGE", "APPLIED", "REASON"]
     assert row.split()[:5] == ["web", "Recreate", "587m", "1Gi", "True"]
 
 

@@ -166,7 +166,7 @@ def _ignore_rounding(slots: list[Slot], advised: Mapping[str, Quantity]) -> None
     a sized pod would move it by a millicore each time.
     """
     limits = [slot.amount(slot.limit) for slot in slots if slot.limit and slot.scales_limit]
-    blur = 2 / min(limits) if limits else 0
+    blur = max(2 / min(limits, default=MAX_INT64), 1e-6)
     for slot in slots:
         if slot.wish is None:
             continue

@@ -1,0 +1,23 @@
+import pytest
+
+from tests.cluster.stage import FAST, Stage, wait_for_lease
+
+GATES = "--feature-gates=CPUStartupBoost=true,InPlace=true"
+
+
+@pytest.fixture(scope="module")
+def updater(chart, sandbox):
+    """The webhook and the updater. Tests write the advice themselves, as any recommender might."""
+    with chart.start("admission", GATES), chart.start("updater", GATES, FAST) as process:
+        wait_for_lease(sandbox, chart)
+        yield process
+
+
+@pytest.fixture
+def stage(sandbox, namespace, updater):
+    """A namespace with an ordinary workload that must get updated, since doing nothing is safe."""
+    stage = Stage(sandbox, namespace, updater)
+    yield stage
+    stage.update_an_ordinary_workload()
+    assert "Traceback" not in updater.log()
+    assert "for lack of a permission" not in updater.log()
