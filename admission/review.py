@@ -13,6 +13,7 @@ from admission.pods import pod_patch, size_new_pod
 from admission.validation import Violation, violations, warnings
 from vpa.kube.cluster import Cluster
 from vpa.kube.kinds import POD, VPA
+from vpa.kube.policies import Policies
 from vpa.kube.surroundings import ClusterSurroundings
 from vpa.kube.wire import pod as wire_pod
 from vpa.kube.wire.autoscaler import decode_autoscaler, decode_wire_autoscaler
@@ -77,6 +78,7 @@ class Reviewer:
         # The webhook has no use for the updater's guards, nor for what they watch.
         disabled = flags.disable_guards | {"last-pod"}
         self._surroundings = ClusterSurroundings(cluster, disabled, flags.largest_node)
+        self._policies = Policies(cluster, flags.settings)
 
     async def answer(self, request: Request) -> Answer:
         resource = request.resource.group, request.resource.resource
@@ -107,7 +109,8 @@ class Reviewer:
         ):
             return Answer("Pod")
         await self._look_up(pod.owner)
-        sized = size_new_pod(pod, self._flags, self._surroundings, now=self._cluster.clock.now())
+        settings_of, now = self._policies.settings_of, self._cluster.clock.now()
+        sized = size_new_pod(pod, self._flags, self._surroundings, settings_of, now=now)
         return Answer("Pod", pod_patch(wire, *sized) if sized else [])
 
     async def _look_up(self, owner: Ref) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from msgspec.structs import astuple
 
 from recommender.classic import TARGET, Classic, Estimate, floored
 from recommender.history.history import History
@@ -14,6 +15,7 @@ from vpa.model.resources import CPU, MEMORY, RESOURCES, ResourceList, quantity_o
 from vpa.model.status import Advice
 
 _BINARY_UNITS = (2**40, 2**30, 2**20, 2**10)
+_UNITS = {each: astuple(quantity_of(each, 1)) for each in RESOURCES}
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,8 +91,13 @@ def _advice(
         if subject.held and not (stored and resource in stored.target):
             continue
         if three is not None:
+            if finish.humanize_memory or finish.integer_cpu:
+                three = _polished(vpa, container, resource, three, finish)
+            (nanos, family), (low, middle, high) = _UNITS[resource], three
             values = [
-                quantity_of(resource, n) for n in _polished(vpa, container, resource, three, finish)
+                Quantity(low * nanos, family),
+                Quantity(middle * nanos, family),
+                Quantity(high * nanos, family),
             ]
         elif stored and resource in stored.target:
             # No data is no reason to change anything, least of all to the bare minimum.

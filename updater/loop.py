@@ -17,6 +17,7 @@ from updater.survey import Survey
 from updater.webhook import WebhookStatus
 from vpa.kube import kinds
 from vpa.kube.events import Events
+from vpa.kube.policies import Policies
 from vpa.kube.surroundings import ClusterSurroundings
 from vpa.kube.wire.pod import decode_pod
 from vpa.model.autoscaler import Autoscaler, Mode
@@ -24,7 +25,6 @@ from vpa.model.lint import lint
 from vpa.model.ownership import autoscalers_of, controlling
 from vpa.model.pod import Pod
 from vpa.model.reasons import Hold, Reason
-from vpa.model.settings import settings_for
 from vpa.program import Context
 from vpa.runtime.logs import Logger
 from vpa.runtime.workers import for_each
@@ -57,6 +57,7 @@ class Updater:
         unfinished = "status.phase!=Succeeded,status.phase!=Failed"
         self.pods = cluster.watch(kinds.POD, decode_pod, fields=unfinished)
         self.surroundings = ClusterSurroundings(cluster, flags.disable_guards, flags.largest_node)
+        self._policies = Policies(cluster, flags.settings)
         events = Events(cluster.client, "vpa-updater", self._clock)
         self._metrics = Metrics(context.registry)
         self._actuator = Actuator(cluster.client, events, self._clock)
@@ -131,7 +132,7 @@ class Updater:
     async def _survey(self, case: Case, fleet: Fleet) -> None:
         vpa, rollout = case.vpa, self._rollouts[case.vpa.uid]
         try:
-            settings = settings_for(self._flags.settings, vpa.annotations)
+            settings = self._policies.settings_of(vpa)
         except ValueError as error:
             case.hold = Hold(
                 Reason.INVALID_SETTINGS, f"nothing is sized until this is mended: {error}"
@@ -142,7 +143,7 @@ class Updater:
             return
         if settings.paused:
             case.hold = Hold(
-                Reason.PAUSED, "running pods are left alone while snug.vpa/paused is set"
+                Reason.PAUSED, "running pods are left alone while the setting paused is on"
             )
         elif case.rival and not case.pods:
             message = f"the older VPA {case.rival} sizes these pods; delete one of the two"

@@ -184,7 +184,7 @@ def _decode_histogram(
         reference = latest
     half_lives = min(max(0.0, (latest - reference) / histograms.half_life), 110)
     possible = max(1.0, sample_weights) * math.exp2(half_lives)
-    total = wire.total_weight if wire.total_weight < 1000 * possible else possible
+    total = wire.total_weight if wire.total_weight < 1000 * possible else math.exp2(half_lives)
     weights = np.zeros(BUCKETS)
     if not any(stored.values()):
         return Histogram(weights, 0.0, reference)

@@ -82,7 +82,10 @@ class Keeper:
         for kept in new.values():
             self.restored.setdefault(kept.target, 0.0)
         for (workload, container), loaded in best.items():
-            if workload not in known or container not in self._history.rows.get(workload, ()):
+            row = self._history.rows.get(workload, {}).get(container)
+            # Newer than what we hold if another recommender has served the VPA meanwhile.
+            ours_end = -1 if row is None else self._history.facts["last_at"][row]
+            if workload not in known or ours_end < (loaded.snapshot.last_at or 0):
                 self._tracker.restore(workload, container, loaded.snapshot, now=now)
                 self.restored[workload] = max(self.restored[workload], loaded.written_at)
         self._kept |= new

@@ -1,6 +1,7 @@
 """Which containers of which pods feed which rows of the history."""
 
 from collections.abc import Iterable
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -90,13 +91,15 @@ class Tracker:
     def add_usage(self, readings: Iterable[Reading]) -> Accepted:
         # By stream, so that of two readings of one container the last wins.
         batch = {
-            feed.stream: reading[3:]
+            feed.stream: reading
             for reading in readings
             for feed in self._feeds.get(reading[:2], ())
             if feed.container == reading.container
         }
         streams = np.fromiter(batch, np.int64, len(batch))
-        times, millis, used_bytes = np.array(list(batch.values()), float).reshape(-1, 3).T
+        times, millis, used_bytes = (
+            np.fromiter(map(itemgetter(field), batch.values()), float) for field in (3, 4, 5)
+        )
         rows = self.history.rows_of(streams)
         cpu = self.history.add_cpu(streams, times, millis)
         memory = self.history.add_memory(streams, times, used_bytes)

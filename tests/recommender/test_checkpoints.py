@@ -182,6 +182,21 @@ async def test_a_vpa_that_is_handed_over_brings_its_history(world, saver):
     assert world.checkpoints["n", "web-app"]["status"]["totalSamplesCount"] > 2
 
 
+async def test_a_vpa_that_is_handed_back_brings_what_the_other_learned(world):
+    world.restart("--memory-saver")
+    world.deploy()
+    await world.run()
+    world.set_vpa(recommenders=[{"name": "other"}])
+    await world.run()
+    other = World(now=world.clock.at)
+    other.checkpoints = world.checkpoints
+    advised = await learn_a_peak(other)
+    world.clock.at = other.clock.at
+    world.set_vpa()
+    await world.run()
+    assert world.target() == advised
+
+
 async def test_nothing_is_written_until_the_checkpoints_could_be_read(world):
     advised = await learn_a_peak(world)
     world.restart()
@@ -207,6 +222,7 @@ DAMAGE = {
     "a word as a bucket": both(bucketWeights={"abc": 1}),
     "no such bucket": both(bucketWeights={"176": 1}),
     "negative total": both(totalWeight=-1),
+    "huge total": both(totalWeight=1e308),
     "reference years ahead": both(referenceTimestamp=FAR),
     "all times years ahead": lambda status: (
         both(referenceTimestamp=FAR)(status),

@@ -26,6 +26,7 @@ class Kind:
 
 
 POD = Kind("Pod", "v1", "pods")
+NAMESPACE = Kind("Namespace", "v1", "namespaces")
 NODE = Kind("Node", "v1", "nodes")
 EVENT = Kind("Event", "v1", "events")
 LIMIT_RANGE = Kind("LimitRange", "v1", "limitranges")
@@ -44,6 +45,7 @@ VPA = Kind("VerticalPodAutoscaler", "autoscaling.k8s.io/v1", "verticalpodautosca
 CHECKPOINT = Kind(
     "VerticalPodAutoscalerCheckpoint", "autoscaling.k8s.io/v1", "verticalpodautoscalercheckpoints"
 )
+POLICY = Kind("AutoscalingPolicy", "snug.vpa/v1alpha1", "autoscalingpolicies")
 
 WORKLOADS = (
     Kind("Deployment", "apps/v1", "deployments"),

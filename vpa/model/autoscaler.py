@@ -72,6 +72,7 @@ class Autoscaler(Struct, frozen=True, gc=False):
     resource_version: str = ""
     generation: int = 0
     created_at: float = 0.0
+    owner: Ref | None = None
     # Only those that Snug reads.
     annotations: Mapping[str, str] = {}
     target: Ref | None = None

@@ -1,4 +1,4 @@
-"""Snug's own settings. They come from `--settings`, and then from a VPA's annotations."""
+"""Snug's own settings. They come from `--settings`, then policies, then a VPA's annotations."""
 
 from collections.abc import Mapping
 from functools import lru_cache
@@ -76,7 +76,8 @@ DEFAULT_SETTINGS = Settings.model_validate({})
 
 
 @lru_cache(maxsize=1024)
-def _override(base: Settings, texts: tuple[tuple[str, str], ...]) -> Settings:
+def override(base: Settings, texts: tuple[tuple[str, str], ...]) -> Settings:
+    """`base` with these names set from their texts. Raises ValueError."""
     try:
         given = Settings.model_validate({name: text.strip() for name, text in texts})
     except ValidationError as error:
@@ -92,7 +93,7 @@ def _override(base: Settings, texts: tuple[tuple[str, str], ...]) -> Settings:
 def parse_settings(text: str) -> Settings:
     """Read `name=value,name=value`, or raise ValueError."""
     pairs = (entry.partition("=") for entry in text.split(",") if entry)
-    return _override(DEFAULT_SETTINGS, tuple((name.strip(), value) for name, _, value in pairs))
+    return override(DEFAULT_SETTINGS, tuple((name.strip(), value) for name, _, value in pairs))
 
 
 def settings_for(defaults: Settings, annotations: Mapping[str, str]) -> Settings:
@@ -103,6 +104,6 @@ def settings_for(defaults: Settings, annotations: Mapping[str, str]) -> Settings
         if key.startswith(ANNOTATION_PREFIX)
     )
     try:
-        return _override(defaults, texts) if texts else defaults
+        return override(defaults, texts) if texts else defaults
     except ValueError as error:
         raise ValueError(f"{ANNOTATION_PREFIX}{error}") from None

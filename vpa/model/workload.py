@@ -1,5 +1,7 @@
 """The objects that own pods."""
 
+from collections.abc import Mapping
+
 from msgspec import Struct
 
 from vpa.model.node import Placement
@@ -11,6 +13,7 @@ from vpa.model.selector import Selector
 class Workload(Struct, frozen=True, gc=False):
     ref: Ref
     owner: Ref | None = None
+    labels: Mapping[str, str] = {}
     selector: Selector | None = None
     # The size that disruption is measured against; None where only the live pods can tell.
     replicas: int | None = None

@@ -125,6 +125,7 @@ def decode_autoscaler(raw: Raw | bytes) -> Autoscaler:
         resource_version=meta.resource_version,
         generation=meta.generation,
         created_at=meta.created_at,
+        owner=meta.controller,
         annotations=meta.annotations_under(_ANNOTATIONS),
         target=reference(namespace, target.api_version, target.kind, target.name)
         if target
@@ -148,7 +149,7 @@ def decode_autoscaler(raw: Raw | bytes) -> Autoscaler:
             policies=tuple(map(_policy, spec.policies)),
             boost=_boost(spec.startup_boost),
         )
-    except ValueError as error:
+    except (ValueError, OverflowError) as error:
         # Dropping it instead would hand its pods to another VPA, and its history to the collector.
         return structs.replace(vpa, problem=f"Cannot read the spec: {error}")
 

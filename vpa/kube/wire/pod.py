@@ -43,6 +43,8 @@ _ANNOTATIONS = (
     SAFE_TO_EVICT_ANNOTATION,
     DO_NOT_DISRUPT_ANNOTATION,
 )
+# Each pod of a StatefulSet has its own, which would keep replicas from sharing their labels.
+_OWN_LABELS = ("statefulset.kubernetes.io/pod-name", "apps.kubernetes.io/pod-index")
 
 
 class _ResizePolicy(Wire):
@@ -130,7 +132,7 @@ def pod(wire: WirePod) -> Pod:
         spec=pod_spec(wire.spec),
         actual=pod_spec(wire.spec, reported),
         placement=placement((wire.spec.node_selector, wire.spec.affinity, wire.spec.tolerations)),
-        labels=shared_map(meta.labels or {}),
+        labels=shared_map({k: v for k, v in (meta.labels or {}).items() if k not in _OWN_LABELS}),
         annotations=meta.annotations_under(_ANNOTATIONS),
         owner=meta.controller,
         created_at=meta.created_at,

@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 from msgspec import Raw, field
 
-from vpa.kube.wire.common import LabelSelector, Meta, Wire, selector, shared
+from vpa.kube.wire.common import LabelSelector, Meta, Wire, selector, shared, shared_map
 from vpa.kube.wire.placement import placement
 from vpa.kube.wire.pod import WirePodSpec, pod_spec
 from vpa.model.reference import Ref
@@ -83,6 +83,7 @@ def decode_workload(kind: str, raw: Raw | bytes) -> Workload:
     return Workload(
         ref=Ref(meta.namespace, kind, meta.name),
         owner=meta.controller,
+        labels=shared_map(meta.labels or {}),
         selector=_selector(labels) if spec.selector else None,
         replicas=replicas,
         template=pod_spec(pod),
@@ -100,7 +101,7 @@ def decode_scale(ref: Ref, raw: bytes) -> Workload:
         ref=ref,
         owner=wire.metadata.controller,
         selector=parse_selector(wire.status.selector) if wire.status.selector else None,
-        replicas=wire.spec.replicas,
+        replicas=wire.spec.replicas or 0,
         desired=wire.spec.replicas or 0,
         present=wire.status.replicas,
     )

@@ -54,7 +54,10 @@ rules:
     resources: ["*/scale"]
     verbs: [get]
   - apiGroups: [""]
-    resources: [nodes]
+    resources: [namespaces, nodes]
+    verbs: [list, watch]
+  - apiGroups: [snug.vpa]
+    resources: [autoscalingpolicies]
     verbs: [list, watch]
 {{- end }}
 

@@ -23,6 +23,13 @@
   - apiGroups: [autoscaling.k8s.io]
     resources: [verticalpodautoscalercheckpoints]
     verbs: [get, list, create, patch, delete]
+  # For the VPAs that AutoscalingPolicies ask for.
+  - apiGroups: [autoscaling.k8s.io]
+    resources: [verticalpodautoscalers]
+    verbs: [create, patch, delete]
+  - apiGroups: [snug.vpa]
+    resources: [autoscalingpolicies/status]
+    verbs: [patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

@@ -1,0 +1,135 @@
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: autoscalingpolicies.snug.vpa
+spec:
+  group: snug.vpa
+  scope: Cluster
+  names:
+    kind: AutoscalingPolicy
+    listKind: AutoscalingPolicyList
+    plural: autoscalingpolicies
+    singular: autoscalingpolicy
+    shortNames: [vpapolicy]
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      subresources:
+        status: {}
+      additionalPrinterColumns:
+        - {name: Priority, type: integer, jsonPath: .spec.priority}
+        - {name: Creates, type: string, jsonPath: .spec.createAutoscalers.updateMode}
+        - {name: Namespaces, type: integer, jsonPath: .status.namespaces}
+        - {name: Workloads, type: integer, jsonPath: .status.workloads}
+        - {name: Managed, type: integer, jsonPath: .status.managedAutoscalers}
+        - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
+        - {name: Problem, type: string, jsonPath: .status.problem}
+      schema:
+        openAPIV3Schema:
+          description: Gives Snug's settings to many workloads at once, and VPAs if asked.
+          type: object
+          required: [spec]
+          properties:
+            apiVersion: {type: string}
+            kind: {type: string}
+            metadata: {type: object}
+            spec:
+              type: object
+              properties:
+                priority:
+                  description: Where policies overlap, the highest wins, and then the first by name.
+                  type: integer
+                  format: int32
+                  default: 0
+                namespaceSelector:
+                  <<: &selector
+                    type: object
+                    x-kubernetes-map-type: atomic
+                    properties:
+                      matchLabels:
+                        type: object
+                        additionalProperties: {type: string}
+                      matchExpressions:
+                        type: array
+                        maxItems: 64
+                        items:
+                          type: object
+                          required: [key, operator]
+                          properties:
+                            key: {type: string, minLength: 1}
+                            operator: {type: string, enum: [In, NotIn, Exists, DoesNotExist]}
+                            values:
+                              type: array
+                              items: {type: string}
+                          x-kubernetes-validations:
+                            - rule: >-
+                                (self.operator in ['In', 'NotIn']) ==
+                                (has(self.values) && size(self.values) > 0)
+                              message: In and NotIn need values, and the other operators take none
+                  description: By the namespace's labels. All namespaces when absent.
+                workloadSelector:
+                  <<: *selector
+                  description: By the workload's own labels, not its pods'. All when absent.
+                kinds:
+                  description: >-
+                    The kinds of workload to select. When absent, settings reach any kind, and VPAs
+                    are created for Deployments, StatefulSets, DaemonSets and CronJobs.
+                  type: array
+                  minItems: 1
+                  x-kubernetes-list-type: set
+                  items: {type: string, pattern: "^[A-Z][A-Za-z0-9]*$"}
+                createAutoscalers:
+                  description: If present, each selected workload that has no VPA is given one.
+                  type: object
+                  properties:
+                    updateMode:
+                      description: In YAML, "Off" needs its quotes.
+                      type: string
+                      enum: ["Off", Initial, Recreate, InPlaceOrRecreate, InPlace]
+                      default: "Off"
+                settings:
+                  description: As the annotations snug.vpa/NAME on a VPA, which override these.
+                  type: object
+                  properties:
+                    paused: {type: boolean}
+                    direction: {type: string, enum: [both, up, down]}
+                    min-history-before-decrease: &span
+                      type: string
+                      pattern: ^(0|([0-9]+(\.[0-9]+)?(ms|s|m|h|d|w|y))+)$
+                    cpu-limit: &limit {type: string, enum: [ratio, keep, headroom, remove]}
+                    cpu-limit-headroom: &size
+                      anyOf: [{type: integer}, {type: string}]
+                      x-kubernetes-int-or-string: true
+                      pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[mkMGTPE])?$
+                    cpu-limit-ceiling: *size
+                    memory-limit: *limit
+                    memory-limit-headroom: *size
+                    memory-limit-ceiling: *size
+            status:
+              type: object
+              properties:
+                observedGeneration: {type: integer, format: int64}
+                namespaces:
+                  description: How many namespaces have a selected workload.
+                  type: integer
+                workloads:
+                  description: How many workloads of a built-in kind are selected.
+                  type: integer
+                managedAutoscalers:
+                  description: How many of them have a VPA that this policy created.
+                  type: integer
+                ownAutoscalers:
+                  description: How many have a VPA that a person wrote, which is never touched.
+                  type: integer
+                examples:
+                  description: The first ten selected workloads.
+                  type: array
+                  items: {type: string}
+                outrankedBy:
+                  description: The policies that come first for some of the selected workloads.
+                  type: array
+                  items: {type: string}
+                problem:
+                  description: What keeps the policy from being followed. Empty if nothing does.
+                  type: string

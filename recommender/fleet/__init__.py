@@ -1,0 +1,1 @@
+"""The VPAs that AutoscalingPolicies ask for."""
