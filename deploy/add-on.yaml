@@ -63,6 +63,49 @@ subjects:
   - {kind: ServiceAccount, name: vpa-admission-controller, namespace: kube-system}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: snug-add-on-policies
+rules:
+  - apiGroups: [snug.vpa]
+    resources: [autoscalingpolicies]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: snug-add-on-policies
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: snug-add-on-policies}
+subjects:
+  - {kind: ServiceAccount, name: vpa-recommender, namespace: kube-system}
+  - {kind: ServiceAccount, name: vpa-updater, namespace: kube-system}
+  - {kind: ServiceAccount, name: vpa-admission-controller, namespace: kube-system}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: snug-add-on-fleet
+rules:
+  # For the VPAs that AutoscalingPolicies ask for.
+  - apiGroups: [autoscaling.k8s.io]
+    resources: [verticalpodautoscalers]
+    verbs: [create, patch, delete]
+  - apiGroups: [snug.vpa]
+    resources: [autoscalingpolicies/status]
+    verbs: [patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: snug-add-on-fleet
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: snug-add-on-fleet}
+subjects:
+  - {kind: ServiceAccount, name: vpa-recommender, namespace: kube-system}
+---
+apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
   name: snug-add-on-certificate

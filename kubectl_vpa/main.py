@@ -10,6 +10,11 @@ from vpa.runtime.errors import FatalError
 
 # Each is the `command` of the module of that name in `kubectl_vpa.commands`.
 COMMANDS = {
+    "report": "Show what is wasted and what is at risk.",
+    "explain": "Show how a VPA's advice comes about, and what happens to each pod.",
+    "doctor": "Check an installation, and say how to mend it.",
+    "simulate": "Replay usage history, and compare strategies.",
+    "reset": "Forget one VPA's history.",
     "demo": "Watch Snug work on a real local control plane.",
 }
 

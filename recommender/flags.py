@@ -7,6 +7,7 @@ from recommender.history.oom import Bump
 from recommender.prometheus.flags import SourceFlags
 from vpa.model.quantity import Quantity
 from vpa.model.resources import CPU, MEMORY, MOST_AMOUNT
+from vpa.model.settings import Settings
 from vpa.runtime.common_flags import address_flag, lease_name_flag
 from vpa.runtime.flags import (
     AT_LEAST_ONE,
@@ -22,6 +23,7 @@ from vpa.runtime.flags import (
     Check,
     flag,
 )
+from vpa.runtime.sizing_flags import settings_flag
 
 _A_SECOND_OR_MORE = Check("1s or more", lambda seconds: seconds >= 1)
 
@@ -33,6 +35,8 @@ def _percentile(default: str, of: str) -> float:
 class Flags(SourceFlags):
     address: tuple[str, int] = address_flag(":8942")
     leader_elect_resource_name: str = lease_name_flag("vpa-recommender-lease")
+
+    settings: Settings = settings_flag()
 
     recommender_name: str = flag(
         STRING, "default", "Serve the VPAs that name this; `default` also serves those naming none."

@@ -9,6 +9,7 @@ from http import HTTPStatus
 from recommender.checkpoints.keeper import Keeper
 from recommender.checkpoints.store import Store
 from recommender.flags import Flags
+from recommender.fleet.manager import FleetManager
 from recommender.intake import Intake
 from recommender.learner import Learner
 from recommender.metrics.overview import Overview
@@ -19,6 +20,7 @@ from recommender.status import Findings, matters, memory_rose, new_status
 from recommender.usage.kills import Kills
 from vpa.kube import kinds
 from vpa.kube.client import ApiError
+from vpa.kube.policies import Policies
 from vpa.kube.reflector import explain_refusal
 from vpa.kube.status import patch_status
 from vpa.kube.wire.autoscaler import encode_status
@@ -49,6 +51,7 @@ class Recommender:
         self._steps = Steps("vpa_recommender_", context.registry)
         self.pods = cluster.watch(kinds.POD, decode_pod, fields="status.phase!=Pending")
         self._kills = Kills(cluster, self.pods)
+        self._policies = Policies(cluster, flags.settings)
         self.learner = Learner(flags, cluster)
         self._store = Store(cluster)
         self._keeper = Keeper(self._store, self.learner.tracker, self._clock)
@@ -59,6 +62,7 @@ class Recommender:
             context.registry.register(PerVpa(self.learner))
         source, self._backfill = open_sources(flags, context, self.learner, self.pods)
         self._intake = Intake(source, self.learner, self._overview, self._quality, self._clock)
+        self._fleet = FleetManager(cluster, self._policies)
         self._passes = 0
         self._collect_at = self._clock.monotonic() + flags.checkpoints_gc_interval
 
@@ -87,6 +91,7 @@ class Recommender:
             await self._keeper.load(served)
         except ApiError as error:
             log.warning("Could not load checkpoints; new VPAs wait for them", cause=error)
+        served = self._keeper.obey_resets(served)
         watch.lap("LoadVPAs")
 
         self.learner.follow(self.pods, served)
@@ -124,6 +129,9 @@ class Recommender:
         watch.lap("MaintainCheckpoints")
 
         await self._collect(served)
+        # The VPAs that policies create name no recommender, so they are the default one's.
+        if self._flags.recommender_name == "default":
+            await self._fleet.run_pass()
         watch.lap("GarbageCollect")
         watch.stop()
 

@@ -62,6 +62,8 @@ class _State(Struct, rename="camel", omit_defaults=True):
     floors: list[tuple[float, _Bytes]] = []
     # The stretches of time that are accounted for, unless that is from first to last sample.
     covered: list[tuple[float, float]] = []
+    # The VPA's reset annotation that has been obeyed.
+    reset: str = ""
 
 
 class _Spec(Wire):
@@ -83,7 +85,7 @@ class Loaded:
     written_at: float
 
 
-def encode(snapshot: Snapshot, *, now: float) -> tuple[dict[str, Any], str]:
+def encode(snapshot: Snapshot, *, now: float, reset: str = "") -> tuple[dict[str, Any], str]:
     """The status and the annotation."""
     written = format_instant(now)
     status = {
@@ -102,6 +104,7 @@ def encode(snapshot: Snapshot, *, now: float) -> tuple[dict[str, Any], str]:
         {pod: (p.interval_end, int(p.bytes), int(p.used_bytes)) for pod, p in highest},
         [(floor.at, floor.need_bytes) for floor in snapshot.floors],
         [] if unbroken else list(snapshot.covered),
+        reset,
     )
     return status, msgspec.json.encode(state).decode()
 
@@ -141,19 +144,29 @@ def decode(checkpoint: Checkpoint, history: History, *, now: float) -> Loaded:
     return Loaded(snapshot, latest)
 
 
+def reset_of(checkpoint: Checkpoint) -> str:
+    """Unlike the rest of the annotation, this stays true whoever has written the status since."""
+    state = _read_state(checkpoint)
+    return state.reset if state else ""
+
+
 def _sane(at: float, now: float) -> bool:
     return 0 < at < now + 12 * FUTURE_SECONDS
 
 
 def _state_of(checkpoint: Checkpoint, status: _Status) -> _State:
-    nothing = _State(_STATE_VERSION, datetime.fromisoformat(format_instant(0)))
+    state = _read_state(checkpoint)
+    if state and state.version == _STATE_VERSION and state.written == status.last_update_time:
+        return state
+    return _State(_STATE_VERSION, datetime.fromisoformat(format_instant(0)))
+
+
+def _read_state(checkpoint: Checkpoint) -> _State | None:
     text = (checkpoint.metadata.annotations or {}).get(STATE_ANNOTATION, "")
     try:
-        state = msgspec.json.decode(text, type=_State)
+        return msgspec.json.decode(text, type=_State)
     except msgspec.DecodeError:
-        return nothing
-    ours = state.version == _STATE_VERSION and state.written == status.last_update_time
-    return state if ours else nothing
+        return None
 
 
 def _instant(at: float | None) -> str | None:

@@ -3,6 +3,8 @@
 import zlib
 from dataclasses import dataclass, field
 
+from msgspec.structs import replace
+
 from recommender.checkpoints import codec
 from recommender.checkpoints.codec import Checkpoint, Loaded
 from recommender.checkpoints.store import Store
@@ -32,6 +34,8 @@ class _Saved:
 class _Kept:
     uid: str
     target: Ref
+    # The VPA's reset annotation as it was last obeyed.
+    reset: str
     containers: dict[str, _Saved] = field(default_factory=dict)
 
 
@@ -57,7 +61,7 @@ class Keeper:
         by_key = {(vpa.namespace, vpa.name): vpa for vpa in served}
         self._kept = {key: kept for key, kept in self._kept.items() if key in by_key}
         new = {
-            key: _Kept(vpa.uid, vpa.target)
+            key: _Kept(vpa.uid, vpa.target, vpa.reset)
             for key, vpa in by_key.items()
             if vpa.target and not self.loaded(vpa)
         }
@@ -67,11 +71,14 @@ class Keeper:
         now = self._clock.now()
         best: dict[tuple[Ref, str], Loaded] = {}
         async for checkpoint in self._store.read({namespace for namespace, _ in new}):
-            kept = new.get((checkpoint.metadata.namespace, checkpoint.spec.vpa_object_name))
-            if kept is None:
+            key = checkpoint.metadata.namespace, checkpoint.spec.vpa_object_name
+            if key not in new:
                 continue
+            kept, vpa = new[key], by_key[key]
             container = checkpoint.spec.container_name
             kept.containers[container] = _Saved(checkpoint.metadata.name, outdated=False)
+            if (obeyed := codec.reset_of(checkpoint)) != vpa.reset:
+                kept.reset = obeyed
             # Two VPAs on one workload saved the same samples. The fuller copy stands for both.
             if (loaded := self._decode(checkpoint, now)) and (
                 (rival := best.get((kept.target, container))) is None
@@ -89,6 +96,31 @@ class Keeper:
                 self._tracker.restore(workload, container, loaded.snapshot, now=now)
                 self.restored[workload] = max(self.restored[workload], loaded.written_at)
         self._kept |= new
+
+    def obey_resets(self, served: list[Autoscaler]) -> list[Autoscaler]:
+        """Forget what was asked to be forgotten. Gives the VPAs without the advice that went too."""
+        forgotten = set()
+        for vpa in served:
+            kept = self._kept.get((vpa.namespace, vpa.name))
+            if kept and vpa.reset and vpa.reset != kept.reset and self.loaded(vpa):
+                kept.reset = vpa.reset
+                forgotten.add(kept.target)
+                log.info("Forgetting a workload's history, as asked", vpa=vpa)
+        if not forgotten:
+            return served
+        for workload in forgotten:
+            for container in list(self._history.rows.get(workload, ())):
+                self._tracker.forget(workload, container)
+            self.restored[workload] = 0.0
+        # Every checkpoint of the workload is overwritten, or a restart would bring it all back.
+        for kept in self._kept.values():
+            for container, saved in kept.containers.items() if kept.target in forgotten else ():
+                self._history.row(kept.target, container)
+                saved.changes, saved.outdated = -1, True
+        return [
+            replace(vpa, status=replace(vpa.status, advice={})) if vpa.target in forgotten else vpa
+            for vpa in served
+        ]
 
     def outdate(self, vpa: Autoscaler, container: str) -> None:
         containers = self._kept[vpa.namespace, vpa.name].containers
@@ -119,7 +151,7 @@ class Keeper:
         snapshot = self._tracker.snapshot(kept.target, container, now=now)
         spec = {"vpaObjectName": vpa.name, "containerName": container}
         try:
-            status, state = codec.encode(snapshot, now=now)
+            status, state = codec.encode(snapshot, now=now, reset=kept.reset)
             name = await self._store.write(vpa.namespace, saved.name, spec, status, state)
         except ApiError as error:
             log.warning("Could not save a checkpoint", vpa=vpa, container=container, cause=error)

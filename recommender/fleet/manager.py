@@ -17,6 +17,8 @@ log = Logger(__name__)
 
 # A workload that is deleted and applied again keeps its VPA, and so its history.
 _PATIENCE_PASSES = 60
+# So that a policy for a large cluster does not hold up advice while it is rolled out.
+_MOST_NEW_IN_A_PASS = 500
 
 
 class FleetManager:
@@ -26,13 +28,6 @@ class FleetManager:
         self._policies = policies
         self._waited: dict[str, int] = {}
         self._failures: dict[str, str] = {}
-
-    async def run(self, interval_seconds: float) -> None:
-        for cache in self._cluster.caches:
-            await cache.synced.wait()
-        async for _ in self._cluster.clock.every(interval_seconds):
-            with log.containing("Could not follow the AutoscalingPolicies"):
-                await self.run_pass()
 
     async def run_pass(self) -> None:
         cluster, policies = self._cluster, self._policies
@@ -47,7 +42,7 @@ class FleetManager:
         self._waited = {vpa.uid: self._waited.get(vpa.uid, 0) + 1 for vpa in planned.waiting}
         abandoned = [vpa for vpa in planned.waiting if self._waited[vpa.uid] > _PATIENCE_PASSES]
 
-        for target, policy in planned.create:
+        for target, policy in planned.create[:_MOST_NEW_IN_A_PASS]:
             namespace = policies.namespaces.get("", target.namespace)
             if namespace and not namespace.deleting:
                 await self._attempt(policy.name, self._create(target, policy))

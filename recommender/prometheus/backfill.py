@@ -17,6 +17,7 @@ from recommender.usage.source import SourceError
 from vpa.kube.cluster import Cluster
 from vpa.model.pod import Pod
 from vpa.model.reference import Ref
+from vpa.model.status import read_instant
 from vpa.model.workload import Workload
 from vpa.runtime.logs import Logger
 
@@ -91,7 +92,11 @@ class Backfill:
         brief: list[tuple[float, Wish]] = []
         long: list[tuple[float, Wish]] = []
         for workload in workloads:
-            wish = self._wish(workload, end - self._flags.history_length, end)
+            resets = (
+                read_instant(vpa.reset) or 0 for vpa in self._cluster.autoscalers_for(workload)
+            )
+            start = max([end - self._flags.history_length, *resets])
+            wish = self._wish(workload, min(start, end - 1), end)
             if (since := wish.since) is None:
                 self._finish([workload], [])
             else:

@@ -11,6 +11,8 @@ from vpa.model.resources import ResourceList
 from vpa.model.status import Status
 
 INTEGER_CPU_ANNOTATION_PREFIX = "vpa-post-processor.kubernetes.io/"
+# An instant. Each new value makes the recommender forget what it has learned so far.
+RESET_ANNOTATION = "snug.vpa/reset"
 
 
 class Mode(StrEnum):
@@ -105,6 +107,10 @@ class Autoscaler(Struct, frozen=True, gc=False):
     @property
     def boosts(self) -> bool:
         return self.boost is not None or any(policy.boost for policy in self.policies)
+
+    @property
+    def reset(self) -> str:
+        return self.annotations.get(RESET_ANNOTATION, "")
 
     @property
     def age_order(self) -> tuple[float, str]:

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
+from vpa.model.autoscaler import RESET_ANNOTATION
 from vpa.model.quantity import Quantity, parse_quantity
 from vpa.model.resources import CPU
 from vpa.model.times import parse_duration, parse_prometheus_duration
@@ -101,7 +102,7 @@ def settings_for(defaults: Settings, annotations: Mapping[str, str]) -> Settings
     texts = tuple(
         (key.removeprefix(ANNOTATION_PREFIX), text)
         for key, text in annotations.items()
-        if key.startswith(ANNOTATION_PREFIX)
+        if key.startswith(ANNOTATION_PREFIX) and key != RESET_ANNOTATION
     )
     try:
         return override(defaults, texts) if texts else defaults

@@ -81,14 +81,14 @@ def history_start(status: Status) -> float | None:
     it has given advice."""
     noted = status.condition(LOW_CONFIDENCE)
     found = noted and re.match(history_note(r"(\S+Z)"), noted.message)
-    return _instant(found[1]) if found else since(status.condition(PROVIDED))
+    return read_instant(found[1]) if found else since(status.condition(PROVIDED))
 
 
 def since(condition: Condition | None) -> float | None:
-    return _instant(condition.last_transition_time or "") if condition else None
+    return read_instant(condition.last_transition_time or "") if condition else None
 
 
-def _instant(text: str) -> float | None:
+def read_instant(text: str) -> float | None:
     with suppress(ValueError):
         return datetime.fromisoformat(text).timestamp()
     return None

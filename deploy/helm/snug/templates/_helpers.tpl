@@ -34,6 +34,9 @@ labels:
 {{- with .featureGates }}
 - --feature-gates={{ include "snug.pairs" . }}
 {{- end }}
+{{- with .settings }}
+- --settings={{ include "snug.pairs" . }}
+{{- end }}
 {{- with .namespace }}
 - --vpa-object-namespace={{ . }}
 {{- end }}
@@ -45,9 +48,6 @@ labels:
 
 {{- define "snug.sizingArgs" -}}
 {{ include "snug.commonArgs" . }}
-{{- with .Values.common.settings }}
-- --settings={{ include "snug.pairs" . }}
-{{- end }}
 {{- with .Values.common.disableGuards }}
 - --disable-guards={{ join "," . }}
 {{- end }}
