@@ -117,6 +117,23 @@ async def test_an_outage_is_told_once_and_backs_off(follow, clock, caplog):
     assert (names(cache), cache.current) == (["a"], False)
 
 
+@pytest.mark.parametrize("gone", [stream(GONE), refusal(410)])
+async def test_a_server_that_is_back_is_listed_at_once(follow, clock, gone):
+    times = []
+
+    async def noting(request):
+        times.append(clock.at)
+        return await gone(request)
+
+    cache = await follow(page(), *[refusal(500)] * 10, noting, page(pod("a")))
+    assert (times, names(cache)) == ([clock.at], ["a"])
+
+
+async def test_a_server_that_calls_every_version_too_old_is_not_hammered(follow, clock):
+    await follow(*[page(), stream(GONE)] * 12)
+    assert clock.at > 20
+
+
 async def test_a_server_that_hangs_up_at_once_is_not_hammered(follow, clock):
     await follow(page(), *[stream()] * 5)
     assert clock.at == 5

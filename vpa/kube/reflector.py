@@ -98,6 +98,7 @@ class Cache(Generic[T]):
     ) -> None:
         self.kind = kind
         self.synced = asyncio.Event()
+        self.needed_for = needed_for
         self.available = True
         self.current = False  # False from a failure until the watch is open again.
         self._client = client
@@ -105,13 +106,13 @@ class Cache(Generic[T]):
         self._path = kind.path(namespace)
         self._params = dict(params or {})
         self._index_of = index
-        self._needed_for = needed_for
         self._clock = clock or Clock()
         self._items: dict[Key, T] = {}
         self._index: dict[Hashable, dict[Key, T]] = {}
         self._listeners: list[Callable[[T | None, T | None], None]] = []
         self._version = ""
         self._failures = 0  # Since a watch last worked.
+        self._hurried = False  # Whether a pause was skipped, since a watch last worked.
         self._warned = self._told_forbidden = False
 
     def __iter__(self) -> Iterator[T]:
@@ -154,13 +155,14 @@ class Cache(Generic[T]):
         while True:
             try:
                 if not self._version:
-                    await self._list()
+                    await self.fill()
                 await self._watch()
             except ApiError as error:
                 self._failures += 1
                 await self._clock.sleep(self._recover(error))
 
-    async def _list(self) -> None:
+    async def fill(self) -> None:
+        """List once, or raise ApiError. A command that reads and exits needs no more."""
         gone = set(self._items)
         async for page in pages(self._client, self._path, self._params):
             gone.difference_update([self.put(raw) for raw in page.items or ()])
@@ -183,8 +185,8 @@ class Cache(Generic[T]):
             self.current = True
             async for line in lines:
                 self._on_line(line)
-                self._failures, self._warned = 0, False
-        self._failures, self._warned = 0, False
+                self._failures, self._warned, self._hurried = 0, False, False
+        self._failures, self._warned, self._hurried = 0, False, False
         if self._clock.monotonic() - opened_at < 1:
             await self._clock.sleep(1)  # Do not spin on a server that hangs up at once.
 
@@ -213,12 +215,17 @@ class Cache(Generic[T]):
             self._version = ""
         # What has worked is not given up at once: a restarting API server refuses everything.
         in_use = self.available and self.synced.is_set() and self._failures <= _PATIENCE
-        if absent and self._needed_for and not in_use:
+        if absent and self.needed_for and not in_use:
             self._do_without(error)
             return _LOOK_AGAIN_SECONDS
         if not self.synced.is_set() and (absent or error.status == HTTPStatus.UNAUTHORIZED):
             raise FatalError(explain_refusal(self.kind, error))
-        routine = error.status == HTTPStatus.GONE or (absent and self._needed_for)
+        if error.status == HTTPStatus.GONE and not self._hurried:
+            # The server is back, so the pause that its outage built up would only keep us stale.
+            # Just once, or a server that answers every watch with 410 would be listed to death.
+            self._hurried, self._failures = True, 1
+            return 0.0
+        routine = error.status == HTTPStatus.GONE or (absent and self.needed_for)
         if not (self._warned or routine):
             self._warned = True
             log.warning("Cannot watch, retrying", kind=self.kind, cause=error)
@@ -230,7 +237,7 @@ class Cache(Generic[T]):
             self._told_forbidden = True
             log.warning(
                 "A feature is off for lack of a permission",
-                feature=self._needed_for,
+                feature=self.needed_for,
                 permission=f"list and watch {self.kind}",
             )
         for key in list(self._items):
