@@ -4,6 +4,7 @@ import importlib
 from typing import Any
 
 import click
+from click.shell_completion import CompletionItem
 
 from vpa import __version__
 from vpa.runtime.errors import FatalError
@@ -33,11 +34,19 @@ class _Commands(click.Group):
         with formatter.section("Commands"):
             formatter.write_dl(list(COMMANDS.items()))
 
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> list[CompletionItem]:
+        """Without importing every command for its help, as a plain group would."""
+        names = [name for name in COMMANDS if name.startswith(incomplete)]
+        options = click.Command.shell_complete(self, ctx, incomplete)
+        return [*(CompletionItem(name, help=COMMANDS[name]) for name in names), *options]
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
         except FatalError as error:
-            click.echo(f"vpa: {error}", err=True)
+            from kubectl_vpa.terminal import note  # Only now, since it loads rich.
+
+            note(" ".join(str(error).split()))
             ctx.exit(error.exit_code)
         except KeyboardInterrupt:
             ctx.exit(130)

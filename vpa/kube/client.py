@@ -1,9 +1,10 @@
 """HTTP to the API server: bytes both ways, throttled, and never without a deadline."""
 
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from enum import StrEnum
 from http import HTTPStatus
+from urllib.parse import urlsplit
 
 import aiohttp
 import msgspec
@@ -82,6 +83,15 @@ class Client:
         self._credentials = credentials
         self._limit = limit
         self._clock = clock
+
+    @property
+    def server(self) -> str:
+        """The API server's host and port. Its URL may hold a password."""
+        return urlsplit(self._credentials.endpoint.url).netloc.rpartition("@")[2]
+
+    @property
+    def default_namespace(self) -> str:
+        return self._credentials.namespace
 
     def unthrottled(self) -> "Client":
         """The same connections for a Lease: without the rate limit, and without `may_write`."""
@@ -195,7 +205,7 @@ async def _lines(content: aiohttp.StreamReader) -> AsyncIterator[bytes]:
 
 @asynccontextmanager
 async def connect(
-    kubeconfig: str,
+    kubeconfig: str | Sequence[str],
     *,
     agent: str,
     qps: float,

@@ -3,6 +3,7 @@
 import asyncio
 import ssl
 import urllib.request
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,8 @@ log = Logger(__name__)
 _REFRESH_SECONDS = 60.0
 _PLUGIN_SECONDS = 30.0
 _SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
+_SECTIONS = {"clusters": "cluster", "users": "user", "contexts": "context"}
+_FILE_KEYS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,12 +35,13 @@ class Endpoint:
 
 
 class Credentials:
-    """From a kubeconfig or, if its path is empty, from the pod's service account."""
+    """From one kubeconfig or several or, with none, from the pod's service account."""
 
     endpoint: Endpoint
 
-    def __init__(self, kubeconfig: str, context: str | None, clock: Clock) -> None:
-        self._kubeconfig = kubeconfig
+    def __init__(self, kubeconfig: str | Sequence[str], context: str | None, clock: Clock) -> None:
+        self._files = [kubeconfig] if isinstance(kubeconfig, str) else list(kubeconfig)
+        self._kubeconfig = ", ".join(self._files)
         self._context = context
         self._clock = clock
         self._loader: Any = None
@@ -62,6 +66,14 @@ class Credentials:
         self._loader, self._header = loader, header
         proxy = settings.proxy or _proxy_from_environment(settings.host)
         self.endpoint = Endpoint(settings.host, tls, settings.tls_server_name, proxy)
+
+    @property
+    def namespace(self) -> str:
+        """The one that kubectl would use if it were given none."""
+        if self._kubeconfig:
+            return str(self._loader.current_context["context"].get("namespace") or "default")
+        own = _SERVICE_ACCOUNT / "namespace"
+        return own.read_text().strip() if own.exists() else "default"
 
     async def authorization(self) -> str | None:
         """The current Authorization header; None with a client certificate."""
@@ -90,12 +102,15 @@ class Credentials:
             return incluster_config.InClusterConfigLoader(token, authority, try_refresh_token=False)
         # Not the library's reader: that passes over a file it cannot open, splits the path at
         # colons, and names an entry in its errors by its whole content, token included.
-        path = Path(self._kubeconfig).absolute()
-        content = yaml.safe_load(path.read_bytes())
-        if not isinstance(content, dict):
-            raise config.ConfigException("it is empty, or is not a kubeconfig")
+        paths = [Path(file).absolute() for file in self._files]
+        content = _merged(paths)
+        context = self._context or content["current-context"]
+        known = sorted(str(each["name"]) for each in content["contexts"])
+        if context not in known:
+            wrong = f"it has no context {context}" if context else "it has no current-context"
+            raise config.ConfigException(f"{wrong} (there are: {', '.join(known) or 'none'})")
         loader = kube_config.KubeConfigLoader(
-            content, self._context, config_base_path=str(path.parent)
+            content, context, config_base_path=str(paths[0].parent)
         )
         # To the library a quoted "false" is true.
         if isinstance(loader._cluster.safe_get("insecure-skip-tls-verify"), str):
@@ -132,6 +147,35 @@ class Credentials:
         elif isinstance(error, yaml.MarkedYAMLError) and error.problem_mark:
             cause = f"it is malformed at line {error.problem_mark.line + 1}"
         return f"cannot use kubeconfig {self._kubeconfig}: {cause}; check --kubeconfig"
+
+
+def _merged(paths: list[Path]) -> dict[str, Any]:
+    """As kubectl merges them: the first file to set a value or to name an entry wins."""
+    files = [(path, yaml.safe_load(path.read_bytes())) for path in paths]
+    files = [(path, content) for path, content in files if content is not None]
+    if not files or not all(isinstance(content, dict) for _, content in files):
+        raise config.ConfigException("it is empty, or is not a kubeconfig")
+    chosen = (content.get("current-context") for _, content in files)
+    merged: dict[str, Any] = {"current-context": next(filter(None, chosen), "")}
+    for section, key in _SECTIONS.items():
+        entries: dict[str, Any] = {}
+        for path, content in files:
+            if not isinstance(listed := content.get(section) or [], list):
+                raise config.ConfigException(f"expected {section} to be a list")
+            for entry in listed:
+                _anchor(entry.get(key) or {}, path.parent)
+                entries.setdefault(entry["name"], entry)
+        merged[section] = list(entries.values())
+    return merged
+
+
+def _anchor(entry: dict[str, Any], folder: Path) -> None:
+    """A relative path starts at the file that holds it, which a merge would forget."""
+    for key in _FILE_KEYS:
+        if entry.get(key):
+            entry[key] = str(folder / entry[key])
+    if "/" in (entry.get("exec") or {}).get("command", ""):
+        entry["exec"]["command"] = str(folder / entry["exec"]["command"])
 
 
 def _proxy_from_environment(url: str) -> str | None:
