@@ -98,7 +98,7 @@ class Keeper:
         self._kept |= new
 
     def obey_resets(self, served: list[Autoscaler]) -> list[Autoscaler]:
-        """Forget what was asked to be forgotten. Gives the VPAs without the advice that went too."""
+        """Forget what users have asked to. Gives the VPAs without the advice that goes with it."""
         forgotten = set()
         for vpa in served:
             kept = self._kept.get((vpa.namespace, vpa.name))

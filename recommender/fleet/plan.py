@@ -58,13 +58,14 @@ def plan(
     directory: Directory,
 ) -> Plan:
     result = Plan()
-    managed, covered = {}, set()
-    for vpa in autoscalers:
-        if is_managed(vpa):
-            managed[vpa.target] = vpa
+    managed: dict[Ref | None, Autoscaler] = {}
+    covered: set[Ref] = set()
+    for each in autoscalers:
+        if is_managed(each):
+            managed[each.target] = each
         else:
             # A VPA on a Deployment's ReplicaSet speaks for that Deployment too.
-            covered.update(owner_chain(vpa.target, directory))
+            covered.update(owner_chain(each.target, directory))
     for workload in workloads:
         ref = workload.ref
         policies = [] if workload.owner else selecting(ref)

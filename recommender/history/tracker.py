@@ -1,6 +1,7 @@
 """Which containers of which pods feed which rows of the history."""
 
 from collections.abc import Iterable
+from itertools import chain
 from operator import itemgetter
 from typing import NamedTuple
 
@@ -89,17 +90,17 @@ class Tracker:
                 self.history.close_stream(feed.stream)
 
     def add_usage(self, readings: Iterable[Reading]) -> Accepted:
+        feeds_of, pod_of = self._feeds.get, itemgetter(0, 1)
         # By stream, so that of two readings of one container the last wins.
         batch = {
             feed.stream: reading
             for reading in readings
-            for feed in self._feeds.get(reading[:2], ())
-            if feed.container == reading.container
+            for feed in feeds_of(pod_of(reading), ())
+            if feed.container == reading[2]
         }
         streams = np.fromiter(batch, np.int64, len(batch))
-        times, millis, used_bytes = (
-            np.fromiter(map(itemgetter(field), batch.values()), float) for field in (3, 4, 5)
-        )
+        numbers = chain.from_iterable(map(itemgetter(3, 4, 5), batch.values()))
+        times, millis, used_bytes = np.fromiter(numbers, float, 3 * len(batch)).reshape(-1, 3).T
         rows = self.history.rows_of(streams)
         cpu = self.history.add_cpu(streams, times, millis)
         memory = self.history.add_memory(streams, times, used_bytes)
@@ -146,6 +147,7 @@ class Tracker:
                 if (feed.workload, feed.container) == (workload, container):
                     self.history.close_stream(feed.stream)
                     self._feeds[key] = tuple(other for other in feeds if other is not feed)
+        self._resumed.pop(self.history.rows[workload][container], None)  # Rows are used again.
         self.history.forget(workload, container)
 
     def _open(self, pod: Pod, workload: Ref, container: str) -> int:
