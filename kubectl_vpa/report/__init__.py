@@ -1,0 +1,1 @@
+"""`vpa report`: `collect` reads, `rows` and `totals` reckon, and `formats` and `patches` write."""

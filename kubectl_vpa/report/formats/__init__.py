@@ -1,0 +1,1 @@
+"""One module an output format. Each turns a Report into text, or prints it."""

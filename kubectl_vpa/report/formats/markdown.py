@@ -1,0 +1,34 @@
+"""GitHub's Markdown, for a pull request or a job's summary."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from kubectl_vpa.report import words
+from kubectl_vpa.report.totals import Report
+from kubectl_vpa.terminal import clean
+
+# Markup, HTML and table borders, and what would make a link of an address.
+_ACTIVE = re.compile(r"[\\`*_\[\]<>|&~$!#@]|:(?=/)|(?<=www)\.")
+
+
+def as_markdown(report: Report) -> str:
+    lines = ["# Resource report", "", _escaped(words.scope(report.heading))]
+    if report.rows:
+        lines += ["", _escaped(words.summary(report)), "", "## Namespaces", ""]
+        headings, cells = words.namespace_table(report)
+        lines += [*_table(headings, cells, headings[1:]), "", "## Containers", ""]
+        headings, cells = words.container_table(report)
+        lines += _table(headings, cells, headings[3:-2])
+    if report.heading.notes:
+        lines += ["", *(f"- Note: {_escaped(note)}" for note in report.heading.notes)]
+    return "\n".join([*lines, ""])
+
+
+def _table(headings: list[str], lines: list[list[str]], numbers: Sequence[str]) -> Iterator[str]:
+    rule = ["--:" if heading in numbers else "---" for heading in headings]
+    for cells in (headings, rule, *lines):
+        yield f"| {' | '.join(map(_escaped, cells))} |"
+
+
+def _escaped(text: str) -> str:
+    return _ACTIVE.sub(r"\\\g<0>", clean(text))

@@ -1,0 +1,145 @@
+"""From advice to strategic merge patches of workloads' templates, through the sizing function."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from msgspec import structs
+
+from kubectl_vpa.report.rows import Confidence, Row
+from kubectl_vpa.report.subjects import Subject
+from kubectl_vpa.report.words import count
+from vpa.kube.cluster import Cluster
+from vpa.kube.policies import Policies
+from vpa.kube.surroundings import ClusterSurroundings
+from vpa.model.autoscaler import Autoscaler, Mode
+from vpa.model.guards import Situation, restrictions_for
+from vpa.model.pod import Container, Role
+from vpa.model.quantity import Quantity
+from vpa.model.reference import Ref
+from vpa.model.resources import MEMORY, MIB, RESOURCES, quantity_of
+from vpa.model.settings import DEFAULT_SETTINGS
+from vpa.model.status import Advice
+
+# These are about the room that the cluster has today, and a patch is applied some other day.
+_OF_THE_MOMENT = ("quota", "node-size", "last-pod", "size-hold")
+
+
+@dataclass(frozen=True, slots=True)
+class Patch:
+    target: Ref
+    body: dict[str, Any]
+    # For whoever reviews it.
+    comments: list[str]
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    patches: list[Patch] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+class Patcher:
+    def __init__(self, cluster: Cluster) -> None:
+        """Adds caches, so it must be made before the cluster is filled."""
+        self._cluster = cluster
+        self._surroundings = ClusterSurroundings(cluster, _OF_THE_MOMENT, None)
+        self._policies = Policies(cluster, DEFAULT_SETTINGS)
+
+    def plan(self, subjects: list[Subject], rows: list[Row], *, now: float) -> Plan:
+        plan = Plan()
+        doubtful = {row.workload for row in rows if row.confidence is Confidence.LOW}
+        for subject in subjects:
+            if not subject.vpa.status.advice:
+                continue
+            try:
+                patch = self._patch(subject, now=now)
+            except ValueError as error:
+                plan.notes.append(f"no patch for {subject.ref}: {error}")
+                continue
+            if subject.ref in doubtful:
+                patch.comments.append("Confidence is low: the history is short, or stale.")
+            plan.patches.append(patch)
+        if number := sum(each.target in doubtful for each in plan.patches):
+            plan.notes.append(f"confidence is low for {count(number, 'patched workload')}")
+        return plan
+
+    def _patch(self, subject: Subject, *, now: float) -> Patch:
+        """Raises ValueError with the reason why there can be none."""
+        ref, workload, vpa = subject.ref, subject.workload, subject.vpa
+        if workload is None or workload.template is None:
+            raise ValueError("its pod template cannot be read")
+        if workload.owner:
+            raise ValueError(f"{workload.owner} writes its template")
+        if ref.kind == "Job":
+            raise ValueError("a Job's template cannot be changed")
+        if vpa.problem:
+            raise ValueError(vpa.problem)
+        if not any(each.name in vpa.status.advice for each in workload.template.lasting):
+            raise ValueError("no container of its template has advice")
+        situation = Situation(
+            vpa=_for_git(vpa),
+            settings=self._policies.settings_of(vpa),
+            spec=workload.template,
+            placement=workload.placement,
+            chain=[ref],
+            surroundings=self._surroundings,
+            now=now,
+        )
+        sizing = situation.size(restrictions_for(situation, _OF_THE_MOMENT))
+        spec = {"template": {"spec": dict(_lists(sizing.after.containers, situation))}}
+        body = {
+            "apiVersion": self._cluster.workloads[ref.kind].kind.api_version,
+            "kind": ref.kind,
+            "metadata": {"name": ref.name, "namespace": ref.namespace},
+            "spec": {"jobTemplate": {"spec": spec}} if ref.kind == "CronJob" else spec,
+        }
+        return Patch(ref, body, list(dict.fromkeys(each.message for each in sizing.held)))
+
+
+def _for_git(vpa: Autoscaler) -> Autoscaler:
+    """With memory in whole MiB, and in a mode that sizes: who applies through Git runs `Off`."""
+
+    def rounded(resource: str, quantity: Quantity) -> Quantity:
+        if resource != MEMORY:
+            return quantity
+        return quantity_of(MEMORY, -(-quantity.whole // MIB) * MIB)
+
+    advice = {
+        name: Advice(
+            {key: rounded(key, each.target[key]) for key in RESOURCES if key in each.target}
+        )
+        for name, each in vpa.status.advice.items()
+    }
+    return structs.replace(
+        vpa, mode=Mode.INITIAL, status=structs.replace(vpa.status, advice=advice)
+    )
+
+
+def _lists(
+    containers: tuple[Container, ...], situation: Situation
+) -> Iterator[tuple[str, list[dict[str, Any]]]]:
+    for key, main in (("initContainers", False), ("containers", True)):
+        # Kustomize moves the entries of a patch to the front, so one that left any out would
+        # change the order in which init containers run.
+        entries = [
+            _entry(each, situation) for each in containers if (each.role is Role.MAIN) == main
+        ]
+        if any("resources" in each for each in entries):
+            yield key, entries
+
+
+def _entry(container: Container, situation: Situation) -> dict[str, Any]:
+    """Values that stay are written too: the cluster may have them from the patch this replaces."""
+    advice = situation.vpa.status.advice.get(container.name, Advice())
+    policy, sized = situation.vpa.policy_for(container.name), container.resources
+    sides: dict[str, dict[str, str | None]] = {"requests": {}, "limits": {}}
+    for resource in filter(policy.controls, () if container.role is Role.INIT else advice.target):
+        if resource in sized.requests:
+            sides["requests"][resource] = str(sized.requests[resource])
+        if resource in sized.limits:
+            sides["limits"][resource] = str(sized.limits[resource])
+        elif situation.settings.limit(resource)[0] == "remove":
+            sides["limits"][resource] = None
+    resources = {side: values for side, values in sides.items() if values}
+    return {"name": container.name} | ({"resources": resources} if resources else {})

@@ -1,0 +1,145 @@
+"""Advice from Prometheus alone, by the recommender's own loading and arithmetic."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+
+import numpy as np
+from msgspec import structs
+from prometheus_client import CollectorRegistry
+from rich.progress import Progress
+
+from kubectl_vpa import terminal
+from kubectl_vpa.report.subjects import Source, Subject
+from kubectl_vpa.report.usage import add_history
+from recommender import advice
+from recommender.flags import Flags
+from recommender.history.history import History
+from recommender.history.table import Floats
+from recommender.prometheus.attribution import Present, attribute
+from recommender.prometheus.census import take_census
+from recommender.prometheus.connection import Connection
+from recommender.prometheus.discovery import Discovery
+from recommender.prometheus.grid import Grid, grid_over
+from recommender.prometheus.past import Past, Points, Wish, need_of
+from recommender.prometheus.reader import Reader
+from recommender.usage.source import SourceError
+from vpa.kube.cluster import Cluster
+from vpa.model.reference import Ref
+from vpa.model.resources import CPU, MEMORY, MOST_AMOUNT
+from vpa.model.status import LOW_CONFIDENCE, Condition, Status, condition, history_note
+from vpa.model.times import format_instant
+from vpa.runtime.errors import FatalError
+
+# By workload, container and resource.
+_Series = dict[tuple[Ref, str, str], tuple[Floats, Floats]]
+
+
+class _DrawnPast(Past):
+    """Also keeps the busiest pod's points, which histograms forget and charts need."""
+
+    def __init__(self, scratch: History, grid: Grid, wishes_of: Mapping[str, list[Wish]]) -> None:
+        super().__init__(scratch, grid, wishes_of)
+        self._times = np.arange(grid.first, grid.end + 1, grid.step, dtype=float)
+        self.series: _Series = {}
+
+    def add_cpu(self, found: Iterable[Points]) -> None:
+        super().add_cpu(found := list(found))
+        self._draw(CPU, found, scale=1000)
+
+    def add_memory(self, found: Iterable[Points]) -> None:
+        super().add_memory(found := list(found))
+        self._draw(MEMORY, found, scale=1)
+
+    def _draw(self, resource: str, found: list[Points], *, scale: int) -> None:
+        for (pod, container), times, values in found:
+            places = np.searchsorted(self._times, times).clip(max=len(self._times) - 1)
+            amounts = np.minimum(values, MOST_AMOUNT / scale) * scale
+            for wish in self._wishes_of.get(pod, ()):
+                key = wish.workload, container, resource
+                if key not in self.series:
+                    self.series[key] = self._times, np.full(len(self._times), np.nan)
+                np.fmax.at(self.series[key][1], places, amounts)
+
+
+async def add_advice(
+    subjects: list[Subject], everyone: list[Subject], cluster: Cluster, flags: Flags, *, now: float
+) -> None:
+    """`everyone` includes the workloads that were not asked for, whose pods must stay theirs."""
+    history = flags.empty_history()
+    try:
+        series = await _load(history, subjects, everyone, cluster, flags, now=int(now))
+    except SourceError as error:
+        raise FatalError(str(error)) from None
+    add_history(subjects, history, Source.PROMETHEUS)
+    asked = []
+    for subject in subjects:
+        for key, usage in subject.usage.items():
+            subject.usage[key] = replace(usage, series=series.get((subject.ref, *key)))
+        # A VPA's policy counts, but not its status, which would fill in where history is missing.
+        subject.vpa = structs.replace(subject.vpa, status=Status())
+        rows = history.rows.get(subject.ref, {})
+        names = subject.containers if subject.live_pods else _recent(subject, history)
+        ours = [name for name in names if name in rows and not subject.vpa.policy_for(name).off]
+        asked.append(advice.Subject(subject.vpa, {name: rows[name] for name in ours}))
+    answers = advice.advise(asked, history, flags.classic(), flags.finish(), now=now)
+    for subject, answer in zip(subjects, answers, strict=True):
+        status = Status(answer, _conditions(subject, now=now))
+        subject.vpa = structs.replace(subject.vpa, status=status)
+
+
+def _conditions(subject: Subject, *, now: float) -> tuple[Condition, ...]:
+    """Where `min-history-before-decrease` looks. Rows judge confidence by each container."""
+    seconds = max(subject.history_seconds.values(), default=0)
+    return (condition(LOW_CONFIDENCE, False, message=history_note(format_instant(now - seconds))),)
+
+
+def _recent(subject: Subject, history: History) -> list[str]:
+    """With no pod to show which sidecars are injected, the last run in Prometheus does."""
+    rows = history.rows.get(subject.ref, {})
+    ends = {name: history.facts["last_at"][row] for name, row in rows.items()}
+    last = [name for name, end in ends.items() if end == max(ends.values())]
+    return list(dict.fromkeys([*subject.containers, *last]))
+
+
+async def _load(
+    history: History,
+    subjects: list[Subject],
+    everyone: list[Subject],
+    cluster: Cluster,
+    flags: Flags,
+    *,
+    now: int,
+) -> _Series:
+    connection = Connection(flags.access(), CollectorRegistry())
+    schema = await Discovery(flags, connection).schema(now=now)
+    grid = grid_over(now - flags.history_length, now, flags.history_resolution)
+    need = need_of(history, None, {}, now - flags.history_length, now)
+    targets: dict[str, list[Ref]] = {}
+    for subject in subjects:
+        targets.setdefault(subject.ref.namespace, []).append(subject.ref)
+    series: _Series = {}
+    console = terminal.console(stderr=True)
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
+        for namespace in progress.track(targets, description="Reading Prometheus"):
+            present = _present(namespace, everyone, cluster)
+            census = await take_census(connection, schema, flags, namespace, grid, present.pods)
+            wishes_of: dict[str, list[Wish]] = {}
+            for ref, pods in attribute(census, present, targets[namespace]).items():
+                for pod in pods:
+                    wishes_of.setdefault(pod, []).append(Wish(ref, {}, need))
+            if not wishes_of:
+                continue
+            reader = Reader(connection, schema, namespace, grid)
+            past = _DrawnPast(flags.empty_history(), grid, wishes_of)
+            await reader.read(wishes_of, await reader.kills(), past)
+            for gain in past.gains():
+                history.merge(history.row(gain.workload, gain.container), gain.snapshot)
+            series |= past.series
+    return series
+
+
+def _present(namespace: str, everyone: list[Subject], cluster: Cluster) -> Present:
+    theirs = [each for each in everyone if each.ref.namespace == namespace]
+    workloads = [each for cache in cluster.workloads.values() for each in cache.where(namespace)]
+    workloads += [each.workload for each in theirs if each.workload and not each.ref.built_in]
+    return Present(workloads, {pod.name: [each.ref] for each in theirs for pod in each.pods})
