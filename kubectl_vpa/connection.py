@@ -101,7 +101,7 @@ async def fill(cluster: Cluster, *, optional: Collection[Kind] = ()) -> list[Kin
         spared = cache.needed_for or cache.kind in optional
         if error.status not in _ABSENT or not (spared or cache.kind in _BACKGROUND):
             raise refusal(cluster, cache.kind, error)
-        cache.available = False
+        cache.available, cache.current = False, True
         cache.synced.set()
         if error.status == HTTPStatus.FORBIDDEN:
             forbidden.append(cache.kind)

@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 from rich.console import Console, JustifyMethod
+from rich.segment import Segment
 from rich.table import Table
 from rich.text import Text
 
@@ -35,6 +36,10 @@ class _Console(Console):
     def render_str(self, text: str, **options: Any) -> Text:
         """Every plain string comes through here, so one that nobody cleaned is safe too."""
         return Text("\n".join(map(clean, text.split("\n"))), options.get("style") or "")
+
+    def _render_buffer(self, buffer: Iterable[Segment]) -> str:
+        """Tables pad each line to their width, which is a nuisance in a file or a paste."""
+        return re.sub(r" +$", "", super()._render_buffer(buffer), flags=re.MULTILINE)
 
 
 def console(*, stderr: bool = False) -> Console:

@@ -1,0 +1,1 @@
+"""What `vpa doctor` looks at, and its checks."""

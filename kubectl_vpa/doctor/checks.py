@@ -1,0 +1,41 @@
+"""All the checks, in the order shown. To add one, write a function and list it here."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable
+
+from kubectl_vpa.doctor import objects, permissions, programs, usage, webhook
+from kubectl_vpa.doctor.finding import Finding, Level
+from kubectl_vpa.doctor.site import Site
+from vpa.kube.client import ApiError
+
+Check = Callable[[Site], AsyncIterator[Finding]]
+
+CHECKS: dict[str, Check] = {
+    "crds": objects.check_crds,
+    "programs": programs.check_programs,
+    "permissions": permissions.check_permissions,
+    "leases": programs.check_leases,
+    "webhook": webhook.check_webhook,
+    "certificate": webhook.check_certificate,
+    "usage": usage.check_usage,
+    "prometheus": usage.check_prometheus,
+    "in-place": objects.check_in_place,
+    "rivals": programs.check_rivals,
+    "vpas": objects.check_autoscalers,
+}
+
+
+async def examine(site: Site) -> dict[str, list[Finding]]:
+    results = await asyncio.gather(*(_run(check, site) for check in CHECKS.values()))
+    return dict(zip(CHECKS, results, strict=True))
+
+
+async def _run(check: Check, site: Site) -> list[Finding]:
+    """A cluster that is unwell fails requests, and the other checks may well say why."""
+    findings = []
+    try:
+        async for finding in check(site):
+            findings.append(finding)
+    except ApiError as error:
+        findings.append(Finding(Level.UNKNOWN, f"a request failed: {error}", "try again"))
+    return findings

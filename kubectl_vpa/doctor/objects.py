@@ -1,0 +1,105 @@
+"""Checks of the API, and of the VPAs themselves."""
+
+from collections.abc import AsyncIterator, Iterator
+
+from kubectl_vpa.doctor.finding import Finding, forbidden, ok, problem, skipped, some, warning
+from kubectl_vpa.doctor.site import Site
+from recommender.targets import serves
+from vpa.kube.kinds import CHECKPOINT, POLICY, VPA
+from vpa.model.autoscaler import Autoscaler, Mode
+from vpa.model.lint import lint
+from vpa.model.ownership import owner_chain
+from vpa.model.status import PROVIDED
+
+_APPLY = "run `kubectl apply -f crds/`"
+# Several passes of a recommender at its default pace.
+_UNANSWERED_SECONDS = 300.0
+
+
+async def check_crds(site: Site) -> AsyncIterator[Finding]:
+    served = await site.served(VPA.api_version)
+    if missing := [kind for kind in (VPA, CHECKPOINT) if kind.plural not in served]:
+        yield problem(f"the cluster does not serve {some(missing)}", _APPLY)
+    elif f"{VPA.plural}/status" not in served:
+        yield problem("the VPA CRD has no status subresource, so no advice can be written", _APPLY)
+    elif POLICY.plural not in await site.served(POLICY.api_version):
+        yield warning(f"the cluster does not serve {POLICY}, which only policies need", _APPLY)
+    else:
+        yield ok("VPAs, checkpoints and AutoscalingPolicies are served")
+
+
+async def check_in_place(site: Site) -> AsyncIterator[Finding]:
+    only = [vpa for vpa in site.vpas if vpa.mode is Mode.IN_PLACE]
+    preferred = [vpa for vpa in site.vpas if vpa.mode is Mode.IN_PLACE_OR_RECREATE]
+    lacks = "this cluster cannot resize pods in place"
+    fix = "move to Kubernetes 1.33 or later, or use the mode Recreate"
+    if "pods/resize" in await site.served("v1"):
+        yield ok("this cluster can resize pods in place")
+    elif only:
+        yield problem(f"{lacks}, so nothing updates the pods of {some(only)}", fix)
+    elif preferred:
+        yield warning(f"{lacks}, so the pods of {some(preferred)} are evicted", fix)
+    else:
+        yield skipped(f"{lacks}, and no VPA asks for that")
+    for updater in site.installation.updaters:
+        gated = [vpa for vpa in only if vpa.namespace in updater.scope]
+        if gated and updater.desired and not updater.flags.feature_gates.in_place:
+            yield problem(
+                f"{updater} lacks the feature gate for the mode InPlace of {some(gated)}",
+                "give all three programs --feature-gates=InPlace=true",
+            )
+
+
+async def check_autoscalers(site: Site) -> AsyncIterator[Finding]:
+    namespace = site.cluster.scope.namespace
+    where = f"namespace {namespace}" if namespace else "all namespaces"
+    if VPA in site.forbidden:
+        yield forbidden(f"list {VPA} in {where}")
+        return
+    if site.confined:
+        yield forbidden(f"list {VPA} outside {where}")
+    findings = [each for vpa in site.vpas for each in (*_overlaps(site, vpa), *_faults(site, vpa))]
+    if not site.vpas:
+        yield skipped(f"there are no VPAs in {where}")
+    elif not findings:
+        yield ok(f"none overlaps another or is invalid, of {len(site.vpas)} in {where}")
+    for finding in findings:
+        yield finding
+
+
+def _overlaps(site: Site, vpa: Autoscaler) -> Iterator[Finding]:
+    """Each pair once. A VPA on a Deployment also has the pods of one on its ReplicaSet."""
+    for target in owner_chain(vpa.target, site.cluster):
+        for other in site.cluster.autoscalers_for(target):
+            new_pair = target != vpa.target or other.age_order < vpa.age_order
+            if new_pair and Mode.OFF not in (vpa.mode, other.mode):
+                older, newer = sorted((vpa, other), key=lambda each: each.age_order)
+                yield problem(
+                    f"{older} and {newer} both have the pods of {vpa.target}; only the first acts",
+                    f"delete {newer.name}, or set its mode to Off",
+                )
+
+
+def _faults(site: Site, vpa: Autoscaler) -> Iterator[Finding]:
+    edit = f"`kubectl -n {vpa.namespace} edit vpa {vpa.name}`"
+    try:
+        site.policies.settings_of(vpa)
+    except ValueError as error:
+        yield problem(f"{vpa} is held still: {error}", "mend or remove that setting")
+    if vpa.problem or vpa.target is None:
+        yield problem(f"{vpa}: {vpa.problem or 'it has no targetRef'}", f"run {edit}")
+        return
+    visible = vpa.target.built_in and site.cluster.workloads[vpa.target.kind].available
+    if visible and site.cluster.workload(vpa.target) is None:
+        yield warning(f"{vpa}: {vpa.target} does not exist", f"delete the VPA, or run {edit}")
+    for finding in lint(vpa, site.cluster, seen=vpa.status.advice):
+        if finding.reason != "SharedTarget":
+            yield warning(f"{vpa}: {finding.message}", f"run {edit}")
+    waited = site.now - vpa.created_at > _UNANSWERED_SECONDS
+    if waited and not (vpa.status.condition(PROVIDED) or vpa.status.advice):
+        served = any(
+            vpa.namespace in each.scope and serves(each.flags.recommender_name, vpa)
+            for each in site.installation.recommenders
+        )
+        fix = "see the recommender's log" if served else "run one for its namespace and its name"
+        yield problem(f"no recommender has ever answered {vpa}", fix)

@@ -1,0 +1,154 @@
+"""Whether each program's ServiceAccount may do what it needs to, as the API server sees it."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import AsyncIterator, Iterator
+from http import HTTPStatus
+from typing import NamedTuple
+
+import msgspec
+
+from admission.flags import Flags as WebhookFlags
+from admission.registration import NAME as REGISTRATION
+from kubectl_vpa.doctor.finding import Finding, forbidden, ok, problem, skipped, warning
+from kubectl_vpa.doctor.installation import Program
+from kubectl_vpa.doctor.site import Site, lease_of
+from recommender.flags import Flags as RecommenderFlags
+from recommender.prometheus.flags import METRICS_SERVER
+from updater.flags import Flags as UpdaterFlags
+from vpa.kube import kinds
+from vpa.kube.client import ApiError, Client
+from vpa.kube.kinds import Kind
+from vpa.runtime.common_flags import CommonFlags
+from vpa.runtime.sizing_flags import SizingFlags
+
+_REVIEW = Kind("SubjectAccessReview", "authorization.k8s.io/v1", "subjectaccessreviews")
+_FOLLOW = "list watch"
+_EVERYWHERE = ""
+
+
+class Need(NamedTuple):
+    verbs: str
+    kind: Kind
+    subresource: str = ""
+    # What is lost without it; empty if the program cannot work.
+    feature: str = ""
+    # None for the namespaces that the program serves.
+    namespace: str | None = None
+    name: str = ""
+
+
+def needs_of(program: Program[CommonFlags]) -> Iterator[Need]:
+    flags = program.flags
+    yield from (Need(_FOLLOW, kind) for kind in (kinds.VPA, *kinds.WORKLOADS))
+    for kind in (kinds.POLICY, kinds.NAMESPACE):
+        yield Need(_FOLLOW, kind, feature="AutoscalingPolicies", namespace=_EVERYWHERE)
+    if lease := lease_of(program):
+        yield Need("get update", kinds.LEASE, namespace=lease[0], name=lease[1])
+        yield Need("create", kinds.LEASE, namespace=lease[0])
+    if isinstance(flags, RecommenderFlags):
+        yield from _recommender(flags)
+    if isinstance(flags, SizingFlags):
+        yield from _sizing(flags)
+    if isinstance(flags, UpdaterFlags):
+        yield from _updater(flags, program.home)
+    if isinstance(flags, WebhookFlags):
+        yield Need("create", kinds.VPA, feature="the webhook's test of its own route")
+        if flags.register_webhook:
+            yield Need("patch", kinds.WEBHOOK_CONFIGURATION, "", "", _EVERYWHERE, REGISTRATION)
+
+
+def _recommender(flags: RecommenderFlags) -> Iterator[Need]:
+    yield Need(_FOLLOW, kinds.POD)
+    yield Need("patch", kinds.VPA, "status")
+    yield Need(_FOLLOW, kinds.EVENT, feature="learning from evictions")
+    saving = "checkpoints" if flags.reads_history else ""
+    yield Need("get list create patch delete", kinds.CHECKPOINT, feature=saving)
+    if flags.live_source == METRICS_SERVER:
+        yield Need("list", kinds.POD_METRICS)
+    yield Need("create patch delete", kinds.VPA, feature="AutoscalingPolicies")
+    yield Need("patch", kinds.POLICY, "status", "AutoscalingPolicies", _EVERYWHERE)
+
+
+def _sizing(flags: SizingFlags) -> Iterator[Need]:
+    yield Need(_FOLLOW, kinds.LIMIT_RANGE)
+    guards = {
+        "quota": Need(_FOLLOW, kinds.QUOTA),
+        "hpa": Need(_FOLLOW, kinds.HPA),
+        "node-size": Need(_FOLLOW, kinds.NODE, namespace=_EVERYWHERE),
+        "webhook": Need("list", kinds.WEBHOOK_CONFIGURATION, namespace=_EVERYWHERE),
+    }
+    for guard, need in guards.items():
+        if guard not in flags.disable_guards:
+            yield need._replace(feature=f"guard {guard}")
+
+
+def _updater(flags: UpdaterFlags, home: str) -> Iterator[Need]:
+    yield Need(_FOLLOW, kinds.POD)
+    yield Need("create", kinds.POD, "eviction")
+    yield Need("patch", kinds.POD, "resize", "resizing in place")
+    yield Need("patch", kinds.POD, "", "resizing in place")
+    yield Need("create", kinds.EVENT, feature="Events")
+    yield Need("patch", kinds.VPA, "status", "the condition RecommendationApplied")
+    if flags.use_admission_controller_status:
+        namespace = flags.admission_controller_status_lease_namespace or home
+        name = flags.admission_controller_status_lease_name
+        yield Need("get", kinds.LEASE, namespace=namespace, name=name)
+
+
+async def check_permissions(site: Site) -> AsyncIterator[Finding]:
+    programs = site.installation.running
+    if not programs and site.installation.complete:
+        yield skipped("no program has a Deployment, so no ServiceAccount is known")
+    elif not programs:
+        yield forbidden("list Deployments in all namespaces, to find the ServiceAccounts")
+    for program in programs:
+        try:
+            denied = await _denied(site.cluster.client, program)
+        except ApiError as error:
+            if error.status != HTTPStatus.FORBIDDEN:
+                raise
+            yield forbidden(f"create {_REVIEW}")
+            return
+        account = f"ServiceAccount {program.namespace}/{program.account}"
+        if not denied:
+            yield ok(f"{account} has all that the {program.role} uses")
+        if vital := denied.pop("", None):
+            fix = "apply the chart or the manifests again, or grant that in a role"
+            yield problem(f"{account} may not {'; '.join(vital)}", fix)
+        if denied:
+            actions = "; ".join(action for each in denied.values() for action in each)
+            yield warning(
+                f"the {program.role} does without {', '.join(denied)}: {account} may not {actions}",
+                "grant that; under upstream's manifests, `kubectl apply -f deploy/add-on.yaml`",
+            )
+
+
+async def _denied(client: Client, program: Program[CommonFlags]) -> dict[str, list[str]]:
+    """What it may not do, by the feature that this costs."""
+    denied = defaultdict(list)
+    for need in needs_of(program):
+        verbs = need.verbs.split()
+        answers = await asyncio.gather(*(_may(client, program, need, verb) for verb in verbs))
+        if refused := [verb for verb, allowed in zip(verbs, answers, strict=True) if not allowed]:
+            what = f"{need.kind}/{need.subresource}".rstrip("/")
+            denied[need.feature].append(f"{', '.join(refused)} {what} {need.name}".rstrip())
+    return denied
+
+
+async def _may(client: Client, program: Program[CommonFlags], need: Need, verb: str) -> bool:
+    accounts = "system:serviceaccounts"
+    spec = {
+        "user": f"system:serviceaccount:{program.namespace}:{program.account}",
+        "groups": [accounts, f"{accounts}:{program.namespace}", "system:authenticated"],
+        "resourceAttributes": {
+            "verb": verb,
+            "group": need.kind.group,
+            "resource": need.kind.plural,
+            "subresource": need.subresource,
+            "namespace": program.scope.namespace if need.namespace is None else need.namespace,
+            "name": need.name,
+        },
+    }
+    answer = await client.create(_REVIEW.path(), {"spec": spec})
+    return bool(msgspec.json.decode(answer)["status"]["allowed"])

@@ -1,0 +1,114 @@
+"""Checks of where usage comes from."""
+
+from collections import defaultdict
+from collections.abc import AsyncIterator
+from dataclasses import replace
+from http import HTTPStatus
+
+from prometheus_client import CollectorRegistry
+
+from kubectl_vpa.doctor.finding import (
+    Finding,
+    Level,
+    forbidden,
+    ok,
+    problem,
+    skipped,
+    some,
+    warning,
+)
+from kubectl_vpa.doctor.site import Site
+from recommender.prometheus.flags import EXTERNAL, METRICS_SERVER, PROMETHEUS
+from recommender.usage.source import SourceError
+from vpa.kube.client import ApiError
+from vpa.kube.kinds import POD_METRICS
+from vpa.model.status import USAGE_AVAILABLE
+
+_EXTERNAL_API = "external.metrics.k8s.io/v1beta1"
+_DEADLINE_SECONDS = 10.0
+# What is asked. Where it is asked, and with which credentials, is only ever the user's to say.
+_QUERY_FLAGS = (
+    "prometheus_label_matchers",
+    "prometheus_cadvisor_job_name",
+    "container_namespace_label",
+    "container_pod_name_label",
+    "container_name_label",
+    "history_cpu_metric",
+    "history_memory_metric",
+    "vpa_object_namespace",
+)
+
+
+async def check_usage(site: Site) -> AsyncIterator[Finding]:
+    sources = {each.flags.live_source for each in site.installation.recommenders if each.desired}
+    failing = defaultdict(list)
+    for vpa in site.vpas:
+        if (said := vpa.status.condition(USAGE_AVAILABLE)) and said.status == "False":
+            failing[said.message].append(vpa)
+    for message, vpas in failing.items():
+        yield problem(f"{USAGE_AVAILABLE} is False on {some(vpas)}: {message}", "mend the source")
+    if METRICS_SERVER in sources or not sources:
+        finding = await _metrics_server(site)
+        working = any(vpa.status.says(USAGE_AVAILABLE, True) for vpa in site.vpas)
+        if not sources and working and finding.level is Level.PROBLEM:
+            # Its flags are unknown, and the recommender seems to have another source.
+            finding = warning(finding.message, finding.fix)
+        yield finding
+    if EXTERNAL in sources:
+        yield await _external(site)
+    if PROMETHEUS in sources and not failing:
+        yield ok("live usage comes from Prometheus, and no VPA says that it fails")
+
+
+async def _metrics_server(site: Site) -> Finding:
+    path = POD_METRICS.path(site.cluster.scope.namespace)
+    try:
+        await site.cluster.client.request(
+            "GET", path, params={"limit": "1"}, timeout=_DEADLINE_SECONDS, attempts=1
+        )
+    except ApiError as error:
+        if error.status == HTTPStatus.FORBIDDEN:
+            return forbidden(f"list {POD_METRICS}")
+        fix = "install or mend metrics-server, or give the recommender --usage-source=prometheus"
+        return problem(f"{POD_METRICS.group} does not answer ({error})", fix)
+    return ok(f"{POD_METRICS.group} answers")
+
+
+async def _external(site: Site) -> Finding:
+    try:
+        await site.cluster.client.get(f"/apis/{_EXTERNAL_API}", timeout=_DEADLINE_SECONDS)
+    except ApiError as error:
+        return problem(f"{_EXTERNAL_API} does not answer ({error})", "install or mend its adapter")
+    return ok(f"{_EXTERNAL_API} answers")
+
+
+async def check_prometheus(site: Site) -> AsyncIterator[Finding]:
+    users = [each.flags for each in site.installation.recommenders if each.flags.uses_prometheus]
+    flags = site.prometheus
+    if flags is None:
+        known = "the recommender reads it; " if users else ""
+        yield skipped(f"{known}pass --prometheus-address to check its series and labels")
+        return
+    for theirs in users[:1]:
+        names = (name for name in _QUERY_FLAGS if name.replace("_", "-") not in flags.given)
+        flags = replace(flags, **{name: getattr(theirs, name) for name in names})
+
+    # Only now, since their HTTP libraries are slow to load.
+    from recommender.prometheus.connection import Connection
+    from recommender.prometheus.discovery import Discovery, in_scope
+
+    connection = Connection(flags.access(), CollectorRegistry())
+    fix = "mend that, here and in the recommender's flags"
+    try:
+        schema = await Discovery(flags, connection).schema(now=site.now, look_back=False)
+        cpu = schema.cpu.where(in_scope(schema, flags.vpa_object_namespace))
+        has_cpu = await connection.instant(f"topk(1, last_over_time({cpu}[10m]))", site.now)
+    except SourceError as error:
+        message, _, advice = str(error).partition("; ")
+        yield problem(message, advice or fix)
+        return
+    if has_cpu:
+        yield ok(f"{connection.name} has usage by the labels {', '.join(schema.identity)}")
+    else:
+        fix = "see that it keeps cAdvisor's CPU counter, or set --history-cpu-metric"
+        yield problem(f"{connection.name} has memory, but no series like {cpu}", fix)

@@ -1,0 +1,112 @@
+"""Checks of the webhook: that the API server reaches it, and that its certificate will last."""
+
+from collections.abc import AsyncIterator
+from http import HTTPStatus
+from itertools import islice
+
+from cryptography import x509
+
+from kubectl_vpa.doctor.finding import Finding, Level, forbidden, ok, problem, skipped, warning
+from kubectl_vpa.doctor.installation import WEBHOOK
+from kubectl_vpa.doctor.site import Site, place_of
+from kubectl_vpa.terminal import span
+from vpa.kube.client import ApiError
+from vpa.kube.kinds import VPA, WEBHOOK_CONFIGURATION
+from vpa.kube.wire.autoscaler import decode_wire_autoscaler
+from vpa.model.times import DAY, format_instant
+from vpa.model.trust import certificates_in
+
+_PROBES = 3
+_NOTICE_SECONDS = 30 * DAY
+_RESTART = "restart the webhook, which registers itself, and read its log"
+_ROUTE = "see that its pods run, and check its Service, network policies and firewalls"
+_RENEW = "renew its files or Secret; the webhook replaces its own only while it runs"
+_PROBE = {
+    "apiVersion": VPA.api_version,
+    "kind": VPA.name,
+    "metadata": {"generateName": "snug-probe-"},
+    "spec": {"targetRef": {"kind": "Deployment", "name": "snug-probe"}},
+}
+
+
+async def check_webhook(site: Site) -> AsyncIterator[Finding]:
+    identity = site.identity
+    if site.registrations is None:
+        yield forbidden(f"list {WEBHOOK_CONFIGURATION}")
+    elif not site.expects_webhook:
+        yield skipped("there is no webhook")
+        return
+    elif cause := identity and identity.problem(site.registrations, now=site.now):
+        yield problem(cause, _RESTART)
+        return
+    elif not site.hooks:
+        yield problem(f"no {WEBHOOK_CONFIGURATION.name} sends new pods to the webhook", _RESTART)
+        return
+    yield await _probe(site)
+
+
+async def _probe(site: Site) -> Finding:
+    """The webhook gives a VPA its default mode, so a dry run shows whether it was called."""
+    wanted = [site.cluster.scope.namespace or site.cluster.client.default_namespace]
+    wanted += [place_of(lease)[0] for lease in site.leases[WEBHOOK]]
+    wanted += [vpa.namespace for vpa in site.vpas] + [n.name for n in site.policies.namespaces]
+    hooks = [hook for _, hook in site.hooks if hook.sees_new(VPA) and not hook.match_conditions]
+    blind = site.registrations is None
+    namespaces = (n for n in dict.fromkeys(wanted) if blind or any(site.sends(h, n) for h in hooks))
+    failure = Finding(
+        Level.UNKNOWN,
+        "the registration sends no VPAs to the webhook, so its route cannot be tried",
+        f"add {VPA.plural} to its rules",
+    )
+    for namespace in islice(namespaces, _PROBES):
+        try:
+            body = await site.cluster.client.create(VPA.path(namespace), _PROBE, {"dryRun": "All"})
+        except ApiError as error:
+            called = "failed calling webhook" in error.message
+            if called and any(f'"{hook.name}"' in error.message for hook in hooks):
+                return problem(f"the API server cannot reach the webhook: {error.message}", _ROUTE)
+            failure = Finding(Level.UNKNOWN, f"a dry-run VPA was refused: {error}", "mend that")
+            if error.status == HTTPStatus.FORBIDDEN and " cannot " in error.message:
+                failure = forbidden(f"create {VPA}, even as a dry run")
+            continue
+        if decode_wire_autoscaler(body).spec.update_policy is not None:
+            return ok(
+                f"the API server reaches it: a dry-run VPA in {namespace} came back defaulted"
+            )
+        message = f"a dry-run VPA in {namespace} came back untouched"
+        if blind:  # The namespace may be one that it is meant to leave alone.
+            return warning(f"{message}, so the webhook does not serve it", _ROUTE)
+        return problem(f"the API server cannot reach the webhook: {message}", _ROUTE)
+    return failure
+
+
+async def check_certificate(site: Site) -> AsyncIterator[Finding]:
+    served = certificates_in(site.identity.certificate) if site.identity else []
+    for certificate in served[:1]:
+        yield expiry("the webhook's certificate", certificate, now=site.now)
+    bundles = {name: certificates_in(hook.client_config.ca_bundle) for name, hook in site.hooks}
+    for name, roots in bundles.items():
+        if roots:  # While one is replaced there are two, and the old one may lapse.
+            last = max(roots, key=lambda root: root.not_valid_after_utc)
+            yield expiry(f"the CA in {name}", last, now=site.now)
+    if served:
+        return
+    if site.registrations is None or not site.all_leases:
+        yield forbidden("read the webhook's Lease and registration")
+    elif site.expects_webhook:
+        yield skipped("the webhook has published no certificate on its Lease")
+    else:
+        yield skipped("there is no webhook")
+
+
+def expiry(subject: str, certificate: x509.Certificate, *, now: float) -> Finding:
+    start = certificate.not_valid_before_utc.timestamp()
+    end = certificate.not_valid_after_utc.timestamp()
+    if now > end:
+        return problem(f"{subject} expired {span(now - end)} ago", _RENEW)
+    if now < start:
+        return problem(f"{subject} is not valid until {format_instant(start)}", "check the clocks")
+    message = f"{subject} expires in {span(end - now)}, at {format_instant(end)}"
+    # Whatever rotates it does so with a third of its life left, so this means that nothing does.
+    overdue = end - now < min(_NOTICE_SECONDS, (end - start) / 4)
+    return warning(message, _RENEW) if overdue else ok(message)

@@ -1,0 +1,158 @@
+"""Reads what the three programs would see of one VPA, and asks each in turn."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+from http import HTTPStatus
+from typing import TypeVar
+
+from admission.flags import Flags as WebhookFlags
+from kubectl_vpa.connection import autoscaler_named, fill
+from kubectl_vpa.doctor.installation import (
+    RECOMMENDER,
+    UPDATER,
+    WEBHOOK,
+    Program,
+    find_installation,
+    find_leases,
+)
+from kubectl_vpa.explain.advice import Recomputation
+from kubectl_vpa.explain.new_pod import new_pod
+from kubectl_vpa.explain.record import Explanation, Obstacle
+from kubectl_vpa.explain.rehearsal import Rehearsal
+from recommender.checkpoints.codec import Checkpoint, reset_of
+from recommender.checkpoints.store import Store
+from recommender.flags import Flags as RecommenderFlags
+from recommender.targets import serves
+from updater.flags import Flags as UpdaterFlags
+from updater.outcome import conclusion
+from vpa.kube.client import ApiError
+from vpa.kube.cluster import Cluster
+from vpa.kube.kinds import CHECKPOINT
+from vpa.kube.lease import last_renewed
+from vpa.kube.policies import Policies
+from vpa.kube.surroundings import ClusterSurroundings
+from vpa.model.autoscaler import Autoscaler
+from vpa.model.ownership import autoscalers_of
+from vpa.runtime.common_flags import CommonFlags
+
+F = TypeVar("F", bound=CommonFlags)
+
+# The updater's log is about the updater's permissions. The user's are in the notes.
+logging.getLogger("snug.updater.webhook").addHandler(logging.NullHandler())
+
+
+class Inquiry:
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self._notes: list[str] = []
+        self._assumed: list[str] = []
+        cluster.client.may_write = lambda: False
+
+    async def explain(self, name: str) -> Explanation:
+        cluster = self._cluster
+        await fill(cluster)
+        vpa = autoscaler_named(cluster, name)
+        recommending, updating, admitting = await self._flags(vpa)
+
+        rehearsal = Rehearsal(updating, cluster, name)
+        surroundings = rehearsal.surroundings
+        if _sizing(admitting) != _sizing(updating):
+            self._notes.append("The updater and the webhook differ in flags that size a pod.")
+            surroundings = ClusterSurroundings(
+                cluster, admitting.disable_guards, admitting.largest_node
+            )
+        policies = Policies(cluster, admitting.settings)
+        if hidden := sorted(set(map(str, await fill(cluster)))):
+            self._notes.append(f"You may not list all {', '.join(hidden)}, so they are left out.")
+        checkpoints = await self._checkpoints(vpa)
+
+        (case,) = await rehearsal.run_pass()
+        hold = case.hold or (conclusion(case.scene, case.outcome) if case.scene else None)
+        # Also those that another VPA sizes.
+        pods = [p for p in rehearsal.pods if vpa in autoscalers_of(p.owner, p.labels, cluster)]
+        workload = cluster.workload(vpa.target) if vpa.target else None
+        now = cluster.clock.now()
+        recomputation = Recomputation(vpa, checkpoints, recommending, now=now)
+        if case.outcome.moves:
+            self._notes.append("No PodDisruptionBudget was asked; one may still hold a pod back.")
+        return Explanation(
+            vpa.namespace,
+            vpa.name,
+            f"{vpa.target.kind}/{vpa.target.name}" if vpa.target else "",
+            vpa.mode,
+            recomputation.containers(workload, pods),
+            new_pod(vpa, pods, admitting, surroundings, policies.settings_of, now=now),
+            rehearsal.fates(case),
+            Obstacle(*hold) if hold else None,
+            vpa.status.conditions,
+            self._notes + rehearsal.notes,
+        )
+
+    async def _flags(self, vpa: Autoscaler) -> tuple[RecommenderFlags, UpdaterFlags, WebhookFlags]:
+        found = await find_installation(self._cluster.client)
+        named = [each for each in found.recommenders if serves(each.flags.recommender_name, vpa)]
+        if found.recommenders and not named:
+            self._notes.append("No recommender that was found has the name that this VPA asks for.")
+        recommender = self._serving(RECOMMENDER, named, vpa)
+        updater = self._serving(UPDATER, found.updaters, vpa)
+        webhook = self._serving(WEBHOOK, found.webhooks, vpa)
+        if self._assumed:
+            why = "was found" if found.complete else "may be read"
+            roles = ", ".join(self._assumed)
+            self._notes.append(f"Default flags are assumed, as no Deployment {why}, for: {roles}.")
+        return (
+            recommender.flags if recommender else RecommenderFlags(),
+            await self._with_lease(updater),
+            webhook.flags if webhook else WebhookFlags(),
+        )
+
+    def _serving(
+        self, role: str, programs: Sequence[Program[F]], vpa: Autoscaler
+    ) -> Program[F] | None:
+        if not programs:
+            self._assumed.append(role)
+            return None
+        program = max(programs, key=lambda p: (vpa.namespace in p.scope, p.available, p.desired))
+        if vpa.namespace not in program.scope:
+            self._notes.append(
+                f"{program} leaves this namespace alone, so its part will not happen."
+            )
+        elif not program.available:
+            self._notes.append(f"{program} has no replica available, so its part has to wait.")
+        if program.upstream:
+            self._notes.append(f"{program} runs upstream's image; shown is what Snug's would do.")
+        self._notes += [f"A flag of {program} is passed over: {why}." for why in program.unread]
+        return program
+
+    async def _with_lease(self, updater: Program[UpdaterFlags] | None) -> UpdaterFlags:
+        """Its flags, with the Lease that it would look at spelled out."""
+        flags = updater.flags if updater else UpdaterFlags()
+        if not flags.use_admission_controller_status:
+            return flags
+        name = flags.admission_controller_status_lease_name
+        leases, complete = await find_leases(self._cluster.client, name)
+        places = [each["metadata"]["namespace"] for each in sorted(leases, key=last_renewed)]
+        namespace = flags.admission_controller_status_lease_namespace
+        namespace = namespace or (updater.home if updater else ["kube-system", *places][-1])
+        if complete or namespace in places:
+            return replace(flags, admission_controller_status_lease_namespace=namespace)
+        self._notes.append("You may not read the webhook's Lease, so it is taken to be working.")
+        return replace(flags, use_admission_controller_status=False)
+
+    async def _checkpoints(self, vpa: Autoscaler) -> list[Checkpoint]:
+        try:
+            every = [each async for each in Store(self._cluster).read({vpa.namespace})]
+        except ApiError as error:
+            if error.status not in (HTTPStatus.FORBIDDEN, HTTPStatus.NOT_FOUND):
+                raise
+            self._notes.append(f"No history is shown, as {CHECKPOINT} cannot be listed.")
+            return []
+        own = [each for each in every if each.spec.vpa_object_name == vpa.name]
+        if vpa.reset and any(reset_of(each) != vpa.reset for each in own):
+            self._notes.append("A reset is pending, so this history is about to be forgotten.")
+        return own
+
+
+def _sizing(flags: UpdaterFlags | WebhookFlags) -> object:
+    return flags.disable_guards, flags.largest_node, flags.settings

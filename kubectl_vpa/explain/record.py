@@ -1,0 +1,99 @@
+"""An explanation, as `-o json` prints it. Amounts are millicores of CPU and bytes of memory."""
+
+from msgspec import Struct
+
+from vpa.model.resources import RESOURCES, ResourceList, amount_of
+from vpa.model.status import Condition
+
+Amounts = dict[str, int]
+
+
+def amounts(resources: ResourceList) -> Amounts:
+    return {name: amount_of(name, resources[name]) for name in RESOURCES if name in resources}
+
+
+class Record(Struct, rename="camel"):
+    pass
+
+
+class Bucket(Record):
+    start: float
+    end: float
+    # Of the whole weight, in which newer samples count for more.
+    share: float
+
+
+class Step(Record):
+    name: str
+    detail: str
+    # The target once this step is done.
+    amount: int
+
+
+class Derivation(Record):
+    """How the target of one resource comes about."""
+
+    resource: str
+    histogram: list[Bucket]
+    steps: list[Step]
+    # What the status says, which is what counts.
+    target: int | None
+    lower_bound: int | None
+    upper_bound: int | None
+    # Why the steps do not end at the target.
+    discrepancy: str = ""
+
+
+class ContainerAdvice(Record):
+    name: str
+    # What the history is made of, or why there is none.
+    history: str
+    resources: list[Derivation]
+
+
+class Obstacle(Record):
+    reason: str
+    message: str
+
+
+class NewContainer(Record):
+    name: str
+    template_requests: Amounts
+    template_limits: Amounts
+    requests: Amounts
+    limits: Amounts
+    notes: list[str]
+
+
+class NewPod(Record):
+    containers: list[NewContainer] = []
+    held: list[Obstacle] = []
+    # Why it is not sized by this VPA.
+    note: str = ""
+
+
+class Fate(Record):
+    """What the updater's next pass does about one pod."""
+
+    name: str
+    # By container.
+    requests: dict[str, Amounts]
+    # `evict`, `resize`, `wait` or `keep`.
+    action: str
+    reason: str
+    message: str
+    after: dict[str, Amounts] | None = None
+
+
+class Explanation(Record):
+    namespace: str
+    name: str
+    target: str
+    mode: str
+    containers: list[ContainerAdvice]
+    new_pod: NewPod
+    pods: list[Fate]
+    conclusion: Obstacle | None
+    conditions: tuple[Condition, ...]
+    # What had to be assumed.
+    notes: list[str]

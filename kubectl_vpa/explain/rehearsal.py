@@ -1,0 +1,143 @@
+"""A pass of the real updater over one VPA, in which nothing is sent."""
+
+import asyncio
+from collections.abc import Iterable
+from dataclasses import replace
+
+from prometheus_client import CollectorRegistry
+
+from kubectl_vpa.connection import fill
+from kubectl_vpa.explain.record import Amounts, Fate, amounts
+from kubectl_vpa.terminal import span
+from updater.actuator import Actuator
+from updater.executor import Executor
+from updater.flags import Flags
+from updater.loop import Case, Updater
+from updater.outcome import Outcome
+from updater.room import Room
+from updater.rules import decide
+from updater.scene import Candidate, Fleet, Move, Scene
+from updater.survey import Survey
+from vpa.kube import kinds
+from vpa.kube.cluster import Cluster
+from vpa.kube.events import Events
+from vpa.kube.wire.pod import decode_pod
+from vpa.model.autoscaler import Autoscaler, Mode
+from vpa.model.pod import Pod, PodSpec
+from vpa.model.reasons import Hold, Reason
+from vpa.program import Context
+from vpa.runtime.health import Health
+
+
+class _Idle(Actuator):
+    """Every request succeeds, and none is made."""
+
+    async def evict(self, move: Move, vpa: Autoscaler) -> None:
+        return None
+
+    async def resize(self, move: Move, vpa: Autoscaler) -> None:
+        return None
+
+    async def ask_to_evict(self, pod: Pod, *, dry_run: bool) -> None:
+        return None
+
+
+class _Noting(Executor):
+    """Goes one pod at a time, since an outcome does not say which pod a hold was for."""
+
+    verdicts: dict[str, Move | Hold]
+
+    async def run(self, scene: Scene) -> Outcome:
+        def resizes(candidate: Candidate) -> bool:
+            verdict = decide(candidate, scene)
+            return isinstance(verdict, Move) and verdict.resize is not None
+
+        whole = Outcome()
+        for candidate in sorted(scene.candidates, key=resizes, reverse=True):
+            part = await super().run(replace(scene, candidates=[candidate]))
+            self.verdicts[candidate.pod.uid] = part.moves[0] if part.moves else part.holds[0]
+            whole.moves += part.moves
+            whole.holds += part.holds
+        return whole
+
+
+class Rehearsal(Updater):
+    """As an updater that has just started: of earlier passes it knows what the conditions say."""
+
+    def __init__(self, flags: Flags, cluster: Cluster, name: str) -> None:
+        flags = replace(flags, eviction_rate_limit=-1)  # It would be waited for.
+        context = Context(cluster, Health(cluster.clock), CollectorRegistry(), asyncio.TaskGroup())
+        super().__init__(flags, context)
+        self.notes: list[str] = []
+        self._name = name
+        self._verdicts: dict[str, Move | Hold] = {}
+        events = Events(cluster.client, "vpa", cluster.clock)
+        self._actuator = _Idle(cluster.client, events, cluster.clock)
+        self._executor = noting = _Noting(flags, cluster, self.pods, self._actuator, self._metrics)
+        noting.verdicts = self._verdicts
+
+    def fates(self, case: Case) -> list[Fate]:
+        return [self._fate(pod, case) for pod in sorted(case.pods, key=lambda pod: pod.name)]
+
+    def _gather(self, pods: Iterable[Pod]) -> list[Case]:
+        return [case for case in super()._gather(pods) if case.vpa.name == self._name]
+
+    async def _prepare(self, fleet: Fleet, cases: list[Case]) -> None:
+        await super()._prepare(fleet, cases)
+        # Only a last Ready pod asks for room, and all pods of a large cluster take long to read.
+        if any(sum(pod.ready for pod in case.pods) == 1 for case in cases):
+            everywhere = self._cluster.watch(kinds.POD, decode_pod, scoped=False, needed_for="room")
+            await fill(self._cluster)
+            if everywhere.available:
+                pods = [pod for pod in everywhere if not pod.finished]
+                fleet.fits_now = Room(
+                    self.surroundings.nodes(), pods, fleet.flags.largest_node
+                ).fits
+            else:
+                self.notes.append("Room on the nodes is counted without other namespaces' pods.")
+
+    async def _report(self, cases: list[Case]) -> None:
+        """The status and the Events are the real updater's to write."""
+
+    def _fate(self, pod: Pod, case: Case) -> Fate:
+        has, verdict = _requests(pod.actual), self._verdicts.get(pod.uid)
+        if isinstance(verdict, Move):
+            cause = verdict.candidate.cause
+            restarts = "; that restarts it" if verdict.resize and verdict.disrupts else ""
+            after = _requests(verdict.after)
+            return Fate(
+                pod.name, has, verdict.action, Reason.IN_PROGRESS, f"{cause}{restarts}", after
+            )
+        if verdict:
+            return Fate(pod.name, has, "wait", *verdict)
+        return Fate(pod.name, has, "keep", *(case.hold or self._why_kept(pod, case)))
+
+    def _why_kept(self, pod: Pod, case: Case) -> Hold:
+        """The updater has nothing to say of a pod that is no candidate."""
+        vpa, flags = case.vpa, self._flags
+        if pod.deleting:
+            return Hold(Reason.IN_PROGRESS, "it is on its way out")
+        if vpa.mode is Mode.OFF:
+            return Hold(Reason.UPDATE_MODE, "in mode Off the advice is only shown")
+        if not pod.live:
+            return Hold(Reason.NOT_READY, "it is on no node yet")
+        if not (vpa.status.advice and case.scene):
+            return Hold(Reason.NO_RECOMMENDATION, "there is no advice yet")
+        if pod.boosted and flags.feature_gates.cpu_startup_boost:
+            return Hold(Reason.BOOSTED, "its startup boost is not over")
+        survey = Survey(vpa, self._policies.settings_of(vpa), self.surroundings, case.scene.fleet)
+        sizing, priority = survey.assess(pod)
+        if priority.changes:
+            age = span(flags.in_recommendation_bounds_eviction_lifetime_threshold)
+            return Hold(
+                Reason.UP_TO_DATE,
+                f"within the bounds and {priority.diff:.0%} off the target; "
+                f"an update takes {flags.pod_update_threshold:.0%} and an age of {age}",
+            )
+        if sizing.held:
+            return Hold(sizing.held[0].reason, sizing.held[0].message)
+        return Hold(Reason.UP_TO_DATE, "it has the advised requests")
+
+
+def _requests(spec: PodSpec) -> dict[str, Amounts]:
+    return {each.name: amounts(each.resources.requests) for each in spec.lasting}
