@@ -10,6 +10,7 @@ from vpa.kube.wire.pod import WirePod
 from vpa.model.autoscaler import Autoscaler
 from vpa.model.footprint import successor
 from vpa.model.guards import Situation, Surroundings, restrictions_for
+from vpa.model.guards.kueue import is_queued
 from vpa.model.ownership import autoscalers_of, controlling, owner_chain
 from vpa.model.patches import Operation, add, escaped, resource_operations, save_resources
 from vpa.model.pod import (
@@ -47,8 +48,17 @@ def size_new_pod(
     # We are called again when a later webhook changes the pod. A boost is never added twice.
     boosted = pod.boosted
     seen = pod.annotations.get(OBSERVED_ANNOTATION, "").split(", ") if boosted else []
+    queued = is_queued(pod.labels, pod.gates, chain, directory)
     situation = Situation(
-        vpa, settings, pod.spec, pod.placement, chain, surroundings, now, boosted=boosted
+        vpa,
+        settings,
+        pod.spec,
+        pod.placement,
+        chain,
+        surroundings,
+        now,
+        boosted=boosted,
+        queued=queued,
     )
     boosts = {
         container.name: boost

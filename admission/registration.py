@@ -8,7 +8,7 @@ from typing import Any
 
 from admission.flags import Flags
 from vpa.kube.client import ApiError, Client, Patch
-from vpa.kube.kinds import POD, VPA, WEBHOOK_CONFIGURATION
+from vpa.kube.kinds import JOB, POD, VPA, WEBHOOK_CONFIGURATION
 from vpa.kube.lease import own_namespace
 from vpa.kube.webhooks import (
     Hook,
@@ -65,6 +65,9 @@ def hook(flags: Flags, ca_bundle: bytes) -> dict[str, Any]:
             | {"resources": [POD.plural]},
             {"operations": ["CREATE", "UPDATE"], "apiGroups": [VPA.group], "apiVersions": ["*"]}
             | {"resources": [VPA.plural]},
+            # For those that wait for Kueue.
+            {"operations": ["CREATE"], "apiGroups": [JOB.group], "apiVersions": ["v1"]}
+            | {"resources": [JOB.plural]},
         ],
         "namespaceSelector": {
             "matchExpressions": [{"key": "kubernetes.io/metadata.name", **n} for n in namespaces]

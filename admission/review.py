@@ -9,16 +9,18 @@ import msgspec
 from msgspec import Raw
 
 from admission.flags import Flags
+from admission.jobs import job_patch
 from admission.pods import pod_patch, size_new_pod
 from admission.validation import Violation, violations, warnings
 from vpa.kube.cluster import Cluster
-from vpa.kube.kinds import POD, VPA
+from vpa.kube.kinds import JOB, POD, VPA
 from vpa.kube.policies import Policies
-from vpa.kube.surroundings import ClusterSurroundings
+from vpa.kube.surroundings import NODE_GUARDS_OF_THE_UPDATER, ClusterSurroundings
 from vpa.kube.wire import pod as wire_pod
 from vpa.kube.wire.autoscaler import decode_autoscaler, decode_wire_autoscaler
 from vpa.kube.wire.common import Wire
 from vpa.model.autoscaler import Mode
+from vpa.model.guards import kueue
 from vpa.model.lint import lint
 from vpa.model.ownership import owner_chain
 from vpa.model.patches import Operation, add
@@ -76,7 +78,7 @@ class Reviewer:
         self._flags = flags
         self._cluster = cluster
         # The webhook has no use for the updater's guards, nor for what they watch.
-        disabled = flags.disable_guards | {"last-pod"}
+        disabled = flags.disable_guards | NODE_GUARDS_OF_THE_UPDATER
         self._surroundings = ClusterSurroundings(cluster, disabled, flags.largest_node)
         self._policies = Policies(cluster, flags.settings)
 
@@ -86,6 +88,10 @@ class Reviewer:
             return Answer()
         if resource == (VPA.group, VPA.plural):
             return self._answer_vpa(request)
+        if resource == (JOB.group, JOB.plural):
+            with log.containing("Could not size a Job", namespace=request.namespace):
+                return self._answer_job(request)
+            return Answer("Job", failed=True)
         if resource != (POD.group, POD.plural):
             return Answer()
         # Whatever goes wrong, the pod is allowed.
@@ -112,6 +118,22 @@ class Reviewer:
         settings_of, now = self._policies.settings_of, self._cluster.clock.now()
         sized = size_new_pod(pod, self._flags, self._surroundings, settings_of, now=now)
         return Answer("Pod", pod_patch(wire, *sized) if sized else [])
+
+    def _answer_job(self, request: Request) -> Answer:
+        cluster, flags = self._cluster, self._flags
+        wanted = request.operation == "CREATE" and "kueue" not in flags.disable_guards
+        if not wanted or request.namespace not in cluster.scope:
+            return Answer("Job")
+        patch = job_patch(
+            request.object,
+            request.namespace,
+            flags,
+            self._surroundings,
+            self._policies.settings_of,
+            kueue_installed=kueue.GROUP in cluster.groups,
+            now=cluster.clock.now(),
+        )
+        return Answer("Job", patch)
 
     async def _look_up(self, owner: Ref) -> None:
         cluster = self._cluster

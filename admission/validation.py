@@ -8,6 +8,7 @@ from typing import NamedTuple
 from vpa.kube.wire.autoscaler import WireAutoscaler, WireBoost, WirePolicy, WireSpec
 from vpa.kube.wire.common import WireQuantity, resource_list
 from vpa.model.autoscaler import Mode
+from vpa.model.budgets import parse_budgets
 from vpa.model.quantity import Quantity, parse_quantity
 from vpa.model.resources import CPU, MEMORY, RESOURCES
 from vpa.model.settings import ANNOTATION_PREFIX, DEFAULT_SETTINGS, settings_for
@@ -149,7 +150,7 @@ def _stricter(vpa: WireAutoscaler) -> Iterator[Violation]:
     for key, text in (vpa.metadata.annotations or {}).items():
         try:
             if key.startswith(ANNOTATION_PREFIX):
-                settings_for(DEFAULT_SETTINGS, {key: text})
+                parse_budgets(settings_for(DEFAULT_SETTINGS, {key: text}).disruption_budgets)
         except ValueError as error:
             detail = str(error).removeprefix(f"{key}: ")
             yield _invalid(f"metadata.annotations[{key}]", text[:80], detail)

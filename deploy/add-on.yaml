@@ -12,6 +12,9 @@ rules:
   - apiGroups: [autoscaling]
     resources: [horizontalpodautoscalers]
     verbs: [list, watch]
+  - apiGroups: [karpenter.sh]
+    resources: [nodepools]
+    verbs: [list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -27,6 +30,10 @@ kind: ClusterRole
 metadata:
   name: snug-add-on-updater
 rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [cluster-autoscaler-status]
+    verbs: [get]
   # For the condition RecommendationApplied.
   - apiGroups: [autoscaling.k8s.io]
     resources: [verticalpodautoscalers/status]
@@ -47,8 +54,11 @@ subjects:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
-  name: snug-add-on-probe
+  name: snug-add-on-webhook
 rules:
+  - apiGroups: [kupid.gardener.cloud]
+    resources: [clusterpodschedulingpolicies, podschedulingpolicies]
+    verbs: [list, watch]
   # Only ever a dry run, which shows whether the API server can reach the webhook.
   - apiGroups: [autoscaling.k8s.io]
     resources: [verticalpodautoscalers]
@@ -57,8 +67,8 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
-  name: snug-add-on-probe
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: snug-add-on-probe}
+  name: snug-add-on-webhook
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: snug-add-on-webhook}
 subjects:
   - {kind: ServiceAccount, name: vpa-admission-controller, namespace: kube-system}
 ---

@@ -112,6 +112,7 @@ class Executor:
         pod, fleet, rollout = move.pod, scene.fleet, scene.rollout
         if group := scene.groups.get(pod.owner):
             group.disturbed.add(pod.uid)
+        fleet.room.claim(pod, move.after)
         fleet.in_flight += move.disrupts and pod.ready
         if move.resize:
             restarts = move.resize.restarts

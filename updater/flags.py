@@ -76,6 +76,9 @@ class Flags(ElectionFlags, SizingFlags):
         "5%",
         f"Pods that may be down for an update at once. A percentage is at least {_LEAST_BY_SHARE}.",
     )
+    cluster_autoscaler_namespace: str = flag(
+        STRING, "kube-system", "Where Cluster Autoscaler keeps its status ConfigMap."
+    )
 
     use_admission_controller_status: bool = flag(
         BOOL, "true", "Act only while the webhook's Lease is fresh."

@@ -4,7 +4,9 @@ import asyncio
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from updater import queue
 from updater.actuator import Actuator
+from updater.cluster_autoscaler import can_add_a_node
 from updater.executor import Executor
 from updater.flags import Flags
 from updater.metrics import Metrics
@@ -85,21 +87,21 @@ class Updater:
         cases = self._gather(self.pods)
         watch.lap("ListPods")
 
-        room = Room(self.surroundings.nodes(), self.pods, self._flags.largest_node)
-        fleet = Fleet(self._flags, self._clock.now(), self._clock.monotonic(), room.fits)
+        room = Room(self.surroundings, self.pods)
+        fleet = Fleet(
+            self._flags, self._clock.now(), self._clock.monotonic(), self.surroundings, room
+        )
         for case in cases:
             with log.containing("Could not look at a VPA", vpa=case.vpa):
                 await self._survey(case, fleet)
             await asyncio.sleep(0)  # Probes and the Lease share this loop.
         watch.lap("FilterPods")
 
-        due = [(case, case.scene) for case in cases if case.scene and case.scene.candidates]
-        if due:
-            await self._prepare(fleet, cases)
+        due = await self._line_up(cases, fleet)
         watch.lap("AdmissionInit")
-        for case, scene in sorted(due, key=lambda each: each[1].candidates[0].rank):
+        for case, scene in due:
             with log.containing("Could not update a VPA's pods", vpa=case.vpa):
-                case.outcome = Outcome() if case.hold else await self._executor.run(scene)
+                case.outcome = await self._executor.run(scene)
             await asyncio.sleep(0)
         watch.lap("EvictPods")
 
@@ -164,6 +166,19 @@ class Updater:
             behind = (pod.owner for pod in case.pods if survey.assess(pod).priority.changes)
             owners = {owner for owner in behind if owner and not owner.built_in}
             await self._cluster.scales.refresh(owners, force=True)
+
+    async def _line_up(self, cases: list[Case], fleet: Fleet) -> list[tuple[Case, Scene]]:
+        due = [(c, c.scene) for c in cases if c.scene and c.scene.candidates and not c.hold]
+        if not due:
+            return []
+        await self._prepare(fleet, cases)
+        lacks_a_node = any(queue.lacks_a_node(scene) for _, scene in due)
+        if lacks_a_node and "room" not in self._flags.disable_guards:
+            where = self._flags.cluster_autoscaler_namespace
+            fleet.room.groups_can_grow = await can_add_a_node(self._cluster.client, where)
+        held = (each.reason for case in cases if case.scene for each in case.scene.held)
+        tickets = [queue.ticket(scene) for _, scene in due]
+        return [due[n] for n in queue.order(tickets, short=lacks_a_node or Reason.QUOTA in held)]
 
     async def _prepare(self, fleet: Fleet, cases: list[Case]) -> None:
         fleet.lease_problem, fleet.webhook_problem = await self._webhook.problems()

@@ -8,7 +8,12 @@ from vpa.model.autoscaler import Mode
 from vpa.model.reasons import Hold, Reason
 
 # While our own changes are settling, these are just the pace of the rollout.
-_PACING = (Reason.NOT_READY, Reason.EVICTION_TOLERANCE, Reason.DISRUPTION_BUDGET)
+_PACING = (
+    Reason.SCHEDULED_BUDGET,
+    Reason.NOT_READY,
+    Reason.EVICTION_TOLERANCE,
+    Reason.DISRUPTION_BUDGET,
+)
 
 
 @dataclass(slots=True)

@@ -67,6 +67,8 @@ class Rollout:
     proven: bool = False
     back_off: BackOff | None = None
     failures: int = 0
+    # Passes for which it has wanted to grow.
+    waited: int = 0
     # All by pod UID.
     known: set[str] = field(default_factory=set)
     resizing: dict[str, Resizing] = field(default_factory=dict)

@@ -10,10 +10,13 @@ from updater.flags import Flags
 from updater.in_place import Resize
 from updater.priority import Cause, Priority
 from updater.rollout import Rollout
+from updater.room import Room
 from vpa.model.autoscaler import Autoscaler
+from vpa.model.guards import Surroundings
 from vpa.model.pod import Pod, PodSpec
 from vpa.model.reference import Ref
 from vpa.model.resources import RESOURCES, readable
+from vpa.model.settings import Settings
 from vpa.model.sizing import Restriction, Sizing
 
 
@@ -89,8 +92,8 @@ class Fleet:
     flags: Flags
     now: float
     monotonic: float
-    # The pod's replacement could be scheduled at once. True if there is no telling.
-    fits_now: Callable[[Pod, PodSpec], bool]
+    surroundings: Surroundings
+    room: Room
     can_resize: bool = True
     # Why the webhook's Lease is not fresh; why it would not size a pod although the Lease is.
     lease_problem: str = ""
@@ -106,6 +109,7 @@ class Scene:
     """One VPA in one pass."""
 
     vpa: Autoscaler
+    settings: Settings
     fleet: Fleet
     rollout: Rollout
     # All of its pods that have not finished, also unscheduled and terminating ones.

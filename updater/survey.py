@@ -13,6 +13,7 @@ from updater.scene import Candidate, Fleet, Scene
 from vpa.model.autoscaler import Autoscaler, Mode
 from vpa.model.footprint import size_of, successor
 from vpa.model.guards import Situation, Surroundings, restrictions_for
+from vpa.model.guards.kueue import is_queued
 from vpa.model.ownership import owner_chain
 from vpa.model.pod import OBSERVED_ANNOTATION, UPDATES_ANNOTATION, Pod, PodSpec
 from vpa.model.reference import Ref
@@ -50,7 +51,7 @@ class Survey:
         evicted = {trial.uid for trial in rollout.trials}
         staying = [pod for pod in pods if not pod.deleting and pod.uid not in evicted]
         groups = self._groups([pod for pod in staying if pod.live], rollout)
-        scene = Scene(self._vpa, self._fleet, rollout, pods, groups, self.predict)
+        scene = Scene(self._vpa, self._settings, self._fleet, rollout, pods, groups, self.predict)
         for pod in staying:
             if candidate := self._candidate(pod, scene):
                 scene.candidates.append(candidate)
@@ -60,6 +61,8 @@ class Survey:
         scene.held = [held for each in self._assessments.values() for held in each.sizing.held]
         if not (scene.candidates or rollout.trials):
             rollout.proven = False
+        wants_more = scene.held or any(each.priority.grows for each in scene.candidates)
+        rollout.waited = rollout.waited + 1 if wants_more else 0
         return scene
 
     def assess(self, pod: Pod) -> Assessment:
@@ -109,15 +112,17 @@ class Survey:
         )
 
     def _situation(self, pod: Pod, spec: PodSpec, *, in_place: bool) -> Situation:
+        chain = owner_chain(pod.owner, self._directory)
         return Situation(
             vpa=self._vpa,
             settings=self._settings.without_removals() if in_place else self._settings,
             spec=spec,
             placement=pod.placement,
-            chain=owner_chain(pod.owner, self._directory),
+            chain=chain,
             surroundings=self._surroundings,
             now=self._fleet.now,
             in_place=in_place,
+            queued=is_queued(pod.labels, pod.gates, chain, self._directory),
             boosted=pod.boosted if self._flags.feature_gates.cpu_startup_boost else (),
         )
 

@@ -99,6 +99,27 @@ spec:
                     min-history-before-decrease: &span
                       type: string
                       pattern: ^(0|([0-9]+(\.[0-9]+)?(ms|s|m|h|d|w|y))+)$
+                    disruption-budgets:
+                      description: How many pods of one VPA may be updated at once, and when.
+                      type: array
+                      maxItems: 50
+                      items:
+                        type: object
+                        required: [pods]
+                        properties:
+                          pods:
+                            anyOf: [{type: integer}, {type: string}]
+                            x-kubernetes-int-or-string: true
+                            pattern: ^[0-9]+%?$
+                          reasons:
+                            type: array
+                            items: {type: string, enum: [Grow, Shrink, OOM]}
+                          schedule: {type: string, description: "Five-field cron, or such as @daily."}
+                          duration: {type: string, pattern: "^([0-9]+(\\.[0-9]+)?[hms])+$"}
+                          timeZone: {type: string, description: "Such as Europe/Berlin. UTC when absent."}
+                        x-kubernetes-validations:
+                          - rule: has(self.schedule) == has(self.duration)
+                            message: schedule and duration go together
                     cpu-limit: &limit {type: string, enum: [ratio, keep, headroom, remove]}
                     cpu-limit-headroom: &size
                       anyOf: [{type: integer}, {type: string}]
@@ -108,6 +129,14 @@ spec:
                     memory-limit: *limit
                     memory-limit-headroom: *size
                     memory-limit-ceiling: *size
+                    strategy: {type: string, enum: [classic, adaptive]}
+                    cpu-percentile: &percentile
+                      {type: number, minimum: 0, exclusiveMinimum: true, maximum: 1}
+                    memory-percentile: *percentile
+                    cpu-margin: &margin {type: number, minimum: 0, maximum: 10}
+                    memory-margin: *margin
+                    cpu-half-life: *span
+                    memory-half-life: *span
             status:
               type: object
               properties:

@@ -103,6 +103,9 @@ rules:
   - apiGroups: [autoscaling]
     resources: [horizontalpodautoscalers]
     verbs: [list, watch]
+  - apiGroups: [karpenter.sh]
+    resources: [nodepools]
+    verbs: [list, watch]
   # To see whether the API server can call the webhook.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations]
@@ -111,6 +114,9 @@ rules:
     resources: [mutatingwebhookconfigurations]
     resourceNames: [vpa-webhook-config]
     verbs: [patch]
+  - apiGroups: [kupid.gardener.cloud]
+    resources: [clusterpodschedulingpolicies, podschedulingpolicies]
+    verbs: [list, watch]
   # Only ever a dry run, which shows whether the API server can reach the webhook.
   - apiGroups: [autoscaling.k8s.io]
     resources: [verticalpodautoscalers]
@@ -210,6 +216,9 @@ rules:
   - apiGroups: [autoscaling]
     resources: [horizontalpodautoscalers]
     verbs: [list, watch]
+  - apiGroups: [karpenter.sh]
+    resources: [nodepools]
+    verbs: [list, watch]
   # To see whether the API server can call the webhook.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations]
@@ -226,6 +235,10 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [create, patch]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [cluster-autoscaler-status]
+    verbs: [get]
   # For the condition RecommendationApplied.
   - apiGroups: [autoscaling.k8s.io]
     resources: [verticalpodautoscalers/status]

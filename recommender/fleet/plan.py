@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from vpa.model.autoscaler import Autoscaler
+from vpa.model.budgets import parse_budgets
 from vpa.model.ownership import Directory, owner_chain
 from vpa.model.policy import GROUP, KIND, Policy
 from vpa.model.reference import Ref
@@ -91,7 +92,7 @@ def plan(
 
 def status_of(policy: Policy, matches: Matches, failure: str) -> dict[str, object]:
     try:
-        override(DEFAULT_SETTINGS, policy.settings)
+        parse_budgets(override(DEFAULT_SETTINGS, policy.settings).disruption_budgets)
     except ValueError as error:
         failure = f"The VPAs that it selects are held still until this is mended: {error}"
     examples = sorted(matches.workloads)[:_EXAMPLES]

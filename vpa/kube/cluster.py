@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from msgspec import Raw
+import msgspec
+from msgspec import Raw, Struct
 
 from vpa.kube import kinds
 from vpa.kube.client import ApiError, Client
@@ -36,12 +37,26 @@ class Scope:
         return self.namespace in ("", namespace) and namespace not in self.ignored
 
 
+class _Group(Struct):
+    name: str
+
+
+class _Groups(Struct):
+    groups: list[_Group] = []
+
+
 class Cluster:
+    # How soon a CRD that is installed later is noticed.
+    discovery_seconds = 30.0
+
     def __init__(self, client: Client, scope: Scope, clock: Clock) -> None:
         self.client = client
         self.scope = scope
         self.clock = clock
         self.caches: list[Cache[Any]] = []
+        # The API groups that the cluster serves, and the caches that wait for one.
+        self.groups: set[str] = set()
+        self._dormant: dict[Cache[Any], set[str]] = {}
         self.autoscalers = self.watch(kinds.VPA, decode_autoscaler, index=lambda vpa: vpa.target)
         self.workloads = {
             kind.name: self.watch(
@@ -62,8 +77,12 @@ class Cluster:
         scoped: bool = True,
         index: Callable[[T], Hashable] | None = None,
         needed_for: str = "",
+        when: str | tuple[str, ...] = (),
     ) -> Cache[T]:
-        """Add a cache, before `start`. Unless it is `scoped` it sees the whole cluster."""
+        """Add a cache, before `start`. Unless it is `scoped` it sees the whole cluster.
+
+        With `when` it stays empty, and costs no request, until one of those API groups is served.
+        """
         scope = self.scope if scoped else Scope()
         terms = [fields] if fields else []
         terms += [f"metadata.namespace!={namespace}" for namespace in scope.ignored]
@@ -78,14 +97,42 @@ class Cluster:
             clock=self.clock,
         )
         self.caches.append(cache)
+        if when:
+            self._dormant[cache] = {when} if isinstance(when, str) else set(when)
         return cache
 
     async def start(self, tasks: asyncio.TaskGroup) -> None:
         """Fill every cache. Half a cache would miscount replicas, so nothing runs before this."""
         for cache in self.caches:
-            tasks.create_task(cache.run())
+            if cache not in self._dormant:
+                tasks.create_task(cache.run())
+        while not await self._discover(tasks):
+            await self.clock.sleep(1)
+        for cache in self._dormant:
+            cache.available, cache.current = False, True
+            cache.synced.set()
+        tasks.create_task(self._keep_discovering(tasks))
         for cache in self.caches:
             await cache.synced.wait()
+
+    async def _keep_discovering(self, tasks: asyncio.TaskGroup) -> None:
+        while True:
+            await self.clock.sleep(self.discovery_seconds)
+            await self._discover(tasks)
+
+    async def _discover(self, tasks: asyncio.TaskGroup) -> bool:
+        try:
+            listed = msgspec.json.decode(await self.client.get("/apis"), type=_Groups).groups
+            self.groups = {group.name for group in listed}
+            woken = [cache for cache, groups in self._dormant.items() if groups & self.groups]
+        except (ApiError, msgspec.DecodeError) as error:
+            if isinstance(error, ApiError) and error.transient:
+                return False
+            woken = list(self._dormant)  # With no way to ask, each cache finds out for itself.
+        for cache in woken:
+            del self._dormant[cache]
+            tasks.create_task(cache.run())
+        return True
 
     @property
     def stale(self) -> list[Kind]:

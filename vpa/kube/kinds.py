@@ -31,8 +31,10 @@ NODE = Kind("Node", "v1", "nodes")
 EVENT = Kind("Event", "v1", "events")
 LIMIT_RANGE = Kind("LimitRange", "v1", "limitranges")
 QUOTA = Kind("ResourceQuota", "v1", "resourcequotas")
+CONFIG_MAP = Kind("ConfigMap", "v1", "configmaps")
 SECRET = Kind("Secret", "v1", "secrets")
 HPA = Kind("HorizontalPodAutoscaler", "autoscaling/v2", "horizontalpodautoscalers")
+JOB = Kind("Job", "batch/v1", "jobs")
 LEASE = Kind("Lease", "coordination.k8s.io/v1", "leases")
 POD_METRICS = Kind("PodMetrics", "metrics.k8s.io/v1beta1", "pods")
 WEBHOOK_CONFIGURATION = Kind(
@@ -45,6 +47,7 @@ VPA = Kind("VerticalPodAutoscaler", "autoscaling.k8s.io/v1", "verticalpodautosca
 CHECKPOINT = Kind(
     "VerticalPodAutoscalerCheckpoint", "autoscaling.k8s.io/v1", "verticalpodautoscalercheckpoints"
 )
+NODE_POOL = Kind("NodePool", "karpenter.sh/v1", "nodepools")
 POLICY = Kind("AutoscalingPolicy", "snug.vpa/v1alpha1", "autoscalingpolicies")
 
 WORKLOADS = (
@@ -52,7 +55,7 @@ WORKLOADS = (
     Kind("ReplicaSet", "apps/v1", "replicasets"),
     Kind("StatefulSet", "apps/v1", "statefulsets"),
     Kind("DaemonSet", "apps/v1", "daemonsets"),
-    Kind("Job", "batch/v1", "jobs"),
+    JOB,
     Kind("CronJob", "batch/v1", "cronjobs"),
     Kind("ReplicationController", "v1", "replicationcontrollers"),
 )

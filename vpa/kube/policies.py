@@ -4,7 +4,7 @@ from vpa.kube import kinds
 from vpa.kube.cluster import Cluster
 from vpa.kube.wire.policy import decode_namespace, decode_policy
 from vpa.model.autoscaler import Autoscaler
-from vpa.model.policy import KIND, Policy, by_precedence, effective_settings
+from vpa.model.policy import GROUP, KIND, Policy, by_precedence, effective_settings
 from vpa.model.reference import Ref
 from vpa.model.settings import Settings
 
@@ -13,12 +13,15 @@ class Policies:
     def __init__(self, cluster: Cluster, defaults: Settings) -> None:
         self._cluster = cluster
         self._defaults = defaults
-        self.cache = cluster.watch(kinds.POLICY, decode_policy, scoped=False, needed_for=KIND)
+        self.cache = cluster.watch(
+            kinds.POLICY, decode_policy, scoped=False, needed_for=KIND, when=GROUP
+        )
         self.namespaces = cluster.watch(
             kinds.NAMESPACE,
             decode_namespace,
             scoped=False,
-            needed_for=f"{KIND}'s namespaceSelector",
+            needed_for="selecting namespaces by label",
+            when=(GROUP, "kupid.gardener.cloud"),
         )
 
     def selecting(self, target: Ref | None) -> list[Policy]:

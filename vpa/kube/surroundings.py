@@ -9,17 +9,20 @@ from vpa.kube.reflector import Cache
 from vpa.kube.wire.horizontal import decode_horizontal
 from vpa.kube.wire.limit_range import decode_limit_range
 from vpa.kube.wire.node import decode_node
+from vpa.kube.wire.node_pool import decode_node_pool
 from vpa.kube.wire.quota import decode_quota
 from vpa.kube.wire.workload import decode_workload
 from vpa.model import capacity
 from vpa.model.horizontal import HorizontalAutoscaler
 from vpa.model.limit_range import LimitRange, merge_limit_ranges
 from vpa.model.node import Node, Placement, Size
+from vpa.model.node_pool import NodePool
 from vpa.model.quota import Quota
 from vpa.model.reference import Ref
 from vpa.model.workload import Workload
 
 _REMEMBERED = 4096
+NODE_GUARDS_OF_THE_UPDATER = frozenset({"last-pod", "room", "drain"})
 _NO_RANGES = LimitRange()
 
 
@@ -32,6 +35,7 @@ class ClusterSurroundings:
         )
         self._quotas = self._horizontal = None
         self._nodes: Cache[Node] | None = None
+        self._pools: Cache[NodePool] | None = None
         if "quota" not in disabled:
             self._quotas = cluster.watch(
                 kinds.QUOTA,
@@ -45,7 +49,7 @@ class ClusterSurroundings:
             )
         self._rooms: dict[tuple[Placement, Ref | None], list[Size]] = {}
         self._daemon_sets = cluster.workloads["DaemonSet"]
-        if "node-size" not in disabled or "last-pod" not in disabled:
+        if not set(disabled) >= {"node-size", *NODE_GUARDS_OF_THE_UPDATER}:
             self._watch_nodes(cluster)
 
     def limit_range(self, namespace: str) -> LimitRange:
@@ -64,6 +68,15 @@ class ClusterSurroundings:
     def nodes(self) -> Iterable[Node]:
         return self._nodes or ()
 
+    def node(self, name: str) -> Node | None:
+        return None if self._nodes is None else self._nodes.get("", name)
+
+    def addable_rooms(self, placement: Placement) -> Sequence[Size]:
+        pools = (
+            capacity.pool_rooms(self._pools, self._daemon_sets, placement) if self._pools else []
+        )
+        return [*pools, self.largest_node] if self.largest_node else pools
+
     def rooms(self, placement: Placement, owner: Ref) -> Sequence[Size]:
         daemon = owner.kind == "DaemonSet"
         key = placement, owner if daemon else None
@@ -72,13 +85,11 @@ class ClusterSurroundings:
                 self._rooms.clear()
             found = capacity.rooms(self.nodes(), self._daemon_sets, placement, owner)
             # A DaemonSet's pod is for one node, and no autoscaler adds another for it.
-            self._rooms[key] = (
-                [*found, self.largest_node] if self.largest_node and not daemon else found
-            )
+            self._rooms[key] = found if daemon else [*found, *self.addable_rooms(placement)]
         return self._rooms[key]
 
     def _watch_nodes(self, cluster: Cluster) -> None:
-        needed_for = "guards node-size and last-pod"
+        needed_for = "the guards that look at nodes"
         self._nodes = cluster.watch(kinds.NODE, decode_node, scoped=False, needed_for=needed_for)
         if cluster.scope != Scope():
             # DaemonSets take room on a node from whichever namespace they are in.
@@ -88,6 +99,14 @@ class ClusterSurroundings:
                 scoped=False,
                 needed_for="counting DaemonSets against nodes",
             )
+        self._pools = cluster.watch(
+            kinds.NODE_POOL,
+            decode_node_pool,
+            scoped=False,
+            needed_for="counting Karpenter's NodePools as capacity",
+            when=kinds.NODE_POOL.group,
+        )
+        self._pools.listen(self._on_capacity_change)
         self._nodes.listen(self._on_capacity_change)
         self._daemon_sets.listen(self._on_capacity_change)
 

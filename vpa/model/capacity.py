@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from vpa.model.footprint import size_of
 from vpa.model.node import Node, Placement, Size
+from vpa.model.node_pool import NodePool
 from vpa.model.reference import Ref
 from vpa.model.workload import Workload
 
@@ -25,4 +26,16 @@ def rooms(
     }
     return [
         size for size in sizes if not any(other != size and other.holds(size) for other in sizes)
+    ]
+
+
+def pool_rooms(
+    pools: Iterable[NodePool], daemon_sets: Iterable[Workload], placement: Placement
+) -> list[Size]:
+    """The same for the largest node that each pool may still add."""
+    daemons = [(each.placement, size_of(each.template)) for each in daemon_sets if each.template]
+    return [
+        pool.room - sum((size for where, size in daemons if pool.admits(where)), Size())
+        for pool in pools
+        if pool.admits(placement)
     ]

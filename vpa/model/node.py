@@ -1,6 +1,7 @@
 """Nodes, and which of them a pod may run on."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from enum import Enum
 
 from msgspec import Struct
 
@@ -39,14 +40,23 @@ class Size(Struct, frozen=True, gc=False):
         return other.cpu_millis <= self.cpu_millis and other.memory_bytes <= self.memory_bytes
 
 
+class Fate(Enum):
+    """What a node autoscaler has in mind for a node."""
+
+    STAYS = "stays"
+    UNNEEDED = "unneeded"
+    DRAINING = "draining"
+
+
 class Node(Struct, frozen=True, gc=False):
     name: str
     memory_pressure: bool = False
     labels: Mapping[str, str] = {}
     # Only those that keep pods away for good.
     taints: tuple[Taint, ...] = ()
-    # False while it is cordoned or unwell.
+    # False while it is cordoned, unwell or being drained.
     takes_pods: bool = True
+    fate: Fate = Fate.STAYS
     allocatable: Size = Size()
     namespace: str = ""
 
@@ -76,5 +86,8 @@ class Placement(Struct, frozen=True, gc=False, cache_hash=True):
         return (
             self.selector.matches(node.labels)
             and (not self.terms or any(term.matches(node) for term in self.terms))
-            and all(any(t.tolerates(taint) for t in self.tolerations) for taint in node.taints)
+            and self.tolerates(node.taints)
         )
+
+    def tolerates(self, taints: Iterable[Taint]) -> bool:
+        return all(any(each.tolerates(taint) for each in self.tolerations) for taint in taints)

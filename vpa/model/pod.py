@@ -101,6 +101,8 @@ class Pod(Struct, frozen=True, gc=False):
     # Only those that Snug reads.
     annotations: Mapping[str, str] = {}
     owner: Ref | None = None
+    priority: int = 0
+    gates: tuple[str, ...] = ()
     created_at: float = 0.0
     deleting: bool = False
     node: str = ""

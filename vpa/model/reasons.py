@@ -28,6 +28,7 @@ class Reason(StrEnum):
     DIRECTION = "Direction"
     SHORT_HISTORY = "ShortHistory"
     RECENT_OOM = "RecentOOM"
+    KUEUE = "Kueue"
 
     # Taking a pod down.
     WEBHOOK_UNREACHABLE = "WebhookUnreachable"
@@ -39,6 +40,8 @@ class Reason(StrEnum):
     DO_NOT_EVICT = "DoNotEvict"
     JOB_RUNNING = "JobRunning"
     NO_ROOM = "NoRoom"
+    NODE_DRAINING = "NodeDraining"
+    SCHEDULED_BUDGET = "ScheduledBudget"
     CLUSTER_BUDGET = "ClusterBudget"
     RATE_LIMIT = "RateLimit"
     REQUEST_FAILED = "RequestFailed"
@@ -75,6 +78,9 @@ _ROUTINE = frozenset(
         Reason.EVICTION_TOLERANCE,
         Reason.EVICTION_REQUIREMENTS,
         Reason.JOB_RUNNING,
+        Reason.KUEUE,
+        Reason.NODE_DRAINING,
+        Reason.SCHEDULED_BUDGET,
         Reason.CLUSTER_BUDGET,
         Reason.RATE_LIMIT,
         Reason.RESIZE_PENDING,

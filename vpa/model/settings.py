@@ -1,5 +1,6 @@
 """Snug's own settings. They come from `--settings`, then policies, then a VPA's annotations."""
 
+import re
 from collections.abc import Mapping
 from functools import lru_cache
 from typing import Annotated, Literal
@@ -8,16 +9,23 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 
 from vpa.model.autoscaler import RESET_ANNOTATION
 from vpa.model.quantity import Quantity, parse_quantity
-from vpa.model.resources import CPU
-from vpa.model.times import parse_duration, parse_prometheus_duration
+from vpa.model.resources import CPU, RESOURCES
+from vpa.model.times import MINUTE, parse_duration, parse_prometheus_duration
 
 ANNOTATION_PREFIX = "snug.vpa/"
+_COMMA_OUTSIDE_A_LIST = re.compile(r",(?=\s*[\w-]+\s*=|,|$)")
 
 
 def _span(text: str) -> float:
     """Go's syntax, or Prometheus's, which has days."""
     in_days = any(unit in text for unit in "dwy")
     return parse_prometheus_duration(text) if in_days else parse_duration(text)
+
+
+def _half_life(text: str) -> float:
+    if (seconds := _span(text)) < MINUTE:
+        raise ValueError("it must be 1m or more")
+    return seconds
 
 
 def _size(text: str) -> Quantity:
@@ -29,6 +37,13 @@ def _size(text: str) -> Quantity:
 Span = Annotated[float, BeforeValidator(_span), Field(ge=0)]
 Size = Annotated[Quantity | None, BeforeValidator(_size)]
 LimitRule = Literal["ratio", "keep", "headroom", "remove"]
+Percentile = Annotated[float | None, Field(gt=0, le=1)]
+Margin = Annotated[float | None, Field(ge=0, le=10)]
+HalfLife = Annotated[float | None, BeforeValidator(_half_life)]
+
+CLASSIC_SETTINGS = frozenset(
+    f"{resource}_{name}" for resource in RESOURCES for name in ("percentile", "margin", "half_life")
+)
 
 
 class Settings(BaseModel):
@@ -46,6 +61,10 @@ class Settings(BaseModel):
     min_history_before_decrease: Span = Field(
         0, description="Lower no request until the history is this long, such as `7d`."
     )
+    # Kept as text, so that a mistake in it stops updates but not the sizing of new pods.
+    disruption_budgets: str = Field(
+        "", description="A list of [budgets](neighbours.md#disruption-budgets), in YAML or JSON."
+    )
     cpu_limit: LimitRule = Field(
         "ratio", description="How the CPU limit follows: `ratio`, `keep`, `headroom` or `remove`."
     )
@@ -56,6 +75,26 @@ class Settings(BaseModel):
     memory_limit: LimitRule = Field("ratio", description="As `cpu-limit`.")
     memory_limit_headroom: Size = Field(None, description="As `cpu-limit-headroom`.")
     memory_limit_ceiling: Size = Field(None, description="As `cpu-limit-ceiling`.")
+
+    strategy: Literal["classic", "adaptive"] = Field(
+        "classic", description="`classic` gives upstream's numbers; `adaptive` follows demand."
+    )
+    cpu_percentile: Percentile = Field(
+        None, description="With `classic`, in place of `--target-cpu-percentile`."
+    )
+    memory_percentile: Percentile = Field(
+        None, description="With `classic`, in place of `--target-memory-percentile`."
+    )
+    cpu_margin: Margin = Field(
+        None, description="With `classic`, in place of `--recommendation-margin-fraction`."
+    )
+    memory_margin: Margin = Field(None, description="As `cpu-margin`.")
+    cpu_half_life: HalfLife = Field(
+        None, description="With `classic`, in place of `--cpu-histogram-decay-half-life`."
+    )
+    memory_half_life: HalfLife = Field(
+        None, description="With `classic`, in place of `--memory-histogram-decay-half-life`."
+    )
 
     def limit(self, resource: str) -> tuple[LimitRule, Quantity | None, Quantity | None]:
         """The rule, the headroom and the ceiling."""
@@ -93,7 +132,7 @@ def override(base: Settings, texts: tuple[tuple[str, str], ...]) -> Settings:
 
 def parse_settings(text: str) -> Settings:
     """Read `name=value,name=value`, or raise ValueError."""
-    pairs = (entry.partition("=") for entry in text.split(",") if entry)
+    pairs = (entry.partition("=") for entry in _COMMA_OUTSIDE_A_LIST.split(text) if entry)
     return override(DEFAULT_SETTINGS, tuple((name.strip(), value) for name, _, value in pairs))
 
 

@@ -7,11 +7,13 @@ from msgspec import Raw, field
 
 from vpa.kube.wire.common import Meta, Wire, WireResourceList, resource_list, shared_map
 from vpa.model.footprint import amount_in
-from vpa.model.node import Node, Size, Taint
+from vpa.model.node import Fate, Node, Size, Taint
 from vpa.model.resources import CPU, MEMORY
 
+_DRAIN_TAINTS = ("karpenter.sh/disrupted", "ToBeDeletedByClusterAutoscaler")
+_UNNEEDED_TAINT = "DeletionCandidateOfClusterAutoscaler"
 # These come and go with a node's health, and say nothing about the nodes that a pod can get.
-_PASSING_TAINTS = ("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/")
+_PASSING_TAINTS = ("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/", *_DRAIN_TAINTS)
 
 
 class _Condition(Wire):
@@ -44,7 +46,10 @@ def decode_node(raw: Raw | bytes) -> Node:
     allocatable = resource_list(wire.status.allocatable)
     hard = [each for each in wire.spec.taints or () if each.effect != "PreferNoSchedule"]
     lasting = tuple(each for each in hard if not each.key.startswith(_PASSING_TAINTS))
+    keys = {each.key for each in wire.spec.taints or ()}
+    fate = Fate.UNNEEDED if _UNNEEDED_TAINT in keys else Fate.STAYS
     return Node(
+        fate=Fate.DRAINING if keys.intersection(_DRAIN_TAINTS) else fate,
         name=sys.intern(wire.metadata.name),
         memory_pressure="MemoryPressure" in true,
         labels=shared_map(wire.metadata.labels or {}),

@@ -59,6 +59,10 @@ class WireContainer(Wire):
     resize_policy: list[_ResizePolicy] | None = None
 
 
+class _Gate(Wire):
+    name: str
+
+
 class WirePodSpec(Wire):
     containers: list[WireContainer] | None = None
     init_containers: list[WireContainer] | None = None
@@ -66,6 +70,8 @@ class WirePodSpec(Wire):
     overhead: WireResourceList = None
     priority_class_name: str = ""
     active_deadline_seconds: int | None = None
+    priority: int = 0
+    scheduling_gates: list[_Gate] | None = None
     node_name: str = ""
     node_selector: dict[str, str] | None = None
     affinity: Affinity | None = None
@@ -135,6 +141,8 @@ def pod(wire: WirePod) -> Pod:
         labels=shared_map({k: v for k, v in (meta.labels or {}).items() if k not in _OWN_LABELS}),
         annotations=meta.annotations_under(_ANNOTATIONS),
         owner=meta.controller,
+        priority=wire.spec.priority,
+        gates=tuple(gate.name for gate in wire.spec.scheduling_gates or ()),
         created_at=meta.created_at,
         deleting=meta.deletion_timestamp is not None,
         node=sys.intern(wire.spec.node_name),

@@ -19,7 +19,7 @@ class _Spec(Wire):
     namespace_selector: LabelSelector = field(default_factory=LabelSelector)
     workload_selector: LabelSelector = field(default_factory=LabelSelector)
     kinds: tuple[str, ...] = ()
-    settings: dict[str, str | bool | int | float] | None = None
+    settings: dict[str, object] | None = None
     create_autoscalers: _Autoscalers | None = None
 
 
@@ -51,10 +51,15 @@ def decode_policy(raw: Raw | bytes) -> Policy:
         namespaces=selector(spec.namespace_selector),
         workloads=selector(spec.workload_selector),
         kinds=spec.kinds,
-        settings=tuple((name, str(value)) for name, value in (spec.settings or {}).items()),
+        settings=tuple((name, _text(value)) for name, value in (spec.settings or {}).items()),
         creates=spec.create_autoscalers.update_mode if spec.create_autoscalers else None,
         status=wire.status or {},
     )
+
+
+def _text(value: object) -> str:
+    """As it would be written in an annotation."""
+    return value if isinstance(value, str) else msgspec.json.encode(value).decode()
 
 
 def decode_namespace(raw: Raw | bytes) -> Namespace:

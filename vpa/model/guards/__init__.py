@@ -6,7 +6,7 @@ module and list it here.
 
 from collections.abc import Callable, Collection, Iterable
 
-from vpa.model.guards import direction, hpa, node_size, quota, size_hold
+from vpa.model.guards import direction, hpa, kueue, node_size, quota, size_hold
 from vpa.model.guards.situation import Situation, Surroundings
 from vpa.model.sizing import Restriction
 
@@ -15,6 +15,7 @@ SizeGuard = Callable[[Situation, list[Restriction]], Iterable[Restriction]]
 
 SIZE_GUARDS: dict[str, SizeGuard] = {
     "hpa": hpa.restrict,
+    "kueue": kueue.restrict,
     "size-hold": size_hold.restrict,
     "quota": quota.restrict,
     "node-size": node_size.restrict,
@@ -27,11 +28,15 @@ UPDATE_GUARDS = (
     "unschedulable",
     "do-not-evict",
     "jobs",
+    "kueue-eviction",
+    "drain",
+    "budgets",
     "futile",
     "canary",
     "readiness",
     "restart-budget",
     "last-pod",
+    "room",
     "webhook",
     "in-flight",
 )

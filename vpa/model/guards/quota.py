@@ -3,10 +3,11 @@
 A pod may grow beyond its template by the smaller of two amounts:
 
 - Its fixed share. What the quota has beyond all templates, replicas and surges is split equally
-  among the workloads that a VPA sizes, and then among each one's pods. It does not depend on who
-  asks first, so neither two workloads nor two webhooks can claim the same room.
-- What is free right now, once room is set aside for every pod that does not exist yet. This
-  covers usage that no template explains, such as bare pods.
+  among the workloads that a VPA may grow, and then among each one's pods. It does not depend on who
+  asks first, so neither two workloads nor two webhooks can claim the same room. A workload whose
+  advice is below its template counts at its advice.
+- What is free right now, once room is set aside for every pod that does not exist yet, at its
+  template's size. This covers bare pods, and pods that have yet to shrink.
 """
 
 from collections.abc import Iterator
@@ -15,11 +16,13 @@ from dataclasses import dataclass
 from vpa.model.autoscaler import Mode
 from vpa.model.footprint import Qos, Side, as_created, footprint, qos_of, successor
 from vpa.model.guards.situation import Situation
+from vpa.model.ownership import controlling
 from vpa.model.pod import PodSpec
 from vpa.model.quota import Allowance
 from vpa.model.reasons import Reason
+from vpa.model.reference import Ref
 from vpa.model.resources import RESOURCES
-from vpa.model.sizing import Restriction
+from vpa.model.sizing import Restriction, size_pod
 from vpa.model.workload import Workload
 
 
@@ -28,6 +31,8 @@ class Claim:
     """One workload's need of a quota, before any sizing."""
 
     pod: PodSpec
+    # The same pod as its VPA would size it; None where no advice is applied.
+    advised: PodSpec | None
     # Its replicas and surge; how many of those do not exist; how many are about to be created.
     places: int
     vacant: int
@@ -66,13 +71,17 @@ def ceiling(
     allowance: Allowance, own: Claim, others: list[Claim], resource: str, side: Side, running: int
 ) -> int:
     """The most that one pod may come to. `running` is what it is counted with already."""
-    claims = [(claim, footprint(claim.pod, resource, side)) for claim in (own, *others)]
-    sized = [claim for claim, _ in claims if claim.sized]
-    headroom = allowance.hard - sum(claim.places * size for claim, size in claims)
-    free = allowance.hard - allowance.used + running
-    free -= sum(claim.vacant * size for claim, size in claims)
-    share = headroom // len(sized) // own.places
-    return claims[0][1] + max(0, min(share, free // sum(claim.imminent for claim in sized)))
+    headroom, free = allowance.hard, allowance.hard - allowance.used + running
+    growers = imminent = 0
+    for claim in (own, *others):
+        size = footprint(claim.pod, resource, side)
+        advised = footprint(claim.advised, resource, side) if claim.advised else None
+        headroom -= claim.places * (size if advised is None else min(size, advised))
+        free -= claim.vacant * size
+        if claim.sized and (advised is None or advised > size):
+            growers, imminent = growers + 1, imminent + claim.imminent
+    share = headroom // growers // own.places
+    return footprint(own.pod, resource, side) + max(0, min(share, free // imminent))
 
 
 def _claims(situation: Situation) -> tuple[Claim, list[Claim]]:
@@ -83,7 +92,8 @@ def _claims(situation: Situation) -> tuple[Claim, list[Claim]]:
     top = next((each for each in reversed(owners) if each.template), owners[0] if owners else None)
     others = [
         Claim(
-            pod=as_created(each.template, ranges),
+            pod=(pod := as_created(each.template, ranges)),
+            advised=_advised(pod, each.ref, situation),
             places=each.desired + each.surge,
             vacant=max(0, each.desired + each.surge - each.present),
             imminent=max(0, each.desired - each.present),
@@ -103,7 +113,21 @@ def _claims(situation: Situation) -> tuple[Claim, list[Claim]]:
     # In a rollout this pod may be the surge itself. At any other time the surge is still to come.
     rolling = sum(each.owner == top.ref and each.desired > 0 for each in workloads) > 1
     vacant = max(1, top.desired + top.surge - top.present) if rolling else imminent + top.surge
-    return Claim(pod, max(1, top.desired) + top.surge, vacant, imminent, sized=True), others
+    return Claim(pod, None, max(1, top.desired) + top.surge, vacant, imminent, sized=True), others
+
+
+def _advised(pod: PodSpec, workload: Ref, situation: Situation) -> PodSpec | None:
+    surroundings = situation.surroundings
+    vpas = surroundings.directory.autoscalers_for(workload)
+    vpa = controlling(sorted(vpas, key=lambda vpa: vpa.age_order))
+    if (
+        vpa is None
+        or vpa.boosts
+        or not vpa.status.advice
+        or surroundings.horizontal_autoscalers(workload)
+    ):
+        return None
+    return size_pod(pod, vpa, situation.ranges).after
 
 
 def _is_part(workload: Workload) -> bool:

@@ -7,7 +7,7 @@ from typing import Protocol
 from vpa.model.autoscaler import Autoscaler
 from vpa.model.horizontal import HorizontalAutoscaler
 from vpa.model.limit_range import LimitRange
-from vpa.model.node import Placement, Size
+from vpa.model.node import Node, Placement, Size
 from vpa.model.ownership import Directory
 from vpa.model.pod import PodSpec
 from vpa.model.quota import Quota
@@ -29,6 +29,13 @@ class Surroundings(Protocol):
 
     def horizontal_autoscalers(self, target: Ref) -> list[HorizontalAutoscaler]: ...
 
+    def nodes(self) -> Iterable[Node]: ...
+
+    def node(self, name: str) -> Node | None: ...
+
+    def addable_rooms(self, placement: Placement) -> Sequence[Size]:
+        """The same as `rooms`, of nodes that an autoscaler could add."""
+
     def rooms(self, placement: Placement, owner: Ref) -> Sequence[Size]:
         """What the nodes that such a pod may run on have for it when empty but for DaemonSets."""
 
@@ -47,6 +54,8 @@ class Situation:
     in_place: bool = False
     # Containers whose CPU is boosted, and stays.
     boosted: Sequence[str] = ()
+    # Kueue has booked its quota.
+    queued: bool = False
 
     @property
     def ranges(self) -> LimitRange:

@@ -7,6 +7,9 @@
     resources: [mutatingwebhookconfigurations]
     resourceNames: [vpa-webhook-config]
     verbs: [patch]
+  - apiGroups: [kupid.gardener.cloud]
+    resources: [clusterpodschedulingpolicies, podschedulingpolicies]
+    verbs: [list, watch]
   # Only ever a dry run, which shows whether the API server can reach the webhook.
   - apiGroups: [autoscaling.k8s.io]
     resources: [verticalpodautoscalers]

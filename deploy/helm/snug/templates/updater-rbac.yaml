@@ -15,6 +15,10 @@
   - apiGroups: [""]
     resources: [events]
     verbs: [create, patch]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [cluster-autoscaler-status]
+    verbs: [get]
   # For the condition RecommendationApplied.
   - apiGroups: [autoscaling.k8s.io]
     resources: [verticalpodautoscalers/status]

@@ -1,0 +1,78 @@
+"""The patch for a Job that waits for Kueue.
+
+Kueue books quota from the template before any pod exists, so that is what has to be sized.
+"""
+
+from collections.abc import Callable
+
+import msgspec
+from msgspec import Raw, structs
+
+from admission.flags import Flags
+from vpa.kube.wire.common import Meta, Wire
+from vpa.kube.wire.placement import placement
+from vpa.kube.wire.pod import WirePodSpec, pod_spec
+from vpa.model.autoscaler import Autoscaler
+from vpa.model.footprint import as_created
+from vpa.model.guards import Situation, Surroundings, restrictions_for
+from vpa.model.guards.kueue import QUEUE_LABEL
+from vpa.model.ownership import controlling, owner_chain
+from vpa.model.patches import Operation, resource_operations
+from vpa.model.reference import Ref
+from vpa.model.settings import Settings
+
+
+class _Template(Wire):
+    spec: WirePodSpec
+
+
+class _Spec(Wire):
+    template: _Template
+    suspend: bool = False
+
+
+class _Job(Wire):
+    metadata: Meta
+    spec: _Spec
+
+
+def job_patch(
+    raw: Raw,
+    namespace: str,
+    flags: Flags,
+    surroundings: Surroundings,
+    settings_of: Callable[[Autoscaler], Settings],
+    *,
+    kueue_installed: bool,
+    now: float,
+) -> list[Operation]:
+    job = msgspec.json.decode(raw, type=_Job)
+    meta, wire = job.metadata, job.spec.template.spec
+    # Without Kueue there is no need: the pods are sized, and the Job stays as it was written.
+    if not (job.spec.suspend and (kueue_installed or QUEUE_LABEL in (meta.labels or {}))):
+        return []
+    meta.namespace, directory = namespace, surroundings.directory
+    chain = [Ref(namespace, "Job", meta.name), *owner_chain(meta.controller, directory)]
+    vpas = [vpa for ref in chain for vpa in directory.autoscalers_for(ref)]
+    vpa = controlling(sorted(vpas, key=lambda vpa: vpa.age_order))
+    if vpa is None or vpa.problem:
+        return []
+    try:
+        settings = settings_of(vpa)
+    except ValueError:
+        return []  # The updater reports it.
+    written = pod_spec(wire)
+    where = placement((wire.node_selector, wire.affinity, wire.tolerations))
+    spec = as_created(written, surroundings.limit_range(namespace))
+    situation = Situation(vpa, settings, spec, where, chain, surroundings, now)
+    sizing = situation.size(restrictions_for(situation, flags.disable_guards))
+    patch: list[Operation] = []
+    for container in written.containers:
+        if (resized := sizing.containers.get(container.name)) and resized.changed:
+            removed = [
+                name for name in resized.removed_limits if name in container.resources.limits
+            ]
+            patch += resource_operations(
+                structs.replace(resized, removed_limits=removed), container.resources
+            )
+    return [operation | {"path": f"/spec/template{operation['path']}"} for operation in patch]
