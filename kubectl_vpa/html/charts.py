@@ -58,9 +58,7 @@ def timeline(
         return round(_BOTTOM - amount / ticks[-1] * (_BOTTOM - _TOP), 1)
 
     shapes = [_path("grid", "".join(f"M{_LEFT} {y(tick):g}H{_RIGHT}" for tick in ticks))]
-    shapes += [
-        _text(_LEFT - 6, y(tick) + 4, terminal.amount(resource, tick), "end") for tick in ticks
-    ]
+    shapes += [_text(_LEFT - 6, y(tick) + 4, _tick_text(resource, tick), "end") for tick in ticks]
     shapes += [_text(x(at), _BOTTOM + 16, label, "middle") for at, label in _times(start, end)]
     for line in lines:
         runs = [[(x(at), y(value)) for at, value in run] for run in _runs(_thinned(line))]
@@ -92,9 +90,7 @@ def distribution(
 
     grid = "".join(f"M{x(tick)} {_TOP}V{_BOTTOM}" for tick in ticks)
     shapes = [_path("grid", f"{grid}H{x(0)}")]
-    shapes += [
-        _text(x(tick), _BOTTOM + 16, terminal.amount(resource, tick), "middle") for tick in ticks
-    ]
+    shapes += [_text(x(tick), _BOTTOM + 16, _tick_text(resource, tick), "middle") for tick in ticks]
     shapes.append(_path("usage bars", "".join(itertools.starmap(bar, bars))))
     shapes += [_path(each.tone, f"M{x(each.amount)} {_TOP}V{_BOTTOM}") for each in levels]
     return _figure(title, shapes, [*([("usage", label)] if bars else []), *_keys(resource, levels)])
@@ -109,6 +105,10 @@ def _ticks(resource: str, highest: float) -> list[float]:
         steps = (2**power for power in itertools.count())
     step = next(step for step in steps if step * _MOST_TICKS >= highest)
     return [step * count for count in range(math.ceil(highest / step) + 1)]
+
+
+def _tick_text(resource: str, tick: float) -> str:
+    return terminal.amount(resource, tick) if tick else "0"
 
 
 def _times(start: float, end: float) -> Iterator[tuple[float, str]]:

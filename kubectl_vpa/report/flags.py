@@ -1,6 +1,7 @@
 """The recommender's flags as options of the report, with the same names, syntax and checks."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import fields
 
 import click
 
@@ -25,7 +26,12 @@ _PREFIXES = (
     "memory-histogram-",
     "memory-aggregation-",
 )
-_FLAGS = [each for each in flags_of(Flags) if each.name.startswith(_PREFIXES)]
+# In the order of their definition, since some help texts go on from the one before.
+_ORDER = [field.name.replace("_", "-") for field in fields(Flags)]
+_FLAGS = sorted(
+    (each for each in flags_of(Flags) if each.name.startswith(_PREFIXES)),
+    key=lambda each: _ORDER.index(each.name),
+)
 # The rest would bury the report's own options.
 _IN_HELP = ("prometheus-", "username", "password", "history-length", "history-resolution")
 
@@ -38,9 +44,9 @@ def recommender_options(command: Callable[..., None]) -> Callable[..., None]:
         option = click.option(
             f"--{each.name}",
             multiple=True,
-            metavar=each.syntax.name.upper(),
+            metavar="" if each.syntax is BOOL else each.syntax.name.upper(),
             help=text,
-            hidden=not each.name.startswith(_IN_HELP),
+            hidden=not each.name.startswith(_IN_HELP) or each.name.endswith("job-name"),
             # As in Go, a switch stands alone or takes a value.
             is_flag=False,
             **({"flag_value": "true"} if each.syntax is BOOL else {}),  # type: ignore[arg-type]

@@ -26,7 +26,14 @@ from recommender.usage.source import SourceError
 from vpa.kube.cluster import Cluster
 from vpa.model.reference import Ref
 from vpa.model.resources import CPU, MEMORY, MOST_AMOUNT
-from vpa.model.status import LOW_CONFIDENCE, Condition, Status, condition, history_note
+from vpa.model.status import (
+    LOW_CONFIDENCE,
+    Condition,
+    Status,
+    condition,
+    history_note,
+    read_instant,
+)
 from vpa.model.times import format_instant
 from vpa.runtime.errors import FatalError
 
@@ -113,7 +120,7 @@ async def _load(
     connection = Connection(flags.access(), CollectorRegistry())
     schema = await Discovery(flags, connection).schema(now=now)
     grid = grid_over(now - flags.history_length, now, flags.history_resolution)
-    need = need_of(history, None, {}, now - flags.history_length, now)
+    wishes = {each.ref: _wish(each, history, now - flags.history_length, now) for each in subjects}
     targets: dict[str, list[Ref]] = {}
     for subject in subjects:
         targets.setdefault(subject.ref.namespace, []).append(subject.ref)
@@ -126,7 +133,7 @@ async def _load(
             wishes_of: dict[str, list[Wish]] = {}
             for ref, pods in attribute(census, present, targets[namespace]).items():
                 for pod in pods:
-                    wishes_of.setdefault(pod, []).append(Wish(ref, {}, need))
+                    wishes_of.setdefault(pod, []).append(wishes[ref])
             if not wishes_of:
                 continue
             reader = Reader(connection, schema, namespace, grid)
@@ -136,6 +143,12 @@ async def _load(
                 history.merge(history.row(gain.workload, gain.container), gain.snapshot)
             series |= past.series
     return series
+
+
+def _wish(subject: Subject, history: History, start: float, end: float) -> Wish:
+    """All of its containers, but nothing that `vpa reset` was told to forget."""
+    start = min(max(start, read_instant(subject.vpa.reset) or 0), end - 1)
+    return Wish(subject.ref, {}, need_of(history, None, {}, start, end))
 
 
 def _present(namespace: str, everyone: list[Subject], cluster: Cluster) -> Present:

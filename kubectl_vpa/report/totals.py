@@ -57,13 +57,13 @@ def summarize(heading: Heading, rows: Iterable[Row], prices: Prices | None) -> R
     ordered = list(rows)
     total = _total(ordered)
 
-    def weight(row: Row) -> tuple[float, float]:
+    def weight(row: Row) -> tuple[float, float, int]:
         """Without prices, cores and bytes are compared by their share of all that is requested."""
         shares = (
             (row.measures[each].waste or 0) / (total.sums[each].requested or 1)
             for each in RESOURCES
         )
-        return row.money.waste if row.money else 0, sum(shares)
+        return row.money.waste if row.money else 0, sum(shares), -list(Finding).index(row.finding)
 
     ordered.sort(key=weight, reverse=True)
     grouped: dict[str, list[Row]] = {}

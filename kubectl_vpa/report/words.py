@@ -22,7 +22,7 @@ def amount(resource: str, value: float | None, absent: str = UNKNOWN) -> str:
 def money(value: float | None, prices: Prices | None) -> str:
     if value is None or prices is None:
         return UNKNOWN
-    digits = f"{abs(value):,.0f}" if abs(value) >= 100 else f"{abs(value):.2f}"
+    digits = f"{abs(value):,.0f}" if abs(value) >= 10 else f"{abs(value):.2f}"
     sign, currency = "-" if round(value, 2) < 0 else "", prices.currency
     return f"{sign}{digits} {currency}" if currency.isalpha() else f"{sign}{currency}{digits}"
 
@@ -67,6 +67,19 @@ def summary(report: Report) -> str:
         net = money(abs(total.money.saving), report.prices)
         text += f" Following the advice would {verb} {net} a month."
     return text
+
+
+def remarks(report: Report) -> list[str]:
+    """A line for each, since one failing source gives every row the same."""
+    names: dict[str, list[str]] = {}
+    for row in report.rows:
+        if row.remark:
+            name = f"{row.workload.namespace}/{row.workload.name} {row.container}".rstrip()
+            names.setdefault(row.remark, []).append(name)
+    return [
+        f"{first}{f' and {len(rest):,} more' if rest else ''}: {remark}"
+        for remark, (first, *rest) in names.items()
+    ]
 
 
 def container_table(report: Report) -> tuple[list[str], list[list[str]]]:

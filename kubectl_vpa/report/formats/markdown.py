@@ -19,8 +19,8 @@ def as_markdown(report: Report) -> str:
         lines += [*_table(headings, cells, headings[1:]), "", "## Containers", ""]
         headings, cells = words.container_table(report)
         lines += _table(headings, cells, headings[3:-2])
-    if report.heading.notes:
-        lines += ["", *(f"- Note: {_escaped(note)}" for note in report.heading.notes)]
+    if notes := [*words.remarks(report), *report.heading.notes]:
+        lines += ["", *(f"- Note: {_escaped(note)}" for note in notes)]
     return "\n".join([*lines, ""])
 
 

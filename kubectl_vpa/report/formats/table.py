@@ -1,8 +1,9 @@
 """The terminal's tables."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
-from rich.table import Table
+from rich.cells import cell_len
+from rich.text import Text
 
 from kubectl_vpa import terminal
 from kubectl_vpa.report import words
@@ -15,27 +16,33 @@ _STYLES = {
     words.FINDINGS[Finding.OVERSIZED]: "yellow",
     words.FINDINGS[Finding.FITS]: "green",
 }
-_WIDEST = 1000
 
 
 def print_table(report: Report) -> None:
-    headings, lines = words.container_table(report)
+    headings, cells = words.container_table(report)
     # As kubectl does, name the namespace only where there can be several.
     first = 1 if report.heading.namespace else 0
-    containers = _table(headings[first:], [line[first:] for line in lines], headings[3:-2])
-    headings, lines = words.namespace_table(report)
-    console = terminal.console()
+    lines = [*_table(headings[first:], [each[first:] for each in cells], headings[3:-2]), Text()]
+    if remarks := words.remarks(report):
+        lines += [*map(terminal.text, remarks), Text()]
+    headings, cells = words.namespace_table(report)
+    lines += [*_table(headings, cells, headings[1:]), Text()]
+    lines.append(terminal.text(words.summary(report), "bold"))
     # Fourteen columns squeezed into a narrow terminal are harder to read than long lines.
-    console.width = _WIDEST
-    console.print(containers, "", _table(headings, lines, headings[1:]), "")
-    console.print(terminal.text(words.summary(report), "bold"))
+    terminal.console().print(Text("\n").join(lines), soft_wrap=True)
 
 
-def _table(headings: list[str], lines: list[list[str]], numbers: Sequence[str]) -> Table:
-    def stacked(heading: str) -> str:
-        return heading.upper().replace(" ", "\n", 1)
-
-    table = terminal.table(*map(stacked, headings), right=map(stacked, numbers))
-    for *cells, last in lines:
-        table.add_row(*map(terminal.text, cells), terminal.text(last, _STYLES.get(last, "")))
-    return table
+def _table(headings: list[str], rows: list[list[str]], numbers: Sequence[str]) -> Iterator[Text]:
+    """Not rich's Table, which takes seconds over a thousand rows."""
+    stacked = [["", *heading.upper().split(" ", 1)][-2:] for heading in headings]
+    grid = [*zip(*stacked, strict=True), *([terminal.clean(each) for each in row] for row in rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*grid, strict=True)]
+    for number, row in enumerate(grid):
+        padded = []
+        for heading, width, cell in zip(headings, widths, row, strict=True):
+            gap = " " * (width - cell_len(cell))
+            padded.append(gap + cell if heading in numbers else cell + gap)
+        line = Text("  ".join(padded).rstrip(), "bold" if number < 2 else "")
+        if style := _STYLES.get(row[-1]):
+            line.stylize(style, -len(row[-1]))
+        yield line
