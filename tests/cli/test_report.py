@@ -1,0 +1,426 @@
+"""`vpa report` against the real control plane and the real Prometheus."""
+
+import json
+import time
+
+import numpy as np
+import pytest
+import yaml
+from click.testing import CliRunner
+
+from kubectl_vpa.main import main
+from recommender.checkpoints import codec
+from recommender.flags import Flags
+from tests.prometheus.rig import STEADY
+from tests.support import custom_kind
+from tests.support.objects import advice, hpa, limit_range, namespaced, recommendation
+from vpa.model.autoscaler import RESET_ANNOTATION
+from vpa.model.reference import Ref
+from vpa.model.times import DAY, format_instant
+from vpa.sandbox import Sandbox, manifests, wait_for
+from vpa.sandbox.series import Life, Load, Scrape
+
+MIB, GIB = 2**20, 2**30
+VPA = "VerticalPodAutoscaler"
+BIG = manifests.container(cpu="1", memory="1Gi", cpu_limit="2", memory_limit="1Gi")
+SMALLER = advice(cpu="250m", memory="256Mi")
+
+
+@pytest.fixture(autouse=True)
+def plain_environment(monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.delenv("PROMETHEUS_USERNAME", raising=False)
+    monkeypatch.delenv("PROMETHEUS_PASSWORD", raising=False)
+
+
+class Shop:
+    """One namespace, and the command pointed at it."""
+
+    def __init__(self, sandbox, namespace):
+        self.sandbox, self.namespace = sandbox, namespace
+
+    def run(self, *arguments, kubeconfig=None):
+        where = [f"--kubeconfig={kubeconfig or self.sandbox.kubeconfig}", "-n", self.namespace]
+        words = ["report", *where, *map(str, arguments)]
+        return CliRunner().invoke(main, words, catch_exceptions=False)
+
+    def rows(self, *arguments, **options):
+        result = self.run("-o", "json", *arguments, **options)
+        assert result.exit_code == 0, result.stderr
+        found = json.loads(result.stdout)["containers"]
+        return {f"{row['workload']}/{row['container']}": row for row in found}
+
+    def deploy(self, name="web", *containers, replicas=2, **template):
+        containers = containers or [BIG]
+        made = manifests.deployment(
+            self.namespace, name, *containers, replicas=replicas, **template
+        )
+        self.sandbox.apply(made)
+        self.wait_for_pods(name, replicas)
+        return made
+
+    def wait_for_pods(self, name, count):
+        def running():
+            pods = self.sandbox.list("Pod", self.namespace, labels={"app": name})
+            return sum(pod["status"]["phase"] == "Running" for pod in pods) == count
+
+        wait_for(f"the pods of {name}", running)
+
+    def cron_job(self, name, *containers):
+        job = {"spec": manifests.job(self.namespace, name, *containers)["spec"]}
+        spec = {"schedule": "0 3 * * *", "suspend": True, "jobTemplate": job}
+        made = namespaced("batch/v1", "CronJob", self.namespace, name, **spec)
+        self.sandbox.apply(made)
+        return made
+
+    def advise(self, name="web", *advised, conditions=(), settings=None, **spec):
+        vpa = manifests.vpa(self.namespace, name, mode="Off", **spec)
+        vpa["metadata"]["annotations"] = {f"snug.vpa/{k}": v for k, v in (settings or {}).items()}
+        self.sandbox.apply(vpa)
+        status = recommendation(*advised or [SMALLER]) | {"conditions": list(conditions)}
+        self.sandbox.patch(VPA, name, self.namespace, {"status": status}, subresource="status")
+
+    def checkpoint(self, name, status):
+        spec = {"vpaObjectName": name, "containerName": "app"}
+        made = namespaced("autoscaling.k8s.io/v1", f"{VPA}Checkpoint", self.namespace, name, **spec)
+        self.sandbox.apply(made | {"status": status})
+
+    def reader_of(self, *resources):
+        """A kubeconfig that may list these, and nothing else."""
+        meta = {"namespace": self.namespace, "name": "reader"}
+        head = {"apiVersion": "rbac.authorization.k8s.io/v1", "metadata": meta}
+        groups = ["", "apps", "batch", "autoscaling.k8s.io"]
+        rule = {"apiGroups": groups, "resources": list(resources), "verbs": ["list"]}
+        binding = {
+            "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "Role", "name": "reader"},
+            "subjects": [{"kind": "ServiceAccount", **meta}],
+        }
+        self.sandbox.apply(
+            {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": meta},
+            head | {"kind": "Role", "rules": [rule]},
+            head | {"kind": "RoleBinding"} | binding,
+        )
+        who = f"--as=system:serviceaccount:{self.namespace}:reader"
+        ask = "auth", "can-i", "--list", "-n", self.namespace, who
+        wait_for("the role to hold", lambda: resources[0] in self.sandbox.kubectl(*ask))
+        return self.sandbox.kubeconfig_for(self.namespace, "reader")
+
+    def remember(self, name, load, days=8):
+        """Give Prometheus a Deployment's past. Returns the flags that reach it."""
+        prometheus, now = self.sandbox.prometheus(), int(time.time())
+        span = now - days * DAY, now
+        prometheus.write(Scrape(every_seconds=900).deployment(self.namespace, name, load, *span))
+        login = "--username", prometheus.username, f"--password={prometheus.password}"
+        return f"--prometheus-address={prometheus.url}", *login
+
+    def kustomized(self, root, component, *bases):
+        """Each object as Kustomize makes it, by name. The API server must accept them all."""
+        (root / "base.yaml").write_text(yaml.safe_dump_all(bases))
+        index = {"namespace": self.namespace, "resources": ["base.yaml"], "components": [component]}
+        (root / "kustomization.yaml").write_text(yaml.safe_dump(index))
+        made = list(yaml.safe_load_all(self.sandbox.kubectl("kustomize", root)))
+        self.sandbox.apply(*made)
+        return {each["metadata"]["name"]: each for each in made}
+
+
+@pytest.fixture
+def shop(sandbox, namespace):
+    return Shop(sandbox, namespace)
+
+
+def one_line(result, exit_code):
+    assert (result.exit_code, result.stdout) == (exit_code, "")
+    (line,) = result.stderr.splitlines()
+    return line
+
+
+def pod_spec(workload):
+    return workload["spec"].get("jobTemplate", workload)["spec"]["template"]["spec"]
+
+
+def target(api_version, kind, name):
+    return {"apiVersion": api_version, "kind": kind, "name": name}
+
+
+def steady_checkpoint(millis, memory_bytes, *, days):
+    history, now = Flags().empty_history(), time.time()
+    row = history.row(Ref("", "Deployment", ""), "app")
+    stream = np.array([history.open_stream(row)])
+    for at in np.linspace(now - days * DAY, now, 50):
+        history.add_cpu(stream, np.array([at]), np.array([millis]))
+        history.add_memory(stream, np.array([at]), np.array([memory_bytes]))
+    status = codec.encode(history.snapshot(row, {}, now=now), now=now)[0]
+    return status | {"totalSamplesCount": days * 1440}
+
+
+def test_statuses_give_advice_and_checkpoints_or_metrics_give_usage(shop):
+    shop.deploy("web", replicas=3)
+    shop.advise("web")
+    shop.checkpoint("web", steady_checkpoint(200, 200 * MIB, days=8))
+    shop.deploy("api", manifests.container(cpu="100m"))
+    since = format_instant(time.time() - 2 * DAY)
+    upstreams = {"type": "RecommendationProvided", "status": "True", "lastTransitionTime": since}
+    shop.advise("api", conditions=[upstreams])
+    shop.checkpoint("api", {"version": "v1"})
+    shop.sandbox.usage.set(shop.namespace, "api", cpu="180m", memory="90Mi")
+    shop.deploy("alone", replicas=1)
+
+    rows = shop.rows()
+    web, api = rows.pop("web/app"), rows.pop("api/app")
+    assert not rows
+    assert (web["pods"], web["finding"], web["confidence"]) == (3, "oversized", "high")
+    assert (web["cpu"]["waste"], web["memory"]["waste"]) == (2.25, 3 * 768 * MIB)
+    assert web["cpu"]["usageSource"] == "checkpoint"
+    assert 0.2 <= web["cpu"]["usage"] < 0.23
+    assert 200 * MIB <= web["memory"]["usage"] < 230 * MIB
+    assert (api["finding"], api["confidence"], api["cpu"]["shortfall"]) == (
+        "at-risk",
+        "medium",
+        0.3,
+    )
+    assert (api["cpu"]["usage"], api["cpu"]["usageSource"]) == (0.18, "metrics")
+    assert (api["memory"]["request"], api["memory"]["shortfall"]) == (None, None)
+    assert list(shop.rows("-l", "app!=web")) == ["api/app"]
+
+    table = shop.run()
+    line = next(each for each in table.stdout.splitlines() if "Deployment/api" in each)
+    assert " ".join(line.split()) == (
+        "Deployment/api app 2 100m 180m 250m 0 300m none 90Mi 256Mi - - medium (2d) at risk"
+    )
+    assert "\x1b" not in table.stdout
+    assert "lack of a VPA: 1" in table.stderr
+    for name, start in {"yaml": "version: 1", "csv": "namespace,", "markdown": "# "}.items():
+        assert shop.run("-o", name).stdout.startswith(start)
+    page = shop.run("-o", "html").stdout
+    assert "daily peaks" in page and "pods now" in page
+
+
+def test_all_namespaces_are_totalled_apart(shop, sandbox):
+    other = Shop(sandbox, f"{shop.namespace}-other")
+    sandbox.create_namespace(other.namespace)
+    try:
+        for each, replicas in ((shop, 1), (other, 2)):
+            each.deploy(replicas=replicas)
+            each.advise()
+        totals = json.loads(shop.run("-A", "-o", "json").stdout)["namespaces"]
+    finally:
+        sandbox.delete("Namespace", other.namespace)
+        for kind in (VPA, "Pod"):
+            sandbox.delete_all(kind, other.namespace)
+    wasted = {each["name"]: each["cpu"]["waste"] for each in totals}
+    assert (wasted[shop.namespace], wasted[other.namespace]) == (0.75, 1.5)
+
+
+def test_pods_count_once_and_as_they_run(shop, sandbox):
+    sidecar = manifests.container("proxy", cpu="50m")
+    custom_kind.create(sandbox, shop.namespace, "fleet", BIG, sidecar)
+    shop.wait_for_pods("fleet", 2)
+    for name in ("first", "second"):
+        shop.advise(name, targetRef=custom_kind.target_ref("fleet"))
+    shop.advise("gone")
+
+    rows = shop.rows()
+    assert list(rows) == ["fleet/app", "gone/app", "fleet/proxy"]
+    assert (rows["fleet/app"]["vpa"], rows["fleet/app"]["cpu"]["waste"]) == ("first", 1.5)
+    assert (rows["fleet/proxy"]["cpu"]["advice"], rows["fleet/proxy"]["cpu"]["waste"]) == (
+        None,
+        None,
+    )
+    assert "was not found" in rows["gone/app"]["remark"]
+
+
+def test_fail_above_has_its_own_exit_code_and_still_reports(shop):
+    assert "nothing to judge" in shop.run("--fail-above=10%").stderr
+    assert shop.run("--fail-above=10%").exit_code == 1
+    shop.deploy()
+    shop.advise()
+    # 1.5 cores and 1.5 GiB, for 730 hours.
+    priced = "--cpu-price=0.1", "--memory-price=0.1"
+    for limit, code in {"75%": 0, "74.9%": 3, "220": 0, "218": 3}.items():
+        result = shop.run(*priced, f"--fail-above={limit}", "-o", "json")
+        assert result.exit_code == code
+        assert json.loads(result.stdout)["total"]["monthly"]["waste"] == 219
+    assert "219 a month" in result.stderr
+
+
+def test_an_empty_result_is_one_line_and_still_a_document(shop):
+    assert "no workloads in namespace" in one_line(shop.run(), 0)
+    assert shop.rows() == {}
+    shop.deploy(replicas=0)
+    assert "--prometheus-address" in one_line(shop.run(), 0)
+    assert "matches -l" in one_line(shop.run("-l", "app=other"), 0)
+
+
+def test_no_cluster_and_no_permission_are_one_line_each(shop, sandbox, tmp_path):
+    config = yaml.safe_load(sandbox.kubeconfig.read_text())
+    config["clusters"][0]["cluster"]["server"] = f"https://127.0.0.1:{sandbox.free_port()}"
+    (down := tmp_path / "config").write_text(yaml.safe_dump(config))
+    assert "cannot reach the cluster" in one_line(shop.run(kubeconfig=down), 1)
+    nobody = sandbox.kubeconfig_for(shop.namespace, "default")
+    assert "you may not list pods" in one_line(shop.run(kubeconfig=nobody), 1)
+
+
+def test_advice_is_shown_without_any_source_of_usage(shop):
+    shop.deploy()
+    shop.advise()
+    reader = shop.reader_of("verticalpodautoscalers", "pods", "deployments", "replicasets")
+    result = shop.run("-o", "json", kubeconfig=reader)
+    (row,) = json.loads(result.stdout)["containers"]
+    assert (row["cpu"]["waste"], row["cpu"]["usage"]) == (1.5, None)
+    assert "usage is missing" in result.stderr
+
+
+WRONG = {
+    "--cpu-price=1": "both --cpu-price and --memory-price",
+    "--cpu-price=nan --memory-price=1": "0 or more",
+    "--fail-above=30": "write 30%",
+    "--fail-above=lots": "such as 30%",
+    "--password=hunter2": "without --prometheus-address",
+    "--password=a hunter2": "no arguments",
+    "--prometheus-address=ftp://me:hunter2@127.0.0.1": "must be a URL",
+}
+
+
+@pytest.mark.parametrize("words, hint", WRONG.items(), ids=list(WRONG))
+def test_a_wrong_command_line_is_refused_before_any_connection(words, hint, tmp_path):
+    result = CliRunner().invoke(main, ["report", f"--kubeconfig={tmp_path}/none", *words.split()])
+    assert hint in one_line(result, 2)
+    assert "hunter2" not in result.stderr
+
+
+def test_prometheus_gives_the_recommenders_advice_with_no_crd_installed(tmp_path):
+    with Sandbox(crds=False, nodes=1) as bare:
+        shop = Shop(bare, "shop")
+        bare.create_namespace("shop")
+        web = shop.deploy("web")
+        shop.deploy("web-new", replicas=1)
+        shop.cron_job("nightly", BIG)
+        flags = shop.remember("web", Load(0.5, 512 * MIB))
+        now = time.time()
+        run = Life("shop", f"nightly-{int(now / 60)}-bcdfg", now - DAY / 4, now - DAY / 8)
+        bare.prometheus().write(Scrape().pod(run, Load(2, 100 * MIB), Load(0.1, MIB, "injected")))
+        assert "--prometheus-address" in one_line(shop.run(), 1)
+
+        rows = shop.rows(*flags, "--patches", tmp_path / "sizes")
+        assert list(rows) == ["web/app", "nightly/app", "nightly/injected", "web-new/app"]
+        cpu, memory = rows["web/app"]["cpu"], rows["web/app"]["memory"]
+        assert {"cpu": f"{cpu['advice'] * 1000:.0f}m", "memory": str(memory["advice"])} == STEADY
+        assert (cpu["waste"], cpu["usageSource"]) == (0.826, "prometheus")
+        assert (rows["web/app"]["confidence"], rows["web/app"]["vpa"]) == ("high", None)
+        nightly = rows["nightly/app"]
+        assert (nightly["finding"], nightly["confidence"]) == ("at-risk", "low")
+        assert rows["web-new/app"]["finding"] == "no-advice"
+        assert "busiest pod" in shop.run(*flags, "-o", "html").stdout
+
+        (container,) = pod_spec(shop.kustomized(tmp_path, "sizes", web)["web"])["containers"]
+        assert container["resources"]["requests"] == {"cpu": "587m", "memory": "600Mi"}
+
+
+def test_prometheus_heeds_a_vpas_policy_and_the_recommenders_flags(shop):
+    shop.deploy()
+    shop.advise(container_policies=[{"containerName": "*", "maxAllowed": {"memory": "300Mi"}}])
+    flags = shop.remember("web", Load(0.5, 512 * MIB))
+    shop.deploy("unseen", replicas=0)
+    shop.advise("unseen")
+    rows = shop.rows(*flags, "--recommendation-margin-fraction=0", "--history-length=2d")
+    web = rows["web/app"]
+    assert (web["cpu"]["advice"], web["memory"]["advice"]) == (0.511, 300 * MIB)
+    assert web["historySeconds"] == 2 * DAY
+    assert rows["unseen/app"]["cpu"]["advice"] is None
+
+    reset = {RESET_ANNOTATION: format_instant(time.time() - DAY / 2)}
+    shop.sandbox.patch(VPA, "web", shop.namespace, {"metadata": {"annotations": reset}})
+    assert shop.rows(*flags)["web/app"]["historySeconds"] == pytest.approx(DAY / 2, rel=0.02)
+
+
+def test_prometheus_logins_never_show(shop, sandbox):
+    shop.deploy(replicas=1)
+    shop.remember("web", Load(0.5, 512 * MIB), days=1)
+    prometheus = sandbox.prometheus()
+
+    def address(password):
+        url = prometheus.url.replace("//", f"//{prometheus.username}:{password}@")
+        return f"--prometheus-address={url}"
+
+    line = one_line(shop.run(address("hunter2")), 1)
+    assert "refused our credentials" in line and "hunter2" not in line
+    for name in ("html", "markdown", "json"):
+        result = shop.run(address(prometheus.password), "--prometheus-insecure", "-o", name)
+        assert result.exit_code == 0 and prometheus.password not in result.output
+    down = f"--prometheus-address=http://127.0.0.1:{sandbox.free_port()}"
+    assert "Cannot reach Prometheus" in one_line(shop.run(down), 1)
+
+
+def test_patches_apply_with_kustomize(shop, tmp_path):
+    first = manifests.container("migrate", cpu="1")
+    proxy = manifests.container("proxy", cpu="100m", cpu_limit="300m", restartPolicy="Always")
+    web = shop.deploy("web", manifests.container("log"), BIG, initContainers=[first, proxy])
+    extra = [advice(name, cpu="200m") for name in ("proxy", "migrate", "injected")]
+    shop.advise("web", advice(cpu="250m", memory="2000000000"), *extra)
+    nightly = shop.cron_job("nightly.v1", BIG)
+    shop.advise(
+        "nightly",
+        advice(cpu="3", memory="256Mi"),
+        targetRef=target("batch/v1", "CronJob", "nightly.v1"),
+        container_policies=[{"containerName": "*", "controlledValues": "RequestsOnly"}],
+    )
+    twin = shop.cron_job("nightly-v1", BIG)
+
+    assert "2 workloads" in shop.run("--patches", tmp_path / "sizes").stderr
+    made = shop.kustomized(tmp_path, "sizes", web, nightly, twin)
+    log, app = pod_spec(made["web"])["containers"]
+    assert log == manifests.container("log")
+    assert app["resources"] == {
+        "requests": {"cpu": "250m", "memory": "1908Mi"},
+        "limits": {"cpu": "500m", "memory": "1908Mi"},
+    }
+    sized = {"requests": {"cpu": "200m"}, "limits": {"cpu": "600m"}}
+    assert pod_spec(made["web"])["initContainers"] == [first, proxy | {"resources": sized}]
+    assert pod_spec(made["nightly.v1"])["containers"][0]["resources"] == {
+        "requests": {"cpu": "2", "memory": "256Mi"},
+        "limits": {"cpu": "2", "memory": "1Gi"},
+    }
+    assert pod_spec(made["nightly-v1"])["containers"] == [BIG]
+
+
+def test_patches_heed_limit_ranges_hpas_and_settings(shop, tmp_path):
+    bases = [shop.deploy(name, replicas=0) for name in ("scaled", "unlimited")]
+    floor = {"type": "Container", "min": {"memory": "300Mi"}}
+    shop.sandbox.apply(limit_range(shop.namespace, floor), hpa(shop.namespace, "scaled"))
+    shop.advise("scaled")
+    shop.advise("unlimited", settings={"cpu-limit": "remove"})
+    for base in bases:
+        del base["metadata"]["namespace"]
+
+    # The second round starts from a cluster that the first has changed.
+    for _ in range(2):
+        shop.run("--patches", tmp_path / "sizes")
+        made = shop.kustomized(tmp_path, f"sizes/{shop.namespace}", *bases)
+        sizes = {name: pod_spec(each)["containers"][0]["resources"] for name, each in made.items()}
+        assert sizes["scaled"]["requests"] == {"cpu": "1", "memory": "300Mi"}
+        assert sizes["unlimited"] == {
+            "requests": {"cpu": "250m", "memory": "300Mi"},
+            "limits": {"memory": "300Mi"},
+        }
+    patch = tmp_path / "sizes" / shop.namespace / "deployment-scaled.yaml"
+    assert "# cpu is left alone because HorizontalPodAutoscaler" in patch.read_text()
+
+
+def test_patches_keep_earlier_ones_and_never_replace_a_strangers_file(shop, tmp_path):
+    for name in ("web", "api"):
+        shop.deploy(name, replicas=1)
+        shop.advise(name)
+    shop.sandbox.apply(manifests.job(shop.namespace, "once", BIG))
+    shop.advise("once", targetRef=target("batch/v1", "Job", "once"))
+    assert "a Job's template cannot be changed" in shop.run("--patches", tmp_path).stderr
+
+    shop.run("--patches", tmp_path, "-l", "app=web")
+    assert "deployment-api.yaml" in (tmp_path / "kustomization.yaml").read_text()
+
+    folder = tmp_path / shop.namespace
+    (folder / "deployment-api.yaml").unlink()
+    (folder / "deployment-web.yaml").write_text("mine")
+    result = shop.run("--patches", tmp_path)
+    assert result.exit_code == 1 and "nothing was written" in result.stderr
+    assert (folder / "deployment-web.yaml").read_text() == "mine"
+    assert not (folder / "deployment-api.yaml").exists()

@@ -1,0 +1,265 @@
+"""The report's arithmetic and its formats, from subjects made by hand."""
+
+import csv
+import io
+import json
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+import yaml
+from selenium.webdriver.support.select import Select
+
+from kubectl_vpa.html.charts import Level, Line, timeline
+from kubectl_vpa.report.formats.document import as_json, as_yaml, document
+from kubectl_vpa.report.formats.markdown import as_markdown
+from kubectl_vpa.report.formats.page import as_html
+from kubectl_vpa.report.formats.spreadsheet import as_csv
+from kubectl_vpa.report.formats.table import print_table
+from kubectl_vpa.report.rows import Prices, rows_of
+from kubectl_vpa.report.subjects import Source, Subject, Usage
+from kubectl_vpa.report.totals import Heading, summarize
+from tests.support.browser import browser as browser
+from tests.support.objects import advice, recommendation
+from tests.support.offline import raw
+from vpa.kube.wire.autoscaler import decode_autoscaler
+from vpa.kube.wire.pod import decode_pod
+from vpa.model.reference import Ref
+from vpa.model.times import DAY, HOUR, format_instant
+from vpa.sandbox import manifests
+
+NOW = 1_800_000_000.0
+PRICES = Prices(0.04, 0.005, "$")
+# A VPA's target may have any name, whether or not there is such a workload.
+MARKUP = '<img src=x onerror="document.title=1"></td>[red]|*a*_b_`c`\x1b[2J\n# [d](e)'
+
+
+def subject(name="web", requests=("1", "1"), target="250m", *, status=None, **fields):
+    """A pod for each CPU request. Memory fits."""
+    namespace, kind = fields.get("namespace", "shop"), fields.get("kind", "Deployment")
+    advised = recommendation(advice(cpu=target, memory="1Gi")) if target else {}
+    vpa = manifests.vpa(namespace, name) | {"status": advised | (status or {})}
+    vpa["metadata"]["generation"] = 2
+    containers = (manifests.container(cpu=cpu, memory="1Gi") for cpu in requests)
+    pods = [manifests.pod(namespace, name, each, nodeName="node") for each in containers]
+    ref = Ref(namespace, kind, name)
+    return Subject(ref, None, decode_autoscaler(raw(vpa)), [decode_pod(raw(pod)) for pod in pods])
+
+
+def report(*subjects, prices=None, notes=()):
+    rows = [row for each in subjects for row in rows_of(each, prices, now=NOW)]
+    return summarize(Heading(NOW, notes=notes), rows, prices)
+
+
+def condition(type_, value, *, days=30, message=""):
+    since = format_instant(NOW - days * DAY)
+    return {"type": type_, "status": str(value), "lastTransitionTime": since, "message": message}
+
+
+MEASURES = {
+    "waste counts replicas": (["1"] * 3, "250m", "oversized", 1, 2.25, 0),
+    "and so does risk": (["100m"] * 2, "250m", "at-risk", 0.1, 0, 0.3),
+    "a tenth over is noise": (["1"], "900m", "fits", 1, 0.1, 0),
+    "a tenth under too": (["1"], "1100m", "fits", 1, 0, 0.1),
+    "but no more than that": (["1"], "1101m", "at-risk", 1, 0, 0.101),
+    "waste hides no starved pod": (["100m", "2", "2"], "1", "at-risk", 2, 2, 0.9),
+    "no request is not zero": ([None], "250m", "no-request", None, None, None),
+    "one pod without a request": ([None, None, "1"], "250m", "no-request", 1, 0.75, 0),
+    "no advice is not zero": (["1"], None, "no-advice", 1, None, None),
+}
+
+
+@pytest.mark.parametrize("case", MEASURES.values(), ids=MEASURES)
+def test_measure(case):
+    requests, target, *expected = case
+    (row,) = document(report(subject("web", requests, target)))["containers"]
+    assert [row["cpu"][each] for each in ("finding", "request", "waste", "shortfall")] == expected
+
+
+PROVIDED = condition("RecommendationProvided", True)
+BEGAN = f"History begins at {format_instant(NOW - 3 * DAY)}"
+CONFIDENCES = {
+    "upstream, for a month": ({"conditions": [PROVIDED]}, "high"),
+    "upstream, today": (
+        {"conditions": [condition("RecommendationProvided", True, days=0.9)]},
+        "low",
+    ),
+    "ours": (
+        {"conditions": [PROVIDED, condition("LowConfidence", False, message=BEGAN)]},
+        "medium",
+    ),
+    "too few samples": ({"conditions": [condition("LowConfidence", True, message=BEGAN)]}, "low"),
+    "usage fails": ({"conditions": [PROVIDED, condition("UsageAvailable", False)]}, "low"),
+    "the spec has changed": ({"conditions": [PROVIDED], "observedGeneration": 1}, "low"),
+    "nothing says": ({}, None),
+}
+
+
+@pytest.mark.parametrize("status, expected", CONFIDENCES.values(), ids=CONFIDENCES)
+def test_confidence(status, expected):
+    assert report(subject(status=status)).rows[0].confidence == expected
+
+
+def test_a_pod_that_is_not_on_a_node_wastes_nothing():
+    web = subject(requests=["1"])
+    web.pods.append(decode_pod(raw(manifests.pod("shop", "late", manifests.container(cpu="9")))))
+    assert report(web).total.sums["cpu"].waste == 750
+
+
+def test_totals_leave_out_what_is_unknown_and_price_no_jobs():
+    subjects = [
+        subject("job", ["1250m"], kind="CronJob"),
+        subject("short", ["100m"], "600m"),
+        subject("blind", ["8"], None, namespace="lab"),
+        subject("web", ["1250m", "1250m"]),
+    ]
+    priced = document(report(*subjects, prices=PRICES))
+    assert [row["workload"] for row in priced["containers"]] == ["web", "job", "short", "blind"]
+    total, (lab, _) = priced["total"], priced["namespaces"]
+    assert total["cpu"] == {"requested": 11.85, "waste": 3, "shortfall": 0.5, "wasteShare": 0.7792}
+    assert total["monthly"] == {"waste": 58.4, "shortfall": 14.6, "saving": 43.8}
+    assert (lab["cpu"]["waste"], lab["monthly"]["saving"]) == (None, None)
+
+    unpriced = report(*subjects)
+    assert set(document(unpriced)["total"]["monthly"].values()) == {None}
+    assert "month" not in as_markdown(unpriced) + as_html(unpriced)
+
+
+def keys_of(value):
+    if isinstance(value, dict):
+        return set(value).union(*map(keys_of, value.values()))
+    return set().union(*map(keys_of, value)) if isinstance(value, list) else set()
+
+
+def test_json_and_yaml_agree_and_every_field_is_documented():
+    full = report(subject(MARKUP), subject("no", [None], None), prices=PRICES)
+    assert json.loads(as_json(full)) == yaml.safe_load(as_yaml(full))
+    assert "\x1b" not in as_json(full) + as_yaml(full)
+    manual = (Path(__file__).parents[2] / "docs/report.md").read_text()
+    assert {key for key in keys_of(document(full)) if f"`{key}`" not in manual} == set()
+
+
+@pytest.mark.parametrize("name", ["=1+1", "+1", "-1", "@SUM(A1)", " =1", "\t=1", "\r=1", "a;=1"])
+def test_no_csv_cell_starts_a_formula(name):
+    text = as_csv(report(subject(name, ["100m"], "600m"), prices=PRICES))
+    (row,) = csv.DictReader(io.StringIO(text))
+    for part in row["workload"].split(";"):
+        assert not part.startswith(("\t", "\r")) and part.strip()[0] not in "=+-@"
+    assert (row["monthly.saving"], row["cpu.usage"]) == ("-14.6", "")
+
+
+def test_markdown_keeps_cluster_text_in_its_cell():
+    text = as_markdown(report(subject(MARKUP), notes=[MARKUP]))
+    plain = as_markdown(report(subject("web"), notes=["web"]))
+
+    def markup(page):
+        return re.findall(r"[|<>*_`\[\]#\n\x1b]", re.sub(r"\\.", "", page))
+
+    assert markup(text) == markup(plain)
+    assert "onerror" in text
+
+
+def test_the_terminal_keeps_cluster_text_on_its_line(capsys):
+    print_table(report(subject(MARKUP)))
+    (line,) = [each for each in capsys.readouterr().out.splitlines() if "onerror" in each]
+    assert "[red]" in line and "\x1b" not in line and "oversized" in line
+
+
+def test_a_remark_that_many_share_is_made_once(capsys):
+    failing = {"conditions": [condition("UsageAvailable", False, message="no metrics")]}
+    stale = report(*(subject(name, status=failing) for name in "abc"))
+    print_table(stale)
+    for text in (capsys.readouterr().out, as_markdown(stale)):
+        assert "shop/a app and 2 more: The advice is stale: no metrics" in text
+
+
+def test_a_chart_keeps_peaks_and_gaps():
+    points = [(NOW + 60 * n, np.nan if 2000 < n < 3000 else 10.0) for n in range(5000)]
+    points[777] = points[777][0], 900.0
+    svg = timeline("CPU", "cpu", [Line("used", "usage", points)], [Level("a", "advice", 900)])
+    used, level = (
+        re.search(rf'<path class="{c}[^>]*d="(.*?)"', svg)[1] for c in ("usage", "advice")
+    )
+    assert used.count("M") == 2 and used.count("L") < 400
+    assert min(map(float, re.findall(r"L\S+ ([\d.]+)", used))) == float(re.split("[ H]", level)[1])
+
+
+@pytest.fixture
+def page():
+    web, api = subject("web", ["10"]), subject("api", ["2", "2"], namespace="lab")
+    times = NOW - HOUR * np.arange(192.0)[::-1]
+    web.usage["app", "cpu"] = Usage(Source.PROMETHEUS, 200, series=(times, 100 + times % 97))
+    api.usage["app", "cpu"] = Usage(Source.CHECKPOINT, 200, [(100, 110, 1), (110, 120, 3)])
+    rest = subject("hungry", ["100m"]), subject("blind-" + "x" * 200, ["1"], None)
+    return as_html(report(web, api, *rest, prices=PRICES))
+
+
+def names(browser):
+    return [name[:5] for name in browser.texts("#containers [data-toggle] b")]
+
+
+def test_the_page_sorts_by_value_with_the_unknown_last(browser, page):
+    browser.show(page)
+    assert names(browser) == ["web", "api", "hungr", "blind"]
+    for column, order in [
+        (1, ["api", "blind", "hungr", "web"]),
+        (3, ["web", "api", "blind", "hungr"]),
+        (9, ["web", "api", "hungr", "blind"]),
+        (9, ["hungr", "api", "web", "blind"]),
+    ]:
+        browser.one(f"#containers th:nth-child({column}) button").click()
+        assert names(browser) == order
+    browser.one("#namespaces th:nth-child(2) button").click()
+    assert browser.texts("#namespaces td:first-child") == ["shop", "lab", "Total"]
+
+
+def test_the_page_filters_and_opens_charts(browser, page):
+    browser.show(page)
+    Select(browser.one("[name=finding]")).select_by_visible_text("oversized")
+    assert names(browser) == ["web", "api"]
+    Select(browser.one("[name=namespace]")).select_by_visible_text("shop")
+    assert (names(browser), browser.texts("output")) == (["web"], ["1 of 4"])
+    Select(browser.one("[name=namespace]")).select_by_index(0)
+    browser.one("input").send_keys("LAB ap")
+    assert (names(browser), browser.texts("#containers .key")) == (["api"], [])
+    browser.one("#containers tbody:not([hidden]) [data-toggle]").click()
+    assert browser.texts("#containers .key")[:3] == ["how often used", "request 2", "advice 250m"]
+    assert browser.texts(".spotlights .key")[:3] == ["busiest pod", "request 10", "advice 250m"]
+    assert (browser.complaints(), browser.fetched()) == ([], [])
+
+
+@pytest.mark.parametrize("width", [360, 768, 1280])
+def test_the_page_fits_its_window(browser, page, width):
+    browser.show(page, width=width)
+    assert not browser.overflows()
+    hidden = (
+        "return [...document.querySelectorAll('.scroll')].map(e => e.scrollWidth > e.clientWidth)"
+    )
+    assert browser.execute_script(hidden) == [False, False]
+
+
+def test_the_page_is_dark_on_request_but_not_on_paper(browser, page):
+    def ink():
+        return int(re.findall(r"\d+", browser.one("h1").value_of_css_property("color"))[0])
+
+    browser.show(page, dark=True)
+    assert ink() > 200
+    dark = [{"name": "prefers-color-scheme", "value": "dark"}]
+    browser.execute_cdp_cmd("Emulation.setEmulatedMedia", {"media": "print", "features": dark})
+    assert ink() < 50
+
+
+def test_cluster_text_stays_text_on_the_page(browser):
+    failing = {"conditions": [condition("UsageAvailable", False, message=MARKUP)]}
+    web = subject(MARKUP, namespace=MARKUP, kind=MARKUP, status=failing)
+    browser.show(as_html(report(web, prices=Prices(1, 1, MARKUP), notes=[MARKUP])))
+    assert browser.texts("#containers [data-toggle] b") == [MARKUP]
+    assert (browser.find_elements("tag name", "img"), browser.complaints()) == ([], [])
+
+
+def test_the_pages_policy_stops_what_escaping_might_miss(browser, page):
+    extra = '<script>document.title = "ran"</script><link rel="stylesheet" href="other.css">'
+    browser.show(page.replace("<main>", f"<main>{extra}"))
+    assert browser.title == "Resource report"
+    assert sum("Content Security Policy" in each for each in browser.complaints()) == 2
