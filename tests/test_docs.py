@@ -39,9 +39,8 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_example_policies_are_accepted_whole(sandbox):
-    examples = re.findall(
-        r"```yaml\n(.*?)```", (ROOT / "docs" / "policies.md").read_text(), re.DOTALL
-    )
+    pages = "".join((ROOT / "docs" / name).read_text() for name in ("policies.md", "neighbours.md"))
+    examples = re.findall(r"```yaml\n(apiVersion: snug.vpa.*?)```", pages, re.DOTALL)
     assert examples
     for policy in map(yaml.safe_load, examples):
         stored = sandbox.dry_run(policy)["spec"]

@@ -21,3 +21,12 @@ def stage(sandbox, namespace, updater):
     stage.update_an_ordinary_workload()
     assert "Traceback" not in updater.log()
     assert "for lack of a permission" not in updater.log()
+
+
+@pytest.fixture
+def small_node(sandbox, namespace):
+    """What a pod template needs to run on a node of 4 CPUs and 8Gi, and nowhere else."""
+    taint = {"key": "reserved", "effect": "NoSchedule"}
+    sandbox.nodes.add(namespace, cpu="4", memory="8Gi", labels={"pool": namespace}, taints=[taint])
+    yield {"nodeSelector": {"pool": namespace}, "tolerations": [taint | {"operator": "Exists"}]}
+    sandbox.nodes.remove(namespace)

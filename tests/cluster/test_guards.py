@@ -62,15 +62,6 @@ def test_a_running_jobs_pod_is_left_to_finish(stage):
     assert stage.evictions() == 0
 
 
-@pytest.fixture
-def small_node(sandbox, namespace):
-    """What a pod template needs to run on a node of 4 CPUs and 8Gi, and nowhere else."""
-    taint = {"key": "reserved", "effect": "NoSchedule"}
-    sandbox.nodes.add(namespace, cpu="4", memory="8Gi", labels={"pool": namespace}, taints=[taint])
-    yield {"nodeSelector": {"pool": namespace}, "tolerations": [taint | {"operator": "Exists"}]}
-    sandbox.nodes.remove(namespace)
-
-
 def test_a_pod_that_would_be_larger_than_any_node_is_left_alone(stage, small_node):
     containers = [container(name, memory="1Gi") for name in ("app", "cache")]
     pods = stage.deploy("web", *containers, replicas=2, **small_node)
@@ -83,13 +74,14 @@ def test_a_pod_that_would_be_larger_than_any_node_is_left_alone(stage, small_nod
 
 def test_a_pod_that_we_made_unschedulable_is_replaced(stage, small_node):
     stage.deploy("neighbour", container(memory="5Gi"), replicas=1, **small_node)
-    stage.deploy("web", container(memory="1Gi"), replicas=2, **small_node)
+    pods = stage.deploy("web", container(memory="1Gi"), replicas=2, **small_node)
     stage.advise("web", advice(memory="4Gi"))
+    stage.wait_for_reason("NoRoom")
+    stage.sandbox.delete("Pod", min(names(pods)), stage.namespace)
     wait_for("the hold", lambda: stage.condition(type_="SizeHeld"))
     stage.wait_for_size("web", 2, memory="1Gi")
     stage.let_pass(3)
-    assert stage.evictions() == 2
-    assert "found no node" in stage.wait_for_reason("Unschedulable")
+    assert stage.evictions() == 1
 
 
 def test_a_lone_pod_stays_while_its_replacement_fits_nowhere(stage, small_node):

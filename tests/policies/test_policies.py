@@ -8,7 +8,7 @@ import yaml
 from recommender.fleet.manager import FleetManager
 from recommender.fleet.plan import autoscaler_name
 from tests.cluster.stage import FAST, VPA, Stage, names, wait_for_lease
-from tests.support.objects import requests
+from tests.support.objects import policy, requests
 from tests.support.offline import Offline, raw
 from tests.support.scenario import NS, Scenario
 from vpa.kube.client import ApiError
@@ -22,15 +22,6 @@ from vpa.sandbox.sandbox import CRD_DIRECTORY
 
 KIND = "AutoscalingPolicy"
 SAMPLE = yaml.safe_load((Path(__file__).parent / "samples" / "v1alpha1.yaml").read_text())
-
-
-def policy(name, **spec):
-    return {
-        "apiVersion": "snug.vpa/v1alpha1",
-        "kind": KIND,
-        "metadata": {"name": name},
-        "spec": spec,
-    }
 
 
 def test_the_schema_has_exactly_the_settings():

@@ -70,3 +70,12 @@ def requests(pod, container="app", side="requests"):
     spec = pod["spec"]
     every = spec["containers"] + spec.get("initContainers", [])
     return next(c for c in every if c["name"] == container).get("resources", {}).get(side, {})
+
+
+def policy(name, **spec):
+    return {
+        "apiVersion": "snug.vpa/v1alpha1",
+        "kind": "AutoscalingPolicy",
+        "metadata": {"name": name},
+        "spec": spec,
+    }

@@ -10,6 +10,7 @@ from admission.review import Review
 
 RESOURCES = {
     "Pod": {"group": "", "version": "v1", "resource": "pods"},
+    "Job": {"group": "batch", "version": "v1", "resource": "jobs"},
     "VerticalPodAutoscaler": {
         "group": "autoscaling.k8s.io",
         "version": "v1",
@@ -34,7 +35,7 @@ async def admit(reviewer, thing, old=None):
     """The response, and the object with the response's patch applied."""
     request = msgspec.json.decode(json.dumps(review_of(thing, old)), type=Review).request
     answer = await reviewer.answer(request)
-    assert answer.subject != "Pod" or not answer.failed
+    assert answer.subject == "VPA" or not answer.failed
     response = json.loads(answer.encode(request.uid))["response"]
     patch = json.loads(base64.b64decode(response.get("patch", "W10=")))
     return response, jsonpatch.apply_patch(thing, patch)

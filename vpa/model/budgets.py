@@ -1,5 +1,6 @@
 """Disruption budgets in Karpenter's manner: so many pods at once, by reason, in cron windows."""
 
+import math
 from datetime import datetime
 from functools import lru_cache
 from typing import Annotated, Literal
@@ -43,11 +44,13 @@ class Budget(Struct, frozen=True, rename="camel", forbid_unknown_fields=True):
         if not self.schedule:
             return True
         # In Unix time, so that a window lasts as long on the night that the clocks change.
-        since = datetime.fromtimestamp(
-            now - parse_duration(self.duration), ZoneInfo(self.time_zone)
+        since = now - parse_duration(self.duration)
+        local = datetime.fromtimestamp(since, ZoneInfo(self.time_zone))
+        starts = (
+            at.timestamp() for at in CronSim(_MACROS.get(self.schedule, self.schedule), local)
         )
-        fired = next(CronSim(_MACROS.get(self.schedule, self.schedule), since), None)
-        return fired is not None and fired.timestamp() <= now
+        # From within an hour that is repeated, the first of them may lie in its first round.
+        return next((at for at in starts if at > since), math.inf) <= now
 
     def __str__(self) -> str:
         window = f" for {self.duration} from {self.schedule!r} ({self.time_zone})"

@@ -1,0 +1,304 @@
+"""Karpenter, Cluster Autoscaler, Kueue and the queue for growth, by table."""
+
+import asyncio
+
+import pytest
+
+from tests.support.neighbours import QUEUE, autoscaler_status, node_pool, queued_job
+from tests.support.objects import advice, node, quota, requests
+from tests.support.offline import Offline
+from tests.support.reviews import admit
+from tests.support.scenario import NS, SMALL, Scenario, reference
+from updater.queue import Ticket, order
+from vpa.kube import kinds
+from vpa.kube.client import ApiError
+from vpa.kube.wire.node_pool import decode_node_pool
+from vpa.sandbox.manifests import container
+
+STATUS = "GET", "/configmaps/cluster-autoscaler-status"
+GIB = container(memory="1Gi")
+
+
+@pytest.mark.parametrize(
+    ("taint", "effect", "rescued"),
+    [
+        ("karpenter.sh/disrupted", "NoSchedule", False),
+        ("ToBeDeletedByClusterAutoscaler", "NoSchedule", False),
+        ("DeletionCandidateOfClusterAutoscaler", "PreferNoSchedule", True),
+    ],
+)
+async def test_pods_on_a_node_that_is_going_are_left_to_the_drain(taint, effect, rescued):
+    world = Scenario()
+    world.put(node("node-1", taints=[{"key": taint, "effect": effect}]), node("node-2"))
+    pods = world.workload(advised=[advice(memory="1Gi")])
+    assert await world.run() == []
+    assert world.reason() == "NodeDraining"
+    world.kill(pods[1])
+    assert await world.run() == pods[1:2] * rescued
+
+
+def requirement(key, operator, *values):
+    return {"key": key, "operator": operator, "values": list(values)}
+
+
+MEMORY = "karpenter.k8s.aws/instance-memory"
+ARM, GPU = {"kubernetes.io/arch": "arm64"}, {"key": "gpu", "effect": "NoSchedule"}
+# The only node has 8Gi, and 20Gi is advised.
+POOLS = {
+    "no limits": (node_pool(), {}, True),
+    "room under its limits": (
+        node_pool(limits={"memory": "64Gi"}, used={"memory": "8Gi"}),
+        {},
+        True,
+    ),
+    "too little room": (node_pool(limits={"memory": "24Gi"}, used={"memory": "8Gi"}), {}, False),
+    "at its CPU limit": (node_pool(limits={"cpu": 4}, used={"cpu": "4"}), {}, False),
+    "only small instances": (
+        node_pool(requirements=[requirement(MEMORY, "Lt", "16385")]),
+        {},
+        False,
+    ),
+    "large ones too": (
+        node_pool(requirements=[requirement(MEMORY, "In", "8192", "32768")]),
+        {},
+        True,
+    ),
+    "tainted": (node_pool(taints=[GPU]), {}, False),
+    "and tolerated": (node_pool(taints=[GPU]), {"tolerations": [{"operator": "Exists"}]}, True),
+    "any architecture": (node_pool(), {"nodeSelector": ARM}, True),
+    "another one": (
+        node_pool(requirements=[requirement(*ARM, "In", "amd64")]),
+        {"nodeSelector": ARM},
+        False,
+    ),
+    "without the pod's label": (node_pool(), {"nodeSelector": {"team": "a"}}, False),
+    "with it": (node_pool(labels={"team": "a"}), {"nodeSelector": {"team": "a"}}, True),
+}
+
+
+@pytest.mark.parametrize(("pool", "spec", "capacity"), POOLS.values(), ids=POOLS)
+async def test_a_node_pool_counts_as_capacity(pool, spec, capacity):
+    world = Scenario()
+    world.client.answers[STATUS] = ApiError(404, "none")
+    world.put(node("node-1", labels={"team": "a", **ARM}), pool)
+    world.workload("web", GIB, advised=[advice(memory="20Gi")], **spec)
+    assert len(await world.run()) == capacity
+    assert requests(await world.admitted())["memory"] == ("20Gi" if capacity else "1Gi")
+
+
+PROSE = "Health: Healthy (ready=3 cloudProviderTarget={} (minSize=1, maxSize=3))"
+GROUPS = {
+    "one can grow": (autoscaler_status((3, 3), (1, 2)), True),
+    "none can": (autoscaler_status((3, 3), (2, 2)), False),
+    "an old release says so": ({"data": {"status": PROSE.format(3)}}, False),
+    "or not": ({"data": {"status": PROSE.format(2)}}, True),
+    "there is no autoscaler": (ApiError(404, "none"), False),
+    "we may not know": (ApiError(403, "no"), True),
+    "or cannot tell": ({"data": {"status": "{{"}}, True),
+}
+
+
+@pytest.mark.parametrize(("status", "evicts"), GROUPS.values(), ids=GROUPS)
+async def test_growth_waits_when_there_is_no_room_and_none_can_be_added(status, evicts):
+    world = Scenario()
+    world.client.answers[STATUS] = status
+    world.put(node("node-1"))
+    world.workload("web", GIB, advised=[advice(memory="6Gi")])
+    assert len(await world.run()) == evicts
+    assert evicts or "waits for a node with room" in world.condition()["message"]
+
+
+async def test_with_room_the_autoscaler_is_not_asked():
+    world = Scenario()
+    world.put(node("node-1"))
+    world.workload()
+    assert len(await world.run()) == 1
+    assert world.client.sent(*STATUS) == []
+
+
+async def test_a_small_increase_passes_a_large_one_and_a_decrease_makes_room_for_that():
+    world = Scenario("--min-replicas=1")
+    world.client.answers[STATUS] = ApiError(404, "none")
+    world.put(node("node-1"))
+    for name, has, gets in (
+        ("large", "1Gi", "4Gi"),
+        ("small", "1Gi", "1536Mi"),
+        ("fat", "5Gi", "1Gi"),
+    ):
+        world.workload(name, container(memory=has), replicas=1, advised=[advice(memory=gets)])
+    evicted = await world.run()
+    assert [pod["metadata"]["labels"]["app"] for pod in evicted] == ["fat", "small"]
+    assert world.reason("large") == "NoRoom"
+    await world.replace(evicted)
+    assert [pod["metadata"]["labels"]["app"] for pod in await world.run()] == ["large"]
+
+
+async def test_two_increases_do_not_count_on_the_same_room():
+    world = Scenario()
+    world.client.answers[STATUS] = ApiError(404, "none")
+    world.put(node("node-1"))
+    world.workload("low", GIB, replicas=2, advised=[advice(memory="4Gi")])
+    pods = world.workload("high", GIB, replicas=2, advised=[advice(memory="4Gi")], priority=100)
+    assert await world.run() == pods[:1]
+
+
+async def test_a_decrease_frees_quota_for_an_increase():
+    world = Scenario()
+
+    def count():
+        used = sum(int(requests(pod)["memory"].removesuffix("Gi")) for pod in world.pods.values())
+        world.put(quota(NS, {"memory": "12Gi"}, used={"memory": f"{used}Gi"}))
+
+    world.workload("fat", container(memory="3Gi"), replicas=2, advised=[advice(memory="1Gi")])
+    world.workload("thin", GIB, replicas=2, advised=[advice(memory="2Gi")])
+    went = []
+    for _ in range(6):
+        count()
+        for pod in await world.run():
+            went.append(pod["metadata"]["labels"]["app"])
+            await world.replace([pod])
+    assert went[0] == "fat"
+    assert sorted(requests(pod)["memory"] for pod in world.pods.values()) == [
+        "1Gi",
+        "1Gi",
+        "2Gi",
+        "2Gi",
+    ]
+
+
+async def test_room_that_was_given_up_is_waited_for():
+    world = Scenario()
+    pods = world.workload("web", container(memory="3Gi"), advised=[advice(memory="1Gi")])
+    await world.replace(pods)
+    world.put(quota(NS, {"memory": "12Gi"}, used={"memory": "11Gi"}))
+    world.advise(advice(memory="3Gi"))
+    assert await world.run() == []
+    assert "waits for room in ResourceQuota team" in world.condition()["message"]
+
+
+def grows(namespace="a", *, priority=0, waited=0, urgent=False):
+    return Ticket(namespace, urgent, True, priority, waited, 1.0)
+
+
+SHRINKS = Ticket("a", False, False, 0, 0, 1.0)
+ORDERS = {
+    "increases first while there is room": ([SHRINKS, grows()], False, [1, 0]),
+    "decreases first when it is short": ([grows(), SHRINKS], True, [1, 0]),
+    "killed pods before all": ([SHRINKS, grows(priority=9), grows(urgent=True)], True, [2, 0, 1]),
+    "then pod priority": ([grows(waited=9), grows(priority=1)], True, [1, 0]),
+    "then waiting time": ([grows(waited=1), grows(waited=5)], True, [1, 0]),
+    "namespaces take turns": (
+        [grows(waited=9), grows(waited=8), grows(waited=7), grows("b")],
+        True,
+        [0, 3, 1, 2],
+    ),
+}
+
+
+@pytest.mark.parametrize(("tickets", "short", "served"), ORDERS.values(), ids=ORDERS)
+def test_the_order_of_service(tickets, short, served):
+    assert order(tickets, short=short) == served
+
+
+SIGNS = {
+    "its queue": {"labels": QUEUE},
+    "its pod set": {"labels": {"kueue.x-k8s.io/podset": "main"}},
+    "its gate": {"schedulingGates": [{"name": "kueue.x-k8s.io/admission"}]},
+    "its owner's queue": {},
+}
+
+
+@pytest.mark.parametrize("sign", SIGNS.values(), ids=SIGNS)
+async def test_a_pod_that_kueue_manages_is_never_raised_or_evicted(sign):
+    world = Scenario(shared=["--feature-gates=CPUStartupBoost=true"])
+    boost = {"startupBoost": {"cpu": {"type": "Factor", "factor": 2}}}
+    world.workload(advised=[advice(cpu="500m", memory="50Mi")], vpa=boost, **sign)
+    if not sign:
+        world.owners["web"]["metadata"]["labels"] = QUEUE
+        world.put(world.owners["web"])
+    assert requests(await world.admitted()) == {"cpu": "100m", "memory": "50Mi"}
+    assert await world.run() == []
+    assert world.reason() == "Kueue"
+
+
+async def test_in_place_it_may_go_back_up_to_what_was_booked():
+    world = Scenario()
+    pods = world.workload(
+        replicas=1, mode="InPlaceOrRecreate", advised=[advice(cpu="20m")], labels=QUEUE
+    )
+    (pod,) = await world.replace(pods)
+    world.advise(advice(cpu="500m"))
+    await world.run()
+    world.answer_resize(pod)
+    assert requests(pod)["cpu"] == "100m"
+
+
+async def test_a_gated_pod_is_not_stuck():
+    world = Scenario()
+    world.workload(advised=[advice(cpu="20m")], replicas=0, **SIGNS["its gate"])
+    pod = world.add_pod(await world.admitted(), "unschedulable")
+    pod["status"]["conditions"][0]["reason"] = "SchedulingGated"
+    world.put(pod)
+    world.advise(advice(cpu="10m"))
+    assert await world.run_times(20) == []
+    assert world.reason() == "UpToDate"
+
+
+CRON = {
+    "apiVersion": "batch/v1",
+    "kind": "CronJob",
+    "metadata": {"namespace": NS, "name": "nightly"},
+}
+JOBS = {
+    "queued": ({}, False, True),
+    "not suspended": ({"suspend": False}, True, False),
+    "suspended by a person": ({"labels": {}}, False, False),
+    "suspended where Kueue takes all Jobs": ({"labels": {}}, True, True),
+    "with no VPA": ({"owner": None}, True, False),
+}
+
+
+@pytest.mark.parametrize(("fields", "installed", "sized"), JOBS.values(), ids=JOBS)
+async def test_a_suspended_jobs_template_is_sized(fields, installed, sized):
+    world = Scenario()
+    world.cluster.groups = {"kueue.x-k8s.io"} if installed else set()
+    world.autoscaler("nightly", reference(CRON), [advice(cpu="500m", memory="1Gi")], "Initial")
+    app = SMALL | {"resources": {"limits": {"cpu": "1"}}}
+    _, job = await admit(
+        world.reviewer, queued_job(NS, "run", app, **{"owner": reference(CRON)} | fields)
+    )
+    wanted = {"requests": {"cpu": "500m", "memory": "1Gi"}, "limits": {"cpu": "500m"}}
+    assert job["spec"]["template"]["spec"]["containers"][0]["resources"] == (
+        wanted if sized else app["resources"]
+    )
+
+
+async def test_an_absent_neighbour_costs_one_look_at_discovery_and_a_late_one_is_picked_up(caplog):
+    world = Offline()
+    world.cluster.caches.clear()
+    pools = world.cluster.watch(
+        kinds.NODE_POOL, decode_node_pool, needed_for="x", when="karpenter.sh"
+    )
+    woken = asyncio.Event()
+
+    async def run():
+        woken.set()
+
+    pools.run = run
+    started = world.clock.now()
+
+    def discovery(_):
+        late = world.clock.now() - started >= 300
+        return {"groups": [{"name": "karpenter.sh" if late else "apps"}]}
+
+    world.client.answers["GET", "/apis"] = discovery
+    async with asyncio.TaskGroup() as tasks:
+        starter = asyncio.all_tasks()
+        await world.cluster.start(tasks)
+        assert world.cluster.stale == []
+        await woken.wait()
+        for task in asyncio.all_tasks() - starter:
+            task.cancel()
+    assert {request.path for request in world.client.requests} == {"/apis"}
+    assert 11 <= len(world.client.requests) <= 13
+    assert caplog.text == ""
