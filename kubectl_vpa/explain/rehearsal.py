@@ -84,17 +84,13 @@ class Rehearsal(Updater):
 
     async def _prepare(self, fleet: Fleet, cases: list[Case]) -> None:
         await super()._prepare(fleet, cases)
-        # Only a last Ready pod asks for room, and all pods of a large cluster take long to read.
-        if any(sum(pod.ready for pod in case.pods) == 1 for case in cases):
-            everywhere = self._cluster.watch(kinds.POD, decode_pod, scoped=False, needed_for="room")
-            await fill(self._cluster)
-            if everywhere.available:
-                pods = [pod for pod in everywhere if not pod.finished]
-                fleet.fits_now = Room(
-                    self.surroundings.nodes(), pods, fleet.flags.largest_node
-                ).fits
-            else:
-                self.notes.append("Room on the nodes is counted without other namespaces' pods.")
+        # Only now that a pod is due, since all pods of a large cluster take long to read.
+        everywhere = self._cluster.watch(kinds.POD, decode_pod, scoped=False, needed_for="room")
+        await fill(self._cluster)
+        if everywhere.available:
+            fleet.room = Room(self.surroundings, [pod for pod in everywhere if not pod.finished])
+        else:
+            self.notes.append("Room on the nodes is counted without other namespaces' pods.")
 
     async def _report(self, cases: list[Case]) -> None:
         """The status and the Events are the real updater's to write."""

@@ -60,6 +60,8 @@ class Credentials:
             url = urlsplit(settings.host)
             if url.scheme not in ("http", "https") or not url.hostname or url.port == 0:
                 raise config.ConfigException("its server must be a URL such as https://host:6443")
+            if "@" in url.netloc and header:
+                raise config.ConfigException("it has a login both in its server and in its user")
             tls = client.rest.RESTClientObject(settings).ssl_context
         except Exception as error:  # The library checks no types, so any error may come out.
             raise FatalError(self._explain(error)) from None

@@ -1,0 +1,337 @@
+"""One healthy installation. Faults are made in the cluster, or else in what was read of it."""
+
+import json
+import time
+from dataclasses import replace
+
+import pytest
+from msgspec import structs
+
+from kubectl_vpa.connection import Access
+from kubectl_vpa.doctor.checks import CHECKS
+from kubectl_vpa.doctor.installation import Installation
+from kubectl_vpa.doctor.site import Site, read_site
+from kubectl_vpa.doctor.webhook import expiry
+from recommender.prometheus.access import parse_address
+from tests.cli.running import VPA, deployed, one_line, run, tenant
+from tests.cluster.stage import wait_for_lease
+from tests.support.installed import (
+    LEASES,
+    REGISTRATION,
+    change_client_config,
+    discard,
+    issue,
+    registered_hook,
+)
+from tests.support.scripted import scripted
+from vpa.model.times import DAY
+from vpa.model.trust import certificates_in
+from vpa.sandbox import manifests, wait_for
+from vpa.sandbox.series import Life, Load, Scrape
+
+WEBHOOK = "admission-controller"
+
+
+@pytest.fixture(scope="module", autouse=True)
+def installed(sandbox, chart):
+    # The two loops are to hold their Leases, and leave the tests' VPAs as they are.
+    idle = "--vpa-object-namespace=snug"
+    with (
+        deployed(sandbox),
+        chart.start("recommender", idle, wait=False),
+        chart.start("updater", idle, wait=False),
+        chart.start("admission", "--status-lease-update-interval=50s"),
+    ):
+        wait_for_lease(sandbox, chart)
+        wait_for("three Leases", lambda: len(sandbox.list("Lease", "snug")) == len(LEASES))
+        yield
+    for name in LEASES.values():
+        discard(sandbox, "Lease", name, "snug")
+
+
+@pytest.fixture
+def check(sandbox, namespace):
+    """Runs one check, and gives what it says by level."""
+
+    async def check(name, change=None):
+        async with Access(str(sandbox.kubeconfig), namespace=namespace).open() as cluster:
+            site = await read_site(cluster)
+            if change:
+                change(site)
+            return by_level([each._asdict() async for each in CHECKS[name](site)])
+
+    return check
+
+
+def by_level(findings):
+    said = {}
+    for each in findings:
+        assert bool(each["fix"]) == (each["level"] not in ("ok", "skipped")), each
+        said[each["level"]] = said.get(each["level"], "") + each["message"] + "\n"
+    return said
+
+
+def doctor(kubeconfig, *words, **options):
+    result = run(kubeconfig, "doctor", "-o", "json", *words, **options)
+    findings = json.loads(result.stdout)["findings"]
+    checks = {name: by_level(f for f in findings if f["check"] == name) for name in CHECKS}
+    return result.exit_code, checks
+
+
+def test_a_healthy_installation(sandbox, namespace):
+    sandbox.apply(
+        manifests.deployment(namespace, "web", replicas=0), manifests.vpa(namespace, "web")
+    )
+    code, checks = doctor(sandbox.kubeconfig, "-n", namespace)
+    levels = {name: list(said) for name, said in checks.items()}
+    assert levels == {name: ["ok"] for name in CHECKS} | {"prometheus": ["skipped"]}
+    assert (code, len(sandbox.list(VPA, namespace))) == (0, 1)
+
+
+def test_a_problem_comes_with_its_fix_and_exit_code_1(sandbox, namespace):
+    target = {"kind": "Deployment", "name": "web"}
+    sandbox.apply(manifests.deployment(namespace, "web", replicas=0))
+    sandbox.apply(*(manifests.vpa(namespace, name, targetRef=target) for name in "ab"))
+    result = run(sandbox.kubeconfig, "doctor", "-n", namespace)
+    lines = [" ".join(line.split()) for line in result.stdout.splitlines()]
+    assert lines[-4].startswith(f"vpas problem {namespace}/a and {namespace}/b both have the pods")
+    assert lines[-3:] == ["fix: delete b, or set its mode to Off", "", "1 problem, no warnings."]
+    assert result.exit_code == 1
+
+
+def test_what_a_tenant_may_not_check_is_no_pass(sandbox, namespace):
+    code, checks = doctor(tenant(sandbox, namespace))
+    open_to_all = {"crds", "in-place", "prometheus"}
+    assert {name for name, said in checks.items() if "unknown" not in said} == open_to_all
+    assert {name for name, said in checks.items() if "ok" in said} == {"crds", "in-place"}
+    assert code == 3
+
+
+def program(role, **changes):
+    """Changes the first program of a role; `flags` is a dict of changes."""
+
+    def change(site):
+        found = site.installation.by_role[role]
+        flags = replace(found[0].flags, **changes.get("flags", {}))
+        found[0] = replace(found[0], **changes | {"flags": flags})
+
+    return change
+
+
+def second(role, **flags):
+    def change(site):
+        found = site.installation.by_role[role]
+        found.append(replace(found[0], name="other", flags=replace(found[0].flags, **flags)))
+
+    return change
+
+
+def second_registration(site):
+    (ours,) = (each for each in site.registrations if each.metadata.name == REGISTRATION)
+    site.registrations.append(
+        structs.replace(ours, metadata=structs.replace(ours.metadata, name="x"))
+    )
+
+
+def no_deployments(site):
+    site.installation = Installation()
+
+
+def nothing(site):
+    site.installation, site.registrations = Installation(), []
+    site.leases = {role: [] for role in site.leases}
+
+
+def later(seconds):
+    return lambda site: setattr(site, "now", site.now + seconds)
+
+
+def complaining(site):
+    site.leases[WEBHOOK][0]["metadata"]["annotations"]["snug.vpa/problem"] = "it is unwell"
+
+
+ELSEWHERE = {"leader_elect_resource_namespace": "elsewhere"}
+CASES = {
+    "down": ("programs", program("updater", available=0), "problem", "0 of 1 replicas"),
+    "half down": ("programs", program(WEBHOOK, available=1), "warning", "1 of 2 replicas"),
+    "upstream's": ("programs", program("updater", upstream=True), "warning", "upstream's image"),
+    "local processes": ("programs", no_deployments, "ok", "renews its Lease snug/vpa-updater"),
+    "not installed": ("programs", nothing, "problem", "no sign of the recommender"),
+    "no account known": ("permissions", no_deployments, "skipped", "no ServiceAccount"),
+    "wrong account": ("permissions", program("updater", account="default"), "problem", "eviction"),
+    "renamed Lease": (
+        "permissions",
+        program("recommender", flags={"leader_elect_resource_name": "mine"}),
+        "problem",
+        "get, update leases.coordination.k8s.io mine",
+    ),
+    "stale Leases": ("leases", later(120), "problem", "nobody holds snug/vpa-updater"),
+    "no Lease": ("leases", program("updater", flags=ELSEWHERE), "problem", "has not made"),
+    "a complaint": ("leases", complaining, "problem", "it is unwell"),
+    "Leases apart": ("leases", program("updater", home="x"), "problem", "no webhook renews"),
+    "unregistered": ("webhook", lambda s: s.registrations.clear(), "problem", "sends new pods"),
+    "no webhook": ("webhook", nothing, "skipped", "there is no webhook"),
+    "expired": ("certificate", later(5000 * DAY), "problem", "certificate expired"),
+    "live from Prometheus": (
+        "usage",
+        program("recommender", flags={"usage_source": "prometheus"}),
+        "ok",
+        "comes from Prometheus",
+    ),
+    "two updaters": ("rivals", second("updater", **ELSEWHERE), "problem", "snug/other"),
+    "a standby": ("rivals", second("updater"), "ok", "no second"),
+    "named apart": ("rivals", second("recommender", recommender_name="x", **ELSEWHERE), "ok", "no"),
+    "two webhooks": ("rivals", second_registration, "problem", f"{REGISTRATION}, x"),
+}
+
+
+@pytest.mark.parametrize("name, change, level, words", CASES.values(), ids=CASES)
+async def test_findings(check, name, change, level, words):
+    said = await check(name, change)
+    assert words in said.get(level, ""), said
+    assert level == "problem" or "problem" not in said
+
+
+APIS = {
+    "no CRDs": ("crds", "", "Off", "problem", "does not serve verticalpodautoscalercheckpoints"),
+    "an old CRD": ("crds", "verticalpodautoscalers/status", "Off", "problem", "no status"),
+    "no policies": ("crds", "autoscalingpolicies", "Off", "warning", "autoscalingpolicies"),
+    "falls back": ("in-place", "pods/resize", "InPlaceOrRecreate", "warning", "are evicted"),
+    "not needed": ("in-place", "pods/resize", "Off", "skipped", "no VPA asks"),
+}
+
+
+@pytest.mark.parametrize("name, missing, mode, level, words", APIS.values(), ids=APIS)
+async def test_an_api_that_lacks_something(
+    sandbox, namespace, check, monkeypatch, name, missing, mode, level, words
+):
+    served = Site.served
+
+    async def less(self, api_version):
+        return await served(self, api_version) - {missing} if missing else set()
+
+    monkeypatch.setattr(Site, "served", less)
+    sandbox.apply(manifests.vpa(namespace, "web", mode=mode))
+    assert words in (await check(name))[level]
+
+
+def stored_unchecked(manifest):
+    """As if it had been made before the webhook was there to refuse it."""
+    manifest["metadata"]["labels"] = {"snug.vpa/webhook": "skip"}
+    return manifest
+
+
+async def test_faulty_vpas(sandbox, namespace, check):
+    sandbox.apply(manifests.deployment(namespace, "web", replicas=0))
+    (replica_set,) = wait_for("a ReplicaSet", lambda: sandbox.list("ReplicaSet", namespace))
+    inner = {"kind": "ReplicaSet", "name": replica_set["metadata"]["name"]}
+    typo = stored_unchecked(manifests.vpa(namespace, "typo", mode="InPlace"))
+    typo["metadata"]["annotations"] = {"snug.vpa/direction": "sideways"}
+    web = manifests.vpa(namespace, "web", container_policies=[{"containerName": "ap"}])
+    sandbox.apply(web, manifests.vpa(namespace, "inner", targetRef=inner), typo)
+    said = await check("vpas")
+    assert "both have the pods of ReplicaSet" in said["problem"]
+    assert "typo is held still: snug.vpa/direction" in said["problem"]
+    assert f"Deployment {namespace}/typo does not exist" in said["warning"]
+    assert "containerPolicies names ap" in said["warning"]
+    assert "ever answered" not in said["problem"]
+    assert "ever answered" in (await check("vpas", later(600)))["problem"]
+    assert "lacks the feature gate" in (await check("in-place"))["problem"]
+
+
+async def test_a_webhook_that_cannot_be_reached(sandbox, namespace, check):
+    def route(url):
+        change_client_config(sandbox, url=url)
+
+    def defaulted():
+        return "updatePolicy" in sandbox.dry_run(manifests.vpa(namespace, "x", mode=None))["spec"]
+
+    url = registered_hook(sandbox)["clientConfig"]["url"]
+    try:
+        route(f"https://127.0.0.1:{sandbox.free_port()}")
+        wait_for("the route to break", lambda: not defaulted())
+        # Without the Lease's word on its address, only the dry run can tell.
+        said = await check("webhook", lambda site: site.leases[WEBHOOK].clear())
+        assert "cannot reach the webhook" in said["problem"]
+    finally:
+        route(url)
+        wait_for("the route to work again", defaulted)
+
+
+@pytest.mark.parametrize(
+    "age, lifetime, level",
+    [
+        (60, 90, "ok"),
+        (70, 90, "warning"),
+        (91, 90, "problem"),
+        (-1, 90, "problem"),
+        (330, 365, "ok"),
+    ],
+)
+def test_expiry(age, lifetime, level):
+    authority, _ = issue(age=age * DAY, lifetime=lifetime * DAY)
+    assert expiry("it", certificates_in(authority)[0], now=time.time()).level == level
+
+
+async def test_a_failing_usage_source(sandbox, namespace, check):
+    sandbox.apply(manifests.vpa(namespace, "web"))
+    said = {"type": "UsageAvailable", "status": "False", "message": "it is down"}
+    sandbox.patch(VPA, "web", namespace, {"status": {"conditions": [said]}}, subresource="status")
+    sandbox.usage.fail(namespace=namespace)
+    first, second = (await check("usage"))["problem"].splitlines()
+    assert first == f"UsageAvailable is False on {namespace}/web: it is down"
+    assert second.startswith("metrics.k8s.io does not answer")
+
+
+async def test_upstreams_manifests_with_swapped_images(sandbox, stock, check):
+    images = {
+        "vpa-updater": "registry.example/snug-updater:0.1.0",
+        "vpa-recommender": "registry.example/autoscaling/vpa-recommender:1.7.1",
+        "image-updater": "registry.example/updater:1",
+    }
+    try:
+        for name, image in images.items():
+            container = manifests.container(name.partition("-")[2], image=image)
+            account = {"serviceAccountName": name}
+            sandbox.apply(
+                manifests.deployment("kube-system", name, container, replicas=1, **account)
+            )
+        said = await check("permissions")
+        assert "problem" not in said
+        assert "guard quota" in said["warning"]
+        assert (await check("rivals"))["problem"].count("kube-system/") == 2
+        assert "vpa-recommender runs upstream's image" in (await check("programs"))["warning"]
+    finally:
+        for name in images:
+            discard(sandbox, "Deployment", name, "kube-system")
+
+
+def test_prometheus(sandbox, namespace):
+    prometheus, now = sandbox.prometheus(), time.time()
+    scrape = Scrape(external_labels={"site": namespace}, every_seconds=60)
+    prometheus.write(scrape.pod(Life(namespace, "web", now - 300, now), Load(1, 2**20)))
+    env = {
+        "PROMETHEUS_USERNAME": prometheus.username,
+        "PROMETHEUS_PASSWORD": prometheus.password,
+        "no_proxy": "127.0.0.1",
+    }
+
+    def ask(site):
+        words = (
+            f"--prometheus-address={prometheus.url}",
+            f'--prometheus-label-matchers=site="{site}"',
+        )
+        return doctor(sandbox.kubeconfig, "-n", namespace, *words, env=env)[1]["prometheus"]
+
+    assert "by the labels namespace, pod, container" in ask(namespace)["ok"]
+    assert "has no series like" in ask("nowhere")["problem"]
+    line = one_line(run(sandbox.kubeconfig, "doctor", "--prometheus-header=a: b"), code=2)
+    assert "need --prometheus-address" in line
+
+
+async def test_a_prometheus_that_the_cluster_names_is_not_dialled(check):
+    async with scripted() as server:
+        address = parse_address(f"http://127.0.0.1:{server.port}")
+        flags = {"storage": "prometheus", "prometheus_address": address}
+        said = await check("prometheus", program("recommender", flags=flags))
+    assert (list(said), server.seen) == (["skipped"], [])
