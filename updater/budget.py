@@ -13,6 +13,8 @@ class Group:
     configured: int
     tolerance: float
     pods: list[Pod]
+    # A DaemonSet's `configured` is its Ready pods, which fall with each eviction. This does not.
+    desired: int = 0
     # By UID: evicted or resized in this pass, or still resizing from an earlier one.
     disturbed: set[str] = field(default_factory=set)
 
@@ -20,7 +22,8 @@ class Group:
         """Whether this pod can go. Upstream counts a pod that runs as up, Ready or not."""
         up = [each for each in self.pods if (each.ready if ready_only else not each.pending)]
         taken = sum(each.uid in self.disturbed and each.uid != pod.uid for each in up)
-        spare = int(self.configured * self.tolerance)
-        if spare == 0 and len(up) == self.configured and taken == 0:
+        size = max(self.configured, self.desired) if ready_only else self.configured
+        spare = int(size * self.tolerance)
+        if spare == 0 and len(up) == size and taken == 0:
             return True  # One at a time, or a small group could never be updated.
-        return len(up) - taken > self.configured - spare
+        return len(up) - taken > size - spare

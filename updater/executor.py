@@ -5,7 +5,7 @@ from updater.flags import Flags
 from updater.guards import restart_budget
 from updater.metrics import Metrics
 from updater.outcome import Outcome
-from updater.rollout import Resizing
+from updater.resizes import Refusal, Resizing
 from updater.rules import decide
 from updater.scene import Action, Candidate, Move, Scene
 from vpa.kube.cluster import Cluster
@@ -53,8 +53,9 @@ class Executor:
         if isinstance(verdict, Hold):
             outcome.holds.append(verdict)
         elif hold := await self._carry_out(verdict, scene):
-            if hold.reason is Reason.RESIZE_INFEASIBLE and turn is Action.RESIZE:
-                scene.rollout.refused[candidate.pod.uid] = verdict.after, hold
+            refused = hold.reason is Reason.RESIZE_INFEASIBLE and not candidate.unboosts
+            if refused and turn is Action.RESIZE:
+                scene.rollout.resizes.refused[candidate.pod.uid] = Refusal(verdict.after, hold)
                 return False
             outcome.holds.append(hold)
         else:
@@ -116,10 +117,10 @@ class Executor:
         fleet.in_flight += move.disrupts and pod.ready
         if move.resize:
             restarts = move.resize.restarts
-            rollout.resizing[pod.uid] = Resizing(
+            rollout.resizes.under_way[pod.uid] = Resizing(
                 fleet.monotonic, move.after, restarts, move.summary
             )
             fleet.restarting[pod.namespace] += restarts
         else:
-            rollout.start_trial(pod, move.after, scene.pods)
+            rollout.start_trial(pod, move.after, scene.pods, down=move.candidate.down)
             self._metrics.evicted(scene)

@@ -12,7 +12,7 @@ from updater.flags import Flags
 from updater.metrics import Metrics
 from updater.outcome import Outcome, conclusion
 from updater.report import Reporter
-from updater.rollout import Rollout
+from updater.rollout import IN_FLIGHT_PASSES, Rollout
 from updater.room import Room
 from updater.scene import Fleet, Scene
 from updater.survey import Survey
@@ -151,7 +151,7 @@ class Updater:
             message = f"the older VPA {case.rival} sizes these pods; delete one of the two"
             case.hold = Hold(Reason.SUPERSEDED, message)
 
-        resized = rollout.review_resizes(case.pods, monotonic=fleet.monotonic)
+        resized = rollout.resizes.review(case.pods, monotonic=fleet.monotonic)
         survey = Survey(vpa, settings, self.surroundings, fleet)
         if any(pod.owner and not pod.owner.built_in for pod in case.pods):
             await self._refresh_scales(case, survey)
@@ -168,7 +168,7 @@ class Updater:
             await self._cluster.scales.refresh(owners, force=True)
 
     async def _line_up(self, cases: list[Case], fleet: Fleet) -> list[tuple[Case, Scene]]:
-        due = [(c, c.scene) for c in cases if c.scene and c.scene.candidates and not c.hold]
+        due = [(c, c.scene) for c in cases if c.scene and c.scene.candidates]
         if not due:
             return []
         await self._prepare(fleet, cases)
@@ -187,7 +187,9 @@ class Updater:
         for case in cases:
             rollout = self._rollouts[case.vpa.uid]
             fleet.in_flight += rollout.in_flight
-            fleet.restarting[case.vpa.namespace] += rollout.restarting
+            fleet.restarting[case.vpa.namespace] += rollout.resizes.restarting(
+                younger_than=IN_FLIGHT_PASSES
+            )
 
     async def _report(self, cases: list[Case]) -> None:
         reasons = []

@@ -48,7 +48,8 @@ def _main_hold(scene: Scene, outcome: Outcome) -> Hold | None:
     if stuck and any(trial.replacement == stuck.uid for trial in rollout.trials):
         message = f"pod {stuck.name} waits for a node; if its size is at fault, the old one is"
         return Hold(Reason.UNSCHEDULABLE, f"{message} restored after {PATIENCE_PASSES} passes")
-    ages = [each.age for each in rollout.trials] + [each.age for each in rollout.resizing.values()]
+    ages = [each.age for each in rollout.trials]
+    ages += [each.age for each in rollout.resizes.under_way.values()]
     settling = bool(outcome.moves) or any(age < IN_FLIGHT_PASSES for age in ages)
     holds = [hold for hold in outcome.holds if not (settling and hold.reason in _PACING)]
     holds.sort(key=lambda hold: hold.reason.routine)
@@ -56,8 +57,8 @@ def _main_hold(scene: Scene, outcome: Outcome) -> Hold | None:
         return holds[0]
     if settling:
         return Hold(Reason.IN_PROGRESS, "the update is under way")
-    if rollout.trials:
-        return Hold(Reason.NOT_READY, "a replaced pod has not become Ready; see its events")
+    if rollout.trials or rollout.resizes.restarting():
+        return Hold(Reason.NOT_READY, "an updated pod has not become Ready; see its events")
     if scene.held:
         return Hold(scene.held[0].reason, scene.held[0].message)
     if scene.fleet.flags.feature_gates.cpu_startup_boost and any(p.boosted for p in scene.pods):

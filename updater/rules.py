@@ -8,6 +8,8 @@ from vpa.model.autoscaler import Mode
 from vpa.model.pod import ResizeState
 from vpa.model.reasons import Hold, Reason
 
+_NO_CAUSE_TO_EVICT = (Reason.RESIZE_PENDING, Reason.CONTAINER_LIMIT)
+
 
 def decide(candidate: Candidate, scene: Scene) -> Move | Hold:
     if scene.fleet.lease_problem:
@@ -22,7 +24,7 @@ def decide(candidate: Candidate, scene: Scene) -> Move | Hold:
         if isinstance(found, Move):
             return _vetted(found, scene)
         obstacle = found
-    if obstacle and (unboost or not mode.evicts or obstacle.reason is Reason.RESIZE_PENDING):
+    if obstacle and (unboost or not mode.evicts or obstacle.reason in _NO_CAUSE_TO_EVICT):
         return obstacle
 
     predicted = scene.predict(candidate.pod)
@@ -43,14 +45,13 @@ def _mode_hold(scene: Scene) -> Hold | None:
 def _resize(candidate: Candidate, scene: Scene, *, wanted: bool) -> Move | Hold | None:
     """A resize, or what stands in the way of one. A resize that is under way also delays an
     eviction, whoever asked for it."""
-    pod, rollout = candidate.pod, scene.rollout
+    pod, resizes = candidate.pod, scene.rollout.resizes
     resize = plan_resize(pod, candidate.sizing, scene.vpa) if wanted else None
-    if state := rollout.resize_state(pod):
+    if state := resizes.state(pod):
         # With no eviction to fall back on, the only thing left to try is a smaller size.
         again = state is ResizeState.INFEASIBLE and not scene.vpa.mode.evicts
         if not (again and resize and asks_less(resize.after, pod.spec)):
-            waited = scene.fleet.monotonic - rollout.resizing[pod.uid].seen_at
-            return state_obstacle(pod, state, waited)
+            return state_obstacle(pod, state, resizes.waited(pod, scene.fleet.monotonic))
     if resize is None:
         return None
     if pod.pending:
@@ -58,10 +59,11 @@ def _resize(candidate: Candidate, scene: Scene, *, wanted: bool) -> Move | Hold 
     if not scene.fleet.can_resize:
         message = "this cluster has no pods/resize, which is on by default from Kubernetes 1.33"
         return Hold(Reason.RESIZE_UNSUPPORTED, message)
-    refused, why = rollout.refused.get(pod.uid, (None, None))
-    if refused and not asks_less(resize.after, refused):
-        return why
-    return qos_obstacle(pod, resize) or Move(candidate, resize.after, candidate.sizing.held, resize)
+    if resize.after == pod.actual and not candidate.unboosts:
+        message = f"a smaller memory limit for the running pod {pod.name} would be below its target"
+        return Hold(Reason.CONTAINER_LIMIT, message)
+    obstacle = resizes.refusal(pod, resize.after) or qos_obstacle(pod, resize)
+    return obstacle or Move(candidate, resize.after, candidate.sizing.held, resize)
 
 
 def _vetted(move: Move, scene: Scene) -> Move | Hold:

@@ -11,11 +11,11 @@ from updater.priority import Cause, Priority, cause_of, observed, priority_of
 from updater.rollout import Rollout
 from updater.scene import Candidate, Fleet, Scene
 from vpa.model.autoscaler import Autoscaler, Mode
-from vpa.model.footprint import size_of, successor
+from vpa.model.footprint import successor
 from vpa.model.guards import Situation, Surroundings, restrictions_for
 from vpa.model.guards.kueue import is_queued
 from vpa.model.ownership import owner_chain
-from vpa.model.pod import OBSERVED_ANNOTATION, UPDATES_ANNOTATION, Pod, PodSpec
+from vpa.model.pod import OBSERVED_ANNOTATION, Pod, PodSpec
 from vpa.model.reference import Ref
 from vpa.model.settings import Settings
 from vpa.model.sizing import Sizing
@@ -43,10 +43,8 @@ class Survey:
         self._predictions: dict[object, Sizing] = {}
 
     def scene(self, pods: list[Pod], rollout: Rollout) -> Scene:
-        if rollout.trials or rollout.back_off:
-            rollout.review_trials(self._vpa, pods, self._directory.workload, self._unsized)
-        if "canary" in self._flags.disable_guards:
-            rollout.back_off = None
+        rollout.review(self._vpa, pods, self._directory.workload, self._unsized)
+        self._review_failures(rollout)
         # The cache may not show yet what the last pass did.
         evicted = {trial.uid for trial in rollout.trials}
         staying = [pod for pod in pods if not pod.deleting and pod.uid not in evicted]
@@ -55,12 +53,8 @@ class Survey:
         for pod in staying:
             if candidate := self._candidate(pod, scene):
                 scene.candidates.append(candidate)
-            if pod.unschedulable and UPDATES_ANNOTATION in pod.annotations:
-                rollout.adopt(pod, self._last_good_size(pod, staying), pods)
         scene.candidates.sort(key=lambda candidate: candidate.rank)
         scene.held = [held for each in self._assessments.values() for held in each.sizing.held]
-        if not (scene.candidates or rollout.trials):
-            rollout.proven = False
         wants_more = scene.held or any(each.priority.grows for each in scene.candidates)
         rollout.waited = rollout.waited + 1 if wants_more else 0
         return scene
@@ -90,7 +84,7 @@ class Survey:
         boosted = self._flags.feature_gates.cpu_startup_boost and pod.boosted
         if boosted and (expired := boost.expired_boosts(pod, vpa, now=now)):
             return self._boost_removal(pod, expired)
-        if vpa.mode is Mode.OFF or not (pod.live or pod.unschedulable):
+        if vpa.mode is Mode.OFF or self._settings.paused or not (pod.live or pod.unschedulable):
             return None
         sizing, priority = self.assess(pod)
         # A boosted pod that is killed before it is ever Ready would otherwise be out of reach.
@@ -137,11 +131,23 @@ class Survey:
         seen = OBSERVED_ANNOTATION in pod.annotations
         return priority.changes and (not seen or (priority.outside and priority.diff >= _FAR_OFF))
 
-    def _last_good_size(self, pod: Pod, pods: list[Pod]) -> PodSpec:
-        running = [each.actual for each in pods if each.live and not each.pending]
-        return max(
-            running, key=lambda spec: size_of(spec).memory_bytes, default=self._successor(pod)
-        )
+    def _review_failures(self, rollout: Rollout) -> None:
+        good, disabled = rollout.last_good, self._flags.disable_guards
+        owner = self._directory.workload(good.owner) if good and good.owner else None
+        if (
+            good
+            and owner
+            and owner.failure
+            and not rollout.trials
+            and self._vpa.mode is not Mode.OFF
+        ):
+            rollout.refuse(owner.failure, self.predict(good).after)
+        if rollout.back_off and "size-hold" in disabled:
+            rollout.back_off.size_hold = None
+        # With no canary to hold pods back, a back-off is only there to time the size's hold.
+        idle = "canary" in disabled and not (rollout.back_off and rollout.back_off.size_hold)
+        if idle or self._flags.dry_run:
+            rollout.back_off = None
 
     def _groups(self, live: Iterable[Pod], rollout: Rollout) -> dict[Ref | None, Group]:
         groups: dict[Ref | None, Group] = {}
@@ -149,14 +155,13 @@ class Survey:
             if pod.owner not in groups:
                 groups[pod.owner] = Group(0, self._flags.eviction_tolerance, [])
             groups[pod.owner].pods.append(pod)
-            resizing = rollout.resizing.get(pod.uid)
-            waited = self._fleet.monotonic - resizing.seen_at if resizing else 0
-            if resizing and is_running(rollout.resize_state(pod), waited):
+            resizes = rollout.resizes
+            if is_running(resizes.state(pod), resizes.waited(pod, self._fleet.monotonic)):
                 groups[pod.owner].disturbed.add(pod.uid)
         for owner, group in groups.items():
             workload = self._directory.workload(owner) if owner else None
             if workload and workload.replicas is not None:
-                group.configured = workload.replicas
+                group.configured, group.desired = workload.replicas, workload.desired
             elif workload or (owner and not owner.built_in):
                 # With only the live pods to go by, those that we took away still count.
                 away = sum(

@@ -79,6 +79,9 @@ class Keeper:
             kept.containers[container] = _Saved(checkpoint.metadata.name, outdated=False)
             if (obeyed := codec.reset_of(checkpoint)) != vpa.reset:
                 kept.reset = obeyed
+            if self._was_retargeted(vpa) and self._has_samples(kept.target, container):
+                kept.containers[container].outdated = True
+                continue  # This is another workload's history, and the new one has its own.
             # Two VPAs on one workload saved the same samples. The fuller copy stands for both.
             if (loaded := self._decode(checkpoint, now)) and (
                 (rival := best.get((kept.target, container))) is None
@@ -173,6 +176,14 @@ class Keeper:
                 kept.containers.pop(container, None)
             elif await self._store.is_orphan(checkpoint):
                 await self._store.delete(checkpoint)
+
+    def _was_retargeted(self, vpa: Autoscaler) -> bool:
+        kept = self._kept.get((vpa.namespace, vpa.name))
+        return kept is not None and kept.target != vpa.target
+
+    def _has_samples(self, workload: Ref, container: str) -> bool:
+        row = self._history.rows.get(workload, {}).get(container)
+        return row is not None and bool(self._history.facts["count"][row])
 
     def _decode(self, checkpoint: Checkpoint, now: float) -> Loaded | None:
         try:

@@ -1,8 +1,12 @@
+"""Starting afresh: on request, or because a VPA is pointed at another workload."""
+
+import copy
 import json
 
 import pytest
 
 from tests.support.recommending import World
+from vpa.model.quantity import parse_quantity
 
 RESET = {"snug.vpa/reset": "2027-01-15T08:00:00.000000Z"}
 BEFORE, AFTER = {"cpu": "587m", "memory": "628694953"}, {"cpu": "126m", "memory": "250Mi"}
@@ -57,3 +61,20 @@ async def test_a_second_vpa_on_the_workload_does_not_bring_it_back(world):
     world.restart()
     await world.run(2)
     assert world.target() == world.target("twin") == AFTER
+
+
+async def test_a_vpa_that_is_pointed_elsewhere_keeps_what_its_new_target_has_used():
+    world = World()
+    world.deploy("web")
+    world.use("web-0", cpu="50m", memory="100Mi")
+    await world.run(12)
+    other = copy.deepcopy(world.objects["Deployment", "n", "web"])
+    other["metadata"]["name"] = "big"
+    other["spec"]["selector"] = {"matchLabels": {"app": "big"}}
+    world.apply(other)
+    world.add_pod("big-0", "big")
+    world.use("big-0", cpu="4", memory="4Gi")
+    await world.run(100)
+    world.set_vpa("web", targetRef={"apiVersion": "apps/v1", "kind": "Deployment", "name": "big"})
+    await world.run(2)
+    assert parse_quantity(world.target()["cpu"]).millis >= 4000, world.advice()

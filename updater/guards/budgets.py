@@ -17,7 +17,9 @@ def hold(move: Move, scene: Scene) -> Hold | None:
         message = f"disruption-budgets cannot be read, and so allows nothing: {error}"
         return Hold(Reason.INVALID_SETTINGS, message)
     rollout = scene.rollout
-    busy = {trial.replacement or trial.uid for trial in rollout.trials} | rollout.resizing.keys()
+    busy = {
+        trial.replacement or trial.uid for trial in rollout.trials
+    } | rollout.resizes.under_way.keys()
     pods = max(sum(group.configured for group in scene.groups.values()), 1)
     for budget in budgets:
         applies = not budget.reasons or _purposes(move, scene) & set(budget.reasons)

@@ -14,16 +14,16 @@ def hold(move: Move, scene: Scene) -> Hold | None:
         return None
     has, gets = requests_of(move.pod.actual), requests_of(move.after)
     wants = requests_of(candidate.sizing.after)
-    cramped = [each for each in move.held if each.reason in _FOR_LACK_OF_ROOM]
-    for held in cramped:
-        # A new pod starts from its template, and may be allowed less than this one has by now.
-        loses = any(
-            key[1] == held.resource and gets.get(key, 0) < min(had, wants[key])
-            for key, had in has.items()
-        )
-        # The room moves a little whenever a neighbour does. That is not worth a restart.
-        crumbs = candidate.priority.diff < scene.fleet.flags.pod_update_threshold
-        if loses or (crumbs and not candidate.urgent):
+    # A new pod starts from its template, and so may be allowed less than this one has by now.
+    for held in () if candidate.down else (*move.held, *candidate.sizing.held):
+        own = (key for key in has if key[1] == held.resource)
+        if any(gets.get(key, 0) < min(has[key], wants[key]) for key in own):
+            loss = f"a new pod would get less {held.resource} than {move.pod.name} has"
+            return Hold(held.reason, f"{loss} unless its template is raised, since {held.message}")
+    # The room moves a little whenever a neighbour does. That is not worth a restart.
+    crumbs = candidate.priority.diff < scene.fleet.flags.pod_update_threshold
+    for held in move.held if crumbs and not candidate.urgent else ():
+        if held.reason in _FOR_LACK_OF_ROOM:
             return Hold(held.reason, held.message)
     if gets != has:
         return None

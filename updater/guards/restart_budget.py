@@ -14,9 +14,9 @@ def must_ask(move: Move) -> bool:
 
 
 def hold(move: Move, scene: Scene) -> Hold | None:
-    restarting = (
-        scene.fleet.restarting[move.pod.namespace] if move.resize else scene.rollout.restarting
-    )
+    nearby = scene.fleet.restarting[move.pod.namespace] if move.resize else 0
+    # Its own count for as long as it takes: the new size may be what keeps that pod down.
+    restarting = nearby + scene.rollout.resizes.restarting()
     if move.disrupts and move.pod.ready and restarting:
         return Hold(Reason.NOT_READY, "a pod that was restarted by a resize is not Ready yet")
     return None

@@ -8,7 +8,8 @@ from vpa.model.status import USAGE_AVAILABLE
 
 def hold(move: Move, scene: Scene) -> Hold | None:
     status = scene.vpa.status
-    if move.candidate.cause is Cause.BOOST_OVER:
+    # These two undo something of our own, and need no fresh advice.
+    if move.candidate.cause in (Cause.BOOST_OVER, Cause.UNSCHEDULABLE):
         return None
     if status.says(USAGE_AVAILABLE, False):
         return Hold(Reason.STALE_ADVICE, "the recommender gets no usage; see UsageAvailable")

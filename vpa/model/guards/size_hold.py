@@ -6,6 +6,7 @@ The updater sees the failure, and tells the stateless webhook through the condit
 import re
 from collections.abc import Iterator
 
+from vpa.model.footprint import footprint
 from vpa.model.guards.situation import Situation
 from vpa.model.pod import PodSpec
 from vpa.model.quantity import Quantity, parse_quantity
@@ -22,14 +23,16 @@ _ENTRY = re.compile(
 )
 
 
-def hold_at(good: PodSpec, reason: Reason) -> Condition:
-    entries = (
+def hold_at(good: PodSpec, failed: PodSpec, reason: Reason) -> Condition | None:
+    """Only a resource that rose can be at fault, so the other stays free."""
+    entries = [
         f"{container.name}.{resource}={container.resources.requests.get(resource, 0)}"
-        for container in good.lasting
         for resource in RESOURCES
-    )
+        if footprint(failed, resource) > footprint(good, resource)
+        for container in good.lasting
+    ]
     message = f"Until the back-off ends, new pods get at most {', '.join(entries)}"
-    return condition(SIZE_HELD, True, reason, message)
+    return condition(SIZE_HELD, True, reason, message) if entries else None
 
 
 def restrict(situation: Situation, _: list[Restriction]) -> Iterator[Restriction]:
@@ -42,4 +45,6 @@ def restrict(situation: Situation, _: list[Restriction]) -> Iterator[Restriction
     reason = Reason.REFUSED if held.reason == Reason.REFUSED else Reason.UNSCHEDULABLE
     for resource, by_container in most.items():
         message = f"a pod with more {resource} failed to start, so the last good size is held"
-        yield Restriction(resource, reason, message, at_most=by_container)
+        yield Restriction(
+            resource, reason, message, at_most=by_container, forces=not situation.in_place
+        )

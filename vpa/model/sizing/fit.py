@@ -60,6 +60,8 @@ def _restrict(
         blocked = not restriction.may_rise if wished > before else not restriction.may_fall
         if blocked:
             slot.wish = origin
+        elif restriction.forces and most and wished > slot.amount(most):
+            slot.wish = most
         elif most is not None and wished > max(before, slot.amount(most)):
             slot.wish = most if slot.amount(most) > before else origin
         else:

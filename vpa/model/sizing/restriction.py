@@ -9,7 +9,7 @@ from vpa.model.reasons import Reason
 
 
 class Restriction(Struct, frozen=True, gc=False):
-    """A limit on how one resource of a pod may change. It never forces a change."""
+    """A limit on how one resource of a pod may change."""
 
     resource: str
     reason: Reason
@@ -18,6 +18,8 @@ class Restriction(Struct, frozen=True, gc=False):
     may_fall: bool = True
     # The highest request, by container.
     at_most: Mapping[str, Quantity] = {}
+    # Whether `at_most` holds even below what the pod came with. Nothing else forces a change.
+    forces: bool = False
     # The most that the pod may come to with its overhead, in millicores or bytes.
     total_requests: int | None = None
     total_limits: int | None = None
