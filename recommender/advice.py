@@ -6,12 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 from msgspec.structs import astuple
 
+from recommender.adaptive import strategy as adaptive
 from recommender.classic import TARGET, Classic, Estimate, floored
 from recommender.history.history import History
 from recommender.history.table import Ints
 from vpa.model.autoscaler import INTEGER_CPU_ANNOTATION_PREFIX, Autoscaler
 from vpa.model.quantity import Quantity
 from vpa.model.resources import CPU, MEMORY, RESOURCES, ResourceList, quantity_of
+from vpa.model.settings import DEFAULT_SETTINGS, Settings
 from vpa.model.status import Advice
 
 _BINARY_UNITS = (2**40, 2**30, 2**20, 2**10)
@@ -37,28 +39,57 @@ class Subject:
     rows: dict[str, int]
     # History is still to come, so what is known may raise the stored advice and do no more.
     held: bool = False
+    settings: Settings = DEFAULT_SETTINGS
+    # A resize restarts one of its containers, so it is as costly as an eviction.
+    restarts: bool = False
 
 
 def advise(
     subjects: Sequence[Subject], history: History, strategy: Classic, finish: Finish, *, now: float
 ) -> list[dict[str, Advice]]:
-    rows = np.array([row for each in subjects for row in each.rows.values()], np.int64)
-    siblings = np.array([len(each.rows) for each in subjects for _ in each.rows], np.int64)
-    cpu, memory = strategy.estimate(history, rows)
+    """`strategy` is `classic` as the flags have it, before each subject's own settings."""
+    # Equal settings are one object, so most of a fleet is one batch.
+    batches: dict[tuple[int, bool], list[int]] = {}
+    for index, each in enumerate(subjects):
+        in_place = each.settings.strategy == "adaptive" and each.vpa.mode.resizes
+        batches.setdefault((id(each.settings), in_place and not each.restarts), []).append(index)
+    advised: list[dict[str, Advice]] = [{} for _ in subjects]
+    for (_, in_place), indexes in batches.items():
+        batch = [subjects[index] for index in indexes]
+        rows = np.array([row for each in batch for row in each.rows.values()], np.int64)
+        siblings = np.array([len(each.rows) for each in batch for _ in each.rows], np.int64)
+        found = estimates(history, rows, strategy, batch[0].settings, in_place=in_place, now=now)
+        amounts = zip(*map(_listed, rounded(found, siblings, finish)), strict=True)
+        for index, subject in zip(indexes, batch, strict=True):
+            for name in subject.rows:
+                if (advice := advice_for(subject, name, next(amounts), finish)) is not None:
+                    advised[index][name] = advice
+    return advised
+
+
+def estimates(
+    history: History,
+    rows: Ints,
+    classic: Classic,
+    settings: Settings,
+    *,
+    in_place: bool,
+    now: float,
+) -> tuple[Estimate, Estimate]:
+    """Of CPU and of memory. Until `adaptive` has seen enough of a row, `classic` stands in."""
+    own = None
+    if settings.strategy == "adaptive":
+        own = adaptive.estimate(history, rows, in_place=in_place)
+        if all(each.known.all() for each in own):
+            return own
+    cpu, memory = classic.tuned(settings).estimate(history, rows)
     memory = _above_floors(memory, history.floor_bytes(rows, now=now))
-    amounts = zip(
-        _rounded(cpu, finish.pod_min_millis, siblings, finish.round_millis),
-        _rounded(memory, finish.pod_min_bytes, siblings, finish.round_bytes),
-        strict=True,
-    )
-    return [
-        {
-            name: advice
-            for name in subject.rows
-            if (advice := _advice(subject, name, next(amounts), finish)) is not None
-        }
-        for subject in subjects
-    ]
+    return (_either(own[0], cpu), _either(own[1], memory)) if own else (cpu, memory)
+
+
+def _either(first: Estimate, second: Estimate) -> Estimate:
+    amounts = np.where(first.known[:, None], first.amounts, second.amounts)
+    return Estimate(amounts, first.known | second.known)
 
 
 def _above_floors(memory: Estimate, floors: Ints) -> Estimate:
@@ -68,15 +99,27 @@ def _above_floors(memory: Estimate, floors: Ints) -> Estimate:
     return Estimate(amounts, memory.known | (floors > 0))
 
 
-def _rounded(estimate: Estimate, pod_min: int, siblings: Ints, step: int) -> list[list[int] | None]:
+def rounded(
+    found: tuple[Estimate, Estimate], siblings: Ints, finish: Finish
+) -> tuple[Estimate, Estimate]:
+    """`siblings` is how many containers share each row's pod, and so the pod's minimum."""
+    return (
+        _rounded(found[0], finish.pod_min_millis, siblings, finish.round_millis),
+        _rounded(found[1], finish.pod_min_bytes, siblings, finish.round_bytes),
+    )
+
+
+def _rounded(estimate: Estimate, pod_min: int, siblings: Ints, step: int) -> Estimate:
     amounts = np.maximum(estimate.amounts, floored(pod_min * (1 / siblings))[:, None])
-    if step > 1:
-        amounts = -(-amounts // step) * step
-    known = estimate.known.tolist()
-    return [each if has else None for each, has in zip(amounts.tolist(), known, strict=True)]
+    return Estimate(-(-amounts // step) * step if step > 1 else amounts, estimate.known)
 
 
-def _advice(
+def _listed(estimate: Estimate) -> list[list[int] | None]:
+    amounts, known = estimate.amounts.tolist(), estimate.known.tolist()
+    return [each if has else None for each, has in zip(amounts, known, strict=True)]
+
+
+def advice_for(
     subject: Subject, container: str, amounts: Sequence[list[int] | None], finish: Finish
 ) -> Advice | None:
     vpa = subject.vpa

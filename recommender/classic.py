@@ -9,6 +9,7 @@ from recommender.history.histograms import Histograms
 from recommender.history.history import History
 from recommender.history.table import Bools, Floats, Ints
 from vpa.model.resources import MOST_AMOUNT
+from vpa.model.settings import Settings
 from vpa.model.times import MINUTE
 
 LOWER, TARGET, UPPER = range(3)
@@ -29,9 +30,18 @@ class Tuning:
     margin: float
     confidence_seconds: float
 
+    def but(self, percentile: float | None, margin: float | None) -> "Tuning":
+        percentiles = lower, _, upper = self.percentiles
+        if percentile is not None:  # The bounds make way, so that the target lies between them.
+            percentiles = min(lower, percentile), percentile, max(upper, percentile)
+        return Tuning(
+            percentiles, self.margin if margin is None else margin, self.confidence_seconds
+        )
+
 
 def floored(values: NDArray[np.floating]) -> Ints:
-    amounts: Ints = np.clip(values, 0, MOST_AMOUNT).astype(np.int64)
+    """NaN becomes 0."""
+    amounts: Ints = np.minimum(np.fmax(values, 0), MOST_AMOUNT).astype(np.int64)
     return amounts
 
 
@@ -47,6 +57,12 @@ def confidence(history: History, rows: Ints, unit_seconds: float) -> Floats:
 class Classic:
     cpu: Tuning
     memory: Tuning
+
+    def tuned(self, settings: Settings) -> "Classic":
+        return Classic(
+            self.cpu.but(settings.cpu_percentile, settings.cpu_margin),
+            self.memory.but(settings.memory_percentile, settings.memory_margin),
+        )
 
     def estimate(self, history: History, rows: Ints) -> tuple[Estimate, Estimate]:
         return (
@@ -66,5 +82,5 @@ def _estimate(
     with np.errstate(divide="ignore", invalid="ignore"):
         narrowing = 1 + 0.001 / units
         amounts[:, LOWER] = floored(amounts[:, LOWER] * (1 / (narrowing * narrowing)))
-        amounts[:, UPPER] = floored(np.nan_to_num(amounts[:, UPPER] * (1 + 1 / units)))
+        amounts[:, UPPER] = floored(amounts[:, UPPER] * (1 + 1 / units))
     return Estimate(amounts, known)

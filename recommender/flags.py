@@ -7,8 +7,9 @@ from recommender.history.oom import Bump
 from recommender.prometheus.flags import SourceFlags
 from vpa.model.quantity import Quantity
 from vpa.model.resources import CPU, MEMORY, MOST_AMOUNT
-from vpa.model.settings import Settings
+from vpa.model.settings import Settings, override
 from vpa.runtime.common_flags import address_flag, lease_name_flag
+from vpa.runtime.errors import UsageError
 from vpa.runtime.flags import (
     AT_LEAST_ONE,
     BOOL,
@@ -22,6 +23,7 @@ from vpa.runtime.flags import (
     STRING,
     Check,
     flag,
+    one_of,
 )
 from vpa.runtime.sizing_flags import settings_flag
 
@@ -37,6 +39,12 @@ class Flags(SourceFlags):
     leader_elect_resource_name: str = lease_name_flag("vpa-recommender-lease")
 
     settings: Settings = settings_flag()
+    strategy: str = flag(
+        STRING,
+        "",
+        "`classic` or `adaptive`. The same as `--settings=strategy=NAME`.",
+        one_of("", "classic", "adaptive"),
+    )
 
     recommender_name: str = flag(
         STRING, "default", "Serve the VPAs that name this; `default` also serves those naming none."
@@ -109,6 +117,17 @@ class Flags(SourceFlags):
         QUANTITY, "", "The memory ceiling where a VPA has no `maxAllowed`.", NOT_NEGATIVE
     )
 
+    def validate(self) -> None:
+        super().validate()
+        other = self.settings.strategy
+        if self.strategy not in ("", other) and "strategy" in self.settings.model_fields_set:
+            raise UsageError(f"--strategy contradicts --settings=strategy={other}; give one")
+
+    def default_settings(self) -> Settings:
+        """For a VPA on which no policy and no annotation has a say."""
+        chosen = (("strategy", self.strategy),)
+        return override(self.settings, chosen) if self.strategy else self.settings
+
     def empty_history(self) -> History:
         bump = Bump(self.oom_bump_up_ratio, self.oom_min_bump_up_bytes)
         return History(
@@ -117,6 +136,7 @@ class Flags(SourceFlags):
             rules=MemoryRules(
                 self.memory_aggregation_interval, self.memory_aggregation_interval_count, bump
             ),
+            interval_seconds=self.recommender_interval,
         )
 
     def classic(self) -> Classic:

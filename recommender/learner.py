@@ -4,6 +4,7 @@ import math
 from collections.abc import Container, Iterable, Mapping
 
 import numpy as np
+from msgspec.structs import replace
 
 from recommender import targets
 from recommender.advice import Subject, advise
@@ -13,13 +14,18 @@ from recommender.history.tracker import Tracker
 from recommender.status import Fetch, Findings
 from recommender.usage.kills import Killed
 from vpa.kube.cluster import Cluster
+from vpa.kube.policies import Policies
 from vpa.model.autoscaler import Autoscaler
 from vpa.model.pod import Pod
 from vpa.model.reference import Ref
+from vpa.model.settings import Settings, settings_for
 
 
 class Learner:
-    def __init__(self, flags: Flags, cluster: Cluster) -> None:
+    def __init__(self, flags: Flags, cluster: Cluster, policies: Policies | None = None) -> None:
+        """Without `policies`, settings come from the flags and annotations alone."""
+        self._policies = policies
+        self._defaults = flags.default_settings()
         self._flags = flags
         self._cluster = cluster
         self._strategy = flags.classic()
@@ -34,10 +40,12 @@ class Learner:
     def follow(self, pods: Iterable[Pod], served: list[Autoscaler]) -> None:
         name, others = self._flags.recommender_name, not self._flags.memory_saver
         self.tracker.follow(targets.assign(pods, self._cluster, name, others=others))
+        # Oldest last, so that of two VPAs on one workload it has the say.
+        served = sorted(served, key=lambda vpa: vpa.age_order, reverse=True)
+        self._follow_settings(served)
         if not self._flags.feature_gates.per_vpa_config:
             return
-        # Oldest last, so that of two VPAs on one workload it has the say.
-        for vpa in sorted(served, key=lambda vpa: vpa.age_order, reverse=True):
+        for vpa in served:
             for container, row in self._rows(vpa).items():
                 rules = targets.memory_rules(vpa.policy_for(container), self.history.default_rules)
                 self.history.set_rules(row, rules)
@@ -67,11 +75,7 @@ class Learner:
         """The problem may be `confined_to` some namespaces."""
         states = [fetches.get(vpa.target) if fetches and vpa.target else None for vpa in vpas]
         subjects = [
-            Subject(
-                vpa,
-                {n: row for n, row in self.current(vpa).items() if not vpa.policy_for(n).off},
-                held=fetch is not None and not fetch.loaded,
-            )
+            self._subject(vpa, held=fetch is not None and not fetch.loaded)
             for vpa, fetch in zip(vpas, states, strict=True)
         ]
         advice = advise(subjects, self.history, self._strategy, self._finish, now=now)
@@ -129,6 +133,44 @@ class Learner:
         for workload, container in expired:
             self.tracker.forget(workload, container)
         return expired
+
+    def _settings_of(self, vpa: Autoscaler) -> Settings:
+        """Raises ValueError."""
+        if self._policies is None:
+            return settings_for(self._defaults, vpa.annotations)
+        return self._policies.settings_of(vpa)
+
+    def _follow_settings(self, served: list[Autoscaler]) -> None:
+        runs: list[tuple[Settings, list[int]]] = []
+        for vpa in served:
+            try:
+                settings = self._settings_of(vpa)
+            except ValueError:
+                continue  # It goes on learning as it did, so that a typo loses nothing.
+            if not runs or runs[-1][0] is not settings:
+                runs.append((settings, []))
+            runs[-1][1].extend(self._rows(vpa).values())
+            if vpa.target and settings.strategy == "adaptive":
+                self.tracker.note_starts(vpa.target)
+        self.history.follow_settings([(each, np.array(rows, np.int64)) for each, rows in runs])
+
+    def _subject(self, vpa: Autoscaler, *, held: bool) -> Subject:
+        rows = {
+            name: row for name, row in self.current(vpa).items() if not vpa.policy_for(name).off
+        }
+        try:
+            settings = self._settings_of(vpa)
+        except ValueError as error:
+            return Subject(replace(vpa, problem=vpa.problem or str(error)), rows)
+        if settings.strategy == "classic" or vpa.target is None:
+            return Subject(vpa, rows, held, settings)
+        restarts = any(
+            container.name in rows and vpa.policy_for(container.name).controls(resource)
+            for pod in self.tracker.pods_of.get(vpa.target, ())
+            for container in pod.spec.containers
+            for resource in container.restarts_for
+        )
+        return Subject(vpa, rows, held, settings, restarts)
 
     def _rows(self, vpa: Autoscaler) -> dict[str, int]:
         return self.history.rows.get(vpa.target, {}) if vpa.target else {}

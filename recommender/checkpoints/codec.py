@@ -14,8 +14,9 @@ import numpy as np
 from msgspec import Meta as Limits
 from msgspec import Raw, Struct, field
 
+from recommender.adaptive.trends import read_trend
 from recommender.history.coverage import merged
-from recommender.history.histograms import BUCKETS, EPSILON, NEVER, Histogram, Histograms
+from recommender.history.histograms import BUCKETS, EPSILON, NEVER, Histogram
 from recommender.history.history import CPU_WEIGHT, PEAK_WEIGHT, History, Peak, Snapshot
 from recommender.history.oom import Floor
 from vpa.kube.wire.common import Meta, Wire
@@ -32,6 +33,7 @@ _MOST_PEAKS = 1000  # Annotations may hold 256 KiB in all.
 FUTURE_SECONDS = 30 * DAY
 
 _Bytes = Annotated[int, Limits(ge=0, le=MOST_AMOUNT)]
+_Seconds = Annotated[float, Limits(ge=1, le=1e10)]
 
 
 class _Histogram(Wire):
@@ -64,6 +66,10 @@ class _State(Struct, rename="camel", omit_defaults=True):
     covered: list[tuple[float, float]] = []
     # The VPA's reset annotation that has been obeyed.
     reset: str = ""
+    # Those by which the CPU and memory histograms are weighted, unless they are the flags'.
+    half_lives: tuple[_Seconds, _Seconds] | None = None
+    # The `adaptive` strategy's numbers, by resource and name.
+    adaptive: dict[str, Any] = {}
 
 
 class _Spec(Wire):
@@ -105,6 +111,8 @@ def encode(snapshot: Snapshot, *, now: float, reset: str = "") -> tuple[dict[str
         [(floor.at, floor.need_bytes) for floor in snapshot.floors],
         [] if unbroken else list(snapshot.covered),
         reset,
+        snapshot.half_lives,
+        snapshot.trend.as_fields() if snapshot.trend else {},
     )
     return status, msgspec.json.encode(state).decode()
 
@@ -126,11 +134,12 @@ def decode(checkpoint: Checkpoint, history: History, *, now: float) -> Loaded:
     latest = max((at for at in (written_at, last_at) if at is not None), default=now)
     count = status.total_samples_count
     state = _state_of(checkpoint, status)
+    cpu_life, memory_life = state.half_lives or (history.cpu.half_life, history.memory.half_life)
     snapshot = Snapshot(
-        cpu=_decode_histogram(status.cpu_histogram, history.cpu, latest, count * CPU_WEIGHT),
+        cpu=_decode_histogram(status.cpu_histogram, cpu_life, latest, count * CPU_WEIGHT),
         memory=_decode_histogram(
             status.memory_histogram,
-            history.memory,
+            memory_life,
             latest + history.default_rules.interval_seconds,
             count * PEAK_WEIGHT,
         ),
@@ -140,6 +149,8 @@ def decode(checkpoint: Checkpoint, history: History, *, now: float) -> Loaded:
         peaks={pod: Peak(*peak) for pod, peak in state.peaks.items() if _sane(peak[0], now)},
         floors=[Floor(*floor) for floor in state.floors if _sane(floor[0], now)],
         covered=merged((a, b) for a, b in state.covered if a <= b and _sane(b, now)),
+        half_lives=state.half_lives,
+        trend=read_trend(state.adaptive),
     )
     return Loaded(snapshot, latest)
 
@@ -187,7 +198,7 @@ def _encode_histogram(histogram: Histogram) -> dict[str, Any]:
 
 
 def _decode_histogram(
-    wire: _Histogram, histograms: Histograms, latest: float, sample_weights: float
+    wire: _Histogram, half_life: float, latest: float, sample_weights: float
 ) -> Histogram:
     """A reference far ahead, or a weight that no samples could have reached, would make every new
     sample count for nothing. Both are brought back into range, which keeps the shape."""
@@ -195,7 +206,7 @@ def _decode_histogram(
     stored = wire.bucket_weights or {}
     if reference > latest + FUTURE_SECONDS:
         reference = latest
-    half_lives = min(max(0.0, (latest - reference) / histograms.half_life), 110)
+    half_lives = min(max(0.0, (latest - reference) / half_life), 110)
     possible = max(1.0, sample_weights) * math.exp2(half_lives)
     total = wire.total_weight if wire.total_weight < 1000 * possible else math.exp2(half_lives)
     weights = np.zeros(BUCKETS)

@@ -20,6 +20,7 @@ NEVER = -62135596800.0  # Go's zero time, from which references are counted.
 _RATIO = 1.05
 _MOST_HALF_LIVES = 100
 _BLOCK_ROWS = 512  # Keeps scratch space in the CPU's cache.
+_COLUMNS = np.arange(BUCKETS, dtype=np.uint8)
 
 
 def _power(base: float, exponent: int) -> float:
@@ -57,31 +58,47 @@ class Histogram:
 
 class Histograms:
     def __init__(self, first_width: float, half_life_seconds: float) -> None:
-        self.half_life = half_life_seconds
+        self.half_life = half_life_seconds  # Of a row that has not been given its own.
+        self.half_lives: Floats = np.zeros(0)
         starts = [first_width * (_power(_RATIO, n) - 1) / (_RATIO - 1) for n in range(BUCKETS)]
         self.ends = np.array([*starts[1:], starts[-1]])
         self._thresholds = np.array([_threshold(n, first_width) for n in range(1, BUCKETS)])
         self._weights: Floats = np.zeros((0, BUCKETS))
         self._totals: Floats = np.zeros(0)
         self._references: Floats = np.zeros(0)
+        # The last percentiles taken, and the rows for which they still hold. In most passes no
+        # memory peak is raised, so this spares half of the work.
+        self._shares: tuple[float, ...] = ()
+        self._found: Floats = np.zeros((0, 0))
+        self._current: Bools = np.zeros(0, bool)
 
     def reserve(self, rows: int) -> None:
         if rows > len(self._totals):
             self._weights = grown(self._weights, rows)
             self._totals = grown(self._totals, rows)
             self._references = grown(self._references, rows, NEVER)
+            self.half_lives = grown(self.half_lives, rows, self.half_life)
+            self._found, self._current = grown(self._found, rows), grown(self._current, rows)
 
     def clear(self, row: int) -> None:
         self._weights[row], self._totals[row], self._references[row] = 0, 0, NEVER
+        self.half_lives[row], self._current[row] = self.half_life, False
+
+    def set_half_life(self, rows: Ints, seconds: float, since: Floats) -> None:
+        """What a row holds keeps the weight that it had against a sample at `since`, if finite."""
+        references = np.where(np.isfinite(since), np.floor(since), self._references[rows])
+        earliest = self._references[rows] - _MOST_HALF_LIVES * self.half_lives[rows]
+        self._rebase(rows, np.maximum(references, earliest))
+        self.half_lives[rows] = seconds
 
     def add(self, rows: Ints, values: Floats, times: Floats, weight: float | Floats) -> None:
         """Rows may repeat."""
-        late = times > self._references[rows] + _MOST_HALF_LIVES * self.half_life
+        late = times > self._references[rows] + _MOST_HALF_LIVES * self.half_lives[rows]
         if late.any():
             latest = np.full(len(self._totals), NEVER)
             np.maximum.at(latest, rows[late], times[late])
             moved = np.flatnonzero(latest > NEVER)
-            self._rebase(moved, self.reference_for(latest[moved]))
+            self._rebase(moved, self._reference_for(moved, latest[moved]))
         self._accumulate(rows, values, weight * self._growth(rows, times))
 
     def subtract(self, rows: Ints, values: Floats, times: Floats, weight: float) -> None:
@@ -92,24 +109,15 @@ class Histograms:
 
     def percentiles(self, rows: Ints, shares: Sequence[float]) -> tuple[Floats, Bools]:
         """For each row the end of each share's bucket, and whether the row holds anything."""
-        found = np.zeros((len(rows), len(shares)))
-        filled = np.zeros(len(rows), bool)
-        columns = np.arange(BUCKETS, dtype=np.uint8)
-        for start in range(0, len(rows), _BLOCK_ROWS):
-            block = slice(start, start + _BLOCK_ROWS)
-            weights, totals = self._weights[rows[block]], self._totals[rows[block]]
-            occupied = weights >= EPSILON
-            low = occupied.argmax(axis=1)
-            high = BUCKETS - 1 - occupied[:, ::-1].argmax(axis=1)
-            np.copyto(weights, 0, where=columns < low[:, None].astype(np.uint8))
-            running = np.cumsum(weights, axis=1, out=weights)
-            running[:, -1] = np.inf  # Rounding may leave the sum short of the total.
-            for column, share in enumerate(shares):
-                reached = (running >= (share * totals)[:, None]).argmax(axis=1)
-                found[block, column] = self.ends[np.clip(reached, low, high)]
-            filled[block] = occupied.any(axis=1)
-        found[~filled] = 0
-        return found, filled
+        if tuple(shares) != self._shares:
+            self._shares, self._found = tuple(shares), np.zeros((len(self._totals), len(shares)))
+            self._current[:] = False
+        stale = rows[~self._current[rows]]
+        for start in range(0, len(stale), _BLOCK_ROWS):
+            block = stale[start : start + _BLOCK_ROWS]
+            self._found[block], self._current[block] = self._percentiles(block), True
+        found = self._found[rows]
+        return found, found.any(axis=1)
 
     def take(self, row: int, *, less: Sequence[tuple[float, float]] = ()) -> Histogram:
         """A copy of a row, less some samples of weight 1, given as value and time."""
@@ -126,30 +134,45 @@ class Histograms:
     def merge(self, row: int, other: Histogram) -> None:
         if other.reference > self._references[row]:
             self._rebase(np.array([row]), np.array([other.reference]))
-        scale = math.exp2((other.reference - self._references[row]) / self.half_life)
+        scale = math.exp2((other.reference - self._references[row]) / self.half_lives[row])
         self._weights[row] += other.weights * scale
         self._totals[row] += other.total * scale
+        self._current[row] = False
 
     def bucket_of(self, values: Floats) -> Ints:
         return np.searchsorted(self._thresholds, values, side="right")
 
-    def reference_for(self, times: Floats) -> Floats:
-        half_lives = np.floor((times - NEVER) / self.half_life + 0.5)
-        return NEVER + half_lives * self.half_life
+    def _reference_for(self, rows: Ints, times: Floats) -> Floats:
+        seconds = self.half_lives[rows]
+        return NEVER + np.floor((times - NEVER) / seconds + 0.5) * seconds
+
+    def _percentiles(self, rows: Ints) -> Floats:
+        """Zeros for an empty row."""
+        weights, totals = self._weights[rows], self._totals[rows]
+        occupied = weights >= EPSILON
+        low = occupied.argmax(axis=1)
+        high = BUCKETS - 1 - occupied[:, ::-1].argmax(axis=1)
+        np.copyto(weights, 0, where=low[:, None].astype(np.uint8) > _COLUMNS)
+        running = weights.cumsum(axis=1, out=weights)
+        running[:, -1] = np.inf  # Rounding may leave the sum short of the total.
+        reached = [(running >= (share * totals)[:, None]).argmax(axis=1) for share in self._shares]
+        found: Floats = self.ends[np.minimum(np.maximum(reached, low), high)] * occupied.any(axis=1)
+        return found.T
 
     def _growth(self, rows: Ints, times: Floats) -> Floats:
-        return np.exp2((times - self._references[rows]) / self.half_life)
+        return np.exp2((times - self._references[rows]) / self.half_lives[rows])
 
     def _accumulate(self, rows: Ints, values: Floats, weights: Floats) -> Ints:
         cells = rows * BUCKETS + self.bucket_of(values)
         # `matrix[cells] += weights` would count a repeated cell once.
         np.add.at(self._weights.reshape(-1), cells, weights)
         np.add.at(self._totals, rows, weights)
+        self._current[rows] = False
         return cells
 
     def _rebase(self, rows: Ints, references: Floats) -> None:
-        scales = np.exp2((self._references[rows] - references) / self.half_life)
+        scales = np.exp2((self._references[rows] - references) / self.half_lives[rows])
         used = self._totals[rows] > 0
         self._weights[rows[used]] *= scales[used, None]
         self._totals[rows] *= scales
-        self._references[rows] = references
+        self._references[rows], self._current[rows] = references, False

@@ -5,15 +5,20 @@ A *row* is all that is known of one container name of one workload, and outlives
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from recommender.adaptive.replicas import feed_cpu, feed_memory
+from recommender.adaptive.trends import Trend, Trends
 from recommender.history.coverage import Spans, merged
 from recommender.history.histograms import Histogram, Histograms
 from recommender.history.oom import Bump, Floor, Oom, memory_need, with_floor
 from recommender.history.table import Bools, Floats, Ints, Table
 from vpa.model.reference import Ref
+from vpa.model.settings import Settings
+from vpa.model.times import MINUTE
 
 CPU_WEIGHT = 0.1
 PEAK_WEIGHT = 1.0
@@ -54,14 +59,23 @@ class Snapshot:
     floors: list[Floor]
     # Empty means all the time from `first_at` to `last_at`.
     covered: Spans = ()
+    # Those by which the two histograms were weighted, unless they are the flags'.
+    half_lives: tuple[float, float] | None = None
+    trend: Trend | None = None
 
 
 class History:
     def __init__(
-        self, *, cpu_half_life: float, memory_half_life: float, rules: MemoryRules
+        self,
+        *,
+        cpu_half_life: float,
+        memory_half_life: float,
+        rules: MemoryRules,
+        interval_seconds: float = MINUTE,
     ) -> None:
         self.cpu = Histograms(0.01, cpu_half_life)  # In cores.
         self.memory = Histograms(1e7, memory_half_life)  # In bytes.
+        self.trends = Trends(interval_seconds)
         self.default_rules = rules
         self.rows: dict[Ref, dict[str, int]] = {}
         # Times and the count are of CPU samples. `changes` goes up with whatever is worth saving.
@@ -72,10 +86,15 @@ class History:
             count=0,
             changes=0,
             interval=float(rules.interval_seconds),
+            # The highest OOM floor, and when that must be worked out again.
+            floor=0,
+            floor_until=math.inf,
         )
         self._streams = Table(
             row=0,
+            started_at=-math.inf,
             cpu_at=-math.inf,
+            millis=-1.0,
             memory_at=-math.inf,
             interval_end=-math.inf,
             peak=_NO_PEAK,
@@ -92,6 +111,7 @@ class History:
             rows[container] = self.facts.allocate()
             self.cpu.reserve(self.facts.capacity)
             self.memory.reserve(self.facts.capacity)
+            self.trends.reserve(self.facts.capacity)
         return rows[container]
 
     def forget(self, workload: Ref, container: str) -> None:
@@ -101,6 +121,7 @@ class History:
             del self.rows[workload]
         self.cpu.clear(row)
         self.memory.clear(row)
+        self.trends.drop(np.array([row]))
         self.facts.release(row)
         self._rules.pop(row, None)
         self._floors.pop(row, None)
@@ -117,6 +138,40 @@ class History:
         if rules != self.rules(row):
             self._rules[row] = rules
             self.facts["interval"][row] = rules.interval_seconds
+            self.facts["floor_until"][row] = -math.inf
+
+    def follow_settings(self, chosen: Sequence[tuple[Settings, Ints]]) -> None:
+        """A row that is named twice takes the later half-lives, and is adaptive if either is."""
+        current = np.array([self.cpu.half_lives, self.memory.half_lives])
+        wanted = current.copy()
+        named, adaptive = np.zeros((2, wanted.shape[1]), bool)
+        for settings, rows in chosen:
+            wanted[0, rows] = settings.cpu_half_life or self.cpu.half_life
+            wanted[1, rows] = settings.memory_half_life or self.memory.half_life
+            named[rows] = True
+            adaptive[rows] |= settings.strategy == "adaptive"
+        changed = (wanted != current).any(axis=0)
+        for pair in np.unique(wanted[:, changed], axis=1).T:
+            self.set_half_lives(np.flatnonzero(changed & (pair == wanted.T).all(axis=1)), *pair)
+        self.trends.drop(np.flatnonzero(named & ~adaptive))
+        self.trends.follow(np.flatnonzero(adaptive), self.facts["first_at"][adaptive])
+
+    def half_lives(self, row: int) -> tuple[float, float] | None:
+        """Of CPU and memory, unless they are the flags'."""
+        own = float(self.cpu.half_lives[row]), float(self.memory.half_lives[row])
+        return None if own == (self.cpu.half_life, self.memory.half_life) else own
+
+    def set_half_lives(self, rows: Ints, cpu_seconds: float, memory_seconds: float) -> None:
+        """What has been learned stays, and fades at the new pace from the last sample on."""
+        last_at = self.facts["last_at"]
+        self.cpu.set_half_life(rows, cpu_seconds, last_at[rows])
+        # An open peak is weighed again, or the higher one that replaces it could not take it out.
+        owners, peaks, ends = (self._streams[name] for name in ("row", "peak", "interval_end"))
+        still_open = np.isin(owners, rows) & (ends > last_at[owners])
+        samples = owners[still_open], peaks[still_open], ends[still_open], PEAK_WEIGHT
+        self.memory.subtract(*samples)
+        self.memory.set_half_life(rows, memory_seconds, last_at[rows])
+        self.memory.add(*samples)
 
     def open_stream(self, row: int) -> int:
         stream = self._streams.allocate()
@@ -131,6 +186,9 @@ class History:
             self._streams["peak"][stream] = peak.bytes
             self._streams["used_peak"][stream] = peak.used_bytes
 
+    def note_start(self, stream: int, at: float) -> None:
+        self._streams["started_at"][stream] = at
+
     def close_stream(self, stream: int) -> None:
         self._streams.release(stream)
 
@@ -138,17 +196,19 @@ class History:
         rows: Ints = self._streams["row"][streams]
         return rows
 
-    def add_cpu(self, streams: Ints, times: Floats, millis: Floats) -> Bools:
-        """Gives which samples were accepted, as `add_memory` does."""
+    def add_cpu(self, streams: Ints, times: Floats, millis: Floats, *, minutes: int = 1) -> Bools:
+        """Each stands for so many samples. Gives which were accepted, as `add_memory` does."""
         fresh: Bools = (times > self._streams["cpu_at"][streams]) & (millis >= 0)
         streams, times, millis = streams[fresh], times[fresh], millis[fresh]
         self._streams["cpu_at"][streams] = times
+        self._streams["millis"][streams] = millis
+        feed_cpu(self.trends, self._streams, streams)
         rows = self.rows_of(streams)
-        self.cpu.add(rows, millis / 1000, times, CPU_WEIGHT)
+        self.cpu.add(rows, millis / 1000, times, CPU_WEIGHT * minutes)
         np.minimum.at(self.facts["first_at"], rows, times)
         np.minimum.at(self.facts["first_live_at"], rows, times)
         np.maximum.at(self.facts["last_at"], rows, times)
-        np.add.at(self.facts["count"], rows, 1)
+        np.add.at(self.facts["count"], rows, minutes)
         self.facts["changes"][rows] += 1
         return fresh
 
@@ -156,6 +216,7 @@ class History:
         fresh: Bools = (times >= self._streams["memory_at"][streams]) & (used_bytes >= 0)
         streams, times, used_bytes = streams[fresh], times[fresh], used_bytes[fresh]
         self._streams["memory_at"][streams] = times
+        feed_memory(self.trends, self.rows_of(streams), times, used_bytes)
         raised = self._raise_peaks(streams, times, used_bytes)
         self._streams["used_peak"][streams[raised]] = used_bytes[raised]
         return fresh
@@ -180,7 +241,8 @@ class History:
         floors = self.floors(row, now=oom.at)
         need = memory_need(oom, self._streams["used_peak"][stream], rules.bump, floors)
         self._raise_peaks(np.array([stream]), np.array([oom.at]), np.array([float(need)]))
-        self._floors[row] = with_floor(floors, Floor(oom.at, need))
+        self._set_floors(row, with_floor(floors, Floor(oom.at, need)))
+        self.trends.add_kill(row, oom.limit_hit_bytes, need)
         self.facts["changes"][row] += 1
         return need
 
@@ -191,10 +253,14 @@ class History:
         return [floor for floor in self._floors[row] if now - floor.at < window]
 
     def floor_bytes(self, rows: Ints, *, now: float) -> Ints:
-        needs = np.zeros(self.facts.capacity, np.int64)
-        for row in self._floors:
-            needs[row] = max((floor.need_bytes for floor in self.floors(row, now=now)), default=0)
-        return needs[rows]
+        needs, until = self.facts["floor"], self.facts["floor_until"]
+        for row in rows[until[rows] <= now].tolist():
+            floors = self.floors(row, now=now)
+            needs[row] = max((floor.need_bytes for floor in floors), default=0)
+            oldest = min((floor.at for floor in floors), default=math.inf)
+            until[row] = oldest + self.rules(row).window_seconds
+        found: Ints = needs[rows]
+        return found
 
     def snapshot(self, row: int, streams: dict[str, int], *, now: float) -> Snapshot:
         """`streams` are the row's, by pod name."""
@@ -215,12 +281,19 @@ class History:
             peaks=peaks,
             floors=self.floors(row, now=now),
             covered=self.covered(row),
+            half_lives=self.half_lives(row),
+            trend=self.trends.take(row),
         )
 
     def merge(self, row: int, saved: Snapshot, *, new: bool = False) -> None:
         """It is `new` if no checkpoint holds it yet."""
         self.facts["changes"][row] += new
         covered = saved.covered
+        if saved.half_lives != self.half_lives(row):  # Until the next `follow_settings`.
+            own = saved.half_lives or (self.cpu.half_life, self.memory.half_life)
+            self.set_half_lives(np.array([row]), *own)
+        if saved.trend:
+            self.trends.merge(row, saved.trend)
         self.cpu.merge(row, saved.cpu)
         self.memory.merge(row, saved.memory)
         if saved.peaks:
@@ -233,7 +306,11 @@ class History:
         self._covered[row] = merged([*self._covered.get(row, ()), *covered])
         self.facts["count"][row] += saved.count
         for floor in saved.floors:
-            self._floors[row] = with_floor(self._floors.get(row, []), floor)
+            self._set_floors(row, with_floor(self._floors.get(row, []), floor))
+
+    def _set_floors(self, row: int, floors: list[Floor]) -> None:
+        self._floors[row] = floors
+        self.facts["floor_until"][row] = -math.inf
 
     def _raise_peaks(self, streams: Ints, times: Floats, values: Floats) -> Bools:
         """Each stream has one sample an interval in the histogram: its peak so far."""
@@ -241,6 +318,9 @@ class History:
         ends, peaks = self._streams["interval_end"][streams], self._streams["peak"][streams]
         over = times >= ends
         replaced = ~over & (values > peaks)
+        new: Bools = over | replaced
+        if not new.any():
+            return new
         self.memory.subtract(rows[replaced], peaks[replaced], ends[replaced], PEAK_WEIGHT)
 
         # Intervals start at the stream's first sample, and follow each other without gaps.
@@ -250,7 +330,6 @@ class History:
         self._streams["interval_end"][streams] = ends
         self._streams["used_peak"][streams[over]] = 0
 
-        new: Bools = over | replaced
         self.memory.add(rows[new], values[new], ends[new], PEAK_WEIGHT)
         self._streams["peak"][streams[new]] = values[new]
         self.facts["changes"][rows[new]] += 1

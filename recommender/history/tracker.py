@@ -83,6 +83,14 @@ class Tracker:
         """Whether the last `follow` saw it, whomever it counts for."""
         return (pod.namespace, pod.name) in self._present
 
+    def note_starts(self, workload: Ref) -> None:
+        """When its containers last started, which only `adaptive` asks."""
+        for pod in self.pods_of.get(workload, ()):
+            since = {status.name: status.running_since for status in pod.statuses}
+            for feed in self._feeds.get((pod.namespace, pod.name), ()):
+                if at := since.get(feed.container):
+                    self.history.note_start(feed.stream, at)
+
     def drop_vanished(self) -> None:
         """Call after a pass's usage and kills are in, since those may be of pods that are gone."""
         for key in self._feeds.keys() - self._present:

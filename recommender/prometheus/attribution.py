@@ -71,6 +71,22 @@ def attribute(census: Census, present: Present, targets: list[Ref]) -> dict[Ref,
     return pods
 
 
+def likely_workload(census: Census, pod: str) -> str:
+    """The name of its topmost owner, with no cluster to ask. A bare pod is its own workload."""
+    name: Name = "Pod", pod
+    if name not in census.owners:
+        return next(
+            (found[1] for pattern, _ in _POD_NAMES if (found := pattern.fullmatch(pod))), pod
+        )
+    seen = {name}
+    while (owner := census.owners.get(name)) and owner not in seen and owner[0] != "Node":
+        seen.add(name := owner)
+    if name not in census.owners and name[0] in _CHILD_NAMES:
+        found = _CHILD_NAMES[name[0]][0].fullmatch(name[1])
+        return found[1] if found else name[1]
+    return name[1]
+
+
 class _Judge:
     def __init__(self, census: Census, present: Present, targets: list[Ref]) -> None:
         self._census = census

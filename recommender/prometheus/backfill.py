@@ -53,6 +53,11 @@ class Backfill:
     ) -> None:
         """Start on what is missing unless that is under way. Only a first attempt is waited for."""
         self.states = {workload: self.states.get(workload, Fetch()) for workload in workloads}
+        history = self._tracker.history
+        for workload, state in self.states.items() if history.trends.unfilled else ():
+            rows = history.rows.get(workload, {})
+            if state.loaded and not history.trends.unfilled.isdisjoint(rows.values()):
+                self.states[workload] = Fetch()  # It has turned to `adaptive` since.
         missing = [workload for workload, state in self.states.items() if not state.loaded]
         if not missing or (self._round and not self._round.done()):
             return
@@ -98,7 +103,7 @@ class Backfill:
             start = max([end - self._flags.history_length, *resets])
             wish = self._wish(workload, min(start, end - 1), end)
             if (since := wish.since) is None:
-                self._finish([workload], [])
+                self._finish([wish], [])
             else:
                 (brief if end - since < resolution else long).append((since, wish))
         for group in filter(None, (brief, long)):
@@ -126,9 +131,9 @@ class Backfill:
                     wishes_of.setdefault(pod, []).append(wish)
             past = Past(self._flags.empty_history(), reader.grid, wishes_of)
             await reader.read(wishes_of, kills, past)
-            self._finish([wish.workload for wish in batch], past.gains())
+            self._finish(batch, past.gains())
 
-    def _finish(self, workloads: list[Ref], gains: list[Gain]) -> None:
+    def _finish(self, wishes: list[Wish], gains: list[Gain]) -> None:
         """No await in here: a workload gets all of its history or none, so a retry is safe."""
         history = self._tracker.history
         for gain in gains:
@@ -138,9 +143,12 @@ class Backfill:
                     if pod in gain.open_peaks:
                         history.raise_open_peak(stream, gain.open_peaks[pod])
                 self.gained.add((gain.workload, gain.container))
-        for workload in workloads:
-            if workload in self.states:
-                self.states[workload] = Fetch(loaded=True)
+        for wish in wishes:
+            if wish.workload in self.states:
+                self.states[wish.workload] = Fetch(loaded=True)
+                rows = history.rows.get(wish.workload, {})
+                asked = (name for name, need in wish.containers.items() if need.trend_spans)
+                history.trends.unfilled.difference_update(map(rows.get, asked))
 
     def _fail(self, workloads: list[Ref], problem: str) -> None:
         self._discovery.forget()

@@ -2,14 +2,16 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from typing import Protocol
 
 import numpy as np
 
 from recommender.history.coverage import Spans, merged, seconds_within, uncovered
 from recommender.history.history import CPU_WEIGHT, PEAK_WEIGHT, History, MemoryRules, Snapshot
 from recommender.history.oom import Floor, Oom, memory_need
-from recommender.history.table import Floats
+from recommender.history.table import Bools, Floats
 from recommender.prometheus.grid import Grid
+from recommender.prometheus.timeline import Timeline, replay
 from vpa.model.reference import Ref
 from vpa.model.resources import MOST_AMOUNT
 from vpa.model.times import MINUTE
@@ -17,6 +19,18 @@ from vpa.model.times import MINUTE
 # A pod and one of its containers.
 Key = tuple[str, str]
 Points = tuple[Key, Floats, Floats]
+
+
+class Sink(Protocol):
+    """Where the points that are read go."""
+
+    def add_cpu(self, found: Iterable[Points]) -> None: ...
+
+    def add_memory(self, found: Iterable[Points]) -> None: ...
+
+    def add_kill(self, key: Key, oom: Oom, used_bytes: float) -> None: ...
+
+    def close_pods(self) -> None: ...
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,6 +41,9 @@ class Need:
     rules: MemoryRules
     # By pod, when the interval of its open memory peak began.
     open_since: Mapping[str, float] = field(default_factory=dict)
+    half_lives: tuple[float, float] | None = None
+    # What the `adaptive` strategy lacks. After a switch to it, that is more than `spans`.
+    trend_spans: Spans = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,7 +58,9 @@ class Wish:
     @property
     def since(self) -> float | None:
         needs = [*self.containers.values(), *([self.others] if self.others else [])]
-        return min((need.spans[0][0] for need in needs if need.spans), default=None)
+        return min(
+            (start for each in needs for start, _ in each.spans + each.trend_spans), default=None
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,6 +76,7 @@ class Gain:
 class _Row:
     index: int
     need: Need
+    timeline: Timeline | None
     minutes: float = 0.0
     first_at: float = np.inf
     last_at: float = -np.inf
@@ -79,6 +99,9 @@ class Past:
         step, parts = self._grid.step, []
         for key, times, cores in found:
             for row in self._rows_of(key):
+                if row.timeline and (lacking := self._lacking(row, times)).any():
+                    millis = np.minimum(cores[lacking] * 1000, MOST_AMOUNT)
+                    row.timeline.add_cpu(key[0], times[lacking], millis)
                 # A point stands for a sample a minute, less the minutes that the row has seen.
                 minutes = seconds_within(row.need.spans, times - step, times) / MINUTE
                 new = minutes > 0
@@ -96,8 +119,12 @@ class Past:
 
     def add_memory(self, found: Iterable[Points]) -> None:
         for key, times, used_bytes in found:
+            used_bytes = np.minimum(used_bytes, MOST_AMOUNT)
             for row in self._rows_of(key):
-                self._raise(row, key[0], times, np.minimum(used_bytes, MOST_AMOUNT))
+                self._raise(row, key[0], times, used_bytes)
+                if row.timeline:
+                    lacking = self._lacking(row, times)
+                    row.timeline.add_memory(times[lacking], used_bytes[lacking])
 
     def add_kill(self, key: Key, oom: Oom, used_bytes: float) -> None:
         """The need comes from the sizes of that time alone, so reading it again adds nothing."""
@@ -105,6 +132,8 @@ class Past:
             need = memory_need(oom, used_bytes, row.need.rules.bump, [])
             if self._raise(row, key[0], np.array([oom.at]), np.array([float(need)])):
                 row.floors.append(Floor(oom.at, need))
+            if row.timeline and self._lacking(row, np.array([oom.at])).any():
+                row.timeline.add_kill(oom.at, oom.limit_hit_bytes, need)
 
     def close_pods(self) -> None:
         """Call when all points of the pods so far are in."""
@@ -120,6 +149,8 @@ class Past:
 
     def gains(self) -> list[Gain]:
         gains = []
+        timelines = {row.index: row.timeline for row in self._rows.values() if row.timeline}
+        trends = dict(zip(timelines, replay(list(timelines.values()), self._grid), strict=True))
         for (workload, container), row in self._rows.items():
             sampled = row.minutes > 0
             snapshot = Snapshot(
@@ -131,6 +162,8 @@ class Past:
                 peaks={},
                 floors=row.floors,
                 covered=merged(row.need.spans),
+                half_lives=row.need.half_lives,
+                trend=trends.get(row.index),
             )
             gains.append(Gain(workload, container, snapshot, row.open_peaks))
         return gains
@@ -139,11 +172,17 @@ class Past:
         pod, container = key
         for wish in self._wishes_of.get(pod, ()):
             need = wish.containers.get(container, wish.others)
-            if need and need.spans:
+            if need and (need.spans or need.trend_spans):
                 if (wish.workload, container) not in self._rows:
                     index = self._scratch.row(wish.workload, container)
-                    self._rows[wish.workload, container] = _Row(index, need)
+                    if need.half_lives:
+                        self._scratch.set_half_lives(np.array([index]), *need.half_lives)
+                    timeline = Timeline(self._grid) if need.trend_spans else None
+                    self._rows[wish.workload, container] = _Row(index, need, timeline)
                 yield self._rows[wish.workload, container]
+
+    def _lacking(self, row: _Row, times: Floats) -> Bools:
+        return seconds_within(row.need.trend_spans, times - self._grid.step, times) > 0
 
     def _raise(self, row: _Row, pod: str, times: Floats, values: Floats) -> bool:
         """Gives whether any of the points was new to the row."""
@@ -166,4 +205,8 @@ def need_of(
 ) -> Need:
     if row is None:
         return Need(((start, end),), history.default_rules)
-    return Need(uncovered(history.covered(row), start, end), history.rules(row), open_since)
+    spans, trends = uncovered(history.covered(row), start, end), history.trends
+    trend_spans = (
+        ((start, end),) if row in trends.unfilled else spans if trends.followed[row] else ()
+    )
+    return Need(spans, history.rules(row), open_since, history.half_lives(row), trend_spans)

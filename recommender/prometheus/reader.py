@@ -10,7 +10,7 @@ from recommender.prometheus.census import state_series
 from recommender.prometheus.connection import Connection
 from recommender.prometheus.discovery import Schema
 from recommender.prometheus.grid import Grid
-from recommender.prometheus.past import Key, Past, Points
+from recommender.prometheus.past import Key, Points, Sink
 from recommender.prometheus.promql import Selection, among, equal, highest, mean_rate, peak
 from vpa.model.resources import MOST_AMOUNT
 
@@ -48,7 +48,7 @@ class Reader:
                 kills.setdefault(key, set()).update(times.tolist())
         return kills
 
-    async def read(self, pods: Collection[str], kills: Kills, past: Past) -> None:
+    async def read(self, pods: Collection[str], kills: Kills, past: Sink) -> None:
         schema, step = self.schema, self.grid.step
         key = schema.pod, schema.container
         by = (*key, *schema.cluster_labels)
@@ -64,7 +64,7 @@ class Reader:
                 await self._add_kills(theirs, piece, memory, past)
             past.close_pods()
 
-    async def _add_kills(self, kills: Kills, piece: Grid, memory: list[Points], past: Past) -> None:
+    async def _add_kills(self, kills: Kills, piece: Grid, memory: list[Points], past: Sink) -> None:
         due = [(key, at) for key in kills for at in kills[key] if piece.start < at <= piece.end]
         if not due:
             return
