@@ -1,0 +1,1 @@
+"""`vpa simulate`: usage history replayed through the recommender's and the updater's own code."""

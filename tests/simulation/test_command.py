@@ -1,0 +1,134 @@
+"""`vpa simulate`, as a user runs it."""
+
+import csv
+import json
+import time
+
+import pytest
+from click.testing import CliRunner
+
+from kubectl_vpa.main import main
+from kubectl_vpa.simulation import example
+from tests.support.browser import browser  # noqa: F401
+from vpa.model.times import DAY
+from vpa.sandbox.series import Load, Scrape
+
+START = 1_767_225_600
+NASTY = "=1+1 <img src=x onerror=alert(1)> [red]"
+
+
+def simulate(*arguments):
+    return CliRunner().invoke(main, ["simulate", *map(str, arguments)], catch_exceptions=False)
+
+
+def as_json(*arguments):
+    result = simulate(*arguments, "-o", "json")
+    assert (result.exit_code, result.stderr) == (0, "")
+    return json.loads(result.stdout)
+
+
+@pytest.fixture
+def trace(tmp_path):
+    """Two days by the hour. `web` goes from half a core to two at hour 30."""
+    with (tmp_path / "usage.csv").open("w") as file:
+        writer = csv.writer(file)
+        writer.writerow(["timestamp", "workload", "cpu_cores", "memory_bytes"])
+        for hour in range(48):
+            writer.writerow([START + hour * 3600, "web", 0.5 if hour < 30 else 2, "1Gi"])
+            writer.writerow([START + hour * 3600, NASTY, "1m", "1Mi"])
+    return tmp_path / "usage.csv"
+
+
+def test_the_example_is_labelled_as_one(monkeypatch):
+    monkeypatch.setattr(example, "_DAYS", 2)
+    printed = simulate("--strategy", "adaptive").stdout
+    assert printed.startswith("a generated example, not real usage: 4 workloads")
+    assert "Resizes a day" in printed
+
+
+def test_decisions_are_stamped_with_the_first_sample_under_them(trace, tmp_path):
+    simulate(trace, "--strategy", "adaptive", "--decisions", tmp_path / "out.csv")
+    header, floors, first, second, *_ = (tmp_path / "out.csv").read_text().splitlines()
+    assert header == "timestamp,workload,cpu_cores,memory_bytes"
+    assert floors == f"{START + 24 * 3600},'{NASTY},0.025,262144000"
+    assert first == f"{START + 24 * 3600},web,0.523,1182833994"
+    assert second.startswith(f"{START + 31 * 3600},web,")
+
+
+def test_json_compares_with_the_first_strategy(trace):
+    document = as_json(trace, "--strategy", "classic", "--strategy", "adaptive")
+    classic, adaptive = (each["scores"] for each in document["strategies"].values())
+    assert (document["baseline"], document["workloadDays"]) == ("classic", 2)
+    ratio = adaptive["memoryReservedOverUsed"] / classic["memoryReservedOverUsed"]
+    assert adaptive["memorySaved"] == pytest.approx(1 - ratio)
+    assert adaptive["memorySaved"] > 0
+
+
+def test_settings_and_both_programs_flags_count(trace):
+    def scores(*more):
+        return as_json(trace, "--strategy", "classic", *more)["strategies"]["classic"]["scores"]
+
+    usual = scores()
+    ample = scores("--settings", "memory-margin=1")
+    assert ample["memoryReservedOverUsed"] > 1.5 * usual["memoryReservedOverUsed"]
+    assert scores("--recommender-flags", "--pod-recommendation-min-cpu-millicores 3000") != usual
+    slow = scores("--updater-flags", "--pod-update-threshold=100")
+    assert slow["cpuShortTime"] > usual["cpuShortTime"]
+
+
+def test_the_halves_share_no_workload(trace):
+    lines = trace.read_text().splitlines()
+    more = [line.replace("web", f"w{n}") for n in range(6) for line in lines if "web" in line]
+    trace.write_text("\n".join(lines + more))
+    even, odd = (
+        as_json(trace, "--strategy=classic", "--half", half)["strategies"]["classic"]["workloads"]
+        for half in ("even", "odd")
+    )
+    assert len(even) + len(odd) == len(even | odd) == 8
+
+
+REFUSED = {
+    "two strategies' decisions": (["--decisions", "out.csv"], 2, "exactly one --strategy"),
+    "overwriting": (["--html", "usage.csv"], 2, "would be overwritten"),
+    "a setting without effect": (["--settings", "direction=up"], 2, "only cpu-half-life"),
+    "a bad setting": (["--settings", "cpu-half-life=1s"], 2, "1m or more"),
+    "a bad flag": (["--updater-flags", "--nonsense"], 2, "unknown flag --nonsense"),
+    "no such folder": (["--html", "none/page.html"], 1, "Cannot write none/page.html"),
+}
+
+
+@pytest.mark.parametrize("arguments, code, message", REFUSED.values(), ids=REFUSED)
+def test_a_mistake_gives_one_line(trace, monkeypatch, arguments, code, message):
+    monkeypatch.chdir(trace.parent)
+    result = simulate(trace, *arguments)
+    assert (result.exit_code, result.stdout, result.stderr.count("\n")) == (code, "", 1)
+    assert message in result.stderr
+
+
+def test_a_day_is_too_short(trace):
+    trace.write_text("\n".join(trace.read_text().splitlines()[:49]))
+    assert "no workload has more than a day" in simulate(trace).stderr
+
+
+def test_the_page_loads_nothing_and_keeps_names_as_text(trace, tmp_path, browser):  # noqa: F811
+    simulate(trace, "--html", tmp_path / "page.html")
+    browser.show((tmp_path / "page.html").read_text(), width=400)
+    assert browser.texts("summary") == ["web", NASTY]
+    assert browser.texts("figcaption b") == ["CPU", "Memory"] * 4
+    assert (browser.fetched(), browser.complaints(), browser.overflows()) == ([], [], False)
+
+
+@pytest.mark.parametrize("owners", [True, False], ids=["by-owner", "by-name"])
+def test_prometheus_gives_one_series_for_all_of_a_workloads_pods(sandbox, monkeypatch, owners):
+    prometheus, now, space = sandbox.prometheus(), int(time.time()), f"simulated-{owners:d}"
+    for name, cores in [("web", 0.5), ("web-api", 2)]:
+        load, scrape = Load(cores, 2**30), Scrape(every_seconds=120)
+        prometheus.write(scrape.deployment(space, name, load, now - 2.1 * DAY, now, owners=owners))
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.setenv("PROMETHEUS_USERNAME", prometheus.username)
+    monkeypatch.setenv("PROMETHEUS_PASSWORD", prometheus.password)
+    document = as_json(prometheus.url, "-n", space, "--history=2d", "--strategy=classic")
+    workloads = document["strategies"]["classic"]["workloads"]
+    assert list(workloads) == [f"{space}/web-api/app", f"{space}/web/app"]
+    assert workloads[f"{space}/web/app"]["cpuReservedOverUsed"] == pytest.approx(587 / 500)
+    assert document["workloadDays"] == pytest.approx(2, abs=0.02)
