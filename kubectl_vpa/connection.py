@@ -75,6 +75,8 @@ class Access:
             try:
                 await api.request("GET", "/version", timeout=_HELLO_SECONDS, attempts=1)
             except ApiError as error:
+                if error.status == HTTPStatus.UNAUTHORIZED:
+                    raise FatalError(explain_refusal(kinds.VPA, error)) from None
                 if not error.status:
                     raise FatalError(
                         f"cannot reach the cluster at {api.server} ({error.message}); "

@@ -80,7 +80,8 @@ def _show(results: dict[str, list[Finding]], counts: Counter[Level]) -> None:
             findings = sorted(findings, key=lambda each: each.level is not Level.PROBLEM)
         for number, (level, message, fix) in enumerate(findings[:_MOST_SHOWN]):
             said = text(message, "dim" if level is Level.SKIPPED else "")
-            if fix:
+            following = findings[number + 1 : _MOST_SHOWN]
+            if fix and not (following and following[0].fix == fix):
                 said = Text.assemble(said, "\n", text(f"fix: {fix}", "cyan"))
             grid.add_row(text("" if number else name, "bold"), text(level, _STYLES[level]), said)
         if len(findings) > _MOST_SHOWN:

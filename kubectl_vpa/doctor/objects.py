@@ -9,7 +9,7 @@ from vpa.kube.kinds import CHECKPOINT, POLICY, VPA
 from vpa.model.autoscaler import Autoscaler, Mode
 from vpa.model.lint import lint
 from vpa.model.ownership import owner_chain
-from vpa.model.status import PROVIDED
+from vpa.model.status import CONFIG_UNSUPPORTED, PROVIDED
 
 _APPLY = "run `kubectl apply -f crds/`"
 # Several passes of a recommender at its default pace.
@@ -52,7 +52,7 @@ async def check_in_place(site: Site) -> AsyncIterator[Finding]:
 
 async def check_autoscalers(site: Site) -> AsyncIterator[Finding]:
     namespace = site.cluster.scope.namespace
-    where = f"namespace {namespace}" if namespace else "all namespaces"
+    where = f"namespace {namespace}" if namespace else "the cluster"
     if VPA in site.forbidden:
         yield forbidden(f"list {VPA} in {where}")
         return
@@ -92,6 +92,10 @@ def _faults(site: Site, vpa: Autoscaler) -> Iterator[Finding]:
     visible = vpa.target.built_in and site.cluster.workloads[vpa.target.kind].available
     if visible and site.cluster.workload(vpa.target) is None:
         yield warning(f"{vpa}: {vpa.target} does not exist", f"delete the VPA, or run {edit}")
+    elif not vpa.target.built_in and vpa.status.says(CONFIG_UNSUPPORTED, True):
+        # Whether a custom kind can be read depends on the recommender's rights, not the user's.
+        cause = next(c.message for c in vpa.status.conditions if c.type == CONFIG_UNSUPPORTED)
+        yield warning(f"{vpa}: {cause}", f"see that it exists and has a scale, or run {edit}")
     for finding in lint(vpa, site.cluster, seen=vpa.status.advice):
         if finding.reason != "SharedTarget":
             yield warning(f"{vpa}: {finding.message}", f"run {edit}")

@@ -23,6 +23,7 @@ from recommender.usage.source import SourceError
 from vpa.kube.client import ApiError
 from vpa.kube.kinds import POD_METRICS
 from vpa.model.status import USAGE_AVAILABLE
+from vpa.runtime.errors import UsageError
 
 _EXTERNAL_API = "external.metrics.k8s.io/v1beta1"
 _DEADLINE_SECONDS = 10.0
@@ -100,10 +101,11 @@ async def check_prometheus(site: Site) -> AsyncIterator[Finding]:
     connection = Connection(flags.access(), CollectorRegistry())
     fix = "mend that, here and in the recommender's flags"
     try:
+        flags.validate()  # Names from the cluster are about to go into queries.
         schema = await Discovery(flags, connection).schema(now=site.now, look_back=False)
         cpu = schema.cpu.where(in_scope(schema, flags.vpa_object_namespace))
         has_cpu = await connection.instant(f"topk(1, last_over_time({cpu}[10m]))", site.now)
-    except SourceError as error:
+    except (SourceError, UsageError) as error:
         message, _, advice = str(error).partition("; ")
         yield problem(message, advice or fix)
         return

@@ -1,7 +1,8 @@
 """From a checkpoint to the advice. Each step is the recommender's own code, with the later steps
 turned off, so that none of its rules is stated a second time."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,21 +10,29 @@ from msgspec import structs
 
 from kubectl_vpa.explain.record import Bucket, ContainerAdvice, Derivation, Step, amounts
 from kubectl_vpa.terminal import amount, span
-from recommender import targets
-from recommender.advice import Finish, Subject, advise
+from recommender.adaptive import strategy as adaptive
 from recommender.checkpoints import codec
 from recommender.checkpoints.codec import STATE_ANNOTATION, Checkpoint, Loaded
 from recommender.classic import TARGET
 from recommender.flags import Flags
 from recommender.history.histograms import EPSILON, Histograms
+from recommender.learner import Learner
+from vpa.kube.cluster import Cluster
+from vpa.kube.policies import Policies
 from vpa.model.autoscaler import Autoscaler
 from vpa.model.pod import Pod
-from vpa.model.reference import Ref
 from vpa.model.resources import CPU, MEMORY, RESOURCES
+from vpa.model.settings import Settings
 from vpa.model.status import FETCHING_HISTORY, Advice, Status
-from vpa.model.workload import Workload
 
-_UNFINISHED = Finish(0, 0, 1, 1, humanize_memory=False, integer_cpu=False, max_allowed={})
+_FLOOR = "OOM floor"
+# By resource, and by whether a pod is resized without a restart.
+_ADAPTIVE = {
+    (CPU, True): "recent demand, with headroom",
+    (CPU, False): "the busy hours of the last week, with headroom",
+    (MEMORY, True): "the recent peak or OOM kill, with a margin",
+    (MEMORY, False): "the peak of recent days or an OOM kill, with a margin",
+}
 # A histogram's unit, in millicores or bytes.
 _UNITS = {CPU: 1000, MEMORY: 1}
 
@@ -40,36 +49,38 @@ class _Source:
 
 class Recomputation:
     def __init__(
-        self, vpa: Autoscaler, checkpoints: list[Checkpoint], flags: Flags, *, now: float
+        self,
+        vpa: Autoscaler,
+        pods: list[Pod],
+        checkpoints: list[Checkpoint],
+        flags: Flags,
+        cluster: Cluster,
+        policies: Policies,
     ) -> None:
         self._vpa = vpa
-        self._flags = flags
-        self._now = now
-        self._history = history = flags.empty_history()
+        self._pods = [pod for pod in pods if not pod.pending]
+        self._flags = replace(flags, recommender_name=(*vpa.recommenders, "default")[0])
+        self._cluster = cluster
+        self._policies = policies
+        self._now = now = cluster.clock.now()
         self._sources: dict[str, _Source] = {}
         self._unusable: dict[str, str] = {}
-        self._rows: dict[str, int] = {}
         for checkpoint in checkpoints:
             name = checkpoint.spec.container_name
             try:
-                self._sources[name] = _Source(
-                    checkpoint, codec.decode(checkpoint, history, now=now)
-                )
+                loaded = codec.decode(checkpoint, flags.empty_history(), now=now)
+                self._sources[name] = _Source(checkpoint, loaded)
             except ValueError as error:
                 self._unusable[name] = f"checkpoint {checkpoint.metadata.name} is unusable: {error}"
-        for name in {*self._sources, *self._unusable, *vpa.status.advice}:
-            row = self._rows[name] = history.row(vpa.target or Ref("", "", ""), name)
-            if flags.feature_gates.per_vpa_config:
-                rules = targets.memory_rules(vpa.policy_for(name), history.default_rules)
-                history.set_rules(row, rules)
-            if name in self._sources:
-                history.merge(row, self._sources[name].loaded.snapshot)
+        learner = self._learner(self._flags)
+        self._history, self._rows = learner.history, learner.current(vpa)
+        self._settings: Settings | None = None
+        with suppress(ValueError):  # The advice stands still then, and the updater says why.
+            self._settings = None if vpa.problem else policies.settings_of(vpa)
 
-    def containers(self, workload: Workload | None, pods: list[Pod]) -> list[ContainerAdvice]:
-        vpa = self._vpa
-        current = targets.current_containers(vpa, workload, pods, self._rows)
-        rows = {name: row for name, row in current.items() if not vpa.policy_for(name).off}
-        stages = list(self._stages(rows))
+    def containers(self) -> list[ContainerAdvice]:
+        vpa, stages = self._vpa, dict(self._stages())
+        known = {*self._sources, *self._unusable}
         return [
             ContainerAdvice(
                 name,
@@ -80,47 +91,73 @@ class Recomputation:
                     if vpa.policy_for(name).controls(resource)
                 ],
             )
-            for name in sorted({*current, *vpa.status.advice})
+            for name in sorted({*vpa.status.advice, *(known & self._rows.keys())})
         ]
 
-    def _stages(self, rows: dict[str, int]) -> Iterator[tuple[str, dict[str, Advice]]]:
-        finish = self._flags.finish()
-        # Without the status, which the recommender falls back on where it has no data.
-        capped = structs.replace(self._vpa, status=Status())
-        free = structs.replace(capped, policies=())
-        least = replace(
-            _UNFINISHED, pod_min_millis=finish.pod_min_millis, pod_min_bytes=finish.pod_min_bytes
+    def _learner(self, flags: Flags) -> Learner:
+        learner, target = Learner(flags, self._cluster, self._policies), self._vpa.target
+        if target:
+            for name, source in self._sources.items():
+                learner.tracker.restore(target, name, source.loaded.snapshot, now=self._now)
+        learner.follow(self._pods, [self._vpa])
+        return learner
+
+    def _stages(self) -> Iterator[tuple[str, Mapping[str, Advice]]]:
+        # Without the status's numbers, which the recommender falls back on where it has no data.
+        blank = Status(dict.fromkeys(self._vpa.status.advice, Advice()))
+        capped = structs.replace(self._vpa, status=blank)
+        opened = (structs.replace(each, min_allowed={}, max_allowed={}) for each in capped.policies)
+        free = structs.replace(capped, policies=tuple(opened))
+        rounded = replace(
+            self._flags,
+            container_recommendation_max_allowed_cpu=None,
+            container_recommendation_max_allowed_memory=None,
         )
-        for name, vpa, how in (
-            ("OOM floor", free, _UNFINISHED),
+        least = replace(
+            rounded,
+            round_cpu_millicores=1,
+            round_memory_bytes=1,
+            humanize_memory=False,
+            cpu_integer_post_processor_enabled=False,
+        )
+        bare = replace(
+            least, pod_recommendation_min_cpu_millicores=0, pod_recommendation_min_memory_mb=0
+        )
+        for name, vpa, flags in (
+            (_FLOOR, free, bare),
             ("minimum", free, least),
-            ("rounding", free, replace(finish, max_allowed={})),
-            ("caps", capped, finish),
+            ("rounding", free, rounded),
+            ("caps", capped, self._flags),
         ):
-            subjects = [Subject(vpa, rows)]
-            yield (
-                name,
-                advise(subjects, self._history, self._flags.classic(), how, now=self._now)[0],
-            )
+            yield name, self._learner(flags).findings([vpa], "", now=self._now)[0].advice
 
     def _derive(
-        self, name: str, resource: str, stages: list[tuple[str, dict[str, Advice]]]
+        self, name: str, resource: str, stages: dict[str, Mapping[str, Advice]]
     ) -> Derivation:
-        steps = list(self._estimate(name, resource))
-        for stage, advised in stages:
-            reached = amounts(advised[name].target).get(resource) if name in advised else None
-            if reached is not None:
-                detail = self._detail(stage, name, resource, siblings=len(advised))
-                if detail or not steps or reached != steps[-1].amount:
-                    steps.append(Step(stage, detail, reached))
+        reached = {
+            stage: amounts(advised[name].target)[resource]
+            for stage, advised in stages.items()
+            if name in advised and resource in advised[name].target
+        }
+        steps: list[Step] = []
+        if reached and self._settings:
+            own = self._adaptive(name, resource, self._settings, reached[_FLOOR])
+            if own:
+                del reached[_FLOOR]  # It has a floor of its own, inside its estimate.
+            steps += [own] if own else self._classic(name, resource, self._settings)
+        for stage, value in reached.items():
+            detail = self._detail(stage, name, resource, siblings=len(self._rows))
+            if detail or not steps or value != steps[-1].amount:
+                steps.append(Step(stage, detail, value))
         stored = self._vpa.status.advice.get(name, Advice())
         target, lower, upper = (
             amounts(each).get(resource) for each in (stored.target, stored.lower, stored.upper)
         )
+        histograms, row = self._histograms(resource), self._rows.get(name)
         differs = steps and steps[-1].amount != target
         return Derivation(
             resource,
-            _buckets(self._histograms(resource), self._rows[name], _UNITS[resource]),
+            [] if row is None else _buckets(histograms, row, _UNITS[resource]),
             steps,
             target,
             lower,
@@ -128,8 +165,17 @@ class Recomputation:
             self._discrepancy(name, resource, target) if differs else "",
         )
 
-    def _estimate(self, name: str, resource: str) -> Iterator[Step]:
-        strategy, rows = self._flags.classic(), np.array([self._rows[name]])
+    def _adaptive(self, name: str, resource: str, settings: Settings, used: int) -> Step | None:
+        """It keeps two targets. The one to tell of is the one that the recommender has used."""
+        rows, side = np.array([self._rows[name]]), RESOURCES.index(resource)
+        for in_place in (self._vpa.mode.resizes, False) if settings.strategy == "adaptive" else ():
+            found = adaptive.estimate(self._history, rows, in_place=in_place)[side]
+            if found.known[0] and found.amounts[0, TARGET] == used:
+                return Step("adaptive", f"{_ADAPTIVE[resource, in_place]}; not a percentile", used)
+        return None
+
+    def _classic(self, name: str, resource: str, settings: Settings) -> Iterator[Step]:
+        strategy, rows = self._flags.classic().tuned(settings), np.array([self._rows[name]])
         side = RESOURCES.index(resource)
         tuning = (strategy.cpu, strategy.memory)[side]
         bare = replace(tuning, margin=0)
@@ -137,6 +183,8 @@ class Recomputation:
         if percentile.known[0]:
             of = "usage" if resource == CPU else "peaks"
             detail = f"p{tuning.percentiles[TARGET] * 100:g} of the {of}"
+            if settings.strategy != "classic":
+                detail += f", until {settings.strategy} has seen enough"
             yield Step("percentile", detail, int(percentile.amounts[0, TARGET]))
             padded = strategy.estimate(self._history, rows)[side]
             yield Step("margin", f"+{tuning.margin * 100:g}%", int(padded.amounts[0, TARGET]))
@@ -144,7 +192,7 @@ class Recomputation:
     def _detail(self, stage: str, name: str, resource: str, *, siblings: int) -> str:
         """What a step works with. If nothing, it is shown only where it has an effect."""
         finish, policy = self._flags.finish(), self._vpa.policy_for(name)
-        if stage == "OOM floor" and resource == MEMORY:
+        if stage == _FLOOR and resource == MEMORY:
             floors = self._history.floors(self._rows[name], now=self._now)
             floor = max(floors, key=lambda each: each.need_bytes, default=None)
             if floor:

@@ -63,6 +63,7 @@ class Inquiry:
                 cluster, admitting.disable_guards, admitting.largest_node
             )
         policies = Policies(cluster, admitting.settings)
+        learning = Policies(cluster, recommending.default_settings())
         if hidden := sorted(set(map(str, await fill(cluster)))):
             self._notes.append(f"You may not list all {', '.join(hidden)}, so they are left out.")
         checkpoints = await self._checkpoints(vpa)
@@ -71,9 +72,8 @@ class Inquiry:
         hold = case.hold or (conclusion(case.scene, case.outcome) if case.scene else None)
         # Also those that another VPA sizes.
         pods = [p for p in rehearsal.pods if vpa in autoscalers_of(p.owner, p.labels, cluster)]
-        workload = cluster.workload(vpa.target) if vpa.target else None
         now = cluster.clock.now()
-        recomputation = Recomputation(vpa, checkpoints, recommending, now=now)
+        recomputation = Recomputation(vpa, pods, checkpoints, recommending, cluster, learning)
         if case.outcome.moves:
             self._notes.append("No PodDisruptionBudget was asked; one may still hold a pod back.")
         return Explanation(
@@ -81,7 +81,7 @@ class Inquiry:
             vpa.name,
             f"{vpa.target.kind}/{vpa.target.name}" if vpa.target else "",
             vpa.mode,
-            recomputation.containers(workload, pods),
+            recomputation.containers(),
             new_pod(vpa, pods, admitting, surroundings, policies.settings_of, now=now),
             rehearsal.fates(case),
             Obstacle(*hold) if hold else None,
@@ -97,6 +97,8 @@ class Inquiry:
         recommender = self._serving(RECOMMENDER, named, vpa)
         updater = self._serving(UPDATER, found.updaters, vpa)
         webhook = self._serving(WEBHOOK, found.webhooks, vpa)
+        if read := [f"{p.namespace}/{p.name}" for p in (recommender, updater, webhook) if p]:
+            self._notes.append(f"The flags are those of {', '.join(read)}.")
         if self._assumed:
             why = "was found" if found.complete else "may be read"
             roles = ", ".join(self._assumed)

@@ -38,12 +38,15 @@ def test_an_unknown_context_lists_the_known(tmp_path):
     assert "no context prod (there are: test)" in one_line(result)
 
 
-@pytest.mark.parametrize("status, fix", [(404, "kubectl apply -f crds/"), (401, "credentials")])
-async def test_a_missing_crd_and_a_bad_token(tmp_path, status, fix):
+@pytest.mark.parametrize(
+    "words, status, fix",
+    [(COMMANDS[0], 404, "kubectl apply -f crds/"), (COMMANDS[1], 401, "refused our credentials")],
+)
+async def test_a_missing_crd_and_a_bad_token(tmp_path, words, status, fix):
     async with scripted() as server:
-        server.play({}, *[refusal(status)] * 40)
+        server.play(*[refusal(status)] * 40)
         (tmp_path / "config").write_text(kubeconfig_text(f"http://127.0.0.1:{server.port}"))
-        result = await asyncio.to_thread(run, tmp_path / "config", "explain", "web")
+        result = await asyncio.to_thread(run, tmp_path / "config", *words)
     assert fix in one_line(result)
 
 

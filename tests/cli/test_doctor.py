@@ -229,7 +229,14 @@ async def test_faulty_vpas(sandbox, namespace, check):
     typo["metadata"]["annotations"] = {"snug.vpa/direction": "sideways"}
     web = manifests.vpa(namespace, "web", container_policies=[{"containerName": "ap"}])
     sandbox.apply(web, manifests.vpa(namespace, "inner", targetRef=inner), typo)
+    thing = {"apiVersion": "example.com/v1", "kind": "Thing", "name": "a"}
+    sandbox.apply(manifests.vpa(namespace, "custom", targetRef=thing))
+    status = {
+        "conditions": [{"type": "ConfigUnsupported", "status": "True", "message": "no scale"}]
+    }
+    sandbox.patch(VPA, "custom", namespace, {"status": status}, subresource="status")
     said = await check("vpas")
+    assert "custom: no scale" in said["warning"]
     assert "both have the pods of ReplicaSet" in said["problem"]
     assert "typo is held still: snug.vpa/direction" in said["problem"]
     assert f"Deployment {namespace}/typo does not exist" in said["warning"]

@@ -1,4 +1,5 @@
 import json
+import math
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,7 @@ from vpa.model.resources import MIB
 from vpa.sandbox import manifests, wait_for
 
 UPSTREAM = Path(__file__).parents[1] / "recommender" / "samples" / "upstream.json"
+ADAPTIVE = {"strategy": "adaptive"}
 
 
 @pytest.fixture(scope="module")
@@ -90,6 +92,26 @@ def test_what_upstream_wrote(sandbox, namespace, stage):
     assert "Default flags are assumed" in result.stdout
 
 
+def test_a_vpas_own_settings(sandbox, namespace, stage, explain):
+    def cpu(settings, **spec):
+        stage.advise(settings=settings, **spec)
+        return explain()["containers"][0]["resources"][0]
+
+    sandbox.apply(manifests.deployment(namespace, "web", SMALL, replicas=0))
+    store_checkpoint(sandbox, namespace)
+    own = cpu({"cpu-percentile": "0.5", "cpu-margin": "1"})
+    assert steps(own) == {"percentile": 31, "margin": 62, "minimum": 62}
+    assert "until adaptive has seen enough" in cpu(ADAPTIVE)["steps"][0]["detail"]
+
+    checkpoint = json.loads(UPSTREAM.with_name("v3-state-1-adaptive.json").read_text())
+    checkpoint["metadata"]["namespace"] = namespace
+    sandbox.apply(checkpoint)
+    saved = json.loads(checkpoint["metadata"]["annotations"]["snug.vpa/state"])["adaptive"]["cpu"]
+    for mode, field in (("Recreate", "steady_target"), ("InPlaceOrRecreate", "target")):
+        wanted = math.ceil(saved[field])
+        assert steps(cpu(ADAPTIVE, mode=mode)) == {"adaptive": wanted, "minimum": wanted}
+
+
 def test_it_foretells_the_webhook_and_the_updater(
     sandbox, namespace, stage, explain, chart, monkeypatch
 ):
@@ -156,8 +178,9 @@ def test_flags_come_from_the_deployments(sandbox, namespace, stage, explain):
     assert steps(found["containers"][0]["resources"][0])["margin"] == 110
     assert found["newPod"]["containers"][0]["limits"] == {"memory": 400 * MIB}
     assert fates(found) == [("wait", "DryRun")]
-    (note,) = found["notes"]
-    assert "unknown flag --from-the-future" in note
+    passed_over, source = found["notes"]
+    assert "unknown flag --from-the-future" in passed_over
+    assert source.startswith("The flags are those of snug/snug-recommender, ")
 
 
 def test_a_tenant_is_told_what_was_assumed(sandbox, namespace, stage):
