@@ -78,6 +78,9 @@ class Flags(SizingFlags):
     max_allowed_cpu_boost: Quantity | None = flag(
         QUANTITY, "", "The highest boosted CPU request.", NOT_NEGATIVE
     )
+    scheduling_policies_in_kube_system: bool = flag(
+        BOOL, "false", "Merge Kupid's scheduling policies into pods of `kube-system` too."
+    )
 
     status_lease_name: str = flag(STRING, "vpa-admission-controller", "The Lease to renew.")
     status_lease_namespace: str = flag(STRING, "", "Its namespace. Empty means `$NAMESPACE`.")

@@ -6,11 +6,12 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import msgspec
-from msgspec import Raw
+from msgspec import Raw, structs
 
 from admission.flags import Flags
 from admission.jobs import job_patch
 from admission.pods import pod_patch, size_new_pod
+from admission.scheduling import Scheduling
 from admission.validation import Violation, violations, warnings
 from vpa.kube.cluster import Cluster
 from vpa.kube.kinds import JOB, POD, VPA
@@ -22,6 +23,7 @@ from vpa.kube.wire.common import Wire
 from vpa.model.autoscaler import Mode
 from vpa.model.guards import kueue
 from vpa.model.lint import lint
+from vpa.model.node import Placement
 from vpa.model.ownership import owner_chain
 from vpa.model.patches import Operation, add
 from vpa.model.reference import Ref
@@ -81,6 +83,9 @@ class Reviewer:
         disabled = flags.disable_guards | NODE_GUARDS_OF_THE_UPDATER
         self._surroundings = ClusterSurroundings(cluster, disabled, flags.largest_node)
         self._policies = Policies(cluster, flags.settings)
+        self._scheduling = Scheduling(
+            cluster, self._policies.namespaces, kube_system=flags.scheduling_policies_in_kube_system
+        )
 
     async def answer(self, request: Request) -> Answer:
         resource = request.resource.group, request.resource.resource
@@ -94,12 +99,33 @@ class Reviewer:
             return Answer("Job", failed=True)
         if resource != (POD.group, POD.plural):
             return Answer()
-        # Whatever goes wrong, the pod is allowed.
-        with log.containing("Could not size a pod", namespace=request.namespace):
-            return await self._answer_pod(request)
-        return Answer("Pod", failed=True)
+        return await self._answer_pod(request)
 
     async def _answer_pod(self, request: Request) -> Answer:
+        """Whatever goes wrong the pod is allowed, and placing and sizing fail each by itself."""
+        placed = sized = Answer("Pod", failed=True)
+        placement = None
+        with log.containing("Could not place a pod", namespace=request.namespace):
+            placed, placement = await self._place_pod(request)
+        with log.containing("Could not size a pod", namespace=request.namespace):
+            sized = await self._size_pod(request, placement)
+        failed = placed.failed or sized.failed
+        return Answer("Pod", placed.patch + sized.patch, placed.warnings, failed=failed)
+
+    async def _place_pod(self, request: Request) -> tuple[Answer, Placement | None]:
+        if request.operation != "CREATE":
+            return Answer("Pod"), None
+        try:
+            placed = await self._scheduling.place(request.namespace, request.object)
+        except ValueError as error:
+            log.warning("Could not place a pod", namespace=request.namespace, cause=error)
+            warning = f"no scheduling policy was applied: {error}"
+            return Answer("Pod", warnings=[warning], failed=True), None
+        if placed is None:
+            return Answer("Pod"), None
+        return Answer("Pod", placed.patch, placed.warnings), placed.placement
+
+    async def _size_pod(self, request: Request, placement: Placement | None) -> Answer:
         try:
             wire = wire_pod.decode_wire_pod(request.object)
             wire.metadata.namespace = request.namespace or wire.metadata.namespace
@@ -115,6 +141,8 @@ class Reviewer:
         ):
             return Answer("Pod")
         await self._look_up(pod.owner)
+        if placement:
+            pod = structs.replace(pod, placement=placement)
         settings_of, now = self._policies.settings_of, self._cluster.clock.now()
         sized = size_new_pod(pod, self._flags, self._surroundings, settings_of, now=now)
         return Answer("Pod", pod_patch(wire, *sized) if sized else [])
