@@ -8,6 +8,7 @@ from pathlib import Path
 import click
 
 from kubectl_vpa.connection import Access, cluster_options
+from kubectl_vpa.nodes.command import report_nodes
 from kubectl_vpa.report.collect import collect
 from kubectl_vpa.report.flags import recommender_flags, recommender_options
 from kubectl_vpa.report.formats.document import as_json, as_yaml
@@ -62,6 +63,7 @@ rounding work here too. The exit code is 1 for an error, 2 for a wrong command l
     metavar="LIMIT",
     help="Exit with 3 if more is wasted: a share of CPU or memory, such as 30%, or money a month.",
 )
+@click.option("--nodes", is_flag=True, help="Show how many nodes could go instead, for each pool.")
 @recommender_options
 def command(
     *,
@@ -72,6 +74,7 @@ def command(
     currency: str,
     patches: Path | None,
     fail_above: str | None,
+    nodes: bool,
     **recommender: tuple[str, ...],
 ) -> None:
     """Show each container's request, usage and advice, and what is wasted or at risk.
@@ -86,6 +89,11 @@ def command(
     flags = recommender_flags(recommender)
     for warning in flags.warnings() if flags else ():
         note(warning)
+    if nodes:
+        if prices or patches or threshold:
+            raise UsageError("--nodes goes with neither prices, --patches nor --fail-above")
+        report_nodes(access, flags, output)
+        return
 
     report, plan = asyncio.run(_read(access, flags, prices, patches=patches is not None))
     if output != "table":

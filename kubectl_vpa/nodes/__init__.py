@@ -1,0 +1,1 @@
+"""`vpa report --nodes`: `collect` reads, `estimate` and `packing` reckon, and `formats` writes."""

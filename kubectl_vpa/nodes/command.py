@@ -1,0 +1,29 @@
+"""What `vpa report` does when it is given `--nodes`."""
+
+import asyncio
+from dataclasses import replace
+
+from kubectl_vpa.connection import Access
+from kubectl_vpa.nodes.collect import Estimator
+from kubectl_vpa.nodes.formats import FORMATS, print_estimate
+from kubectl_vpa.report.collect import collect
+from kubectl_vpa.report.subjects import Subject
+from kubectl_vpa.report.totals import Heading
+from recommender.flags import Flags
+from vpa.runtime.errors import UsageError
+
+
+def report_nodes(access: Access, flags: Flags | None, output: str) -> None:
+    """`access` chooses whose advice is taken. Everybody's pods are packed."""
+    if output not in FORMATS:
+        raise UsageError(f"--nodes has no {output} format; give -o one of {', '.join(FORMATS)}")
+    estimator, heading, subjects = asyncio.run(_read(access, flags))
+    estimate = estimator.estimate(subjects, now=heading.at)
+    print_estimate(estimate, output, heading.notes, now=heading.at)
+
+
+async def _read(access: Access, flags: Flags | None) -> tuple[Estimator, Heading, list[Subject]]:
+    async with access.open() as cluster:
+        estimator = Estimator(cluster)
+        flags = flags and replace(flags, vpa_object_namespace=cluster.scope.namespace)
+        return estimator, *await collect(cluster, access, flags)
