@@ -1,5 +1,7 @@
 """Reading the cluster for a report."""
 
+from msgspec import structs
+
 from kubectl_vpa.connection import Access, fill
 from kubectl_vpa.report.subjects import Source, Subject, find_subjects
 from kubectl_vpa.report.totals import Heading
@@ -13,8 +15,10 @@ from recommender.usage.source import SourceError
 from vpa.kube import kinds
 from vpa.kube.client import ApiError
 from vpa.kube.cluster import Cluster
+from vpa.kube.policies import Policies
 from vpa.kube.wire.pod import decode_pod
 from vpa.model.resources import RESOURCES
+from vpa.model.settings import DEFAULT_SETTINGS
 from vpa.runtime.errors import FatalError
 
 _METRICS_SECONDS = 10.0
@@ -26,6 +30,7 @@ async def collect(
 ) -> tuple[Heading, list[Subject]]:
     """With `flags` the advice is computed from Prometheus, and else it is read from statuses."""
     pods = cluster.watch(kinds.POD, decode_pod)
+    policies = Policies(cluster, DEFAULT_SETTINGS)
     forbidden = await fill(cluster, optional=[kinds.VPA])
     if not (flags or cluster.autoscalers.available):
         cause = f"you may not list {kinds.VPA} here" if kinds.VPA in forbidden else _NO_CRD
@@ -35,6 +40,11 @@ async def collect(
     everyone = find_subjects(cluster, cluster.autoscalers, workloads, pods)
     selected = [each for each in everyone if each.matches(access.selector)]
     subjects = [each for each in selected if flags or each.vpa.name]
+    for subject in subjects:
+        try:
+            subject.settings = policies.settings_of(subject.vpa)
+        except ValueError as error:
+            subject.vpa = structs.replace(subject.vpa, problem=subject.vpa.problem or str(error))
     notes: list[str] = []
     if not subjects:
         notes.append(_why_empty(access, namespace, without_vpa=len(selected)))

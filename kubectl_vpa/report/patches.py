@@ -10,7 +10,6 @@ from kubectl_vpa.report.rows import Confidence, Row
 from kubectl_vpa.report.subjects import Subject
 from kubectl_vpa.report.words import count
 from vpa.kube.cluster import Cluster
-from vpa.kube.policies import Policies
 from vpa.kube.surroundings import ClusterSurroundings
 from vpa.model.autoscaler import Autoscaler, Mode
 from vpa.model.guards import Situation, restrictions_for
@@ -18,7 +17,6 @@ from vpa.model.pod import Container, Role
 from vpa.model.quantity import Quantity
 from vpa.model.reference import Ref
 from vpa.model.resources import MEMORY, MIB, RESOURCES, quantity_of
-from vpa.model.settings import DEFAULT_SETTINGS
 from vpa.model.status import Advice
 
 # These are about the room that the cluster has today, and a patch is applied some other day.
@@ -44,7 +42,6 @@ class Patcher:
         """Adds caches, so it must be made before the cluster is filled."""
         self._cluster = cluster
         self._surroundings = ClusterSurroundings(cluster, _OF_THE_MOMENT, None)
-        self._policies = Policies(cluster, DEFAULT_SETTINGS)
 
     def plan(self, subjects: list[Subject], rows: list[Row], *, now: float) -> Plan:
         plan = Plan()
@@ -79,7 +76,7 @@ class Patcher:
             raise ValueError("no container of its template has advice")
         situation = Situation(
             vpa=_for_git(vpa),
-            settings=self._policies.settings_of(vpa),
+            settings=subject.settings,
             spec=workload.template,
             placement=workload.placement,
             chain=[ref],

@@ -26,6 +26,7 @@ from recommender.usage.source import SourceError
 from vpa.kube.cluster import Cluster
 from vpa.model.reference import Ref
 from vpa.model.resources import CPU, MEMORY, MOST_AMOUNT
+from vpa.model.settings import override
 from vpa.model.status import (
     LOW_CONFIDENCE,
     Condition,
@@ -87,7 +88,10 @@ async def add_advice(
         rows = history.rows.get(subject.ref, {})
         names = subject.containers if subject.live_pods else _recent(subject, history)
         ours = [name for name in names if name in rows and not subject.vpa.policy_for(name).off]
-        asked.append(advice.Subject(subject.vpa, {name: rows[name] for name in ours}))
+        # `adaptive` says what is needed this minute, which is no basis for a month's figures.
+        settings = override(subject.settings, (("strategy", "classic"),))
+        theirs = {name: rows[name] for name in ours}
+        asked.append(advice.Subject(subject.vpa, theirs, settings=settings))
     answers = advice.advise(asked, history, flags.classic(), flags.finish(), now=now)
     for subject, answer in zip(subjects, answers, strict=True):
         status = Status(answer, _conditions(subject, now=now))

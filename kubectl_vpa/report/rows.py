@@ -111,6 +111,9 @@ def rows_of(subject: Subject, prices: Prices | None, *, now: float) -> Iterator[
         }
         seconds = _history_seconds(subject, name, now=now) if advice.target else None
         differ = any(each.resources.requests != running[0].resources.requests for each in running)
+        remark = _remark(subject, name)
+        if not (remark or running or planned):
+            remark = "No pod runs and no template has it, so its request is unknown"
         yield Row(
             workload=subject.ref,
             container=name,
@@ -120,7 +123,7 @@ def rows_of(subject: Subject, prices: Prices | None, *, now: float) -> Iterator[
             confidence=_confidence(subject, seconds),
             history_seconds=seconds,
             money=_money(subject.ref, measures, prices),
-            remark=_remark(subject, name) or ("Its pods have different requests" if differ else ""),
+            remark=remark or ("Its pods have different requests" if differ else ""),
         )
 
 

@@ -10,6 +10,7 @@ from vpa.model.ownership import Directory, autoscalers_of, controlling, owner_ch
 from vpa.model.pod import Pod
 from vpa.model.reference import Ref
 from vpa.model.selector import Selector
+from vpa.model.settings import DEFAULT_SETTINGS, Settings
 from vpa.model.workload import Workload
 
 # An operator may run several of these, whose containers share nothing but a name.
@@ -47,6 +48,7 @@ class Subject:
     usage: dict[tuple[str, str], Usage] = field(default_factory=dict)
     # By container, where the samples themselves were seen.
     history_seconds: dict[str, float] = field(default_factory=dict)
+    settings: Settings = DEFAULT_SETTINGS
 
     @property
     def live_pods(self) -> list[Pod]:

@@ -309,6 +309,7 @@ def test_prometheus_gives_the_recommenders_advice_with_no_crd_installed(tmp_path
         assert (rows["web/app"]["confidence"], rows["web/app"]["vpa"]) == ("high", None)
         nightly = rows["nightly/app"]
         assert (nightly["finding"], nightly["confidence"]) == ("at-risk", "low")
+        assert "request is unknown" in rows["nightly/injected"]["remark"]
         assert rows["web-new/app"]["finding"] == "no-advice"
         assert "busiest pod" in shop.run(*flags, "-o", "html").stdout
 
@@ -318,13 +319,14 @@ def test_prometheus_gives_the_recommenders_advice_with_no_crd_installed(tmp_path
 
 def test_prometheus_heeds_a_vpas_policy_and_the_recommenders_flags(shop):
     shop.deploy()
-    shop.advise(container_policies=[{"containerName": "*", "maxAllowed": {"memory": "300Mi"}}])
+    capped = {"containerName": "*", "maxAllowed": {"memory": "300Mi"}}
+    shop.advise(container_policies=[capped], settings={"cpu-margin": "1"})
     flags = shop.remember("web", Load(0.5, 512 * MIB))
     shop.deploy("unseen", replicas=0)
     shop.advise("unseen")
-    rows = shop.rows(*flags, "--recommendation-margin-fraction=0", "--history-length=2d")
+    rows = shop.rows(*flags, "--round-cpu-millicores=100", "--history-length=2d")
     web = rows["web/app"]
-    assert (web["cpu"]["advice"], web["memory"]["advice"]) == (0.511, 300 * MIB)
+    assert (web["cpu"]["advice"], web["memory"]["advice"]) == (1.1, 300 * MIB)
     assert web["historySeconds"] == 2 * DAY
     assert rows["unseen/app"]["cpu"]["advice"] is None
 
@@ -412,7 +414,10 @@ def test_patches_keep_earlier_ones_and_never_replace_a_strangers_file(shop, tmp_
         shop.advise(name)
     shop.sandbox.apply(manifests.job(shop.namespace, "once", BIG))
     shop.advise("once", targetRef=target("batch/v1", "Job", "once"))
-    assert "a Job's template cannot be changed" in shop.run("--patches", tmp_path).stderr
+    shop.deploy("typo", replicas=0)
+    shop.advise("typo", settings={"cpu-limit": "kep"})
+    said = shop.run("--patches", tmp_path).stderr
+    assert "a Job's template cannot be changed" in said and "typo: snug.vpa/cpu-limit" in said
 
     shop.run("--patches", tmp_path, "-l", "app=web")
     assert "deployment-api.yaml" in (tmp_path / "kustomization.yaml").read_text()
