@@ -161,6 +161,17 @@ def test_each_fate(stage, explain):
         assert fates(explain()) == [tuple(fate)], case
 
 
+def test_a_back_off_is_known_from_the_conditions(sandbox, namespace, stage, explain):
+    stage.deploy(replicas=2)
+    stage.wait_for_pods("web", 2)
+    stage.advise()
+    message = "0 of 2 pods; one came back unsized; backing off; editing the VPA's spec ends that"
+    said = {"type": "RecommendationApplied", "status": "False", "reason": "NoEffect"}
+    status = {"conditions": [said | {"message": message}]}
+    sandbox.patch(VPA, "web", namespace, {"status": status}, subresource="status")
+    assert fates(explain()) == [("wait", "NoEffect")] * 2
+
+
 def test_flags_come_from_the_deployments(sandbox, namespace, stage, explain):
     stage.deploy(replicas=1)
     stage.wait_for_pods("web", 1)
