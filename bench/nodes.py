@@ -20,10 +20,8 @@ import msgspec
 from kubectl_vpa.nodes.collect import Estimator
 from kubectl_vpa.nodes.formats import print_estimate
 from kubectl_vpa.report.subjects import find_subjects
-from vpa.kube import kinds
 from vpa.kube.client import Client
 from vpa.kube.cluster import Cluster, Scope
-from vpa.kube.wire.pod import decode_pod
 from vpa.runtime.clock import Clock
 from vpa.sandbox import manifests
 from vpa.sandbox.manifests import Manifest
@@ -106,12 +104,14 @@ def fewest(total: list[int]) -> int:
 def measure(objects: Objects) -> tuple[float, int, int]:
     """CPU seconds, and the nodes needed when repacked and when advised."""
     raws, started = objects.raws, time.process_time()
+    # The caches are filled by hand, so the client is never used.
     cluster = Cluster(Client.__new__(Client), Scope(), Clock())
-    estimator, pods = Estimator(cluster), cluster.watch(kinds.POD, decode_pod)
+    estimator = Estimator(cluster)
     for cache in cluster.caches:
         for raw in raws.get(cache.kind.name, ()):
             cache.put(raw)
     workloads = [each for cache in cluster.workloads.values() for each in cache]
+    pods = list(estimator.pods())
     subjects = find_subjects(cluster, cluster.autoscalers, workloads, pods)
     estimate = estimator.estimate(subjects, now=time.time())
     with contextlib.redirect_stdout(io.TextIOWrapper(io.BytesIO(), "utf-8")):

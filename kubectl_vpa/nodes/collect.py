@@ -1,6 +1,6 @@
 """Reading the cluster for the node estimate, and sizing its pods."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from msgspec import structs
 
@@ -9,13 +9,11 @@ from kubectl_vpa.nodes.records import decode_host, decode_tenant
 from kubectl_vpa.report.subjects import Subject
 from vpa.kube import kinds
 from vpa.kube.cluster import Cluster
-from vpa.kube.policies import Policies
 from vpa.kube.surroundings import NODE_GUARDS_OF_THE_UPDATER, ClusterSurroundings
 from vpa.model.autoscaler import Mode
 from vpa.model.guards import Situation, restrictions_for
 from vpa.model.ownership import owner_chain
-from vpa.model.pod import PodSpec
-from vpa.model.settings import DEFAULT_SETTINGS
+from vpa.model.pod import Pod, PodSpec
 from vpa.runtime.errors import FatalError
 
 # These fit a pod to the room that there is, and the question here is how much room it takes.
@@ -27,18 +25,21 @@ class Estimator:
         """Adds caches, so it must be made before the cluster is filled."""
         self._cluster = cluster
         self._surroundings = ClusterSurroundings(cluster, _ABOUT_ROOM, None)
-        self._policies = Policies(cluster, DEFAULT_SETTINGS)
         # Pods take room on a node from whichever namespace they are in.
         self._tenants = cluster.watch(kinds.POD, decode_tenant, scoped=False, needed_for="--nodes")
         self._hosts = cluster.watch(kinds.NODE, decode_host, scoped=False, needed_for="--nodes")
 
-    def estimate(self, subjects: Iterable[Subject], *, now: float) -> Estimate:
+    def pods(self) -> Iterator[Pod]:
+        """Those that the report is about, so that it need not list them a second time."""
         for cache, where in ((self._hosts, ""), (self._tenants, " in all namespaces")):
             if not cache.available:
                 raise FatalError(
                     f"you may not list {cache.kind}{where}, which --nodes needs even for "
                     "one namespace; ask for that permission"
                 )
+        yield from (each.pod for each in self._tenants if each.namespace in self._cluster.scope)
+
+    def estimate(self, subjects: Iterable[Subject], *, now: float) -> Estimate:
         advised: dict[tuple[str, str], PodSpec] = {}
         for subject in subjects:
             advised |= self._sized(subject, now=now)
@@ -49,17 +50,13 @@ class Estimator:
         vpa = structs.replace(subject.vpa, mode=Mode.INITIAL)
         if vpa.problem or not vpa.status.advice:
             return {}
-        try:
-            settings = self._policies.settings_of(vpa)
-        except ValueError:
-            return {}  # A bad setting holds the VPA still.
         advised: dict[tuple[str, str], PodSpec] = {}
         sized: dict[int, PodSpec] = {}
         for pod in subject.pods:
             if id(pod.spec) not in sized:  # Replicas share one record.
                 chain = owner_chain(pod.owner, self._cluster)
                 situation = Situation(
-                    vpa, settings, pod.spec, pod.placement, chain, self._surroundings, now
+                    vpa, subject.settings, pod.spec, pod.placement, chain, self._surroundings, now
                 )
                 sizing = situation.size(restrictions_for(situation, _ABOUT_ROOM))
                 sized[id(pod.spec)] = sizing.after

@@ -26,4 +26,4 @@ async def _read(access: Access, flags: Flags | None) -> tuple[Estimator, Heading
     async with access.open() as cluster:
         estimator = Estimator(cluster)
         flags = flags and replace(flags, vpa_object_namespace=cluster.scope.namespace)
-        return estimator, *await collect(cluster, access, flags)
+        return estimator, *await collect(cluster, access, flags, estimator.pods())

@@ -85,7 +85,8 @@ def estimate(hosts: Iterable[Host], tenants: Iterable[Tenant], advised: Advised)
     for host in sorted(hosts, key=lambda each: each.name):
         hosts_in[host.pool].append(host)
         pool_of[host.name] = host.pool
-    for tenant in sorted(tenants, key=lambda each: (each.namespace, each.name)):
+    staying = (each for each in tenants if not (each.pod.finished or each.pod.deleting))
+    for tenant in sorted(staying, key=lambda each: (each.namespace, each.name)):
         tenants_in[pool_of.get(tenant.node)].append(tenant)
     unplaced = tenants_in.pop(None, [])
     movable = (each for every in tenants_in.values() for each in every if _movable(each))

@@ -135,10 +135,8 @@ def decode_host(raw: Raw | bytes) -> Host:
     return Host(node.name, node, pool, allocatable, control_plane=bool(role))
 
 
-def decode_tenant(raw: Raw | bytes) -> Tenant | None:
+def decode_tenant(raw: Raw | bytes) -> Tenant:
     pod = decode_pod(raw)
-    if pod.finished or pod.deleting:
-        return None
     return Tenant(pod.namespace, pod.name, pod, _constraints(pod, _decode_pod(raw).spec))
 
 

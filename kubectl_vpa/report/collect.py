@@ -1,5 +1,7 @@
 """Reading the cluster for a report."""
 
+from collections.abc import Iterable
+
 from msgspec import structs
 
 from kubectl_vpa.connection import Access, fill
@@ -17,6 +19,7 @@ from vpa.kube.client import ApiError
 from vpa.kube.cluster import Cluster
 from vpa.kube.policies import Policies
 from vpa.kube.wire.pod import decode_pod
+from vpa.model.pod import Pod
 from vpa.model.resources import RESOURCES
 from vpa.model.settings import DEFAULT_SETTINGS
 from vpa.runtime.errors import FatalError
@@ -26,10 +29,13 @@ _NO_CRD = "this cluster has no VerticalPodAutoscalers installed"
 
 
 async def collect(
-    cluster: Cluster, access: Access, flags: Flags | None
+    cluster: Cluster, access: Access, flags: Flags | None, pods: Iterable[Pod] | None = None
 ) -> tuple[Heading, list[Subject]]:
-    """With `flags` the advice is computed from Prometheus, and else it is read from statuses."""
-    pods = cluster.watch(kinds.POD, decode_pod)
+    """With `flags` the advice is computed from Prometheus, and else it is read from statuses.
+
+    `pods` is for a caller that has a cache of them. It is read once the caches are filled.
+    """
+    pods = cluster.watch(kinds.POD, decode_pod) if pods is None else pods
     policies = Policies(cluster, DEFAULT_SETTINGS)
     forbidden = await fill(cluster, optional=[kinds.VPA])
     if not (flags or cluster.autoscalers.available):

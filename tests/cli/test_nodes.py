@@ -49,7 +49,7 @@ def estimated(*things):
     wished = [p | {"spec": {"containers": [p["advised"]]}} for p in pods if p["advised"]]
     return estimate(
         [decode_host(raw(each)) for each in things if each["kind"] == "Node"],
-        filter(None, (decode_tenant(raw(each)) for each in pods)),
+        [decode_tenant(raw(each)) for each in pods],
         {(t.namespace, t.name): t.pod.spec for t in map(decode_tenant, map(raw, wished))},
     )
 
