@@ -1,5 +1,6 @@
 """From a strategy's estimates to the advice in a status: floors, minimums, rounding and caps."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -49,10 +50,10 @@ def advise(
 ) -> list[dict[str, Advice]]:
     """`strategy` is `classic` as the flags have it, before each subject's own settings."""
     # Equal settings are one object, so most of a fleet is one batch.
-    batches: dict[tuple[int, bool], list[int]] = {}
+    batches: dict[tuple[int, bool], list[int]] = defaultdict(list)
     for index, each in enumerate(subjects):
         in_place = each.settings.strategy == "adaptive" and each.vpa.mode.resizes
-        batches.setdefault((id(each.settings), in_place and not each.restarts), []).append(index)
+        batches[id(each.settings), in_place and not each.restarts].append(index)
     advised: list[dict[str, Advice]] = [{} for _ in subjects]
     for (_, in_place), indexes in batches.items():
         batch = [subjects[index] for index in indexes]

@@ -25,7 +25,8 @@ class Learner:
     def __init__(self, flags: Flags, cluster: Cluster, policies: Policies | None = None) -> None:
         """Without `policies`, settings come from the flags and annotations alone."""
         self._policies = policies
-        self._defaults = flags.default_settings()
+        plain = Autoscaler(namespace="", name="")
+        self._defaults = policies.settings_of(plain) if policies else flags.default_settings()
         self._flags = flags
         self._cluster = cluster
         self._strategy = flags.classic()
@@ -136,9 +137,9 @@ class Learner:
 
     def _settings_of(self, vpa: Autoscaler) -> Settings:
         """Raises ValueError."""
-        if self._policies is None:
-            return settings_for(self._defaults, vpa.annotations)
-        return self._policies.settings_of(vpa)
+        if self._policies and self._policies.cache:
+            return self._policies.settings_of(vpa)
+        return settings_for(self._defaults, vpa.annotations) if vpa.annotations else self._defaults
 
     def _follow_settings(self, served: list[Autoscaler]) -> None:
         runs: list[tuple[Settings, list[int]]] = []

@@ -117,7 +117,7 @@ class Histograms:
             block = stale[start : start + _BLOCK_ROWS]
             self._found[block], self._current[block] = self._percentiles(block), True
         found = self._found[rows]
-        return found, found.any(axis=1)
+        return found, found[:, 0] > 0
 
     def take(self, row: int, *, less: Sequence[tuple[float, float]] = ()) -> Histogram:
         """A copy of a row, less some samples of weight 1, given as value and time."""
