@@ -130,14 +130,16 @@ def _load(path: str | None, flags: Flags, half: str | None) -> Trace:
     else:
         trace = read_trace(Path(path))
     trace = trace.half(half) if half else trace
-    scored = trace.scored.any(axis=0)
+    scored = trace.scored.sum(axis=0) > 0
     if not scored.any():
         raise FatalError(
             f"{terminal.clean(trace.source)}: no workload has more than a day of samples, "
             "and the first day is only learned from"
         )
     if not scored.all():
-        terminal.note(f"{(~scored).sum()} workload(s) with a day of samples or less are not scored")
+        short = [trace.names[column] for column in (~scored).nonzero()[0]]
+        more = f" and {len(short) - 3} more" if short[3:] else ""
+        terminal.note(f"Not scored, with a day of samples or less: {', '.join(short[:3])}{more}")
     return trace
 
 

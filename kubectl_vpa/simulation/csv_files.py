@@ -4,6 +4,7 @@ import csv
 import gzip
 import itertools
 import re
+import unicodedata
 import zlib
 from array import array
 from collections.abc import Callable, Iterator, MutableSequence, Sequence
@@ -105,11 +106,16 @@ def _read(source: str, file: TextIO) -> Trace:
         raise ValueError("it has a header and no samples")
     time, workload, cpu, memory = columns
     names: dict[str, int] = {}
+    spellings: dict[str, str] = {}
 
-    def number_of(name: str) -> int:
-        if not name.strip():
+    def number_of(cell: str) -> int:
+        if not (name := unicodedata.normalize("NFC", cell.strip())):
             raise ValueError("is empty")
-        return names.setdefault(name.strip(), len(names))
+        if (first := spellings.setdefault(name.casefold(), name)) != name:
+            raise ValueError(
+                f"differs from {first[:40]!r} only in case; make them equal or distinct"
+            )
+        return names.setdefault(name, len(names))
 
     marks = decimal_marks([*cpu.texts, *memory.texts], delimiter)
     times, workloads = time.values(read_time, lines), workload.values(number_of, lines).astype(int)

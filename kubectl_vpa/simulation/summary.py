@@ -32,8 +32,8 @@ class Measure(NamedTuple):
 
 
 MEASURES = (
-    Measure("cpuSaved", "CPU saved", ".1%"),
-    Measure("memorySaved", "Memory saved", ".1%"),
+    Measure("cpuSaved", "CPU saved", "z.1%"),
+    Measure("memorySaved", "Memory saved", "z.1%"),
     Measure("cpuReservedOverUsed", "CPU reserved / used", ".2f"),
     Measure("memoryReservedOverUsed", "Memory reserved / used", ".2f"),
     Measure("cpuShortTime", "CPU short, time", ".2%"),

@@ -106,6 +106,8 @@ def test_a_mistake_gives_one_line(trace, monkeypatch, arguments, code, message):
 
 
 def test_a_day_is_too_short(trace):
+    trace.write_text(trace.read_text() + f"{START},we\x1bb,1,1Gi\n")
+    assert simulate(trace, "--strategy=classic").stderr.endswith("or less: we\\x1bb\n")
     trace.write_text("\n".join(trace.read_text().splitlines()[:49]))
     assert "no workload has more than a day" in simulate(trace).stderr
 

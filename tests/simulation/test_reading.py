@@ -54,6 +54,7 @@ REFUSED = {
     "swapped": (CLEAN.replace("cpu_cores,memory_bytes", "memory,cpu"), "line 2: .* too many cores"),
     "day or month": (CLEAN.replace("1767226200", "01/02/2026"), "line 4: timestamp '01/02/2026'"),
     "no name": (CLEAN.replace("db", ""), "line 5: workload '' is empty"),
+    "letter case": (CLEAN.replace("db", "Web"), "line 5: workload 'Web' differs from 'web' only"),
     "rivals": (CLEAN + "1767225600,web,1,1\n", "line 6: line 2 has other usage"),
     "open quote": (CLEAN.replace("1.125", '"1.125'), "line 3: its quotes do not match"),
 }
