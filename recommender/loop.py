@@ -49,7 +49,8 @@ class Recommender:
         self._cluster = cluster = context.cluster
         self._clock = cluster.clock
         self._steps = Steps("vpa_recommender_", context.registry)
-        self.pods = cluster.watch(kinds.POD, decode_pod, fields="status.phase!=Pending")
+        # Pending ones too, for their kills: a native sidecar that dies at start keeps its pod so.
+        self.pods = cluster.watch(kinds.POD, decode_pod)
         self._kills = Kills(cluster, self.pods)
         self._policies = Policies(cluster, flags.default_settings())
         self.learner = Learner(flags, cluster, self._policies)
@@ -94,7 +95,7 @@ class Recommender:
         served = self._keeper.obey_resets(served)
         watch.lap("LoadVPAs")
 
-        self.learner.follow(self.pods, served)
+        self.learner.follow((pod for pod in self.pods if not pod.pending), served)
         watch.lap("LoadPods")
 
         loaded = [vpa for vpa in served if self._keeper.loaded(vpa)]

@@ -107,7 +107,7 @@ async def test_an_undecodable_object_costs_only_itself(server, follow, caplog):
 async def test_the_index_follows_changes(follow):
     moves = stream(event("MODIFIED", pod("a", "11", nodeName="y")))
     cache = await follow(page(pod("a", nodeName="x")), moves, index=lambda pod: pod.node)
-    assert (cache.indexed(), names(cache.where("y"))) == (["y"], ["a"])
+    assert (cache.where("x"), names(cache.where("y"))) == ([], ["a"])
 
 
 async def test_an_outage_is_told_once_and_backs_off(follow, clock, caplog):

@@ -6,7 +6,9 @@ import pytest
 
 from recommender.history.oom import Floor, with_floor
 from tests.support.recommending import MIB
+from vpa.model.quantity import parse_quantity
 from vpa.model.times import DAY, HOUR, format_instant
+from vpa.sandbox import manifests
 from vpa.sandbox.manifests import container
 
 GIB = 2**30
@@ -175,3 +177,17 @@ def test_many_floors_are_bounded_without_ending_one_early():
     assert len(floors) == 8
     for kill in kills:
         assert any(each.at >= kill.at and each.need_bytes >= kill.need_bytes for each in floors)
+
+
+async def test_a_sidecar_that_is_killed_before_its_pod_has_started_is_learned():
+    world = World()
+    sidecar = manifests.container("mesh", memory_limit="500Mi", restartPolicy="Always")
+    world.apply(manifests.deployment("n", "web", initContainers=[sidecar]))
+    world.add_pod("web-0", initContainers=[sidecar])
+    world.set_vpa()
+    ended = {"reason": "OOMKilled", "finishedAt": format_instant(world.clock.at)}
+    killed = [{"name": "mesh", "lastState": {"terminated": ended}}]
+    status = {"phase": "Pending", "initContainerStatuses": killed}
+    world.apply(world.objects["Pod", "n", "web-0"] | {"status": status})
+    await world.run()
+    assert parse_quantity(world.target(container="mesh")["memory"]) >= parse_quantity("600Mi")

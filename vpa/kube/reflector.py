@@ -2,7 +2,7 @@
 
 import asyncio
 import random
-from collections.abc import AsyncIterator, Callable, Collection, Hashable, Iterator
+from collections.abc import AsyncIterator, Callable, Hashable, Iterator
 from http import HTTPStatus
 from typing import Generic, Protocol, TypeVar
 
@@ -129,9 +129,6 @@ class Cache(Generic[T]):
         """The objects for which `index` gave this value."""
         found = self._index.get(value)
         return list(found.values()) if found else []
-
-    def indexed(self) -> Collection[Hashable]:
-        return list(self._index)
 
     def listen(self, listener: Callable[[T | None, T | None], None]) -> None:
         """Call `listener(old, new)` on each change, with None for an absent side."""
