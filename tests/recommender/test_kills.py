@@ -5,7 +5,7 @@ import logging
 import pytest
 
 from recommender.history.oom import Floor, with_floor
-from tests.support.recommending import MIB
+from tests.support.recommending import MIB, World
 from vpa.model.quantity import parse_quantity
 from vpa.model.times import DAY, HOUR, format_instant
 from vpa.sandbox import manifests
