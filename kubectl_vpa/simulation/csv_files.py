@@ -7,10 +7,10 @@ import re
 import unicodedata
 import zlib
 from array import array
-from collections.abc import Callable, Iterator, MutableSequence, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from operator import itemgetter
 from pathlib import Path
 from typing import TextIO
 
@@ -43,12 +43,10 @@ class _Column:
     name: str
     index: int
     unit: float
-    texts: dict[str, int] = field(default_factory=dict)
+    texts: dict[str, int] = field(default_factory=lambda: defaultdict(itertools.count().__next__))
     codes: "array[int]" = field(default_factory=lambda: array("q"))
 
     def extend(self, cells: Sequence[str]) -> None:
-        for text in dict.fromkeys(cells):
-            self.texts.setdefault(text, len(self.texts))
         self.codes.extend(map(self.texts.__getitem__, cells))
 
     def values(self, read: Callable[[str], float], lines: Sequence[int]) -> Floats:
@@ -98,10 +96,17 @@ def _read(source: str, file: TextIO) -> Trace:
     header_line, delimiter, header = _find_header(file)
     columns = _columns(header, header_line)
     lines = array("q")
-    cells = _cells(file, delimiter, header, [each.index for each in columns], header_line, lines)
-    while some := list(itertools.islice(cells, _BATCH_ROWS)):
-        for column, own in zip(columns, zip(*some, strict=True), strict=True):
-            column.extend(own)
+    for numbers, rows in _batches(file, delimiter, header_line):
+        cells = list(zip(*rows, strict=False))
+        # A sample's time begins with a digit, which spares nearly all rows a closer look.
+        even = set(map(len, rows)) == {len(header)}
+        if not (even and "0" <= min(cells[columns[0].index]) <= max(cells[columns[0].index]) < ":"):
+            own = [_is_sample(*each, header, columns) for each in zip(rows, numbers, strict=True)]
+            numbers = list(itertools.compress(numbers, own))
+            cells = list(zip(*itertools.compress(rows, own), strict=False))
+        lines.extend(numbers)
+        for column in columns if numbers else ():
+            column.extend(cells[column.index])
     if not lines:
         raise ValueError("it has a header and no samples")
     time, workload, cpu, memory = columns
@@ -152,30 +157,32 @@ def _columns(header: list[str], line: int) -> list[_Column]:
     return columns
 
 
-def _cells(
-    file: TextIO,
-    delimiter: str,
-    header: list[str],
-    indexes: list[int],
-    header_line: int,
-    lines: MutableSequence[int],
-) -> Iterator[tuple[str, ...]]:
-    """Those of each sample that are wanted. Its line's number is added to `lines`."""
+def _batches(
+    file: TextIO, delimiter: str, header_line: int
+) -> Iterator[tuple[list[int], list[list[str]]]]:
+    """Some rows, and the line on which each begins."""
     reader = csv.reader(file, delimiter=delimiter, skipinitialspace=True, strict=True)
-    wanted, width, ended = itemgetter(*indexes), len(header), header_line
-    try:
-        for row in reader:
-            line, ended = ended + 1, header_line + reader.line_num
-            # A header comes again where files were joined.
-            if not "".join(row).strip() or row == header or (len(row) == 1 and row[0][0] == "#"):
-                continue
-            if len(row) != width and (len(row) <= max(indexes) or any(row[width:])):
-                hint = "; quote a number that has a comma" if len(row) > width else ""
-                raise ValueError(f"line {line}: {len(row)} cells under a header of {width}{hint}")
-            lines.append(line)
-            yield wanted(row)
-    except csv.Error as error:
-        raise ValueError(f"line {ended + 1}: its quotes do not match ({error})") from None
+    while True:
+        starts, rows = [header_line + reader.line_num + 1], []
+        try:
+            for row in itertools.islice(reader, _BATCH_ROWS):
+                rows.append(row)
+                starts.append(header_line + reader.line_num + 1)
+        except csv.Error as error:
+            raise ValueError(f"line {starts[-1]}: its quotes do not match ({error})") from None
+        if not rows:
+            return
+        yield starts[:-1], rows
+
+
+def _is_sample(row: list[str], line: int, header: list[str], columns: list[_Column]) -> bool:
+    # A header comes again where files were joined.
+    if not "".join(row).strip() or row == header or (len(row) == 1 and row[0][0] == "#"):
+        return False
+    if len(row) <= max(each.index for each in columns) or any(row[len(header) :]):
+        hint = "; quote a number that has a comma" if len(row) > len(header) else ""
+        raise ValueError(f"line {line}: {len(row)} cells under a header of {len(header)}{hint}")
+    return True
 
 
 def _refuse_rivals(workloads: Ints, times: Floats, amounts: Floats, lines: Sequence[int]) -> None:
