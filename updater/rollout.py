@@ -217,4 +217,9 @@ def _missed(trial: Trial, pod: Pod, unsized: Unsized) -> bool:
     has, expected = requests_of(pod.spec), requests_of(trial.after)
     if all(amount == expected.get(key) for key, amount in has.items() if key not in boosted):
         return False
-    return (has == requests_of(trial.before) and not boosted) or unsized(pod)
+    had = requests_of(trial.before)
+    nearer = any(
+        abs(amount - expected.get(key, 0)) < abs(had.get(key, 0) - expected.get(key, 0))
+        for key, amount in has.items()
+    )
+    return not (nearer or boosted) or unsized(pod)

@@ -19,6 +19,8 @@ class Room:
         self._surroundings = surroundings
         self._pods = pods
         self._claimed: Counter[_QuotaKey] = Counter()
+        # Where a pod has been updated in this pass.
+        self.busy_namespaces: set[str] = set()
         # Whether Cluster Autoscaler may add a node like those that there are.
         self.groups_can_grow = False
 
@@ -41,6 +43,7 @@ class Room:
 
     def claim(self, pod: Pod, after: PodSpec) -> None:
         """So that the next pod does not count on the same room. What is freed counts once it is."""
+        self.busy_namespaces.add(pod.namespace)
         for key, growth, _ in self._quota_needs(pod, after):
             self._claimed[key] += max(0, growth)
         if not size_of(pod.actual).holds(size_of(after)) and (node := self._node_for(pod, after)):

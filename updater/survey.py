@@ -16,6 +16,7 @@ from vpa.model.guards import Situation, Surroundings, restrictions_for
 from vpa.model.guards.kueue import is_queued
 from vpa.model.ownership import owner_chain
 from vpa.model.pod import OBSERVED_ANNOTATION, Pod, PodSpec
+from vpa.model.reasons import Reason
 from vpa.model.reference import Ref
 from vpa.model.settings import Settings
 from vpa.model.sizing import Sizing
@@ -127,9 +128,12 @@ class Survey:
 
     def _unsized(self, pod: Pod) -> bool:
         """A new pod that we would evict again. The advice may move, but seldom by that much."""
-        priority = self.assess(pod).priority
-        seen = OBSERVED_ANNOTATION in pod.annotations
-        return priority.changes and (not seen or (priority.outside and priority.diff >= _FAR_OFF))
+        sizing, priority = self.assess(pod)
+        if OBSERVED_ANNOTATION not in pod.annotations:
+            return priority.changes
+        # A quota gives the webhook what is free at that very moment, which cannot be foreseen.
+        tight = any(each.reason is Reason.QUOTA for each in sizing.held)
+        return priority.changes and priority.outside and priority.diff >= _FAR_OFF and not tight
 
     def _review_failures(self, rollout: Rollout) -> None:
         good, disabled = rollout.last_good, self._flags.disable_guards

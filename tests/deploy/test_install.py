@@ -49,7 +49,8 @@ def test_helm_installs_upgrades_and_uninstalls(sandbox, namespace):
         run("install", "trial", CHART)
         wait_until_available(sandbox, namespace)
         pods = sandbox.list("Pod", namespace, labels={"snug.vpa/webhook": "skip"})
-        assert len({pod["spec"]["nodeName"] for pod in pods}) == 2
+        # That they are spread is only a preference, which the scheduler weighs against others.
+        assert [len(pod["spec"]["topologySpreadConstraints"]) for pod in pods] == [2, 2]
 
         written = fill_in(sandbox, namespace, "trial")
         before = written()

@@ -21,7 +21,7 @@ class Directory:
 
     def workload(self, ref):
         if ref in self.owners:
-            return Workload(ref, self.owners[ref], parse_selector("app=a"))
+            return Workload(ref, self.owners[ref], selector=parse_selector("app=a"))
         return None
 
     def autoscalers_for(self, target):

@@ -302,3 +302,18 @@ async def test_an_absent_neighbour_costs_one_look_at_discovery_and_a_late_one_is
     assert {request.path for request in world.client.requests} == {"/apis"}
     assert 11 <= len(world.client.requests) <= 13
     assert caplog.text == ""
+
+
+async def test_under_a_tight_quota_pods_go_one_a_pass_and_may_come_back_a_little_short():
+    world = Scenario()
+    world.put(quota(NS, {"memory": "12Gi"}, used={"memory": "4Gi"}))
+    for name in ("web", "api"):
+        world.workload(name, GIB, replicas=2, advised=[advice(memory="5Gi")])
+    (first,) = await world.run()
+    world.put(quota(NS, {"memory": "12Gi"}, used={"memory": "8704Mi"}))
+    (short,) = await world.replace([first])
+    world.put(quota(NS, {"memory": "12Gi"}, used={"memory": "4608Mi"}))
+    assert requests(short)["memory"] == "1536Mi"
+    while evicted := await world.run():
+        await world.replace(evicted)
+    assert {requests(pod)["memory"] for pod in world.pods.values()} == {"2Gi"}

@@ -81,7 +81,7 @@ def test_checkpoint_status_is_written_with_the_object(sandbox, namespace):
 
 
 def test_kubectl_reads_the_folder_as_the_sandbox_does(sandbox):
-    assert sandbox.kubectl("apply", "--dry-run=server", "-f", CRD_DIRECTORY).count("\n") == 2
+    assert sandbox.kubectl("apply", "--dry-run=server", "-f", CRD_DIRECTORY).count("\n") == 3
     assert sandbox.kubectl("diff", "--server-side", "-f", CRD_DIRECTORY) == ""
 
 

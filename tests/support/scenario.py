@@ -5,6 +5,7 @@ The test plays controller and kubelet, so each step happens exactly when it says
 
 import copy
 import itertools
+from unittest import mock
 
 import jsonpatch
 
@@ -17,6 +18,7 @@ from updater.flags import Flags
 from updater.loop import Updater
 from vpa.kube.client import ApiError, Cause
 from vpa.model.times import format_instant
+from vpa.runtime.logs import Logger
 from vpa.sandbox import manifests
 
 NS = "shop"
@@ -143,7 +145,9 @@ class Scenario(Offline):
         """One pass, a minute after the last. Gives the pods that it asked to evict."""
         self.clock.at += 60
         self.client.requests.clear()
-        await self.updater.run_pass()
+        # The updater logs an unforeseen error and goes on, which would pass for doing nothing.
+        with mock.patch.object(Logger, "exception", side_effect=AssertionError):
+            await self.updater.run_pass()
         bodies = [request.body for request in self.client.sent("POST", "/eviction")]
         self.resized = [
             self.pods[r.path.split("/")[-2]] for r in self.client.sent("PATCH", "/resize")

@@ -10,6 +10,10 @@ def hold(move: Move, scene: Scene) -> Hold | None:
     if quota := room.short_quota(pod, move.after):
         message = f"pod {pod.name} waits for room in ResourceQuota {quota}"
         return Hold(Reason.QUOTA, f"{message}; raise it, or let other pods shrink")
+    # A pod counts against the quota until it has ended, which would leave the next one less.
+    tight = any(each.reason is Reason.QUOTA for each in move.held)
+    if tight and not move.resize and pod.namespace in room.busy_namespaces:
+        return Hold(Reason.IN_PROGRESS, "under a tight quota, one pod a pass is replaced")
     # A resize costs nothing to ask for, and the node answers for itself.
     if move.resize or not pod.node or size_of(pod.actual).holds(size_of(move.after)):
         return None
