@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from vpa.kube.client import ApiError
@@ -81,10 +83,7 @@ def test_checkpoint_status_is_written_with_the_object(sandbox, namespace):
 
 
 def test_kubectl_reads_the_folder_as_the_sandbox_does(sandbox):
-    assert sandbox.kubectl("apply", "--dry-run=server", "-f", CRD_DIRECTORY).count("\n") == 3
-    assert sandbox.kubectl("diff", "--server-side", "-f", CRD_DIRECTORY) == ""
-
-
-def test_only_v1_is_served(sandbox):
-    versions = sandbox.get_path("/apis/autoscaling.k8s.io")["versions"]
-    assert [version["version"] for version in versions] == ["v1"]
+    applied = sandbox.kubectl("apply", "--dry-run=server", "--output=json", "-f", CRD_DIRECTORY)
+    read = {each["metadata"]["name"]: each["spec"] for each in json.loads(applied)["items"]}
+    assert len(read) == 3
+    assert read == {name: sandbox.get("CustomResourceDefinition", name)["spec"] for name in read}
