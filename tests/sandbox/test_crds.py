@@ -87,3 +87,8 @@ def test_kubectl_reads_the_folder_as_the_sandbox_does(sandbox):
     read = {each["metadata"]["name"]: each["spec"] for each in json.loads(applied)["items"]}
     assert len(read) == 3
     assert read == {name: sandbox.get("CustomResourceDefinition", name)["spec"] for name in read}
+
+
+def test_only_v1_is_served(sandbox):
+    versions = sandbox.get_path("/apis/autoscaling.k8s.io")["versions"]
+    assert [version["version"] for version in versions] == ["v1"]
