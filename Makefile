@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint docs install
+.PHONY: demo test bench lint docs install
 
 demo: install  ## Watch Snug work on a real local control plane.
 	$(BIN)/vpa demo $(ARGS)
 
 test: install  ## Run all tests, most of them against that control plane.
 	$(BIN)/pytest $(ARGS)
+
+bench: install  ## Measure the three programs with 1,000 VPAs and 10,000 pods.
+	$(BIN)/python -m bench.fleet $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .

@@ -1,0 +1,1 @@
+"""What the three programs cost on a large cluster. `make bench` runs it."""

@@ -1,0 +1,55 @@
+"""Checkpoints that hold the fleet's last day, as a recommender would have left them."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+import numpy as np
+
+from bench.fleet.objects import CONTAINERS, Member, number_of, usage
+from recommender.checkpoints import codec
+from recommender.flags import Flags
+from vpa.kube.kinds import CHECKPOINT
+from vpa.model.reference import Ref
+from vpa.model.times import DAY, MINUTE
+from vpa.sandbox.manifests import Manifest
+
+_STEP_MINUTES = 5
+
+
+def day_of_checkpoints(pods: list[tuple[str, str]], *, now: float) -> Iterator[Manifest]:
+    """`pods` are namespaces and names."""
+    history = Flags().empty_history()
+    streams: dict[tuple[Member, str], dict[str, int]] = defaultdict(dict)
+    numbers = np.array([number_of(pod) for _, pod in pods])
+    for container in CONTAINERS:
+        opened = []
+        for namespace, pod in pods:
+            member = Member(namespace, number_of(pod))
+            opened.append(history.open_stream(history.row(_target(member), container)))
+            streams[member, container][pod] = opened[-1]
+        # Pods start at all hours, so their memory intervals do not all end together.
+        born = now - DAY * (1 + numbers * 0.754878 % 1 / 2)
+        for at in np.arange(now - 1.5 * DAY, now, _STEP_MINUTES * MINUTE):
+            alive = born <= at
+            fed, times = np.array(opened)[alive], np.full(alive.sum(), at)
+            millis, used_bytes = usage(numbers[alive], container, at)
+            history.add_cpu(fed, times, millis, minutes=_STEP_MINUTES)
+            history.add_memory(fed, times, used_bytes)
+    for (member, container), by_pod in streams.items():
+        snapshot = history.snapshot(history.row(_target(member), container), by_pod, now=now)
+        status, state = codec.encode(snapshot, now=now)
+        yield {
+            "apiVersion": CHECKPOINT.api_version,
+            "kind": CHECKPOINT.name,
+            "metadata": {
+                "namespace": member.namespace,
+                "name": f"{member.name}-{container}",
+                "annotations": {codec.STATE_ANNOTATION: state},
+            },
+            "spec": {"vpaObjectName": member.name, "containerName": container},
+            "status": status,
+        }
+
+
+def _target(member: Member) -> Ref:
+    return Ref(member.namespace, "Deployment", member.name)

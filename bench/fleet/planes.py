@@ -1,0 +1,146 @@
+"""The two things that the programs can be measured against."""
+
+import re
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Protocol
+
+import msgspec
+
+from bench.fleet import objects
+from bench.fleet.objects import Fleet
+from vpa.sandbox import Sandbox
+from vpa.sandbox.control_plane import ControlPlane
+from vpa.sandbox.manifests import Manifest
+from vpa.sandbox.processes import Supervisor, scratch_directory
+
+PROGRAMS = ("recommender", "updater", "admission-controller")
+_VERBS = {"reads": ["get", "list", "watch"], "writes": ["create", "update", "patch", "delete"]}
+_DISPATCHED = re.compile(
+    r'apiserver_flowcontrol_dispatched_requests_total\{flow_schema="bench-([\w-]+)".*\} (\S+)'
+)
+
+
+class Plane(Protocol):
+    label: str
+    kubeconfig: Path
+    ca_file: Path
+    cert_file: Path
+    key_file: Path
+
+    def kubeconfig_of(self, program: str) -> Path: ...
+
+    def flags_of(self, program: str) -> list[str]: ...
+
+    def requests(self) -> Counter[str]:
+        """So far, by `<program>-reads` and `<program>-writes`."""
+
+
+class RealPlane:
+    label = "a real API server, etcd, controller-manager and scheduler"
+
+    def __init__(self, sandbox: Sandbox, fleet: Fleet) -> None:
+        self._sandbox = sandbox
+        self.kubeconfig, self.ca_file = sandbox.kubeconfig, sandbox.ca_file
+        self.cert_file, self.key_file = sandbox.cert_file, sandbox.key_file
+        for program in PROGRAMS:
+            sandbox.apply(*_account(program))
+        for number in range(fleet.nodes):
+            sandbox.nodes.add(f"node-{number}", cpu="192", memory="768Gi", pods=250)
+        for member in fleet:
+            for container in objects.CONTAINERS:
+                used = partial(_used, member.number, container)
+                cpu, memory = partial(used, 0), partial(used, 1)
+                sandbox.usage.set(
+                    member.namespace, f"{member.name}-", container, cpu=cpu, memory=memory
+                )
+
+    def kubeconfig_of(self, program: str) -> Path:
+        return self._sandbox.kubeconfig_for("default", program)
+
+    def flags_of(self, program: str) -> list[str]:
+        return []
+
+    def requests(self) -> Counter[str]:
+        found = _DISPATCHED.findall(self._sandbox.kubectl("get", "--raw", "/metrics"))
+        return Counter({schema: int(float(count)) for schema, count in found})
+
+
+class ScriptedPlane:
+    label = "a SCRIPTED list-and-watch server in place of the control plane"
+
+    def __init__(self, directory: Path, supervisor: Supervisor, fleet: Fleet) -> None:
+        # Only for its certificates and its address: none of its programs is started.
+        self._plane = plane = ControlPlane(directory, supervisor)
+        self.kubeconfig, self.ca_file = plane.kubeconfig, plane.ca_file
+        self.cert_file, self.key_file = plane.cert_file, plane.key_file
+        self.lease_gaps: dict[str, float] = {}
+        command = [sys.executable, "-m", "bench.fleet.stand_in_server", str(plane.endpoint.port)]
+        command += [str(fleet.nodes), str(plane.cert_file), str(plane.key_file)]
+        supervisor.start("stand-in", command, endpoint=plane.endpoint).wait_until_ready("/apis")
+
+    def kubeconfig_of(self, program: str) -> Path:
+        path = self.kubeconfig.with_name(f"{program}.kubeconfig")
+        self._plane.write_kubeconfig(path, token=program)
+        return path
+
+    def flags_of(self, program: str) -> list[str]:
+        return {
+            "recommender": ["--leader-elect=true"],
+            # The stand-in sizes new pods itself, and has no use for a registration.
+            "updater": ["--leader-elect=true", "--use-admission-controller-status=false"],
+            "admission-controller": ["--register-webhook=false"],
+        }[program]
+
+    def requests(self) -> Counter[str]:
+        """Also notes the longest times between renewals of each Lease, since the last call."""
+        counts = msgspec.json.decode(self._plane.endpoint.request("/bench/counts")[1])
+        self.lease_gaps = counts["leaseGaps"]
+        return Counter(counts["requests"])
+
+    def force_relist(self) -> None:
+        self._plane.endpoint.request("/bench/expire", b"{}")
+
+
+@contextmanager
+def open_plane(fleet: Fleet, *, scripted: bool) -> Iterator[Plane]:
+    if scripted:
+        with scratch_directory() as directory, Supervisor(directory) as supervisor:
+            yield ScriptedPlane(directory, supervisor, fleet)
+    else:
+        with Sandbox(nodes=0) as sandbox:
+            yield RealPlane(sandbox, fleet)
+
+
+def _used(number: int, container: str, resource: int, at: float) -> str:
+    millis, used_bytes = objects.usage(number, container, at)
+    return f"{int(used_bytes) >> 10}Ki" if resource else f"{int(millis * 1e6)}n"
+
+
+def _account(program: str) -> Iterator[Manifest]:
+    """With FlowSchemas of its own, by which the API server counts its requests."""
+    account = {"namespace": "default", "name": program}
+    yield {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": account}
+    yield {
+        "apiVersion": "rbac.authorization.k8s.io/v1",
+        "kind": "ClusterRoleBinding",
+        "metadata": {"name": f"bench-{program}"},
+        "roleRef": {"kind": "ClusterRole", "name": "cluster-admin"},
+        "subjects": [{"kind": "ServiceAccount", **account}],
+    }
+    everything = {"apiGroups": ["*"], "resources": ["*"], "namespaces": ["*"], "clusterScope": True}
+    for name, verbs in _VERBS.items():
+        rule = {
+            "subjects": [{"kind": "ServiceAccount", "serviceAccount": account}],
+            "resourceRules": [{"verbs": verbs, **everything}],
+        }
+        yield {
+            "apiVersion": "flowcontrol.apiserver.k8s.io/v1",
+            "kind": "FlowSchema",
+            "metadata": {"name": f"bench-{program}-{name}"},
+            "spec": {"priorityLevelConfiguration": {"name": "workload-low"}, "rules": [rule]},
+        }
