@@ -74,7 +74,7 @@ class NodeTerm(Struct, frozen=True, gc=False):
         )
 
 
-class Placement(Struct, frozen=True, gc=False, cache_hash=True):
+class Placement(Struct, frozen=True, cache_hash=True, weakref=True):
     """What a pod demands of a node. Its affinity to other pods is not considered."""
 
     selector: Selector = Selector()

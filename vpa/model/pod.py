@@ -37,7 +37,7 @@ class Container(Struct, frozen=True, gc=False):
         return f"/spec/{'containers' if self.role is Role.MAIN else 'initContainers'}/{self.index}"
 
 
-class PodSpec(Struct, frozen=True, gc=False):
+class PodSpec(Struct, frozen=True, weakref=True):
     # Init containers first, in their order of starting.
     containers: tuple[Container, ...] = ()
     # Pod-level `spec.resources`.

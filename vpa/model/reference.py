@@ -15,7 +15,7 @@ BUILT_IN_KINDS = frozenset(
 )
 
 
-class Ref(Struct, frozen=True, gc=False, order=True, cache_hash=True):
+class Ref(Struct, frozen=True, order=True, cache_hash=True, weakref=True):
     namespace: str
     kind: str
     name: str

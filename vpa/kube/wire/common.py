@@ -3,7 +3,9 @@
 import sys
 from collections.abc import Callable, Mapping
 from datetime import datetime
+from hashlib import blake2b
 from typing import TypeVar
+from weakref import WeakValueDictionary
 
 import msgspec
 from msgspec import Struct
@@ -18,8 +20,6 @@ R = TypeVar("R")
 
 WireQuantity = str | int | float
 WireResourceList = dict[str, WireQuantity] | None
-
-_REMEMBERED = 4096
 
 
 class Wire(Struct, rename="camel", gc=False):
@@ -78,35 +78,47 @@ class LabelSelector(Wire):
 
 
 def shared(build: Callable[[W], R]) -> Callable[[W], R]:
-    """Make equal inputs give the very same record, so that replicas cost little memory."""
-    known: dict[bytes, R] = {}
+    """Make equal inputs give the very same record, for as long as anything holds that record.
+
+    So replicas cost little memory, and what is worked out for one holds for all.
+    """
+    known: WeakValueDictionary[bytes, R] = WeakValueDictionary()
 
     def look_up(wire: W) -> R:
-        key = msgspec.json.encode(wire)
-        if key not in known:
-            if len(known) >= _REMEMBERED:
-                known.clear()
-            known[key] = build(wire)
-        return known[key]
+        key = blake2b(msgspec.json.encode(wire), digest_size=15).digest()
+        if (record := known.get(key)) is None:
+            record = known[key] = build(wire)
+        return record
 
     return look_up
 
 
-@shared
+class _Texts(dict[str, str]):
+    __slots__ = ("__weakref__",)
+
+
+_NO_TEXTS = _Texts()
+
+
 def shared_map(texts: dict[str, str]) -> Mapping[str, str]:
-    return {sys.intern(key): value for key, value in texts.items()}
+    return _shared_texts(texts) if texts else _NO_TEXTS
+
+
+@shared
+def _shared_texts(texts: dict[str, str]) -> _Texts:
+    return _Texts({sys.intern(key): value for key, value in texts.items()})
 
 
 @shared
 def _shared_ref(parts: tuple[str, str, str, str]) -> Ref:
-    return reference(*map(sys.intern, parts))
+    namespace, api_version, kind, name = parts
+    return reference(sys.intern(namespace), api_version, sys.intern(kind), name)
 
 
 def resource_list(wire: WireResourceList) -> ResourceList:
     return {sys.intern(name): parse_quantity(str(text)) for name, text in (wire or {}).items()}
 
 
-@shared
 def resources(wire: WireResources | None) -> Resources:
     return Resources(resource_list(wire.requests), resource_list(wire.limits)) if wire else _NONE
 

@@ -128,15 +128,22 @@ def decode_pod(raw: Raw | bytes) -> Pod:
 def pod(wire: WirePod) -> Pod:
     meta, status = wire.metadata, wire.status
     statuses = (status.init_container_statuses or []) + (status.container_statuses or [])
-    reported = {each.name: each.resources for each in statuses if each.resources is not None}
+    containers = (wire.spec.init_containers or []) + (wire.spec.containers or [])
+    stated = {each.name: each.resources for each in containers}
+    reported = {
+        each.name: each.resources
+        for each in statuses
+        if each.resources is not None and each.resources != stated.get(each.name)
+    }
+    spec = pod_spec(wire.spec)
     true = {each.type: each for each in status.conditions or () if each.status == "True"}
     ready = true.get("Ready")
     return Pod(
         namespace=sys.intern(meta.namespace),
         name=meta.name,
         uid=meta.uid,
-        spec=pod_spec(wire.spec),
-        actual=pod_spec(wire.spec, reported),
+        spec=spec,
+        actual=pod_spec(wire.spec, reported) if reported else spec,
         placement=placement((wire.spec.node_selector, wire.spec.affinity, wire.spec.tolerations)),
         labels=shared_map({k: v for k, v in (meta.labels or {}).items() if k not in _OWN_LABELS}),
         annotations=meta.annotations_under(_ANNOTATIONS),

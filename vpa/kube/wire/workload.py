@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 from msgspec import Raw, field
 
-from vpa.kube.wire.common import LabelSelector, Meta, Wire, selector, shared, shared_map
+from vpa.kube.wire.common import LabelSelector, Meta, Wire, selector, shared_map
 from vpa.kube.wire.placement import placement
 from vpa.kube.wire.pod import WirePodSpec, pod_spec
 from vpa.model.reference import Ref
@@ -107,7 +107,6 @@ def decode_scale(ref: Ref, raw: bytes) -> Workload:
     )
 
 
-@shared
 def _selector(wire: dict[str, Any] | None) -> Selector:
     return selector(msgspec.convert(wire, LabelSelector))
 

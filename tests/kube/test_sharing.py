@@ -1,0 +1,31 @@
+"""Replicas share their records, whenever they arrive, and for no longer than they live."""
+
+import weakref
+
+from tests.support.offline import raw
+from vpa.kube.wire.pod import decode_pod
+from vpa.sandbox.manifests import container, pod
+
+
+def replica(number):
+    name = f"web-{number}"
+    manifest = pod("n", name, container(cpu=f"{number + 1}m"), nodeSelector={"pool": name})
+    manifest["metadata"]["ownerReferences"] = [
+        {"kind": "ReplicaSet", "name": name, "controller": True}
+    ]
+    decoded = decode_pod(raw(manifest))
+    return decoded.spec, decoded.actual, decoded.labels, decoded.owner, decoded.placement
+
+
+def test_a_late_replica_shares_with_the_first_however_many_others_came_between():
+    first = replica(0)
+    others = [replica(number) for number in range(1, 5000)]
+    assert list(map(id, replica(0))) == list(map(id, first))
+    assert not set(map(id, others[0])) & set(map(id, first))
+
+
+def test_a_record_goes_with_the_last_replica():
+    held = replica(-2)
+    watched = [weakref.ref(each) for each in held]
+    del held
+    assert [each() for each in watched] == [None] * 5
