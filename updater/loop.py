@@ -15,7 +15,7 @@ from updater.report import Reporter
 from updater.rollout import IN_FLIGHT_PASSES, Rollout
 from updater.room import Room
 from updater.scene import Fleet, Scene
-from updater.survey import Survey
+from updater.survey import Assessments, Survey
 from updater.webhook import WebhookStatus
 from vpa.kube import kinds
 from vpa.kube.events import Events
@@ -67,6 +67,7 @@ class Updater:
         self._reporter = Reporter(cluster, events)
         self._webhook = WebhookStatus(flags, cluster)
         self._rollouts: dict[str, Rollout] = {}
+        self._assessments: dict[str, Assessments] = {}
 
     async def run(self) -> None:
         await self._cluster.start(self._context.tasks)
@@ -129,6 +130,7 @@ class Updater:
         self._rollouts = {
             uid: self._rollouts.get(uid) or Rollout.resume(case.vpa) for uid, case in cases.items()
         }
+        self._assessments = {uid: each for uid, each in self._assessments.items() if uid in cases}
         return list(cases.values())
 
     async def _survey(self, case: Case, fleet: Fleet) -> None:
@@ -152,7 +154,8 @@ class Updater:
             case.hold = Hold(Reason.SUPERSEDED, message)
 
         resized = rollout.resizes.review(case.pods, monotonic=fleet.monotonic)
-        survey = Survey(vpa, settings, self.surroundings, fleet)
+        survey = Survey(vpa, settings, fleet, self._assessments.get(vpa.uid))
+        self._assessments[vpa.uid] = survey.assessments
         if any(pod.owner and not pod.owner.built_in for pod in case.pods):
             await self._refresh_scales(case, survey)
         case.scene = survey.scene(case.pods, rollout)

@@ -1,7 +1,7 @@
 """The updater's metrics: upstream's under their own names, and two by reason."""
 
 from collections import Counter as Tally
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from prometheus_client import CollectorRegistry, Counter, Gauge
 
@@ -71,8 +71,15 @@ class Metrics:
         for gauge in self._in_place:
             for size in range(_SIZES):
                 gauge.labels(str(size))
+        # Summed here first, since the library takes microseconds to find a series.
+        sums: Tally[tuple[Gauge, tuple[str, ...]]] = Tally()
         for scene, outcome in results:
-            self._add(scene, outcome)
+            for hold in outcome.holds:
+                self._held.labels(hold.reason).inc()
+            for gauge, labels, value in self._gauged(scene, outcome):
+                sums[gauge, labels] += value
+        for (gauge, labels), value in sums.items():
+            gauge.labels(*labels).set(value)
         tally = Tally(reasons)
         for reason in Reason:
             self._vpas.labels(reason).set(tally[reason])
@@ -80,9 +87,9 @@ class Metrics:
             for counter, labels in self._series.pop(uid):
                 counter.remove(*labels)
 
-    def _add(self, scene: Scene, outcome: Outcome) -> None:
-        for hold in outcome.holds:
-            self._held.labels(hold.reason).inc()
+    def _gauged(
+        self, scene: Scene, outcome: Outcome
+    ) -> Iterator[tuple[Gauge, tuple[str, ...], int]]:
         mode, size, due = scene.vpa.mode, _size(scene), len(scene.candidates)
         if mode in (Mode.OFF, Mode.INITIAL):
             return
@@ -90,11 +97,11 @@ class Metrics:
         evictable = 0 if mode.resizes else due
         values = _live(scene), evictable, bool(evictable), Action.EVICT in actions
         for gauge, value in zip(self._by_mode, values, strict=True):
-            gauge.labels(size, mode).inc(value)
+            yield gauge, (size, mode), value
         if mode.resizes:
             resizes = due, bool(due), Action.RESIZE in actions
             for gauge, value in zip(self._in_place, resizes, strict=True):
-                gauge.labels(size).inc(value)
+                yield gauge, (size,), value
 
     def _count(self, counter: Counter, scene: Scene, *more: str) -> None:
         vpa: Autoscaler = scene.vpa

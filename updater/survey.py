@@ -12,7 +12,7 @@ from updater.rollout import Rollout
 from updater.scene import Candidate, Fleet, Scene
 from vpa.model.autoscaler import Autoscaler, Mode
 from vpa.model.footprint import successor
-from vpa.model.guards import Situation, Surroundings, restrictions_for
+from vpa.model.guards import Situation, restrictions_for
 from vpa.model.guards.kueue import is_queued
 from vpa.model.ownership import owner_chain
 from vpa.model.pod import OBSERVED_ANNOTATION, Pod, PodSpec
@@ -29,18 +29,24 @@ class Assessment(NamedTuple):
     priority: Priority
 
 
+# By kind of pod, an assessment and everything that it was worked out from.
+Assessments = dict[object, tuple[Assessment, object]]
+
+
 class Survey:
     def __init__(
-        self, vpa: Autoscaler, settings: Settings, surroundings: Surroundings, fleet: Fleet
+        self, vpa: Autoscaler, settings: Settings, fleet: Fleet, earlier: Assessments | None = None
     ) -> None:
+        """`earlier` are the `assessments` of the last pass, most of which still hold."""
         self._vpa = vpa
         self._settings = settings
-        self._surroundings = surroundings
-        self._directory = surroundings.directory
+        self._surroundings = fleet.surroundings
+        self._directory = fleet.surroundings.directory
         self._fleet = fleet
         self._flags = fleet.flags
         # Replicas share their records, so most of a workload is worked out once.
-        self._assessments: dict[object, Assessment] = {}
+        self.assessments: Assessments = {}
+        self._earlier = earlier or {}
         self._predictions: dict[object, Sizing] = {}
 
     def scene(self, pods: list[Pod], rollout: Rollout) -> Scene:
@@ -55,20 +61,16 @@ class Survey:
             if candidate := self._candidate(pod, scene):
                 scene.candidates.append(candidate)
         scene.candidates.sort(key=lambda candidate: candidate.rank)
-        scene.held = [held for each in self._assessments.values() for held in each.sizing.held]
+        scene.held = [held for each, _ in self.assessments.values() for held in each.sizing.held]
         wants_more = scene.held or any(each.priority.grows for each in scene.candidates)
         rollout.waited = rollout.waited + 1 if wants_more else 0
         return scene
 
     def assess(self, pod: Pod) -> Assessment:
         key = id(pod.actual), id(pod.placement), pod.owner, id(pod.annotations)
-        if key not in self._assessments:
-            situation = self._situation(pod, pod.actual, in_place=self._vpa.mode.resizes)
-            limits = restrictions_for(situation, self._flags.disable_guards)
-            target, lower, upper = (situation.size(limits, b) for b in ("target", "lower", "upper"))
-            priority = priority_of(target, lower, upper, observed(pod))
-            self._assessments[key] = Assessment(target, priority)
-        return self._assessments[key]
+        if key not in self.assessments:
+            self.assessments[key] = self._assess(pod, self._earlier.get(key))
+        return self.assessments[key][0]
 
     def predict(self, pod: Pod) -> Sizing:
         key = id(pod.spec), id(pod.placement), pod.owner
@@ -79,6 +81,18 @@ class Survey:
             limits = restrictions_for(situation, self._flags.disable_guards)
             self._predictions[key] = situation.size(limits)
         return self._predictions[key]
+
+    def _assess(
+        self, pod: Pod, earlier: tuple[Assessment, object] | None
+    ) -> tuple[Assessment, object]:
+        vpa = self._vpa
+        situation = self._situation(pod, pod.actual, in_place=vpa.mode.resizes)
+        limits = restrictions_for(situation, self._flags.disable_guards)
+        inputs = vpa, situation.settings, situation.ranges, limits, pod.actual, pod.annotations
+        if earlier and earlier[1] == inputs:
+            return earlier
+        target, lower, upper = (situation.size(limits, b) for b in ("target", "lower", "upper"))
+        return Assessment(target, priority_of(target, lower, upper, observed(pod))), inputs
 
     def _candidate(self, pod: Pod, scene: Scene) -> Candidate | None:
         vpa, now = self._vpa, self._fleet.now

@@ -121,7 +121,7 @@ class Rehearsal(Updater):
             return Hold(Reason.NO_RECOMMENDATION, "there is no advice yet")
         if pod.boosted and flags.feature_gates.cpu_startup_boost:
             return Hold(Reason.BOOSTED, "its startup boost is not over")
-        survey = Survey(vpa, self._policies.settings_of(vpa), self.surroundings, case.scene.fleet)
+        survey = Survey(vpa, self._policies.settings_of(vpa), case.scene.fleet)
         sizing, priority = survey.assess(pod)
         if priority.changes:
             age = span(flags.in_recommendation_bounds_eviction_lifetime_threshold)

@@ -72,7 +72,7 @@ async def test_a_pass(case):
 
     # These two fields of the vectors ignore the mode.
     vpa = structs.replace(result.vpa, mode=Mode.RECREATE)
-    survey = Survey(vpa, DEFAULT_SETTINGS, updater.surroundings, result.scene.fleet)
+    survey = Survey(vpa, DEFAULT_SETTINGS, result.scene.fleet)
     assessed = {pod.name: (pod, *survey.assess(pod)) for pod in result.pods if pod.live}
     priorities = {
         name: priority(p.outside, p.grows, p.diff) for name, (_, _, p) in assessed.items()

@@ -344,3 +344,32 @@ async def test_scaling_down_is_not_taken_for_a_refusal():
     world.owners["web"]["spec"]["replicas"] = 3
     world.put(world.owners["web"])
     assert len(await world.run()) == 1
+
+
+def narrow_range(world):
+    limits = [{"type": "Container", "min": {"cpu": "300m"}}]
+    meta = {"namespace": NS, "name": "range"}
+    world.put({"kind": "LimitRange", "metadata": meta, "spec": {"limits": limits}})
+
+
+@pytest.mark.parametrize(
+    "change",
+    [lambda world: world.advise(GROW), narrow_range],
+    ids=["advice", "limit range"],
+)
+async def test_what_a_quiet_pass_worked_out_does_not_outlast_a_change(change):
+    world = Scenario()
+    world.workload(advised=[advice(cpu="100m", memory="200Mi")])
+    assert [await world.run() for _ in range(3)] == [[]] * 3
+    change(world)
+    assert len(await world.run()) == 1
+
+
+async def test_a_workload_grows_once_a_larger_node_is_there():
+    world = Scenario()
+    world.put(node("small", cpu="400m"))
+    world.workload()
+    assert [await world.run() for _ in range(3)] == [[]] * 3
+    assert world.reason() == "NodeSize"
+    world.put(node("large", cpu="8"))
+    assert len(await world.run()) == 1
