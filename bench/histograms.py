@@ -55,7 +55,8 @@ def main() -> int:
     flags, random, pods = Flags(), np.random.default_rng(1), list(fleet())
     strategy, finish = flags.classic(), flags.finish()
     tracker, bare = Tracker(flags.empty_history()), flags.empty_history()
-    tracker.follow(pods)
+    for pod, workloads in pods:
+        tracker.attach(pod, workloads)
     subjects = [
         Subject(Autoscaler(ref.namespace, ref.name, target=ref), rows)
         for ref, rows in tracker.history.rows.items()
@@ -77,7 +78,7 @@ def main() -> int:
             for (pod, _, name), *amounts in zip(keys, millis, used, strict=True)
         ]
         with timed("add samples by pod name"):
-            tracker.add_usage(readings)
+            tracker.add_usage(tracker.locate(readings))
         with timed("advise"):
             advice = advise(subjects, tracker.history, strategy, finish, now=now)
         assert sum(map(len, advice)) == len(rows)

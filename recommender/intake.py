@@ -1,5 +1,7 @@
 """Each pass's live usage and OOM kills, on their way into the history."""
 
+import numpy as np
+
 from recommender.checkpoints.codec import FUTURE_SECONDS
 from recommender.learner import Learner
 from recommender.metrics.overview import Overview
@@ -9,8 +11,11 @@ from recommender.usage.source import Source, SourceError
 from vpa.model.reference import Ref
 from vpa.runtime.clock import Clock
 from vpa.runtime.logs import Logger
+from vpa.runtime.workers import in_slices
 
 log = Logger(__name__)
+
+_READINGS_A_SLICE = 5000
 
 
 class Intake:
@@ -36,7 +41,10 @@ class Intake:
         # A sample from the far future would outweigh all history, and all that is to come.
         horizon = self._clock.now() + FUTURE_SECONDS
         sane = (each for each in readings if 0 < each.at < horizon)
-        self._quality.observe_usage(self._learner.tracker.add_usage(sane))
+        tracker = self._learner.tracker
+        located = [tracker.locate(some) async for some in in_slices(sane, _READINGS_A_SLICE)]
+        if located:
+            self._quality.observe_usage(tracker.add_usage(np.concatenate(located)))
         if problem and not self.problem:
             log.warning("Usage is unavailable", cause=problem)
         elif self.problem and not problem:

@@ -1,7 +1,7 @@
 """The recommender without its I/O: pods, usage and kills in, findings out."""
 
 import math
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 
 import numpy as np
 from msgspec.structs import replace
@@ -38,9 +38,15 @@ class Learner:
         name = self._flags.recommender_name
         return [vpa for vpa in self._cluster.autoscalers if targets.serves(name, vpa)]
 
-    def follow(self, pods: Iterable[Pod], served: list[Autoscaler]) -> None:
+    def attach(self, pods: Iterable[Pod]) -> Iterator[Pod]:
+        """Gives each pod back once it feeds the right history, so that the caller sets the pace."""
         name, others = self._flags.recommender_name, not self._flags.memory_saver
-        self.tracker.follow(targets.assign(pods, self._cluster, name, others=others))
+        for pod, workloads in targets.assign(pods, self._cluster, name, others=others):
+            self.tracker.attach(pod, workloads)
+            yield pod
+
+    def follow(self, attached: Iterable[Pod], served: list[Autoscaler]) -> None:
+        self.tracker.follow(attached)
         # Oldest last, so that of two VPAs on one workload it has the say.
         served = sorted(served, key=lambda vpa: vpa.age_order, reverse=True)
         self._follow_settings(served)
@@ -80,9 +86,12 @@ class Learner:
             for vpa, fetch in zip(vpas, states, strict=True)
         ]
         advice = advise(subjects, self.history, self._strategy, self._finish, now=now)
-        every_row = np.arange(self.history.facts.capacity)
-        units = confidence(self.history, every_row, self._flags.confidence_interval_cpu).tolist()
-        first_at = self.history.facts["first_at"].tolist()
+        rows = np.array([row for each in subjects for row in each.rows.values()], np.int64)
+        units = confidence(self.history, rows, self._flags.confidence_interval_cpu)
+        confident = set(rows[units >= 1].tolist())
+        first_at = dict(
+            zip(rows.tolist(), self.history.facts["first_at"][rows].tolist(), strict=True)
+        )
         found = []
         for subject, advised, fetch in zip(subjects, advice, states, strict=True):
             vpa = subject.vpa
@@ -97,7 +106,7 @@ class Learner:
                     target_problem=self._target_problem(vpa, has_pods=has_pods),
                     usage_problem=usage_problem if affected else "",
                     first_sample_at=max((first_at[row] for row in sampled), default=None),
-                    confident=all(units[row] >= 1 for row in sampled),
+                    confident=confident.issuperset(sampled),
                     fetch=fetch,
                 )
             )
@@ -120,8 +129,7 @@ class Learner:
         current = {(vpa.target, container) for vpa in served for container in self.current(vpa)}
         expired = set()
         for workload, rows in self.history.rows.items():
-            pods = self.tracker.pods_of.get(workload, ())
-            running = {container.name for pod in pods for container in pod.spec.lasting}
+            running = targets.container_names(self.tracker.pods_of.get(workload, ()))
             for container, row in rows.items():
                 if container in running or (workload, container) in current:
                     continue

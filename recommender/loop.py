@@ -1,8 +1,6 @@
 """The recommender's passes."""
 
 import asyncio
-import itertools
-import math
 from contextlib import suppress
 from http import HTTPStatus
 
@@ -15,27 +13,24 @@ from recommender.learner import Learner
 from recommender.metrics.overview import Overview
 from recommender.metrics.per_vpa import PerVpa
 from recommender.metrics.quality import Quality
+from recommender.publisher import Publisher
 from recommender.sources import open_sources
-from recommender.status import Findings, matters, memory_rose, new_status
 from recommender.usage.kills import Kills
 from vpa.kube import kinds
 from vpa.kube.client import ApiError
 from vpa.kube.policies import Policies
 from vpa.kube.reflector import explain_refusal
-from vpa.kube.status import patch_status
-from vpa.kube.wire.autoscaler import encode_status
 from vpa.kube.wire.pod import decode_pod
 from vpa.model.autoscaler import Autoscaler
-from vpa.model.reference import Ref
 from vpa.program import Context
 from vpa.runtime.errors import FatalError
 from vpa.runtime.logs import Logger
 from vpa.runtime.metrics import Steps
-from vpa.runtime.workers import for_each
+from vpa.runtime.workers import in_slices
 
 log = Logger(__name__)
 
-_REFRESH_PASSES = 10
+_PODS_A_SLICE = 2000
 _LAST_WRITES_SECONDS = 10.0
 # How long a pass waits for history: the first, and one that has found a new VPA.
 _FIRST_PATIENCE_SECONDS = 15.0
@@ -63,6 +58,8 @@ class Recommender:
             context.registry.register(PerVpa(self.learner))
         source, self._backfill = open_sources(flags, context, self.learner, self.pods)
         self._intake = Intake(source, self.learner, self._overview, self._quality, self._clock)
+        metrics = self._overview, self._quality
+        self.publisher = Publisher(flags, cluster, self.learner, self._keeper, metrics)
         self._fleet = FleetManager(cluster, self._policies)
         self._passes = 0
         self._collect_at = self._clock.monotonic() + flags.checkpoints_gc_interval
@@ -81,7 +78,7 @@ class Recommender:
             if self._context.leading:
                 with suppress(TimeoutError):
                     async with asyncio.timeout(_LAST_WRITES_SECONDS):
-                        await self._save_checkpoints(self.learner.served(), None, math.inf)
+                        await self.publisher.save_all_checkpoints()
 
     async def run_pass(self) -> None:
         watch = self._steps.start()
@@ -95,7 +92,9 @@ class Recommender:
         served = self._keeper.obey_resets(served)
         watch.lap("LoadVPAs")
 
-        self.learner.follow((pod for pod in self.pods if not pod.pending), served)
+        attaching = self.learner.attach(pod for pod in self.pods if not pod.pending)
+        attached = [pod async for some in in_slices(attaching, _PODS_A_SLICE) for pod in some]
+        self.learner.follow(attached, served)
         watch.lap("LoadPods")
 
         loaded = [vpa for vpa in served if self._keeper.loaded(vpa)]
@@ -108,25 +107,11 @@ class Recommender:
         self.learner.tracker.drop_vanished()
         watch.lap("LoadMetrics")
 
-        found = self.learner.findings(
-            loaded,
-            self._intake.problem,
-            now=self._clock.now(),
-            confined_to=self._intake.confined_to,
-            fetches=self._backfill.states if self._backfill else None,
-        )
-        self._overview.count_objects(found)
-        self._quality.observe_changes(found, self.learner.tracker.pods_of)
-        found.sort(key=lambda findings: findings.vpa.target not in killed)
-        await for_each(
-            found,
-            lambda findings: self._publish(findings, killed),
-            workers=self._flags.update_worker_count,
-        )
+        fetches = self._backfill.states if self._backfill else None
+        await self.publisher.write_statuses(loaded, killed, self._intake, fetches)
         watch.lap("UpdateVPAs")
 
-        deadline = self._clock.monotonic() + self._flags.checkpoints_timeout
-        await self._save_checkpoints(loaded, self._passes, deadline)
+        await self.publisher.save_routine_checkpoints(loaded)
         watch.lap("MaintainCheckpoints")
 
         await self._collect(served)
@@ -159,48 +144,6 @@ class Recommender:
             if workload in by_target:
                 self._keeper.outdate(by_target[workload], container)
         self._backfill.gained.clear()
-
-    async def _publish(self, findings: Findings, killed: dict[Ref | None, set[str]]) -> None:
-        vpa, now = findings.vpa, self._clock.now()
-        with log.containing("Could not publish advice", vpa=vpa):
-            old, urgent = vpa.status.advice, set(killed.get(vpa.target, ()))
-            for container, advice in findings.advice.items():
-                if container not in old or advice.uncapped != old[container].uncapped:
-                    self._keeper.outdate(vpa, container)
-                    if memory_rose(old.get(container), advice):
-                        urgent.add(container)
-            # Before the status, so that no crash can take back advice that has been published.
-            for container in sorted(urgent):
-                self._keeper.outdate(vpa, container)
-                await self._keeper.save(vpa, container)
-
-            status = new_status(findings, vpa.status, now=now)
-            its_turn = (hash(vpa.uid) + self._passes) % _REFRESH_PASSES == 0
-            if status == vpa.status or not (its_turn or matters(vpa.status, status)):
-                return
-            try:
-                await patch_status(
-                    self._cluster,
-                    vpa,
-                    lambda latest: encode_status(new_status(findings, latest.status, now=now)),
-                )
-            except ApiError as error:
-                log.warning("Could not write a status", vpa=vpa, cause=error)
-            else:
-                if status.advice and not old:
-                    self._overview.first_advice(vpa, now=now)
-
-    async def _save_checkpoints(
-        self, vpas: list[Autoscaler], turn: int | None, deadline: float
-    ) -> None:
-        async def save(item: tuple[Autoscaler, str]) -> None:
-            with log.containing("Could not save a checkpoint", vpa=item[0]):
-                await self._keeper.save(*item)
-
-        due, workers = self._keeper.due(vpas, turn), self._flags.update_worker_count
-        # Each worker saves one however short the time, or a short time-out would save nothing.
-        in_time = itertools.takewhile(lambda _: self._clock.monotonic() < deadline, due[workers:])
-        await for_each(itertools.chain(due[:workers], in_time), save, workers=workers)
 
     async def _collect(self, served: list[Autoscaler]) -> None:
         if self._clock.monotonic() < self._collect_at or self._cluster.stale:

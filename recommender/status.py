@@ -1,10 +1,11 @@
 """The recommender's part of a VPA's status, and when it is worth a write."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from vpa.model import status as types
 from vpa.model.autoscaler import Autoscaler
+from vpa.model.pod import Pod
 from vpa.model.resources import MEMORY, ResourceList
 from vpa.model.status import Advice, Condition, Status, condition, history_note, merge_conditions
 from vpa.model.times import format_instant
@@ -19,7 +20,8 @@ _OWNED = (
     types.FETCHING_HISTORY,
 )
 _NO_PODS = "No pods match this VPA object"
-_DRIFT = 0.02
+# A bound that has moved by more than this share would mislead a person who reads it.
+_DRIFT = 0.25
 
 
 @dataclass(frozen=True, slots=True)
@@ -97,18 +99,32 @@ def _fetching(fetch: Fetch) -> Condition:
     return condition(types.FETCHING_HISTORY, True, "Loading", message)
 
 
-def matters(old: Status, new: Status) -> bool:
-    """Whether more has changed than bounds that creep a little with every sample."""
+def matters(old: Status, new: Status, pods: Iterable[Pod]) -> bool:
+    """Whether more has changed than bounds that drift, as they do with every sample."""
     if (old.conditions, old.observed_generation) != (new.conditions, new.observed_generation):
         return True
     if old.advice.keys() != new.advice.keys():
         return True
-    return any(
-        (was.target, was.uncapped) != (now.target, now.uncapped)
-        or _moved(was.lower, now.lower)
-        or _moved(was.upper, now.upper)
-        for was, now in ((old.advice[name], new.advice[name]) for name in new.advice)
-    )
+    specs = {id(pod.actual): pod.actual for pod in pods}.values()  # Replicas share theirs.
+    for name, now in new.advice.items():
+        was = old.advice[name]
+        if (was.target, was.uncapped) != (now.target, now.uncapped):
+            return True
+        if _moved(was.lower, now.lower) or _moved(was.upper, now.upper):
+            return True
+        # The updater's decision rests on which side of a bound a pod's request lies.
+        for container in filter(None, (spec.container(name) for spec in specs)):
+            requests = container.resources.requests
+            if _outside(requests, was) != _outside(requests, now):
+                return True
+    return False
+
+
+def _outside(requests: ResourceList, advice: Advice) -> list[bool]:
+    return [
+        has < advice.lower.get(name, has) or advice.upper.get(name, has) < has
+        for name, has in requests.items()
+    ]
 
 
 def _moved(old: ResourceList, new: ResourceList) -> bool:

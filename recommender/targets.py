@@ -41,6 +41,11 @@ def assign(
         yield pod, known[key]
 
 
+def container_names(pods: Iterable[Pod]) -> set[str]:
+    specs = {id(pod.spec): pod.spec for pod in pods}  # Replicas share theirs.
+    return {container.name for spec in specs.values() for container in spec.lasting}
+
+
 def current_containers(
     vpa: Autoscaler, workload: Workload | None, pods: list[Pod], rows: Mapping[str, int]
 ) -> dict[str, int]:
@@ -52,7 +57,7 @@ def current_containers(
     )
     if pods:
         newest = max(pod.created_at for pod in pods)
-        names |= {c.name for pod in pods if pod.created_at == newest for c in pod.spec.lasting}
+        names |= container_names(pod for pod in pods if pod.created_at == newest)
     else:
         # An injected sidecar is in no template. Until a pod shows that it is gone, it is not.
         names |= set(vpa.status.advice or rows)

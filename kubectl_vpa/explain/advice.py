@@ -99,7 +99,7 @@ class Recomputation:
         if target:
             for name, source in self._sources.items():
                 learner.tracker.restore(target, name, source.loaded.snapshot, now=self._now)
-        learner.follow(self._pods, [self._vpa])
+        learner.follow(learner.attach(self._pods), [self._vpa])
         return learner
 
     def _stages(self) -> Iterator[tuple[str, Mapping[str, Advice]]]:

@@ -14,11 +14,18 @@ from vpa.model.autoscaler import Autoscaler
 from vpa.model.reference import Ref
 from vpa.runtime.clock import Clock
 from vpa.runtime.logs import Logger
+from vpa.runtime.workers import in_slices
 
 log = Logger(__name__)
 
 # History that changes no target is saved once in this many passes, each VPA in its own turn.
 _TURN_PASSES = 10
+_ROWS_A_SLICE = 500
+
+
+def has_turn(vpa: Autoscaler, number_of_pass: int, *, every: int) -> bool:
+    """Spreads routine writes evenly over the passes."""
+    return (zlib.crc32(vpa.uid.encode()) + number_of_pass) % every == 0
 
 
 @dataclass(slots=True)
@@ -68,13 +75,18 @@ class Keeper:
         if not new or not self.enabled:
             self._kept |= new
             return
-        now = self._clock.now()
+        now, known, namespace = self._clock.now(), set(self.restored), ""
         best: dict[tuple[Ref, str], Loaded] = {}
+        read: dict[tuple[str, str], _Kept] = {}
         async for checkpoint in self._store.read({namespace for namespace, _ in new}):
+            # A list goes namespace by namespace, so only one's checkpoints are held at a time.
+            if checkpoint.metadata.namespace != namespace:
+                await self._restore(read, best, known)
+                namespace, read, best = checkpoint.metadata.namespace, {}, {}
             key = checkpoint.metadata.namespace, checkpoint.spec.vpa_object_name
             if key not in new:
                 continue
-            kept, vpa = new[key], by_key[key]
+            kept, vpa = read.setdefault(key, new[key]), by_key[key]
             container = checkpoint.spec.container_name
             kept.containers[container] = _Saved(checkpoint.metadata.name, outdated=False)
             if (obeyed := codec.reset_of(checkpoint)) != vpa.reset:
@@ -88,17 +100,7 @@ class Keeper:
                 or rival.snapshot.count < loaded.snapshot.count
             ):
                 best[kept.target, container] = loaded
-        known = set(self.restored)
-        for kept in new.values():
-            self.restored.setdefault(kept.target, 0.0)
-        for (workload, container), loaded in best.items():
-            row = self._history.rows.get(workload, {}).get(container)
-            # Newer than what we hold if another recommender has served the VPA meanwhile.
-            ours_end = -1 if row is None else self._history.facts["last_at"][row]
-            if workload not in known or ours_end < (loaded.snapshot.last_at or 0):
-                self._tracker.restore(workload, container, loaded.snapshot, now=now)
-                self.restored[workload] = max(self.restored[workload], loaded.written_at)
-        self._kept |= new
+        await self._restore(new, best, known)
 
     def obey_resets(self, served: list[Autoscaler]) -> list[Autoscaler]:
         """Forget what users have asked to. Gives the VPAs without the advice that goes with it."""
@@ -136,7 +138,7 @@ class Keeper:
         for vpa in served:
             if vpa.target is None or not self.loaded(vpa) or not self.enabled:
                 continue
-            its_turn = turn is None or (zlib.crc32(vpa.uid.encode()) + turn) % _TURN_PASSES == 0
+            its_turn = turn is None or has_turn(vpa, turn, every=_TURN_PASSES)
             containers = self._kept[vpa.namespace, vpa.name].containers
             for container, row in self._history.rows.get(vpa.target, {}).items():
                 saved = containers.setdefault(container, _Saved())
@@ -176,6 +178,27 @@ class Keeper:
                 kept.containers.pop(container, None)
             elif await self._store.is_orphan(checkpoint):
                 await self._store.delete(checkpoint)
+
+    async def _restore(
+        self,
+        new: dict[tuple[str, str], _Kept],
+        best: dict[tuple[Ref, str], Loaded],
+        known: set[Ref],
+    ) -> None:
+        """`known` are the workloads that had been restored before this load began."""
+        for kept in new.values():
+            self.restored.setdefault(kept.target, 0.0)
+        async for some in in_slices(best.items(), _ROWS_A_SLICE):
+            for (workload, container), loaded in some:
+                row = self._history.rows.get(workload, {}).get(container)
+                # Newer than what we hold if another recommender has served the VPA meanwhile.
+                ours_end = -1 if row is None else self._history.facts["last_at"][row]
+                if workload not in known or ours_end < (loaded.snapshot.last_at or 0):
+                    self._tracker.restore(
+                        workload, container, loaded.snapshot, now=self._clock.now()
+                    )
+                    self.restored[workload] = max(self.restored[workload], loaded.written_at)
+        self._kept |= new
 
     def _was_retargeted(self, vpa: Autoscaler) -> bool:
         kept = self._kept.get((vpa.namespace, vpa.name))

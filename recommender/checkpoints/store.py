@@ -60,7 +60,10 @@ class Store:
                 return name
             except ApiError as error:
                 # Deleted, given to another VPA, or without annotations as upstream writes them.
-                if error.status not in (HTTPStatus.NOT_FOUND, HTTPStatus.UNPROCESSABLE_ENTITY):
+                if error.status == HTTPStatus.UNPROCESSABLE_ENTITY:
+                    if await self._adopt(namespace, name, spec, status, state):
+                        return name
+                elif error.status != HTTPStatus.NOT_FOUND:
                     raise
         names = candidate_names(spec["vpaObjectName"], spec["containerName"])
         for candidate in dict.fromkeys(filter(None, [name, *names])):
@@ -102,11 +105,17 @@ class Store:
         except ApiError as error:
             if error.status != HTTPStatus.CONFLICT:
                 raise
+        return await self._adopt(namespace, name, spec, status, state)
+
+    async def _adopt(
+        self, namespace: str, name: str, spec: dict[str, str], status: dict[str, Any], state: str
+    ) -> bool:
+        """Write over a checkpoint that exists, unless it is another container's."""
         raw = await self._client.get(CHECKPOINT.path(namespace, name))
         found = msgspec.json.decode(raw, type=Checkpoint)
         if msgspec.to_builtins(found.spec) != spec:
             return False
-        annotations = (found.metadata.annotations or {}) | annotations
+        annotations = (found.metadata.annotations or {}) | {STATE_ANNOTATION: state}
         await self._patch(namespace, name, spec, status, "/metadata/annotations", annotations)
         return True
 

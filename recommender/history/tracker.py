@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from itertools import chain
-from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +10,7 @@ from msgspec import Struct
 from recommender.history.history import History, Peak, Snapshot
 from recommender.history.oom import Oom
 from recommender.history.table import Floats, Ints
-from vpa.model.pod import Pod
+from vpa.model.pod import Pod, PodSpec
 from vpa.model.reference import Ref
 
 MISSING = -1.0
@@ -43,41 +42,53 @@ class _Feed(Struct, frozen=True, gc=False):
     stream: int
 
 
+class _Source(Struct, frozen=True, gc=False):
+    """One pod's feeds, and what they were worked out from."""
+
+    feeds: tuple[_Feed, ...] = ()
+    spec: PodSpec | None = None
+    workloads: list[Ref] = []
+
+
+_UNKNOWN = _Source()
+
+
 class Tracker:
     def __init__(self, history: History) -> None:
         self.history = history
         self.pods_of: dict[Ref, list[Pod]] = {}
         # By name, so that a StatefulSet's re-created pod carries on its predecessor's interval.
-        self._feeds: dict[tuple[str, str], tuple[_Feed, ...]] = {}
+        self._sources: dict[tuple[str, str], _Source] = {}
         self._present: set[tuple[str, str]] = set()
         self._resumed: dict[int, tuple[float, dict[str, Peak]]] = {}
 
-    def follow(self, pods: Iterable[tuple[Pod, list[Ref]]]) -> None:
-        """Take the cluster's pods, each with the workloads that it counts for."""
-        self.pods_of, self._present = {}, set()
-        for pod, workloads in pods:
-            self._present.add((pod.namespace, pod.name))
-            self.attach(pod, workloads)
-            for workload in workloads:
-                self.pods_of.setdefault(workload, []).append(pod)
-        self._resumed.clear()
-
     def attach(self, pod: Pod, workloads: list[Ref]) -> None:
+        """Have the pod's containers feed the history of these workloads, and of no others."""
         key = pod.namespace, pod.name
-        feeds = self._feeds.get(key, ())
-        wanted = [(ref, container.name) for ref in workloads for container in pod.spec.lasting]
-        if wanted == [(feed.workload, feed.container) for feed in feeds]:
+        source = self._sources.get(key, _UNKNOWN)
+        if source.spec is pod.spec and source.workloads == workloads:
             return
-        streams = {(feed.workload, feed.container): feed.stream for feed in feeds}
-        self._feeds[key] = tuple(
+        streams = {(feed.workload, feed.container): feed.stream for feed in source.feeds}
+        wanted = ((ref, container.name) for ref in workloads for container in pod.spec.lasting)
+        feeds = tuple(
             _Feed(*each, streams.pop(each) if each in streams else self._open(pod, *each))
             for each in wanted
         )
+        self._sources[key] = _Source(feeds, pod.spec, workloads)
         for stream in streams.values():
             self.history.close_stream(stream)
 
+    def follow(self, pods: Iterable[Pod]) -> None:
+        """Take these, each of them attached, to be all of the cluster's pods."""
+        self.pods_of, self._present = {}, set()
+        for pod in pods:
+            self._present.add(key := (pod.namespace, pod.name))
+            for workload in self._sources[key].workloads:
+                self.pods_of.setdefault(workload, []).append(pod)
+        self._resumed.clear()
+
     def tracks(self, namespace: str, pod: str) -> bool:
-        return (namespace, pod) in self._feeds
+        return bool(self._feeds(namespace, pod))
 
     def follows(self, pod: Pod) -> bool:
         """Whether the last `follow` saw it, whomever it counts for."""
@@ -87,28 +98,31 @@ class Tracker:
         """When its containers last started, which only `adaptive` asks."""
         for pod in self.pods_of.get(workload, ()):
             since = {status.name: status.running_since for status in pod.statuses}
-            for feed in self._feeds.get((pod.namespace, pod.name), ()):
+            for feed in self._feeds(pod.namespace, pod.name):
                 if at := since.get(feed.container):
                     self.history.note_start(feed.stream, at)
 
     def drop_vanished(self) -> None:
         """Call after a pass's usage and kills are in, since those may be of pods that are gone."""
-        for key in self._feeds.keys() - self._present:
-            for feed in self._feeds.pop(key):
+        for key in self._sources.keys() - self._present:
+            for feed in self._sources.pop(key).feeds:
                 self.history.close_stream(feed.stream)
 
-    def add_usage(self, readings: Iterable[Reading]) -> Accepted:
-        feeds_of, pod_of = self._feeds.get, itemgetter(0, 1)
-        # By stream, so that of two readings of one container the last wins.
-        batch = {
-            feed.stream: reading
-            for reading in readings
-            for feed in feeds_of(pod_of(reading), ())
-            if feed.container == reading[2]
-        }
-        streams = np.fromiter(batch, np.int64, len(batch))
-        numbers = chain.from_iterable(map(itemgetter(3, 4, 5), batch.values()))
-        times, millis, used_bytes = np.fromiter(numbers, float, 3 * len(batch)).reshape(-1, 3).T
+    def locate(self, readings: Iterable[Reading]) -> Floats:
+        """A row of stream, time, millicores and bytes for each stream that a reading is for."""
+        source_of = self._sources.get
+        samples = [
+            (feed.stream, at, millis, used_bytes)
+            for namespace, pod, container, at, millis, used_bytes in readings
+            for feed in source_of((namespace, pod), _UNKNOWN).feeds
+            if feed.container == container
+        ]
+        return np.fromiter(chain.from_iterable(samples), float, 4 * len(samples)).reshape(-1, 4)
+
+    def add_usage(self, located: Floats) -> Accepted:
+        """Of two samples for one stream, the last counts."""
+        streams, last = np.unique(located[::-1, 0].astype(np.int64), return_index=True)
+        times, millis, used_bytes = located[::-1, 1:][last].T
         rows = self.history.rows_of(streams)
         cpu = self.history.add_cpu(streams, times, millis)
         memory = self.history.add_memory(streams, times, used_bytes)
@@ -118,7 +132,7 @@ class Tracker:
         """Gives the memory need that was recorded for each of the pod's workloads."""
         return {
             feed.workload: need
-            for feed in self._feeds.get((namespace, pod), ())
+            for feed in self._feeds(namespace, pod)
             if feed.container == container and (need := self.history.add_oom(feed.stream, oom))
         }
 
@@ -127,7 +141,7 @@ class Tracker:
         return {
             pod.name: feed.stream
             for pod in self.pods_of.get(workload, ())
-            for feed in self._feeds.get((pod.namespace, pod.name), ())
+            for feed in self._feeds(pod.namespace, pod.name)
             if (feed.workload, feed.container) == (workload, container)
         }
 
@@ -149,14 +163,17 @@ class Tracker:
 
     def forget(self, workload: Ref, container: str) -> None:
         for pod in self.pods_of.get(workload, ()):
-            key = pod.namespace, pod.name
-            feeds = self._feeds.get(key, ())
+            feeds = self._feeds(pod.namespace, pod.name)
             for feed in feeds:
                 if (feed.workload, feed.container) == (workload, container):
                     self.history.close_stream(feed.stream)
-                    self._feeds[key] = tuple(other for other in feeds if other is not feed)
+                    rest = tuple(other for other in feeds if other is not feed)
+                    self._sources[pod.namespace, pod.name] = _Source(rest)
         self._resumed.pop(self.history.rows[workload][container], None)  # Rows are used again.
         self.history.forget(workload, container)
+
+    def _feeds(self, namespace: str, pod: str) -> tuple[_Feed, ...]:
+        return self._sources.get((namespace, pod), _UNKNOWN).feeds
 
     def _open(self, pod: Pod, workload: Ref, container: str) -> int:
         row = self.history.row(workload, container)

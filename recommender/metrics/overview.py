@@ -22,6 +22,15 @@ _SOURCES = {
 }
 
 
+State = tuple[str, ...]
+
+
+def state_of(findings: Findings) -> State:
+    """The labels that a VPA is counted under."""
+    facts = findings.has_pods, bool(findings.target_problem)
+    return findings.vpa.mode.value, label(bool(findings.advice)), "v1", *map(label, facts)
+
+
 class Overview:
     def __init__(self, history: History, registry: CollectorRegistry) -> None:
         objects = Gauge(
@@ -63,17 +72,7 @@ class Overview:
         for source in _SOURCES.values():
             self._resources.add(source, amount=0)
 
-    def count_objects(self, found: list[Findings]) -> None:
-        counts = Counter(
-            (
-                each.vpa.mode.value,
-                label(bool(each.advice)),
-                "v1",
-                label(each.has_pods),
-                label(bool(each.target_problem)),
-            )
-            for each in found
-        )
+    def count_objects(self, counts: Counter[State]) -> None:
         for labels, gauge in self._objects.items():
             gauge.set(counts[labels])
 

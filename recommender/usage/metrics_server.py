@@ -1,10 +1,10 @@
 """Usage from the `metrics.k8s.io` API."""
 
-import asyncio
+from collections.abc import Iterator
 from datetime import datetime
 
 import msgspec
-from msgspec import Struct
+from msgspec import Raw, Struct
 
 from recommender.history.tracker import MISSING, Reading
 from recommender.usage.source import SourceError, usage_amount
@@ -15,8 +15,6 @@ from vpa.model.resources import CPU, MEMORY
 from vpa.runtime.logs import Logger
 
 log = Logger(__name__)
-
-_ITEMS_BETWEEN_YIELDS = 2000
 
 
 class _Meta(Struct, gc=False):
@@ -48,7 +46,8 @@ class MetricsServer:
         self._client = client
         self._path = POD_METRICS.path(namespace)
 
-    async def read(self, *, timeout: float) -> list[Reading]:
+    async def read(self, *, timeout: float) -> Iterator[Reading]:
+        """Decoded as they are asked for, so that a large cluster's are never all held."""
         try:
             body = await self._client.request("GET", self._path, timeout=timeout, attempts=1)
             page = msgspec.json.decode(body, type=Page)
@@ -56,15 +55,15 @@ class MetricsServer:
             raise SourceError(
                 f"Cannot read metrics.k8s.io ({error}); check that metrics-server is running"
             ) from None
-        readings: list[Reading] = []
-        for count, raw in enumerate(page.items or (), 1):
-            try:
-                readings += _readings(_decode(raw))
-            except (msgspec.DecodeError, ValueError) as error:
-                log.debug("Skipping unreadable pod metrics", cause=error)
-            if count % _ITEMS_BETWEEN_YIELDS == 0:
-                await asyncio.sleep(0)  # Probes and the Lease share this loop.
-        return readings
+        return _all_readings(page.items or [])
+
+
+def _all_readings(items: list[Raw]) -> Iterator[Reading]:
+    for raw in items:
+        try:
+            yield from _readings(_decode(raw))
+        except (msgspec.DecodeError, ValueError) as error:
+            log.debug("Skipping unreadable pod metrics", cause=error)
 
 
 def _readings(item: _PodMetrics) -> list[Reading]:

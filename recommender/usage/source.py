@@ -1,6 +1,6 @@
 """What the sources of usage have in common."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Protocol
 
 from recommender.history.tracker import Reading
@@ -21,7 +21,7 @@ class SourceError(Exception):
 
 
 class Source(Protocol):
-    async def read(self, *, timeout: float) -> list[Reading]:
+    async def read(self, *, timeout: float) -> Iterable[Reading]:
         """Each container's latest usage, or a SourceError within the time."""
 
 

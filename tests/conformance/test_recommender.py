@@ -115,18 +115,19 @@ async def replay(given):
     pods = {pod["name"]: pod_object(pod) for pod in given["pods"]}
     meta = {"namespace": "default", "name": "web"}
     world.put(given["vpa"], {"kind": "Deployment", "metadata": meta}, *pods.values())
-    learner.follow(recommender.pods, learner.served())
+    learner.follow(learner.attach(recommender.pods), learner.served())
     for stream, seconds, *event in given["events"]:
         pod, container = given["streams"][stream]
         at = instant(given["start"]) + seconds
         if event[0] == "delete":
             world.remove(pods[pod])
-            learner.follow(recommender.pods, learner.served())
+            learner.follow(learner.attach(recommender.pods), learner.served())
             learner.tracker.drop_vanished()
         elif event[0] == "oom":
             learner.tracker.add_oom("default", pod, container, Oom(at, event[1]))
         else:
-            learner.tracker.add_usage([Reading("default", pod, container, at, *event)])
+            located = learner.tracker.locate([Reading("default", pod, container, at, *event)])
+            learner.tracker.add_usage(located)
     await recommender.run_pass()
     return world
 

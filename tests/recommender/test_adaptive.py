@@ -10,7 +10,7 @@ from recommender.flags import Flags
 from tests.support.offline import flags_from, instant
 from tests.support.recommending import MIB
 from vpa.model.quantity import parse_quantity
-from vpa.model.times import DAY, HOUR, format_instant
+from vpa.model.times import HOUR, format_instant
 from vpa.runtime.errors import UsageError
 from vpa.sandbox import manifests
 
@@ -204,7 +204,7 @@ async def test_after_a_shutdown_it_goes_on_as_if_there_had_been_none(world):
         each.restart(HOURLY)
         each.deploy(mode=IN_PLACE, annotations=ADAPTIVE)
         await wander(each, 30)
-    await world.recommender._save_checkpoints(world.recommender.learner.served(), None, DAY**2)
+    await world.recommender.publisher.save_all_checkpoints()
     world.restart(HOURLY)
     assert await wander(world, 30, first=30) == await wander(other, 30, first=30)
 
@@ -255,7 +255,7 @@ async def test_a_new_half_life_keeps_the_history_and_survives_a_restart(world):
         world.use(pod, cpu="100m", memory="512Mi")
     await world.run(2, every=HOUR)
     assert world.target() == before
-    await world.recommender._save_checkpoints(world.recommender.learner.served(), None, DAY**2)
+    await world.recommender.publisher.save_all_checkpoints()
     world.restart(HOURLY)
     await world.run(every=HOUR)
     assert world.target() == before

@@ -1,11 +1,19 @@
-"""Bounded concurrency."""
+"""Long work on the one event loop that probes and the Lease share."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from itertools import chain, islice
 from typing import TypeVar
 
 T = TypeVar("T")
+
+
+async def in_slices(items: Iterable[T], size: int) -> AsyncIterator[list[T]]:
+    """Other tasks get their turn between two slices."""
+    rest = iter(items)
+    while some := list(islice(rest, size)):
+        yield some
+        await asyncio.sleep(0)
 
 
 async def for_each(
