@@ -33,7 +33,8 @@ def day_of_checkpoints(pods: list[tuple[str, str]], *, now: float) -> Iterator[M
             alive = born <= at
             fed, times = np.array(opened)[alive], np.full(alive.sum(), at)
             millis, used_bytes = usage(numbers[alive], container, at)
-            history.add_cpu(fed, times, millis, minutes=_STEP_MINUTES)
+            if at >= now - DAY - _STEP_MINUTES * MINUTE:
+                history.add_cpu(fed, times, millis, minutes=_STEP_MINUTES)
             history.add_memory(fed, times, used_bytes)
     for (member, container), by_pod in streams.items():
         snapshot = history.snapshot(history.row(_target(member), container), by_pod, now=now)

@@ -27,7 +27,7 @@ class MovedClock(Clock):
         return self.at
 
 
-class _Direct(Client):
+class DirectClient(Client):
     def __init__(self, stand_in: StandIn) -> None:
         self._stand_in = stand_in
 
@@ -47,7 +47,7 @@ class _Direct(Client):
 
 async def join(stand_in: StandIn, clock: Clock, build: Callable[[Context], P]) -> P:
     """Build a program, fill its caches, and have them follow every change from now on."""
-    cluster = Cluster(_Direct(stand_in), Scope(), clock)
+    cluster = Cluster(DirectClient(stand_in), Scope(), clock)
     program = build(Context(cluster, Health(clock), new_registry(), asyncio.TaskGroup()))
     for cache in cluster.caches:
         await cache.fill()

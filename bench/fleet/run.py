@@ -15,7 +15,8 @@ from vpa.kube.client import Client
 from vpa.sandbox.processes import Supervisor, scratch_directory
 
 _PASS_SECONDS = 60
-_PROBE_SECONDS = 0.5
+# Between probes: as a kubelet sends them, and so often that no stall of a second is missed.
+_KUBELET_SECONDS, _STALL_SECONDS = 10.0, 0.2
 
 
 def show(name: str, value: str) -> None:
@@ -77,8 +78,11 @@ class Run:
         passes = {each.name: each.passes for each in looping}
         requests, cpu = self.plane.requests(), {each.name: each.cpu_seconds for each in programs}
         end = time.monotonic() + minutes * _PASS_SECONDS
-        probes = asyncio.gather(*(asyncio.to_thread(_slowest_probe, p, end) for p in programs))
         scripted = self.plane if isinstance(self.plane, ScriptedPlane) else None
+        pause = _STALL_SECONDS if scripted else _KUBELET_SECONDS
+        probes = asyncio.gather(
+            *(asyncio.to_thread(_slowest_probe, each, pause, end) for each in programs)
+        )
         if relist and scripted:
             await asyncio.sleep(minutes * _PASS_SECONDS / 3)
             scripted.force_relist()
@@ -108,10 +112,10 @@ class Run:
                 program.process.stop()
 
 
-def _slowest_probe(program: Program, end: float) -> float:
+def _slowest_probe(program: Program, pause: float, end: float) -> float:
     slowest = 0.0
     while (sent := time.monotonic()) < end:
         program.process.endpoint.request("/health-check")
         slowest = max(slowest, time.monotonic() - sent)
-        time.sleep(max(0, min(_PROBE_SECONDS, end - time.monotonic())))
+        time.sleep(max(0, min(pause, end - time.monotonic())))
     return slowest
