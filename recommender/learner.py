@@ -16,7 +16,7 @@ from recommender.usage.kills import Killed
 from vpa.kube.cluster import Cluster
 from vpa.kube.policies import Policies
 from vpa.model.autoscaler import Autoscaler
-from vpa.model.pod import Pod
+from vpa.model.pod import Pod, container_names
 from vpa.model.reference import Ref
 from vpa.model.settings import Settings, settings_for
 
@@ -129,7 +129,7 @@ class Learner:
         current = {(vpa.target, container) for vpa in served for container in self.current(vpa)}
         expired = set()
         for workload, rows in self.history.rows.items():
-            running = targets.container_names(self.tracker.pods_of.get(workload, ()))
+            running = container_names(self.tracker.pods_of.get(workload, ()))
             for container, row in rows.items():
                 if container in running or (workload, container) in current:
                     continue

@@ -7,7 +7,7 @@ from recommender.history.history import MemoryRules
 from recommender.history.oom import Bump
 from vpa.model.autoscaler import Autoscaler, ContainerPolicy
 from vpa.model.ownership import Directory, autoscalers_of, owner_chain
-from vpa.model.pod import Pod
+from vpa.model.pod import Pod, container_names
 from vpa.model.reference import Ref
 from vpa.model.workload import Workload
 
@@ -39,11 +39,6 @@ def assign(
         if key not in known:
             known[key] = workloads_of(pod, directory, recommender, others=others)
         yield pod, known[key]
-
-
-def container_names(pods: Iterable[Pod]) -> set[str]:
-    specs = {id(pod.spec): pod.spec for pod in pods}  # Replicas share theirs.
-    return {container.name for spec in specs.values() for container in spec.lasting}
 
 
 def current_containers(

@@ -1,11 +1,10 @@
 """The updater's passes."""
 
 import asyncio
-from collections.abc import Iterable
-from dataclasses import dataclass, field
 
 from updater import queue
 from updater.actuator import Actuator
+from updater.cases import Case, Gathering
 from updater.cluster_autoscaler import can_add_a_node
 from updater.executor import Executor
 from updater.flags import Flags
@@ -22,32 +21,23 @@ from vpa.kube.events import Events
 from vpa.kube.policies import Policies
 from vpa.kube.surroundings import ClusterSurroundings
 from vpa.kube.wire.pod import decode_pod
-from vpa.model.autoscaler import Autoscaler, Mode
+from vpa.model.autoscaler import Mode
 from vpa.model.lint import lint
-from vpa.model.ownership import autoscalers_of, controlling
-from vpa.model.pod import Pod
+from vpa.model.pod import container_names
 from vpa.model.reasons import Hold, Reason
+from vpa.model.times import MINUTE
 from vpa.program import Context
 from vpa.runtime.logs import Logger
-from vpa.runtime.workers import for_each
+from vpa.runtime.workers import for_each, in_slices
 
 log = Logger(__name__)
 
 _REPORTERS = 10
-
-
-@dataclass(slots=True)
-class Case:
-    """One VPA on its way through a pass."""
-
-    vpa: Autoscaler
-    pods: list[Pod] = field(default_factory=list)
-    # An older VPA that has some of the pods which this one would have.
-    rival: str = ""
-    # Set where the VPA as a whole is not acted on.
-    hold: Hold | None = None
-    scene: Scene | None = None
-    outcome: Outcome = field(default_factory=Outcome)
+_PODS_A_SLICE = 5000
+_SCENES_A_SLICE = 50
+_OUT_OF_TIME = Hold(
+    Reason.RATE_LIMIT, "the pass has run out of time for requests; raise --kube-api-qps"
+)
 
 
 class Updater:
@@ -85,7 +75,7 @@ class Updater:
         watch = self._metrics.steps.start()
         await self._cluster.refresh_custom_targets()
         watch.lap("ListVPAs")
-        cases = self._gather(self.pods)
+        cases = await self._gather()
         watch.lap("ListPods")
 
         room = Room(self.surroundings, self.pods)
@@ -100,33 +90,26 @@ class Updater:
 
         due = await self._line_up(cases, fleet)
         watch.lap("AdmissionInit")
+        # What does not fit waits for the next pass, which sees the cluster as it is by then.
+        span = max(self._flags.updater_interval, MINUTE)
         for case, scene in due:
+            if self._clock.monotonic() > fleet.monotonic + span:
+                case.outcome = Outcome(holds=[_OUT_OF_TIME])
+                continue
             with log.containing("Could not update a VPA's pods", vpa=case.vpa):
                 case.outcome = await self._executor.run(scene)
             await asyncio.sleep(0)
         watch.lap("EvictPods")
 
-        await self._report(cases)
+        await self._report(cases, deadline=self._clock.monotonic() + span / 2)
         watch.stop()
         return cases
 
-    def _gather(self, pods: Iterable[Pod]) -> list[Case]:
-        cases = {vpa.uid: Case(vpa) for vpa in self._cluster.autoscalers}
-        found: dict[object, Autoscaler | None] = {}
-        for pod in pods:
-            key = pod.owner, id(pod.labels)  # Replicas share their labels.
-            if key not in found:
-                vpas = autoscalers_of(pod.owner, pod.labels, self._cluster)
-                # A VPA that sizes nothing any more still has boosts to take back.
-                found[key] = chosen = controlling(vpas) or next(iter(vpas), None)
-                for other in vpas:
-                    if chosen and other is not chosen and other.mode is not Mode.OFF:
-                        cases[other.uid].rival = chosen.name
-            vpa = found[key]
-            if vpa is None and pod.annotations and pod.owner and pod.boosted:
-                vpa = Autoscaler(pod.namespace, "", uid=f"none/{pod.namespace}", mode=Mode.OFF)
-            if vpa and not pod.finished:
-                cases.setdefault(vpa.uid, Case(vpa)).pods.append(pod)
+    async def _gather(self) -> list[Case]:
+        gathering = Gathering(self._cluster, self._cluster.autoscalers)
+        async for some in in_slices(self.pods, _PODS_A_SLICE):
+            gathering.add(some)
+        cases = gathering.cases
         self._rollouts = {
             uid: self._rollouts.get(uid) or Rollout.resume(case.vpa) for uid, case in cases.items()
         }
@@ -175,7 +158,9 @@ class Updater:
         if not due:
             return []
         await self._prepare(fleet, cases)
-        lacks_a_node = any(queue.lacks_a_node(scene) for _, scene in due)
+        lacks_a_node = False
+        async for some in in_slices(due, _SCENES_A_SLICE):
+            lacks_a_node = lacks_a_node or any(queue.lacks_a_node(scene) for _, scene in some)
         if lacks_a_node and "room" not in self._flags.disable_guards:
             where = self._flags.cluster_autoscaler_namespace
             fleet.room.groups_can_grow = await can_add_a_node(self._cluster.client, where)
@@ -194,19 +179,20 @@ class Updater:
                 younger_than=IN_FLIGHT_PASSES
             )
 
-    async def _report(self, cases: list[Case]) -> None:
+    async def _report(self, cases: list[Case], *, deadline: float) -> None:
         reasons = []
 
         async def report(case: Case) -> None:
             with log.containing("Could not report on a VPA", vpa=case.vpa):
                 hold = case.hold or (conclusion(case.scene, case.outcome) if case.scene else None)
-                if hold and case.vpa.name:
-                    reasons.append(hold.reason)
-                    specs = {id(pod.spec): pod.spec for pod in case.pods}.values()
-                    seen = {container.name for spec in specs for container in spec.lasting}
-                    back_off = self._rollouts[case.vpa.uid].back_off
+                if not (hold and case.vpa.name):
+                    return
+                reasons.append(hold.reason)
+                back_off = self._rollouts[case.vpa.uid].back_off
+                # A back-off never waits, because the webhook and the next updater go by it.
+                if back_off or self._clock.monotonic() < deadline:
                     size_hold = back_off.size_hold if back_off else None
-                    findings = lint(case.vpa, self._cluster, seen)
+                    findings = lint(case.vpa, self._cluster, container_names(case.pods))
                     await self._reporter.report(case.vpa, hold, size_hold, findings)
 
         await for_each(cases, report, workers=_REPORTERS)

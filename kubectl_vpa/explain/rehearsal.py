@@ -1,7 +1,6 @@
 """A pass of the real updater over one VPA, in which nothing is sent."""
 
 import asyncio
-from collections.abc import Iterable
 from dataclasses import replace
 
 from prometheus_client import CollectorRegistry
@@ -10,9 +9,10 @@ from kubectl_vpa.connection import fill
 from kubectl_vpa.explain.record import Amounts, Fate, amounts
 from kubectl_vpa.terminal import span
 from updater.actuator import Actuator
+from updater.cases import Case
 from updater.executor import Executor
 from updater.flags import Flags
-from updater.loop import Case, Updater
+from updater.loop import Updater
 from updater.outcome import Outcome
 from updater.room import Room
 from updater.rules import decide
@@ -79,8 +79,8 @@ class Rehearsal(Updater):
     def fates(self, case: Case) -> list[Fate]:
         return [self._fate(pod, case) for pod in sorted(case.pods, key=lambda pod: pod.name)]
 
-    def _gather(self, pods: Iterable[Pod]) -> list[Case]:
-        return [case for case in super()._gather(pods) if case.vpa.name == self._name]
+    async def _gather(self) -> list[Case]:
+        return [case for case in await super()._gather() if case.vpa.name == self._name]
 
     async def _prepare(self, fleet: Fleet, cases: list[Case]) -> None:
         await super()._prepare(fleet, cases)
@@ -92,7 +92,7 @@ class Rehearsal(Updater):
         else:
             self.notes.append("Room on the nodes is counted without other namespaces' pods.")
 
-    async def _report(self, cases: list[Case]) -> None:
+    async def _report(self, cases: list[Case], *, deadline: float) -> None:
         """The status and the Events are the real updater's to write."""
 
     def _fate(self, pod: Pod, case: Case) -> Fate:

@@ -139,3 +139,9 @@ class Pod(Struct, frozen=True, gc=False):
             for key in self.annotations
             if key.startswith(BOOST_ANNOTATION_PREFIX)
         ]
+
+
+def container_names(pods: Iterable[Pod]) -> set[str]:
+    """Of the lasting containers that any of the pods has."""
+    specs = {id(pod.spec): pod.spec for pod in pods}  # Replicas share theirs.
+    return {container.name for spec in specs.values() for container in spec.lasting}
