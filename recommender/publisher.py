@@ -19,6 +19,7 @@ from vpa.kube.wire.autoscaler import encode_status
 from vpa.model.autoscaler import Autoscaler
 from vpa.model.reference import Ref
 from vpa.model.times import MINUTE
+from vpa.runtime.backlog import Backlog
 from vpa.runtime.logs import Logger
 from vpa.runtime.workers import for_each
 
@@ -46,8 +47,7 @@ class Publisher:
         self._keeper = keeper
         self._overview, self._quality = metrics
         self._passes = 0
-        # By UID, the pass since which a VPA has waited for its status to be looked at.
-        self._waiting: dict[str, int] = {}
+        self._backlog = Backlog()
 
     async def write_statuses(
         self,
@@ -59,11 +59,12 @@ class Publisher:
         """Those with a kill first, and then those that the last passes had no time for."""
         self._passes += 1
         span = max(self._flags.recommender_interval, MINUTE) * (1 - _CHECKPOINTS_SHARE)
-        deadline, waited, self._waiting = self._clock.monotonic() + span, self._waiting, {}
+        deadline = self._clock.monotonic() + span
+        self._backlog.begin_pass()
         states: Counter[State] = Counter()
 
         def rank(vpa: Autoscaler) -> tuple[bool, int]:
-            return vpa.target not in killed, waited.get(vpa.uid, self._passes)
+            return vpa.target not in killed, -self._backlog.waited(vpa.uid)
 
         def found(vpas: list[Autoscaler]) -> Iterator[Findings]:
             for start in range(0, len(vpas), _VPAS_A_SLICE):
@@ -81,7 +82,7 @@ class Publisher:
         async def publish(findings: Findings) -> None:
             vpa = findings.vpa
             if self._clock.monotonic() > deadline and vpa.target not in killed:
-                self._waiting[vpa.uid] = waited.get(vpa.uid, self._passes)
+                self._backlog.put_off(vpa.uid)
                 return
             with log.containing("Could not publish advice", vpa=vpa):
                 await self._save_urgent(findings, killed.get(vpa.target, set()))
@@ -90,10 +91,10 @@ class Publisher:
         ordered = found(sorted(vpas, key=rank))
         await for_each(ordered, publish, workers=self._flags.update_worker_count)
         self._overview.count_objects(states)
-        if self._waiting:
+        if self._backlog:
             log.warning(
                 "Some statuses wait for the next pass; if this lasts, raise --kube-api-qps",
-                vpas=len(self._waiting),
+                vpas=len(self._backlog),
             )
 
     async def save_routine_checkpoints(self, vpas: list[Autoscaler]) -> None:

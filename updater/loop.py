@@ -27,6 +27,7 @@ from vpa.model.pod import container_names
 from vpa.model.reasons import Hold, Reason
 from vpa.model.times import MINUTE
 from vpa.program import Context
+from vpa.runtime.backlog import Backlog
 from vpa.runtime.logs import Logger
 from vpa.runtime.workers import for_each, in_slices
 
@@ -57,6 +58,7 @@ class Updater:
         self._reporter = Reporter(cluster, events)
         self._webhook = WebhookStatus(flags, cluster)
         self._rollouts: dict[str, Rollout] = {}
+        self._unreported = Backlog()
         self._assessments: dict[str, Assessments] = {}
 
     async def run(self) -> None:
@@ -194,8 +196,12 @@ class Updater:
                     size_hold = back_off.size_hold if back_off else None
                     findings = lint(case.vpa, self._cluster, container_names(case.pods))
                     await self._reporter.report(case.vpa, hold, size_hold, findings)
+                else:
+                    self._unreported.put_off(case.vpa.uid)
 
-        await for_each(cases, report, workers=_REPORTERS)
+        self._unreported.begin_pass()
+        ordered = sorted(cases, key=lambda case: -self._unreported.waited(case.vpa.uid))
+        await for_each(ordered, report, workers=_REPORTERS)
         self._reporter.keep_only(set(self._rollouts))
         results = [(case.scene, case.outcome) for case in cases if case.scene]
         self._metrics.end_pass(results, reasons, set(self._rollouts))
