@@ -25,22 +25,24 @@ class Table:
         self._blanks = blanks
         self._columns = {name: np.array([], type(blank)) for name, blank in blanks.items()}
         self._free: list[int] = []
-        self.capacity = 0
+        self._used = self.capacity = 0
 
     def __getitem__(self, column: str) -> NDArray[Any]:
         """The column itself, valid until the next `allocate`."""
         return self._columns[column]
 
     def __len__(self) -> int:
-        return self.capacity - len(self._free)
+        return self._used - len(self._free)
 
     def allocate(self) -> int:
-        if not self._free:
-            used, self.capacity = self.capacity, max(64, self.capacity * 3 // 2)
+        if self._free:
+            return self._free.pop()
+        if self._used == self.capacity:
+            self.capacity = max(64, self.capacity * 3 // 2)
             for name, blank in self._blanks.items():
                 self._columns[name] = grown(self._columns[name], self.capacity, blank)
-            self._free = list(reversed(range(used, self.capacity)))
-        return self._free.pop()
+        self._used += 1
+        return self._used - 1
 
     def release(self, row: int) -> None:
         for name, blank in self._blanks.items():

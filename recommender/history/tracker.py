@@ -42,12 +42,14 @@ class _Feed(Struct, frozen=True, gc=False):
     stream: int
 
 
-class _Source(Struct, frozen=True, gc=False):
+class _Source(Struct, gc=False):
     """One pod's feeds, and what they were worked out from."""
 
     feeds: tuple[_Feed, ...] = ()
     spec: PodSpec | None = None
     workloads: list[Ref] = []
+    # The number of the last `follow` that saw the pod.
+    seen: int = -1
 
 
 _UNKNOWN = _Source()
@@ -59,7 +61,7 @@ class Tracker:
         self.pods_of: dict[Ref, list[Pod]] = {}
         # By name, so that a StatefulSet's re-created pod carries on its predecessor's interval.
         self._sources: dict[tuple[str, str], _Source] = {}
-        self._present: set[tuple[str, str]] = set()
+        self._follows = 0
         self._resumed: dict[int, tuple[float, dict[str, Peak]]] = {}
 
     def attach(self, pod: Pod, workloads: list[Ref]) -> None:
@@ -74,16 +76,18 @@ class Tracker:
             _Feed(*each, streams.pop(each) if each in streams else self._open(pod, *each))
             for each in wanted
         )
-        self._sources[key] = _Source(feeds, pod.spec, workloads)
+        self._sources[key] = _Source(feeds, pod.spec, workloads, source.seen)
         for stream in streams.values():
             self.history.close_stream(stream)
 
     def follow(self, pods: Iterable[Pod]) -> None:
         """Take these, each of them attached, to be all of the cluster's pods."""
-        self.pods_of, self._present = {}, set()
+        self.pods_of = {}
+        self._follows += 1
         for pod in pods:
-            self._present.add(key := (pod.namespace, pod.name))
-            for workload in self._sources[key].workloads:
+            source = self._sources[pod.namespace, pod.name]
+            source.seen = self._follows
+            for workload in source.workloads:
                 self.pods_of.setdefault(workload, []).append(pod)
         self._resumed.clear()
 
@@ -92,7 +96,7 @@ class Tracker:
 
     def follows(self, pod: Pod) -> bool:
         """Whether the last `follow` saw it, whomever it counts for."""
-        return (pod.namespace, pod.name) in self._present
+        return self._sources.get((pod.namespace, pod.name), _UNKNOWN).seen == self._follows
 
     def note_starts(self, workload: Ref) -> None:
         """When its containers last started, which only `adaptive` asks."""
@@ -104,7 +108,7 @@ class Tracker:
 
     def drop_vanished(self) -> None:
         """Call after a pass's usage and kills are in, since those may be of pods that are gone."""
-        for key in self._sources.keys() - self._present:
+        for key in [key for key, each in self._sources.items() if each.seen != self._follows]:
             for feed in self._sources.pop(key).feeds:
                 self.history.close_stream(feed.stream)
 
@@ -163,12 +167,12 @@ class Tracker:
 
     def forget(self, workload: Ref, container: str) -> None:
         for pod in self.pods_of.get(workload, ()):
-            feeds = self._feeds(pod.namespace, pod.name)
-            for feed in feeds:
+            source = self._sources.get((pod.namespace, pod.name), _UNKNOWN)
+            for feed in source.feeds:
                 if (feed.workload, feed.container) == (workload, container):
                     self.history.close_stream(feed.stream)
-                    rest = tuple(other for other in feeds if other is not feed)
-                    self._sources[pod.namespace, pod.name] = _Source(rest)
+                    source.feeds = tuple(other for other in source.feeds if other is not feed)
+                    source.spec = None  # So that the next `attach` opens it again.
         self._resumed.pop(self.history.rows[workload][container], None)  # Rows are used again.
         self.history.forget(workload, container)
 

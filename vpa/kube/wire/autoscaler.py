@@ -177,11 +177,23 @@ def _status(wire: _Status) -> Status:
     entries = wire.recommendation.container_recommendations if wire.recommendation else None
     try:
         for each in entries or ():
-            lists = (each.target, each.lower_bound, each.upper_bound, each.uncapped_target)
-            advice.setdefault(sys.intern(each.container_name), Advice(*map(resource_list, lists)))
+            target, lower, upper = map(
+                resource_list, (each.target, each.lower_bound, each.upper_bound)
+            )
+            capped = each.uncapped_target != each.target
+            uncapped = resource_list(each.uncapped_target) if capped else target
+            advice.setdefault(
+                sys.intern(each.container_name), Advice(target, lower, upper, uncapped)
+            )
     except ValueError:
         advice = {}  # Nobody can act on it, and the recommender's next pass replaces it.
-    return Status(advice, wire.conditions or (), wire.observed_generation)
+    return Status(advice, tuple(map(_lean, wire.conditions or ())), wire.observed_generation)
+
+
+def _lean(condition: Condition) -> Condition:
+    """With the words that every VPA repeats held once."""
+    type_, status, reason = map(sys.intern, (condition.type, condition.status, condition.reason))
+    return structs.replace(condition, type=type_, status=status, reason=reason)
 
 
 def _policy(wire: WirePolicy) -> ContainerPolicy:
