@@ -66,6 +66,32 @@ async def test_a_deleted_lease_does_not_make_two_leaders(sandbox, namespace, pai
     assert await wins_at(leader, clock, 2)
 
 
+async def test_a_lease_that_ran_out_is_kept_unless_another_has_had_it(pair, clock):
+    leader, standby = pair
+    assert await wins_at(leader, clock, 0)
+    clock.at = 100
+    assert not leader.leading
+    assert await wins_at(leader, clock, 100)
+    assert [await wins_at(standby, clock, at) for at in (100, 115)] == [False, True]
+    assert not any([await wins_at(leader, clock, at) for at in (116, 1000)])
+
+
+async def test_a_lease_that_ran_out_and_is_deleted_may_have_been_anothers(
+    sandbox, namespace, pair, clock
+):
+    assert [await wins_at(pair[0], clock, at) for at in (0, 2)] == [True, True]
+    sandbox.delete("Lease", "leader", namespace)
+    assert [await wins_at(pair[0], clock, at) for at in (100, 114, 115)] == [False, False, True]
+
+
+async def test_after_an_outage_the_holder_has_a_head_start(server, client, clock):
+    held = {"metadata": {}, "spec": {"holderIdentity": "go", "leaseDurationSeconds": 15}}
+    server.play(held, refusal(503), held, held, {})
+    standby = election(client, clock)
+    wins = [await wins_at(standby, clock, at) for at in (0, 100, 105, 106)]
+    assert wins == [False, False, False, True]
+
+
 async def test_each_kind_of_trouble_is_told_once(server, client, clock, caplog):
     server.play(*[refusal(403)] * 3, *[stream(b"<html>")] * 3)
     candidate = election(client, clock)

@@ -119,7 +119,7 @@ async def test_a_stop_while_the_credential_plugin_runs(launch, server, tmp_path)
     assert (code, "INFO Stopped" in line) == (0, True)
 
 
-def test_a_quiet_life_and_the_loss_of_the_api_server(sandbox, namespace):
+def test_a_quiet_life(sandbox, namespace):
     def passes():
         series = 'vpa_recommender_execution_latency_seconds_count{step="total"} '
         return float((plain.metrics().partition(series)[2] or "0").split()[0])
@@ -129,26 +129,6 @@ def test_a_quiet_life_and_the_loss_of_the_api_server(sandbox, namespace):
     )
     sandbox.usage.set(namespace, "web", cpu="500m", memory="512Mi")
     flags = [f"--vpa-object-namespace={namespace}", "--recommender-interval=100ms"]
-    election = [
-        "--leader-elect",
-        f"--leader-elect-resource-namespace={namespace}",
-        "--leader-elect-renew-deadline=3s",
-        "--leader-elect-retry-period=200ms",
-        "--recommender-name=other",
-    ]
-    with (
-        sandbox.start("recommender", *flags, *election, wait=False) as leader,
-        sandbox.start("recommender", *flags, "--logging-format=json") as plain,
-    ):
-        wait_for("a leader", lambda: "Started" in leader.log())
+    with sandbox.start("recommender", *flags, "--logging-format=json") as plain:
         wait_for("ten passes", lambda: passes() >= 10)
         assert [json.loads(line)["message"] for line in plain.log().splitlines()] == ["Started"]
-        sandbox.stop_api_server()
-        try:
-            assert wait_for("the leader to give up", lambda: leader.exit_code) == 1
-            assert plain.endpoint.answers("/health-check")
-            assert plain.stop() == 0
-        finally:
-            sandbox.start_api_server()
-    assert "lost the Lease" in leader.log().splitlines()[-1]
-    assert "Traceback" not in plain.log() + leader.log()

@@ -1,4 +1,8 @@
-"""Leader election on a Lease, with client-go's rules so that either can hold it."""
+"""Leader election on a Lease, with client-go's rules so that either can hold it.
+
+Unlike client-go's, a leader that cannot renew does not exit, which would lose what it has not
+saved. It stops `leading`, and leads again if nobody else has had the Lease in the meantime.
+"""
 
 import asyncio
 import math
@@ -19,6 +23,8 @@ from vpa.runtime.logs import Logger
 log = Logger(__name__)
 
 _RELEASE_SECONDS = 3.0
+# After an outage, the holder gets this many retry periods to renew before a standby takes over.
+_HEAD_START = 3
 
 
 class LeadershipLost(FatalError):
@@ -47,13 +53,14 @@ class Election:
         self._expires_at = -math.inf
         self._renewed_at = -math.inf
         self._trouble: int | None = None
+        self._has_led = self._replaced = False
 
     @property
     def leading(self) -> bool:
         return self._time_left() > 0
 
     async def lead(self, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
-        """Wait for the Lease, then work while it is held. Release it once the work has ended."""
+        """Wait for the Lease, then work until another has it. Release it when the work ends."""
         try:
             while not await self.attempt(self._renew_deadline):
                 left = self._expires_at - self._clock.monotonic()
@@ -73,18 +80,21 @@ class Election:
                 lease = await self._lease.read() or self._lease.blank()
                 won = self._is_free(lease) and await self._lease.write(self._claim(lease))
         except TimeoutError:
-            self._report(ApiError(0, f"no answer within {timeout:.3g}s"))
+            self._note_failure(ApiError(0, f"no answer within {timeout:.3g}s"))
             return False
         except ApiError as error:
-            self._report(error)
+            self._note_failure(error)
             return False
         self._trouble = None
         if won:
-            self._renewed_at = started
+            self._renewed_at, self._has_led = started, True
         return won
 
-    def _report(self, error: ApiError) -> None:
-        """Once for each kind of trouble, since attempts come every few seconds."""
+    def _note_failure(self, error: ApiError) -> None:
+        if self._seen:
+            grace = self._clock.monotonic() + _HEAD_START * self._retry_period
+            self._expires_at = max(self._expires_at, grace)
+        # Told once for each kind of trouble, since attempts come every few seconds.
         if error.status == self._trouble:
             return
         self._trouble = error.status
@@ -110,9 +120,17 @@ class Election:
             await asyncio.wait([renewing])
 
     async def _renew(self) -> None:
-        while self.leading:
-            await self.attempt(self._time_left())
-            await self._clock.sleep(min(self._retry_period, self._time_left()))
+        was_leading = True
+        while True:
+            await self.attempt(self._time_left() or self._renew_deadline)
+            if self._replaced:
+                return
+            if was_leading and not self.leading:
+                log.warning("Writing nothing until the Lease is renewed", lease=self._lease)
+            elif self.leading and not was_leading:
+                log.info("Leading again", lease=self._lease)
+            was_leading = self.leading
+            await self._clock.sleep(self._retry_period)
 
     def _time_left(self) -> float:
         return max(0.0, self._renewed_at + self._renew_deadline - self._clock.monotonic())
@@ -121,13 +139,16 @@ class Election:
         spec, now = lease["spec"], self._clock.monotonic()
         if not spec and not self.leading:
             # Deleted under a holder, which works on until it notices and then makes it again.
+            if self._has_led and self._seen:  # That may be a successor whom we never saw.
+                self._seen, self._expires_at = None, now + self._duration
             return now >= self._expires_at
+        if self._has_led and spec and spec.get("holderIdentity") != self.identity:
+            # Even if it is free again: what we remember is older than what the other has written.
+            self._renewed_at, self._replaced = -math.inf, True
+            return False
         if spec != self._seen:
             self._seen, self._expires_at = spec, now + spec.get("leaseDurationSeconds", 0)
-        if spec.get("holderIdentity") in (None, "", self.identity):
-            return True
-        self._renewed_at = -math.inf
-        return now >= self._expires_at
+        return spec.get("holderIdentity") in (None, "", self.identity) or now >= self._expires_at
 
     def _claim(self, lease: LeaseObject) -> LeaseObject:
         spec = lease["spec"]
