@@ -105,10 +105,11 @@ async def _serve(name: str, flags: F, main: Callable[[F, Context], Work]) -> Non
         asyncio.get_running_loop().add_signal_handler(number, stop)
     try:
         async with (
-            connect(flags.kubeconfig, agent=name, qps=qps, burst=burst) as client,
+            connect(flags.kubeconfig, agent=name, qps=qps, burst=burst, clock=clock) as client,
             listening(probe_routes(health, registry), *flags.address, flag="--address"),
             asyncio.TaskGroup() as tasks,
         ):
+            client.on_outage = health.excuse
             context = Context(Cluster(client, scope, clock), health, registry, tasks)
             if isinstance(flags, ElectionFlags) and flags.leader_elect:
                 context.election = _election(flags, context.cluster)

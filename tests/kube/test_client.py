@@ -1,9 +1,10 @@
 import pytest
 from aiohttp import web
 
-from tests.support.scripted import refusal, stream
+from tests.support.scripted import hang, refusal, stream
 from vpa import __version__
 from vpa.kube.client import ApiError, Patch
+from vpa.runtime.health import Health
 
 
 async def test_a_request_says_who_sends_it_and_what_it_holds(server, client):
@@ -84,3 +85,40 @@ async def test_lines_of_any_length_come_whole(server, client):
     server.play(stream(b"a", b"b\n\n", long + b"\nunfinished"))
     async with client.stream("/thing", None, timeout=30) as lines:
         assert [line async for line in lines] == [b"ab", long]
+
+
+@pytest.mark.parametrize(
+    "answer, excused",
+    [(refusal(429), True), (refusal(503), True), (hang, True), (refusal(403), False)],
+    ids=["overloaded", "failing", "silent", "working"],
+)
+async def test_a_pass_that_the_api_server_holds_up_is_no_reason_to_restart(
+    server, client, clock, answer, excused
+):
+    health = Health(clock)
+    client.on_outage = health.excuse
+    health.expect_pass(60)
+    clock.at = 299
+    server.play(answer)
+    with pytest.raises(ApiError):
+        await client.unthrottled().get("/api", timeout=0.1 if answer is hang else 30)
+    clock.at = 598
+    assert health.alive is excused
+    clock.at = 599
+    assert not health.alive
+
+
+@pytest.mark.parametrize(
+    "path, date, heard",
+    [
+        ("/api", "Fri, 15 Jan 2027 08:00:00 GMT", [1_800_000_000]),
+        ("/api", "some day", []),
+        ("/apis/metrics.k8s.io/v1beta1/pods", "Fri, 15 Jan 2027 08:00:00 GMT", []),
+    ],
+)
+async def test_the_clock_hears_the_api_servers_time(server, client, clock, path, date, heard):
+    times = []
+    clock.compare = times.append
+    server.play(refusal(200, Date=date))
+    await client.get(path)
+    assert times == heard

@@ -1,7 +1,8 @@
 """HTTP to the API server: bytes both ways, throttled, and never without a deadline."""
 
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
+from email.utils import parsedate_to_datetime
 from enum import StrEnum
 from http import HTTPStatus
 from urllib.parse import urlsplit
@@ -71,6 +72,8 @@ class Client:
     # Asked at the last moment before each write. A leader that was paused, or whose write waited
     # for the rate limit, may have been replaced since it decided on the write.
     may_write: Callable[[], bool] | None = None
+    # Told whenever the API server gives no answer, is overloaded or fails.
+    on_outage: Callable[[], None] | None = None
 
     def __init__(
         self,
@@ -93,9 +96,15 @@ class Client:
     def default_namespace(self) -> str:
         return self._credentials.namespace
 
+    @property
+    def read_only(self) -> bool:
+        return self.may_write is not None and not self.may_write()
+
     def unthrottled(self) -> "Client":
         """The same connections for a Lease: without the rate limit, and without `may_write`."""
-        return Client(self._session, self._credentials, RateLimit(0, 0, self._clock), self._clock)
+        twin = Client(self._session, self._credentials, RateLimit(0, 0, self._clock), self._clock)
+        twin.on_outage = self.on_outage
+        return twin
 
     async def get(
         self, path: str, params: Params = None, *, timeout: float = DEADLINE_SECONDS
@@ -163,7 +172,7 @@ class Client:
         headers = {"Content-Type": content_type}
         if authorization := await self._credentials.authorization():
             headers["Authorization"] = authorization
-        if method != "GET" and self.may_write and not self.may_write():
+        if method != "GET" and self.read_only:
             raise ApiError(0, f"{method} {path} was not sent: this process is not the leader")
         endpoint = self._credentials.endpoint
         try:
@@ -179,13 +188,29 @@ class Client:
                 timeout=aiohttp.ClientTimeout(total=timeout),
                 allow_redirects=False,
             ) as response:
+                self._read_date(path, response)
                 if response.status == HTTPStatus.UNAUTHORIZED:
                     await self._credentials.reload()
+                elif response.status == HTTPStatus.TOO_MANY_REQUESTS or response.status >= 500:
+                    self._note_outage()
                 yield response
         except TimeoutError:
+            self._note_outage()
             raise ApiError(0, f"no answer to {method} {path} within {timeout:g}s") from None
         except (aiohttp.ClientError, OSError) as error:
+            self._note_outage()
             raise ApiError(0, f"{method} {path} failed: {error}") from None
+
+    def _note_outage(self) -> None:
+        if self.on_outage:
+            self.on_outage()
+
+    def _read_date(self, path: str, response: aiohttp.ClientResponse) -> None:
+        # The metrics APIs answer from some node, by that node's clock.
+        if "metrics.k8s.io/" not in path:
+            with suppress(ValueError, OverflowError):
+                date = parsedate_to_datetime(response.headers.get("Date", ""))
+                self._clock.compare(date.timestamp())
 
 
 def _succeeded(response: aiohttp.ClientResponse) -> bool:

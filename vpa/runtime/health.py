@@ -19,13 +19,19 @@ class Health:
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
         self._due: float | None = None
+        self._patience = 0.0
         self.ready = False
 
     def expect_pass(self, interval_seconds: float) -> None:
         """Call at each pass. Until the first call, as in a standby, the program is alive."""
         # With a short interval, one request's deadline alone would outlast five passes.
-        patience = max(_MISSED_PASSES * interval_seconds, _LEAST_PATIENCE_SECONDS)
-        self._due = self._clock.monotonic() + patience
+        self._patience = max(_MISSED_PASSES * interval_seconds, _LEAST_PATIENCE_SECONDS)
+        self._due = self._clock.monotonic() + self._patience
+
+    def excuse(self) -> None:
+        """The API server is failing. A restart would not mend that, and would lose history."""
+        if self._due is not None:
+            self._due = self._clock.monotonic() + self._patience
 
     @property
     def alive(self) -> bool:
