@@ -27,6 +27,10 @@ class _Discovery(msgspec.Struct):
     resources: list[_Resource] = []
 
 
+class Unanswered(Hold):
+    """The request may have been carried out all the same, or may yet be."""
+
+
 class Actuator:
     def __init__(self, client: Client, events: Events, clock: Clock) -> None:
         self._client = client
@@ -93,7 +97,7 @@ class Actuator:
         except ApiError as error:
             passing = error.transient or error.status == HTTPStatus.NOT_FOUND
             reason = Reason.REQUEST_FAILED if passing else Reason.RESIZE_INFEASIBLE
-            return Hold(reason, f"the resize of pod {pod.name} failed: {error.message}")
+            return _failure(error, reason, f"the resize of pod {pod.name}")
         log.info("Asked for a resize", vpa=vpa, change=move.summary)
         unboosted = {BOOST_ANNOTATION_PREFIX + name: None for name in move.candidate.unboosts}
         change = {"uid": pod.uid, "annotations": {RESIZED_ANNOTATION: "true", **unboosted}}
@@ -112,13 +116,17 @@ class Actuator:
             await self._events.emit(VPA, vpa, "Resized", f"Resized {summary}")
 
 
+def _failure(error: ApiError, reason: Reason, request: str) -> Hold:
+    # 502 and 504 are how something in between says that it got no answer.
+    unknown = error.status in (0, HTTPStatus.BAD_GATEWAY, HTTPStatus.GATEWAY_TIMEOUT)
+    return (Unanswered if unknown else Hold)(reason, f"{request} failed: {error.message}")
+
+
 def _eviction_hold(pod: Pod, error: ApiError) -> Hold:
     budget = next((each.message for each in error.causes if each.reason == "DisruptionBudget"), "")
     # A pod under two budgets is refused too, with a plain server error.
     if not budget and "PodDisruptionBudget" not in error.message:
-        return Hold(
-            Reason.REQUEST_FAILED, f"the eviction of pod {pod.name} failed: {error.message}"
-        )
+        return _failure(error, Reason.REQUEST_FAILED, f"the eviction of pod {pod.name}")
     message = f"a PodDisruptionBudget refuses: {budget or error.message}"
     if not pod.ready:
         message += (

@@ -1,10 +1,12 @@
 """Works through one VPA's candidates, deciding each afresh just before acting on it."""
 
-from updater.actuator import Actuator
+from updater.actuator import Actuator, Unanswered
 from updater.flags import Flags
 from updater.guards import restart_budget
 from updater.metrics import Metrics
 from updater.outcome import Outcome
+from updater.premises import Premises
+from updater.priority import Cause
 from updater.resizes import Refusal, Resizing
 from updater.rules import decide
 from updater.scene import Action, Candidate, Move, Scene
@@ -23,7 +25,7 @@ class Executor:
     ) -> None:
         self._flags = flags
         self._cluster = cluster
-        self._pods = pods
+        self._premises = Premises(cluster, pods, confirm="stale-advice" not in flags.disable_guards)
         self._actuator = actuator
         self._metrics = metrics
         rate = flags.eviction_rate_limit, flags.eviction_rate_burst
@@ -37,7 +39,8 @@ class Executor:
         later = [
             each
             for each in scene.candidates
-            if not await self._try(each, scene, outcome, Action.RESIZE)
+            if not (scene.vpa.mode.resizes or each.cause is Cause.BOOST_OVER)
+            or not await self._try(each, scene, outcome, Action.RESIZE)
         ]
         for candidate in later:
             await self._try(candidate, scene, outcome, Action.EVICT)
@@ -69,45 +72,31 @@ class Executor:
             return Hold(
                 Reason.DRY_RUN, f"without --dry-run the updater would {action} {move.summary}"
             )
+        if hold := self._premises.given_up(scene):
+            return hold
         deadline = scene.fleet.monotonic + flags.updater_interval
         if action not in self._in_hand and not await self._limits[action].acquire(
             deadline=deadline
         ):
             self._metrics.failed(scene, action, f"{_FAILURES[action]}RateLimiterWaitFailed")
             return Hold(Reason.RATE_LIMIT, "--eviction-rate-limit allows no more in this pass")
-        if self._overtaken(move, scene):
+        if hold := await self._premises.check(move, scene):
             self._in_hand.add(action)
-            return Hold(Reason.IN_PROGRESS, "the workload has just changed")
+            return hold
         self._in_hand.discard(action)
 
         ask = restart_budget.must_ask(move) and "restart-budget" not in flags.disable_guards
         if ask and (hold := await self._actuator.ask_to_evict(move.pod, dry_run=True)):
             return hold
         send = self._actuator.resize if move.resize else self._actuator.evict
-        if hold := await send(move, scene.vpa):
+        hold = await send(move, scene.vpa)
+        if isinstance(hold, Unanswered) and move.disrupts:
+            self._premises.give_up(scene, hold)  # There is no telling how many pods are up.
+        # A request that was kept back because the Lease has run out has not failed.
+        if hold and not self._cluster.client.read_only:
             failure = "Unboost" if move.candidate.unboosts else _FAILURES[action]
             self._metrics.failed(scene, action, f"{failure}Error")
         return hold
-
-    def _overtaken(self, move: Move, scene: Scene) -> bool:
-        """Whether what the decision rests on has changed while earlier requests took their time."""
-        vpa, group = scene.vpa, scene.groups.get(move.pod.owner)
-        latest = self._cluster.autoscalers.get(vpa.namespace, vpa.name) if vpa.name else vpa
-        if self._cluster.stale or latest is None:
-            return True
-        if (latest.uid, latest.generation, latest.annotations) != (
-            vpa.uid,
-            vpa.generation,
-            vpa.annotations,
-        ):
-            return True
-        counted_on = [pod for pod in group.pods if pod.uid not in group.disturbed] if group else []
-        for pod in [move.pod, *(counted_on if move.disrupts else ())]:
-            now = self._pods.get(pod.namespace, pod.name)
-            if now is None or now.uid != pod.uid or now.deleting or (pod.ready and not now.ready):
-                return True
-        # A pod that was found unschedulable or broken may have come up since.
-        return move.candidate.down and self._pods.get(move.pod.namespace, move.pod.name) != move.pod
 
     def _record(self, move: Move, scene: Scene) -> None:
         pod, fleet, rollout = move.pod, scene.fleet, scene.rollout

@@ -5,6 +5,7 @@ The test plays controller and kubelet, so each step happens exactly when it says
 
 import copy
 import itertools
+from functools import partial
 from unittest import mock
 
 import jsonpatch
@@ -16,7 +17,9 @@ from tests.support.offline import Offline, flags_from
 from tests.support.reviews import admit
 from updater.flags import Flags
 from updater.loop import Updater
+from vpa.kube import kinds
 from vpa.kube.client import ApiError, Cause
+from vpa.model.selector import parse_selector
 from vpa.model.times import format_instant
 from vpa.runtime.logs import Logger
 from vpa.sandbox import manifests
@@ -40,12 +43,26 @@ class Scenario(Offline):
         self._resize_patches = {}
         self.lease_age = 0
         self.lease_notes = {}
+        self.webhook_start = "first"
+        # What the API server holds, and the kinds whose watches bring no news of it.
+        self.stored, self.frozen = {}, set()
+        for kind in (kinds.POD, kinds.VPA, *kinds.WORKLOADS):
+            self.client.answers["GET", f"/{kind.plural}"] = partial(self._list, kind.name)
         self.client.answers |= {
             ("GET", "/api/v1"): {"resources": [{"name": "pods/resize"}]},
             ("GET", "/leases/vpa-admission-controller"): self._lease,
             ("PATCH", "/status"): self._store_status,
         }
         self.put()
+
+    def put(self, *things):
+        self.stored |= {_key(thing): copy.deepcopy(thing) for thing in things}
+        super().put(*(thing for thing in things if thing["kind"] not in self.frozen))
+
+    def remove(self, *things):
+        for thing in things:
+            self.stored.pop(_key(thing), None)
+        super().remove(*(thing for thing in things if thing["kind"] not in self.frozen))
 
     def workload(
         self,
@@ -202,8 +219,20 @@ class Scenario(Offline):
     def ago(self, seconds):
         return format_instant(self.clock.now() - seconds)
 
+    def _list(self, kind, request):
+        selector = parse_selector(request.params.get("labelSelector", ""))
+        wanted = request.params.get("fieldSelector", "").removeprefix("metadata.name=")
+        items = [
+            thing
+            for (*where, name), thing in self.stored.items()
+            if where == [kind, request.path.split("/")[-2]]
+            and wanted in ("", name)
+            and selector.matches(thing["metadata"].get("labels", {}))
+        ]
+        return {"items": items}
+
     def _lease(self, _):
-        spec = {"renewTime": self.ago(self.lease_age)}
+        spec = {"renewTime": self.ago(self.lease_age), "acquireTime": self.webhook_start}
         return {"metadata": {"annotations": self.lease_notes}, "spec": spec}
 
     def _store_status(self, request):
@@ -212,6 +241,10 @@ class Scenario(Offline):
         vpa["status"]["conditions"] = list(vpa["status"]["conditions"])
         self.put(vpa)
         return vpa
+
+
+def _key(thing):
+    return thing["kind"], thing["metadata"].get("namespace", ""), thing["metadata"]["name"]
 
 
 def reference(thing):
