@@ -10,7 +10,7 @@ from updater.in_place import asks_less, requests_of
 from updater.resizes import Resizes
 from vpa.model.autoscaler import Autoscaler
 from vpa.model.guards.size_hold import hold_at
-from vpa.model.pod import UPDATES_ANNOTATION, Pod, PodSpec
+from vpa.model.pod import OBSERVED_ANNOTATION, UPDATES_ANNOTATION, Pod, PodSpec
 from vpa.model.reasons import Hold, Reason
 from vpa.model.reference import Ref
 from vpa.model.resources import CPU
@@ -42,6 +42,7 @@ class Trial:
     was_ready: bool = False
     # Its size had put it out of service.
     was_down: bool = False
+    webhook_start: str = ""
     replacement: str = ""
     age: int = 0
     # Passes without a replacement once one was due, or with one that is unschedulable.
@@ -54,6 +55,8 @@ class BackOff:
     passes_left: int
     # For the webhook, if it was the size that failed.
     size_hold: Condition | None = None
+    # If the webhook never saw the pod, which start of it was the latest at the eviction.
+    webhook_start: str | None = None
 
 
 @dataclass(slots=True)
@@ -72,6 +75,7 @@ class Rollout:
     last_good: Pod | None = None
     # The UIDs of the pods that are not anyone's replacement.
     known: set[str] = field(default_factory=set)
+    webhook_start: str = ""
 
     @classmethod
     def resume(cls, vpa: Autoscaler) -> "Rollout":
@@ -88,9 +92,15 @@ class Rollout:
         trials = sum(each.was_ready and each.age < IN_FLIGHT_PASSES for each in self.trials)
         return trials + self.resizes.restarting(younger_than=IN_FLIGHT_PASSES)
 
+    def notice_webhook(self, start: str) -> None:
+        """A webhook that has started since it missed a pod was most likely down at the time."""
+        self.webhook_start = start
+        if self.back_off and self.back_off.webhook_start not in (None, start):
+            self.back_off = None
+
     def start_trial(self, pod: Pod, after: PodSpec, pods: list[Pod], *, down: bool) -> None:
         self.known |= {each.uid for each in pods}
-        trial = Trial(pod.uid, pod.owner, pod.actual, after, pod.ready, down)
+        trial = Trial(pod.uid, pod.owner, pod.actual, after, pod.ready, down, self.webhook_start)
         for earlier in [each for each in self.trials if each.replacement == pod.uid]:
             trial.before = earlier.before  # This pod's own size has never been shown to work.
             self.trials.remove(earlier)
@@ -162,6 +172,9 @@ class Rollout:
             if _missed(trial, arrived, unsized):
                 message = f"pod {arrived.name} came back without the advised size"
                 self._fail(Reason.NO_EFFECT, f"{message}, so the webhook skips it or is overruled")
+                unseen = OBSERVED_ANNOTATION not in arrived.annotations
+                if unseen and self.back_off and not self.back_off.size_hold:
+                    self.back_off.webhook_start = trial.webhook_start
                 return False
             self.gets_through = True
         if trial.replacement:
@@ -203,7 +216,7 @@ class Rollout:
         hold = Hold(reason, f"{message}; {_WAY_OUT}")
         size_hold = hold_at(sizes[0], sizes[1], reason) if sizes else None
         if self.back_off:
-            self.back_off.hold = hold
+            self.back_off.hold, self.back_off.webhook_start = hold, None
             self.back_off.size_hold = self.back_off.size_hold or size_hold
             return
         passes = min(FIRST_BACK_OFF_PASSES * 2**self.failures, _LONGEST_BACK_OFF_PASSES)

@@ -22,6 +22,8 @@ class WebhookStatus:
         namespace = flags.admission_controller_status_lease_namespace or own_namespace()
         self._lease = Lease(cluster.client, namespace, flags.admission_controller_status_lease_name)
         self._warned = False
+        # When a replica of the webhook last started, as of the last call of `problems`.
+        self.start = ""
 
     async def problems(self) -> tuple[str, str]:
         """Why the Lease is not fresh, and why no pod would be sized although it is."""
@@ -33,6 +35,7 @@ class WebhookStatus:
             return f"cannot read the webhook's Lease {self._lease}: {error.message}", ""
         if lease is None:
             return f"the webhook's Lease {self._lease} does not exist; is the webhook running?", ""
+        self.start = lease["spec"].get("acquireTime", "")
         notes = lease["metadata"].get("annotations", {})
         if notes.get(webhooks.HOLDER_ANNOTATION) != lease["spec"].get("holderIdentity"):
             notes = {}
