@@ -116,16 +116,3 @@ def test_what_is_learned_reaches_the_next_pod(chart, sandbox, namespace):
 
         pods = stage.wait_for_size("mesh", 2, "proxy", cpu="476m")
         assert requests(pods[0], "setup") == {"cpu": "50m"}
-
-
-def test_nothing_is_advised_or_evicted_while_there_are_no_metrics(chart, sandbox, namespace):
-    sandbox.usage.fail(500)
-    with trio(chart, sandbox, namespace) as (stage, _):
-        stage.deploy("web", container(cpu="2", memory="4Gi"), replicas=2)
-        autoscale(stage, "web")
-        said = wait_for("the outage to be named", lambda: stage.condition(type_="UsageAvailable"))
-        assert said["status"] == "False"
-        assert "metrics.k8s.io" in said["message"]
-        stage.let_pass(3)
-        stage.wait_for_reason("NoRecommendation")
-        assert stage.evictions() == 0

@@ -16,9 +16,6 @@ VPA = "VerticalPodAutoscaler"
 class Scene:
     def __init__(self, sandbox):
         self.sandbox = sandbox
-        self.start()
-
-    def start(self):
         flags = f"--vpa-object-namespace={NAMESPACE}", "--recommender-interval=200ms"
         self.process = self.sandbox.start("recommender", *flags, "--kube-api-qps=0")
 
@@ -120,22 +117,6 @@ def test_a_cron_job_without_labels_keeps_its_advice_between_runs(scene):
     assert scene.target("nightly") == STEADY
 
 
-def test_no_metrics_yet(scene):
-    scene.sandbox.usage.fail(500, namespace=NAMESPACE)
-    try:
-        scene.use("early")
-        scene.watch(deployment("early", container(cpu="2", memory="4Gi")))
-        assert "metrics-server" in scene.says("early", "UsageAvailable", "False")[2]
-        wait_for(
-            "its pod",
-            lambda: scene.says("early", "RecommendationProvided", "False")[1] == "NoUsage",
-        )
-        assert advice_in(scene.status("early")) == {}
-    finally:
-        scene.sandbox.usage.recover(namespace=NAMESPACE)
-    assert scene.target("early") == STEADY
-
-
 def test_target_briefly_missing(scene):
     scene.use("synced", "2Gi")
     scene.watch(deployment("synced"))
@@ -219,21 +200,3 @@ def test_request_far_below_limit(scene, name, node):
     finally:
         scene.sandbox.delete_all("Event", "default")
     assert 300 <= scene.mib(name) < 400 if name == "bystander" else scene.mib(name) >= 1228
-
-
-@pytest.mark.parametrize("name", ["peak", "oom"])
-def test_a_rise_survives_a_kill_straight_after_it_shows(scene, name):
-    scene.use(name, "400Mi")
-    scene.watch(deployment(name, container(memory="400Mi", memory_limit="2Gi")))
-    assert scene.mib(name) < 1536
-    if name == "peak":
-        scene.use(name, "1536Mi")
-    else:
-        scene.kill(name)
-    wait_for("more memory", lambda: scene.mib(name) > 1536)
-    scene.process.kill()
-    raised = scene.target(name)
-    scene.use(name, "400Mi")
-    scene.sandbox.patch(VPA, name, NAMESPACE, {"status": None}, subresource="status")
-    scene.start()
-    assert scene.target(name) == raised

@@ -112,6 +112,15 @@ class Installation:
             process.wait_until_ready("/ready")
         return process
 
+    def token(self, program, bound_to=None):
+        """A new one for its ServiceAccount. Deleting the Secret that it is bound to revokes it."""
+        secret = bound_to and {"apiVersion": "v1", "kind": "Secret", "name": bound_to}
+        account, request = self._programs[program].account, {"spec": {"boundObjectRef": secret}}
+        answer = self._sandbox.create(
+            "ServiceAccount", account, self.namespace, request, subresource="token"
+        )
+        return answer["status"]["token"]
+
     def tidy(self):
         """Remove what webhooks have left, unless one still runs. `kill` alone leaves it all."""
         if self._started["admission"] and not self._running("admission"):

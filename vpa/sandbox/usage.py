@@ -40,6 +40,7 @@ class _Script:
     amounts: dict[tuple[str, str], dict[str, Amount]] = field(default_factory=dict)
     timeline: _Timeline | None = None
     fault: Fault | None = None
+    skew_seconds: float = 0.0
 
 
 class Usage:
@@ -82,6 +83,11 @@ class Usage:
                 time.time() - behind_seconds, step_seconds
             )
 
+    def skew(self, seconds: float, *, namespace: str) -> None:
+        """Date samples as a node would whose clock is so far ahead."""
+        with self._lock:
+            self._scripts[namespace].skew_seconds = seconds
+
     def fail(self, status: int = 500, *, namespace: str = _EVERYWHERE) -> None:
         """Answer with an error. A cluster-wide list merely omits a namespace that fails."""
         self._set_fault(namespace, status)
@@ -113,7 +119,7 @@ class Usage:
                 timeline = script.timeline or self._scripts[_EVERYWHERE].timeline
                 at = min(timeline.at, now) if timeline else now
                 if not script.fault and (containers := _measure(pod, script, at)):
-                    samples.append(Sample(pod["metadata"], at, containers))
+                    samples.append(Sample(pod["metadata"], at + script.skew_seconds, containers))
                     if timeline:
                         used[id(timeline)] = timeline
             for timeline in used.values():
