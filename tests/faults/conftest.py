@@ -1,7 +1,9 @@
 import pytest
 
-from tests.faults.rig import running
-from tests.faults.scene import Scene
+pytest.register_assert_rewrite("tests.faults.rig", "tests.faults.scene")
+
+from tests.faults.rig import running  # noqa: E402
+from tests.faults.scene import Scene  # noqa: E402
 
 
 @pytest.fixture(scope="module")

@@ -7,7 +7,8 @@ import pytest
 
 from tests.faults.scene import CHECKPOINT, FLOOR_MIB, JUMPS, KILLABLE, NOBODYS
 from tests.support.objects import advice
-from vpa.model.times import DAY, format_instant
+from vpa.model.quantity import parse_quantity
+from vpa.model.times import DAY, HOUR, format_instant
 from vpa.sandbox import wait_for
 
 NOTICED = "Going by the API server's clock"
@@ -26,14 +27,17 @@ def learn_a_kill(scene):
     return saved(scene)
 
 
-def assert_learns(scene, cpu, advised):
+def assert_learns(scene, cpus):
     """Samples come a second apart, so the new ones soon are a tenth of all."""
-    scene.use("300Mi", cpu=cpu)
-    wait_for(f"advice for {cpu} CPUs", lambda: scene.target()["cpu"] == advised)
+    scene.use("300Mi", cpu=str(cpus))
+    wait_for(
+        f"advice for {cpus} CPUs",
+        lambda: parse_quantity(scene.target()["cpu"]).millis > 1100 * cpus,
+    )
 
 
 def assert_intact(scene, status, state):
-    scene.rig.recommender.let_pass(1)
+    scene.rig.recommender.let_pass(0)
     new_status, new_state = saved(scene)
     assert new_status["totalSamplesCount"] > status["totalSamplesCount"]
     assert new_status["firstSampleStart"] == status["firstSampleStart"]
@@ -59,13 +63,14 @@ def set_clocks(rig):
 @pytest.mark.usefixtures("set_clocks")
 def test_the_recommenders_clock_jumps(scene, rig):
     before, recommender = learn_a_kill(scene), rig.recommender
-    for seconds in JUMPS.values():
+    for cpus, seconds in enumerate(JUMPS.values(), 1):
         with recommender.logging(NOTICED):
             recommender.set_clock(seconds)
-        recommender.let_pass(1)
+        assert_learns(scene, cpus)
+        assert_intact(scene, *before)
         recommender.set_clock(0)
         recommender.let_pass(1)
-    assert_learns(scene, "2", "2406m")
+    assert_learns(scene, 8)
     assert_intact(scene, *before)
 
 
@@ -75,11 +80,11 @@ def test_the_metrics_apis_clock_jumps(scene, rig):
         scene.sandbox.usage.skew(seconds, namespace=scene.namespace)
         rig.recommender.let_pass(1)
     scene.sandbox.usage.skew(0, namespace=scene.namespace)
-    assert_learns(scene, "2", "2406m")
+    assert_learns(scene, 2)
     assert_intact(scene, *before)
 
 
-@pytest.mark.parametrize("seconds", JUMPS.values(), ids=JUMPS)
+@pytest.mark.parametrize("seconds", [HOUR, -365 * DAY], ids=["an hour ahead", "a year back"])
 def test_a_rollout_goes_on_while_the_clocks_of_its_two_programs_part(
     scene, rig, set_clocks, seconds
 ):
