@@ -45,6 +45,7 @@ class Heartbeat:
         self._lease = Lease(cluster.client, namespace, flags.status_lease_name)
         self._denied_at: dict[str, float] = {}
         self._stale_beats = 0
+        self._announced = False
 
     async def run(self) -> None:
         failures, interval = 0, self._flags.status_lease_update_interval
@@ -85,7 +86,11 @@ class Heartbeat:
         else:
             annotations.pop(webhooks.PROBLEM_ANNOTATION, None)
             lease["spec"]["renewTime"] = format_instant(self._cluster.clock.now(), micros=True)
-        await self._lease.write(lease)  # Losing to another replica is as good as winning.
+            if not self._announced:  # The updater then tries again where a pod went unsized.
+                lease["spec"]["acquireTime"] = lease["spec"]["renewTime"]
+        # Losing to another replica is as good as winning.
+        if await self._lease.write(lease) and not problem:
+            self._announced = True
         return problem
 
     async def _problem(self, identity: Identity) -> str:

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from recommender.checkpoints.codec import FUTURE_SECONDS
 from recommender.learner import Learner
 from recommender.metrics.overview import Overview
 from recommender.metrics.quality import Quality
 from recommender.usage.kills import Killed
 from recommender.usage.source import Source, SourceError
 from vpa.model.reference import Ref
+from vpa.model.times import DAY, MINUTE
 from vpa.runtime.clock import Clock
 from vpa.runtime.logs import Logger
 from vpa.runtime.workers import in_slices
@@ -16,6 +16,8 @@ from vpa.runtime.workers import in_slices
 log = Logger(__name__)
 
 _READINGS_A_SLICE = 5000
+_OLDEST_SECONDS = 30 * DAY
+_MOST_AHEAD_SECONDS = MINUTE
 
 
 class Intake:
@@ -38,9 +40,15 @@ class Intake:
         except SourceError as error:
             problem, readings, self.confined_to = str(error), error.readings, error.namespaces
         self._overview.count_response(is_error=bool(problem))
-        # A sample from the far future would outweigh all history, and all that is to come.
-        horizon = self._clock.now() + FUTURE_SECONDS
-        sane = (each for each in readings if 0 < each.at < horizon)
+        # A node's clock may be wrong. A sample from the future would outweigh history and shut
+        # out those that follow, and one from long ago would make the history seem that old.
+        now = self._clock.now()
+        earliest, latest = now - _OLDEST_SECONDS, now + _MOST_AHEAD_SECONDS
+        sane = (
+            each if earliest < each.at < latest else each._replace(at=now // 1)
+            for each in readings
+            if each.at > 0
+        )
         tracker = self._learner.tracker
         located = [tracker.locate(some) async for some in in_slices(sane, _READINGS_A_SLICE)]
         if located:

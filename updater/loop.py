@@ -71,7 +71,8 @@ class Updater:
                 await self.run_pass()
 
     async def run_pass(self) -> list[Case]:
-        if self._cluster.stale:  # The cache has logged why. Old pods would be miscounted.
+        # Either has logged why. Old pods would be miscounted, and back-offs would run on.
+        if self._cluster.stale or not self._context.leading:
             self._metrics.end_pass([], [], set(self._rollouts))
             return []
         watch = self._metrics.steps.start()
@@ -176,6 +177,7 @@ class Updater:
         fleet.most_in_flight = self._flags.max_pods_in_flight.of(sum(len(c.pods) for c in cases))
         for case in cases:
             rollout = self._rollouts[case.vpa.uid]
+            rollout.notice_webhook(self._webhook.start)
             fleet.in_flight += rollout.in_flight
             fleet.restarting[case.vpa.namespace] += rollout.resizes.restarting(
                 younger_than=IN_FLIGHT_PASSES
