@@ -81,6 +81,8 @@ class Publisher:
 
         async def publish(findings: Findings) -> None:
             vpa = findings.vpa
+            if self._cluster.client.read_only:
+                return  # The election has logged why. What matters now still will next pass.
             if self._clock.monotonic() > deadline and vpa.target not in killed:
                 self._backlog.put_off(vpa.uid)
                 return
@@ -98,6 +100,8 @@ class Publisher:
             )
 
     async def save_routine_checkpoints(self, vpas: list[Autoscaler]) -> None:
+        if self._cluster.client.read_only:
+            return
         flags = self._flags
         due = self._keeper.due(vpas, self._passes)
         if flags.kube_api_qps > 0:

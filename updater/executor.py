@@ -17,6 +17,19 @@ from vpa.model.reasons import Hold, Reason
 from vpa.runtime.rate import RateLimit
 
 _FAILURES = {Action.EVICT: "Eviction", Action.RESIZE: "InPlaceUpdate"}
+# A pod that is held for one of these shows that its like would be held too. They can last, and
+# for a whole fleet, so it pays not to decide on each replica.
+_FOR_ALL_ALIKE = frozenset(
+    {
+        Reason.UPDATE_MODE,
+        Reason.STALE_ADVICE,
+        Reason.WEBHOOK_UNREACHABLE,
+        Reason.TOO_FEW_REPLICAS,
+        Reason.EVICTION_REQUIREMENTS,
+        Reason.SCHEDULED_BUDGET,
+        Reason.CLUSTER_BUDGET,
+    }
+)
 
 
 class Executor:
@@ -32,9 +45,11 @@ class Executor:
         self._limits = {action: RateLimit(*rate, cluster.clock) for action in Action}
         # Tokens that were waited for and then not used.
         self._in_hand: set[Action] = set()
+        # Of the scene at hand, by `_likeness`.
+        self._alike: dict[object, Hold] = {}
 
     async def run(self, scene: Scene) -> Outcome:
-        outcome = Outcome()
+        outcome, self._alike = Outcome(), {}
         # Resizes first, so that evictions do not use up the room for the gentler way.
         later = [
             each
@@ -50,7 +65,10 @@ class Executor:
         self, candidate: Candidate, scene: Scene, outcome: Outcome, turn: Action
     ) -> bool:
         """False if the candidate is to be looked at again in the evictions' turn."""
-        verdict = decide(candidate, scene)
+        likeness = _likeness(candidate, scene)
+        verdict = self._alike.get(likeness) or decide(candidate, scene)
+        if isinstance(verdict, Hold) and verdict.reason in _FOR_ALL_ALIKE:
+            self._alike[likeness] = verdict
         if turn is Action.RESIZE and not (isinstance(verdict, Move) and verdict.resize):
             return False
         if isinstance(verdict, Hold):
@@ -60,6 +78,8 @@ class Executor:
             if refused and turn is Action.RESIZE:
                 scene.rollout.resizes.refused[candidate.pod.uid] = Refusal(verdict.after, hold)
                 return False
+            if hold.reason is Reason.DRY_RUN:
+                self._alike[likeness] = hold
             outcome.holds.append(hold)
         else:
             outcome.moves.append(verdict)
@@ -113,3 +133,11 @@ class Executor:
         else:
             rollout.start_trial(pod, move.after, scene.pods, down=move.candidate.down)
             self._metrics.evicted(scene)
+
+
+def _likeness(candidate: Candidate, scene: Scene) -> object:
+    """Equal for replicas that the rules cannot tell apart, short of their nodes."""
+    pod, rollout = candidate.pod, scene.rollout
+    if rollout.trials or rollout.resizes.under_way or rollout.resizes.refused or pod.boosted:
+        return object()
+    return pod.owner, id(pod.spec), id(candidate.sizing), pod.phase, pod.ready, candidate.cause

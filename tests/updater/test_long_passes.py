@@ -1,6 +1,10 @@
 """A pass whose requests take longer than its interval."""
 
+from unittest import mock
+
+from tests.support.objects import advice
 from tests.support.scenario import Scenario
+from updater import executor
 
 
 def slow_world(ending, method):
@@ -33,3 +37,20 @@ async def test_conditions_that_find_no_time_are_written_by_later_passes():
         await world.run()
         counts.append(sum(world.condition(name) is not None for name in world.vpas))
     assert counts == [2, 4, 6]
+
+
+async def test_a_hold_on_a_whole_workload_is_worked_out_once_and_counted_for_each_pod():
+    world = Scenario("--dry-run")
+    world.workload(replicas=5)
+    with mock.patch.object(executor, "decide", wraps=executor.decide) as decide:
+        await world.run()
+    held = world.registry.get_sample_value("snug_updater_held_total", {"reason": "DryRun"})
+    assert (decide.call_count, held, world.reason()) == (1, 5, "DryRun")
+
+
+async def test_a_pod_that_is_down_is_not_held_along_with_its_ready_replicas():
+    world = Scenario("--min-replicas=5")
+    pods = world.workload(advised=[advice(cpu="100m", memory="900Mi")], replicas=3)
+    world.kill(pods[0])
+    world.kill(pods[2], running=False)
+    assert await world.run() == [pods[2]]

@@ -3,7 +3,7 @@
 import uuid
 from collections import OrderedDict
 from http import HTTPStatus
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from vpa.kube.client import ApiError, Client, Patch
 from vpa.kube.kinds import EVENT, Kind
@@ -15,6 +15,8 @@ from vpa.runtime.logs import Logger
 log = Logger(__name__)
 
 _REMEMBERED = 4096
+# The API server's default. After that there is no Event left to count a repeat on.
+_LIFETIME_SECONDS = 3600.0
 _LONGEST_MESSAGE = 1024
 
 
@@ -23,12 +25,18 @@ class Subject(Named, Protocol):
     def uid(self) -> str: ...
 
 
+class _Sent(NamedTuple):
+    name: str = ""
+    times: int = 0
+    at: float = 0.0
+
+
 class Events:
     def __init__(self, client: Client, component: str, clock: Clock) -> None:
         self._client = client
         self._component = component
         self._clock = clock
-        self._sent: OrderedDict[tuple[str, str, str], tuple[str, int]] = OrderedDict()
+        self._sent: OrderedDict[tuple[str, str, str], _Sent] = OrderedDict()
 
     async def emit(
         self, kind: Kind, subject: Subject, reason: str, message: str, *, warning: bool = False
@@ -37,7 +45,7 @@ class Events:
         key = subject.uid, reason, message
         now = format_instant(self._clock.now())
         try:
-            name, count = self._sent.get(key, ("", 0))
+            name, count, _ = self._sent.get(key, _Sent())
             if not (name and await self._repeat(subject.namespace, name, count + 1, now)):
                 name, count = f"{subject.name[:230].rstrip('.-')}.{uuid.uuid4().hex[:16]}", 0
                 event = {
@@ -61,9 +69,10 @@ class Events:
         except ApiError as error:
             log.warning("Could not record an Event", reason=reason, cause=error)
             return
-        self._sent[key] = name, count + 1
+        self._sent[key] = _Sent(name, count + 1, self._clock.monotonic())
         self._sent.move_to_end(key)
-        if len(self._sent) > _REMEMBERED:
+        expired = self._clock.monotonic() - _LIFETIME_SECONDS
+        while len(self._sent) > _REMEMBERED or next(iter(self._sent.values())).at < expired:
             self._sent.popitem(last=False)
 
     async def _repeat(self, namespace: str, name: str, count: int, now: str) -> bool:
