@@ -53,8 +53,7 @@ def job_patch(
         return []
     meta.namespace, directory = namespace, surroundings.directory
     chain = [Ref(namespace, "Job", meta.name), *owner_chain(meta.controller, directory)]
-    vpas = [vpa for ref in chain for vpa in directory.autoscalers_for(ref)]
-    vpa = controlling(sorted(vpas, key=lambda vpa: vpa.age_order))
+    vpa = controlling(vpa for ref in chain for vpa in directory.autoscalers_for(ref))
     if vpa is None or vpa.problem:
         return []
     try:

@@ -1,6 +1,6 @@
 """The patch for a new pod."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 
 from msgspec import structs
@@ -25,7 +25,7 @@ from vpa.model.pod import (
 from vpa.model.quantity import MAX_INT64
 from vpa.model.resources import CPU, RESOURCES, Resources, amount_of
 from vpa.model.settings import Settings
-from vpa.model.sizing import Resized, Sizing, size_pod
+from vpa.model.sizing import Resized, Sizing
 
 
 def size_new_pod(
@@ -67,16 +67,8 @@ def size_new_pod(
     }
 
     def size(situation: Situation) -> Sizing:
-        return size_pod(
-            situation.spec,
-            vpa,
-            situation.ranges,
-            settings=settings,
-            restrictions=restrictions_for(situation, flags.disable_guards),
-            boosts=boosts,
-            max_boost=flags.max_allowed_cpu_boost,
-            keep_cpu_of=boosted,
-        )
+        restrictions = restrictions_for(situation, flags.disable_guards)
+        return situation.size(restrictions, boosts=boosts, max_boost=flags.max_allowed_cpu_boost)
 
     if rewound := _before_first_call(pod, situation):
         again = size(replace(situation, spec=rewound))
@@ -90,8 +82,10 @@ def _before_first_call(pod: Pod, situation: Situation) -> PodSpec | None:
 
     Sizing never goes back beyond what a pod came with, and the newcomer may need that room.
     """
+    if UPDATES_ANNOTATION not in pod.annotations:
+        return None
     seen = pod.annotations.get(OBSERVED_ANNOTATION, "").split(", ")
-    if UPDATES_ANNOTATION not in pod.annotations or all(c.name in seen for c in pod.spec.lasting):
+    if all(container.name in seen for container in pod.spec.lasting):
         return None
     owner = situation.surroundings.directory.workload(situation.chain[0])
     fresh = successor(pod.spec, owner.template if owner else None, situation.ranges)
@@ -126,7 +120,7 @@ def _from(spec: PodSpec, sizing: Sizing) -> Sizing:
 def pod_patch(wire: WirePod, vpa: Autoscaler, sizing: Sizing) -> list[Operation]:
     # Ordinary containers first, which is where readers of upstream's annotations expect them.
     containers = sorted(sizing.before.lasting, key=lambda each: each.role is not Role.MAIN)
-    observed = ", ".join(container.name for container in containers)
+    observed = ", ".join([container.name for container in containers])
     annotations = wire.metadata.annotations
     if annotations and annotations.get(OBSERVED_ANNOTATION) == observed and not sizing.changed:
         return []
@@ -155,18 +149,25 @@ def _annotate(key: str, value: str) -> Operation:
     return add(f"/metadata/annotations/{escaped(key)}", value)
 
 
-def _notes(resized: Resized) -> Iterator[str]:
+def _notes(resized: Resized) -> list[str]:
     """In upstream's words, which people's scripts look for."""
-    yield from resized.notes
+    notes = list(resized.notes)
     for resource in RESOURCES if resized.limits else ():
         limit = resized.limits.get(resource)
         if limit is not None:
             if amount_of(resource, limit) == MAX_INT64:
-                yield f"{resource}: failed to keep limit to request ratio; capping limit to int64"
+                notes.append(
+                    f"{resource}: failed to keep limit to request ratio; capping limit to int64"
+                )
         elif not resized.container.resources.limits.get(resource):
-            yield f"{resource}: limit NOT set since originalLimit is nil or 0"
+            notes.append(f"{resource}: limit NOT set since originalLimit is nil or 0")
         elif not resized.requests.get(resource) and not resized.boosted:
-            yield f"{resource}: limit NOT set since recommendedRequest is nil or 0"
-    yield from (f"{resource} request" for resource in resized.requests)
-    yield from (f"{resource} limit" for resource in resized.limits)
-    yield from (f"{resource} limit removed" for resource in resized.removed_limits)
+            notes.append(f"{resource}: limit NOT set since recommendedRequest is nil or 0")
+    for what, resources in (
+        ("request", resized.requests),
+        ("limit", resized.limits),
+        ("limit removed", resized.removed_limits),
+    ):
+        for resource in resources:
+            notes.append(f"{resource} {what}")
+    return notes

@@ -104,9 +104,8 @@ def find_subjects(
 
 def _foremost(vpas: list[Autoscaler]) -> Autoscaler | None:
     """The one that sizes the pods, or else the oldest that has advice."""
-    ranked = sorted(vpas, key=lambda vpa: vpa.age_order)
-    advising = (vpa for vpa in ranked if vpa.status.advice)
-    return controlling(ranked) or next(advising, None) or next(iter(ranked), None)
+    oldest = min(vpas, key=lambda vpa: (not vpa.status.advice, vpa.age_order), default=None)
+    return controlling(vpas) or oldest
 
 
 def _top(ref: Ref, directory: Directory) -> Ref:

@@ -60,4 +60,6 @@ def test_every_spelling_names_the_same_deployment(api_version):
 def test_the_first_vpa_that_acts_controls():
     off, boosting = (Autoscaler("n", "a", mode=Mode.OFF, boost=b) for b in (None, Boost(2)))
     assert controlling([off]) is None
+    older = Autoscaler("n", "z", created_at=-1)
+    assert controlling([boosting, older]) is older
     assert controlling([off, boosting, Autoscaler("n", "b")]) is boosting

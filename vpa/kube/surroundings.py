@@ -13,6 +13,8 @@ from vpa.kube.wire.node_pool import decode_node_pool
 from vpa.kube.wire.quota import decode_quota
 from vpa.kube.wire.workload import decode_workload
 from vpa.model import capacity
+from vpa.model.autoscaler import Autoscaler
+from vpa.model.guards.ledger import Ledger
 from vpa.model.horizontal import HorizontalAutoscaler
 from vpa.model.limit_range import LimitRange, merge_limit_ranges
 from vpa.model.node import Node, Placement, Size
@@ -47,6 +49,15 @@ class ClusterSurroundings:
             self._horizontal = cluster.watch(
                 kinds.HPA, decode_horizontal, index=lambda each: each.target, needed_for="guard hpa"
             )
+        self._ledgers: dict[str, Ledger] = {}
+        if self._quotas is not None:
+            self._quotas.listen(self._on_quota)
+            self._limit_ranges.listen(self._on_limit_range)
+            cluster.autoscalers.listen(self._on_autoscaler)
+            if self._horizontal is not None:
+                self._horizontal.listen(self._on_horizontal)
+            for workloads in cluster.workloads.values():
+                workloads.listen(self._on_workload)
         self._rooms: dict[tuple[Placement, Ref | None], list[Size]] = {}
         self._daemon_sets = cluster.workloads["DaemonSet"]
         if not set(disabled) >= {"node-size", *NODE_GUARDS_OF_THE_UPDATER}:
@@ -59,8 +70,8 @@ class ClusterSurroundings:
     def quotas(self, namespace: str) -> list[Quota]:
         return [] if self._quotas is None else self._quotas.where(namespace)
 
-    def workloads_in(self, namespace: str) -> Iterable[Workload]:
-        return (w for cache in self.directory.workloads.values() for w in cache.where(namespace))
+    def ledger(self, namespace: str) -> Ledger:
+        return self._ledgers[namespace]
 
     def horizontal_autoscalers(self, target: Ref) -> list[HorizontalAutoscaler]:
         return [] if self._horizontal is None else self._horizontal.where(target)
@@ -87,6 +98,43 @@ class ClusterSurroundings:
             # A DaemonSet's pod is for one node, and no autoscaler adds another for it.
             self._rooms[key] = found if daemon else [*found, *self.addable_rooms(placement)]
         return self._rooms[key]
+
+    def _open_ledger(self, namespace: str) -> None:
+        ranges = self.limit_range(namespace)
+        ledger = self._ledgers[namespace] = Ledger(
+            self.directory, ranges, self.horizontal_autoscalers
+        )
+        for workloads in self.directory.workloads.values():
+            for workload in workloads.where(namespace):
+                ledger.follow(None, workload)
+
+    def _on_quota(self, old: Quota | None, new: Quota | None) -> None:
+        if new and new.namespace not in self._ledgers:
+            self._open_ledger(new.namespace)
+        elif old and not self.quotas(old.namespace):
+            del self._ledgers[old.namespace]
+
+    def _on_limit_range(self, old: LimitRange | None, new: LimitRange | None) -> None:
+        if old != new and (changed := new or old) and changed.namespace in self._ledgers:
+            self._open_ledger(changed.namespace)
+
+    def _on_workload(self, old: Workload | None, new: Workload | None) -> None:
+        if (changed := new or old) and (ledger := self._ledgers.get(changed.namespace)):
+            ledger.follow(old, new)
+
+    def _on_autoscaler(self, old: Autoscaler | None, new: Autoscaler | None) -> None:
+        self._reassess({vpa.target for vpa in (old, new) if vpa})
+
+    def _on_horizontal(
+        self, old: HorizontalAutoscaler | None, new: HorizontalAutoscaler | None
+    ) -> None:
+        if old != new:  # Most updates of an HPA are readings.
+            self._reassess({hpa.target for hpa in (old, new) if hpa})
+
+    def _reassess(self, targets: Iterable[Ref | None]) -> None:
+        for target in targets:
+            if target and (ledger := self._ledgers.get(target.namespace)):
+                ledger.reassess(target)
 
     def _watch_nodes(self, cluster: Cluster) -> None:
         needed_for = "the guards that look at nodes"

@@ -11,6 +11,13 @@ from vpa.model.pod import Container, PodSpec, pod_total
 from vpa.model.resources import CPU, MEMORY, RESOURCES, ResourceList, Resources, amount_of
 
 Side = Literal["requests", "limits"]
+# What a quota can limit.
+MEASURES: tuple[tuple[str, Side], ...] = (
+    (CPU, "requests"),
+    (CPU, "limits"),
+    (MEMORY, "requests"),
+    (MEMORY, "limits"),
+)
 
 
 class Qos(StrEnum):
@@ -25,10 +32,26 @@ def amount_in(resources: ResourceList, resource: str) -> int:
 
 def footprint(spec: PodSpec, resource: str, side: Side = "requests") -> int:
     """Millicores or bytes, with init containers, sidecars and overhead."""
-    total = amount_in(getattr(spec.resources, side), resource) or pod_total(
-        (each.role, amount_in(getattr(each.resources, side), resource)) for each in spec.containers
+    requests = side == "requests"
+    own = spec.resources.requests if requests else spec.resources.limits
+    total = amount_in(own, resource) if own else 0
+    if not total:
+        amounts = []
+        for each in spec.containers:
+            values = each.resources.requests if requests else each.resources.limits
+            if resource in values:
+                amounts.append((each.role, amount_of(resource, values[resource])))
+        total = pod_total(amounts)
+    return (
+        total + amount_in(spec.overhead, resource)
+        if spec.overhead and (total or requests)
+        else total
     )
-    return total + amount_in(spec.overhead, resource) if total or side == "requests" else 0
+
+
+def footprints(spec: PodSpec) -> list[int]:
+    """The footprint in each of `MEASURES`."""
+    return [footprint(spec, resource, side) for resource, side in MEASURES]
 
 
 def size_of(spec: PodSpec) -> Size:

@@ -7,6 +7,8 @@ from msgspec import Struct
 from vpa.model.quantity import Quantity
 from vpa.model.resources import ResourceList
 
+_ZERO = Quantity(0)
+
 
 class Range(Struct, frozen=True, gc=False):
     min: ResourceList = {}
@@ -17,14 +19,17 @@ class Range(Struct, frozen=True, gc=False):
 
     def allows(self, resource: str, request: Quantity | None, limit: Quantity | None) -> bool:
         """The API server's test, but for limits that are absent: sizing cannot mend those."""
-        low, high = self.min.get(resource), self.max.get(resource)
+        low, high = self.min.get(resource, _ZERO).nanos, self.max.get(resource, _ZERO).nanos
         for value in (request, limit):
-            if value is not None and ((low and value < low) or (high and value > high)):
+            if value is not None and ((low and value.nanos < low) or (high and value.nanos > high)):
                 return False
         ratio = self.max_ratio.get(resource)
         if ratio and limit:
             # In floating point like the server, which therefore refuses some exact ratios.
-            return bool(request and limit.millis / request.millis * 1000 <= ratio.millis)
+            try:
+                return bool(request and limit.millis / request.millis * 1000 <= ratio.millis)
+            except OverflowError:
+                return False
         return True
 
 

@@ -46,9 +46,14 @@ def autoscalers_of(
             sibling = (target.group, target.kind) == (top.group, top.kind)
             if scale and scale.selector and not sibling and scale.selector.matches(labels):
                 found += directory.autoscalers_for(target)
-    return sorted(found, key=lambda vpa: vpa.age_order)
+    return sorted(found, key=lambda vpa: vpa.age_order) if len(found) > 1 else found
 
 
 def controlling(autoscalers: Iterable[Autoscaler]) -> Autoscaler | None:
-    """Of a pod's VPAs, oldest first, the one that sizes it."""
-    return next((vpa for vpa in autoscalers if vpa.mode is not Mode.OFF or vpa.boosts), None)
+    """Of a pod's VPAs the one that sizes it: the oldest that does anything."""
+    chosen = None
+    for vpa in autoscalers:
+        acts = vpa.mode is not Mode.OFF or vpa.boosts
+        if acts and (chosen is None or vpa.age_order < chosen.age_order):
+            chosen = vpa
+    return chosen

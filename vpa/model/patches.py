@@ -1,7 +1,6 @@
 """JSON Patch operations on pods."""
 
 import json
-from collections.abc import Iterator
 
 from vpa.model.quantity import parse_quantity
 from vpa.model.resources import RESOURCES, Resources
@@ -18,17 +17,22 @@ def escaped(key: str) -> str:
     return key.replace("~", "~0").replace("/", "~1")
 
 
-def resource_operations(resized: Resized, existing: Resources) -> Iterator[Operation]:
+def resource_operations(resized: Resized, existing: Resources) -> list[Operation]:
     """Set the new values on a container that has a `resources` object holding `existing`."""
     path = f"{resized.container.path}/resources"
-    for side in ("requests", "limits"):
-        values = getattr(resized, side)
-        if values and not getattr(existing, side):
-            yield add(f"{path}/{side}", {})
+    operations = []
+    for side, values, present in (
+        (f"{path}/requests", resized.requests, existing.requests),
+        (f"{path}/limits", resized.limits, existing.limits),
+    ):
+        if values and not present:
+            operations.append(add(side, {}))
         for resource, quantity in values.items():
-            yield add(f"{path}/{side}/{escaped(resource)}", str(quantity))
+            key = resource if resource in RESOURCES else escaped(resource)
+            operations.append(add(f"{side}/{key}", str(quantity)))
     for resource in resized.removed_limits:
-        yield {"op": "remove", "path": f"{path}/limits/{resource}"}
+        operations.append({"op": "remove", "path": f"{path}/limits/{resource}"})
+    return operations
 
 
 def save_resources(resources: Resources) -> str:

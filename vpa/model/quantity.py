@@ -9,7 +9,9 @@ from msgspec import Struct
 
 MAX_INT64 = 2**63 - 1
 _NANO = 10**9
-_DECIMAL_SUFFIXES = ("n", "u", "m", "", "k", "M", "G", "T", "P", "E")
+_FRACTION_SUFFIXES = ("n", "u", "m")
+_WHOLE_SUFFIXES = ("", "k", "M", "G", "T", "P", "E")
+_DECIMAL_SUFFIXES = _FRACTION_SUFFIXES + _WHOLE_SUFFIXES
 _BINARY_SUFFIXES = ("", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei")
 # The lengths are bounded so that "1e999999999" is refused instead of computed.
 _SYNTAX = re.compile(
@@ -22,6 +24,10 @@ class Format(StrEnum):
     DECIMAL = "DecimalSI"
     BINARY = "BinarySI"
     EXPONENT = "DecimalExponent"
+
+
+# Looking a member up on its enum costs Python 3.11 as much as a call.
+_BINARY, _EXPONENT = Format.BINARY, Format.EXPONENT
 
 
 class Quantity(Struct, frozen=True, eq=False, gc=False):
@@ -64,17 +70,20 @@ class Quantity(Struct, frozen=True, eq=False, gc=False):
 
     def __str__(self) -> str:
         """The canonical text: a whole mantissa, and the largest suffix that keeps it exact."""
-        if not self.nanos:
+        number, family = self.nanos, self.format
+        if not number:
             return "0"
-        whole, fraction = divmod(self.nanos, _NANO)
-        if self.format is Format.BINARY and not fraction and abs(whole) >= 1024:
-            mantissa, steps = _factor_out(whole, 1024, at_most=len(_BINARY_SUFFIXES) - 1)
-            return f"{mantissa}{_BINARY_SUFFIXES[steps]}"
-        if self.format is Format.EXPONENT:
-            mantissa, steps = _factor_out(self.nanos, 1000, at_most=300)
+        if family is _EXPONENT:
+            mantissa, steps = _factor_out(number, 1000, 300)
             return f"{mantissa}e{3 * steps - 9}".removesuffix("e0")
-        mantissa, steps = _factor_out(self.nanos, 1000, at_most=len(_DECIMAL_SUFFIXES) - 1)
-        return f"{mantissa}{_DECIMAL_SUFFIXES[steps]}"
+        whole, fraction = divmod(number, _NANO)
+        if fraction:
+            mantissa, steps = _factor_out(number, 1000, 2)
+            return f"{mantissa}{_FRACTION_SUFFIXES[steps]}"
+        binary = family is _BINARY and abs(whole) >= 1024
+        base, suffixes = (1024, _BINARY_SUFFIXES) if binary else (1000, _WHOLE_SUFFIXES)
+        mantissa, steps = _factor_out(whole, base, len(suffixes) - 1)
+        return f"{mantissa}{suffixes[steps]}"
 
 
 @lru_cache(maxsize=4096)
@@ -105,7 +114,7 @@ def _away_from_zero(number: int, divisor: int) -> int:
     return -(-number // divisor) if number > 0 else number // divisor
 
 
-def _factor_out(number: int, base: int, *, at_most: int) -> tuple[int, int]:
+def _factor_out(number: int, base: int, at_most: int) -> tuple[int, int]:
     steps = 0
     while steps < at_most and number % base == 0:
         number //= base

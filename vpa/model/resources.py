@@ -21,9 +21,14 @@ class Resources(Struct, frozen=True, gc=False):
     limits: ResourceList = {}
 
 
+def nanos_per_amount(resource: str) -> int:
+    return 10**6 if resource == CPU else 10**9
+
+
 def amount_of(resource: str, quantity: Quantity) -> int:
     """Millicores of CPU, or whole units of anything else, rounded up."""
-    return quantity.millis if resource == CPU else quantity.whole
+    nanos, unit = quantity.nanos, 10**6 if resource == CPU else 10**9
+    return -(-nanos // unit) if nanos > 0 else nanos // unit
 
 
 def quantity_of(resource: str, amount: int, family: Format | None = None) -> Quantity:

@@ -15,7 +15,7 @@ GROUP = "kueue.x-k8s.io"
 QUEUE_LABEL = f"{GROUP}/queue-name"
 ADMISSION_GATE = f"{GROUP}/admission"
 # Which of them a pod has depends on the integration.
-_LABELS = tuple(
+_LABELS = frozenset(
     f"{GROUP}/{name}"
     for name in ("queue-name", "managed", "podset", "cluster-queue-name", "local-queue-name")
 )
@@ -24,7 +24,7 @@ _LABELS = tuple(
 def is_queued(
     labels: Mapping[str, str], gates: tuple[str, ...], chain: list[Ref], directory: Directory
 ) -> bool:
-    if ADMISSION_GATE in gates or any(label in labels for label in _LABELS):
+    if ADMISSION_GATE in gates or not _LABELS.isdisjoint(labels):
         return True
     return any(QUEUE_LABEL in owner.labels for ref in chain if (owner := directory.workload(ref)))
 

@@ -1,17 +1,24 @@
 """Do not ask for a pod that no node could ever hold."""
 
 from collections.abc import Iterator
+from operator import attrgetter
 
 from vpa.model.footprint import size_of
 from vpa.model.guards.situation import Situation
 from vpa.model.reasons import Reason
 from vpa.model.resources import CPU, MEMORY
-from vpa.model.sizing import Restriction
+from vpa.model.sizing import Restriction, upper_estimate
 
 
 def restrict(situation: Situation, earlier: list[Restriction]) -> Iterator[Restriction]:
     rooms = situation.surroundings.rooms(situation.placement, situation.chain[0])
     if not rooms:
+        return
+    # Most pods are so far below the largest node that there is no need to size them.
+    widest = max(rooms, key=attrgetter("cpu_millis"))
+    estimate = upper_estimate(situation.spec, situation.vpa, situation.ranges)
+    if estimate and widest.holds(estimate):
+        yield _within(widest.cpu_millis)
         return
     # Keep as little as possible from rising: nothing, one resource, both.
     for kept in ((), (CPU,), (MEMORY,), (CPU, MEMORY)):
@@ -23,9 +30,12 @@ def restrict(situation: Situation, earlier: list[Restriction]) -> Iterator[Restr
         if fitting := [room for room in rooms if room.holds(size)]:
             break
     yield from restrictions
-    # The advice is within this by now. It is here for the startup boost, which comes on top.
-    most = max((room.cpu_millis for room in fitting), default=size.cpu_millis)
-    yield Restriction(CPU, Reason.NODE_SIZE, _message(CPU), total_requests=most)
+    yield _within(max((room.cpu_millis for room in fitting), default=size.cpu_millis))
+
+
+def _within(cpu_millis: int) -> Restriction:
+    """The advice is within this already. It is for the startup boost, which comes on top."""
+    return Restriction(CPU, Reason.NODE_SIZE, _message(CPU), total_requests=cpu_millis)
 
 
 def _message(resource: str) -> str:

@@ -1,20 +1,21 @@
 """What a guard can see."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from vpa.model.autoscaler import Autoscaler
+from vpa.model.autoscaler import Autoscaler, Boost
+from vpa.model.guards.ledger import Ledger
 from vpa.model.horizontal import HorizontalAutoscaler
 from vpa.model.limit_range import LimitRange
 from vpa.model.node import Node, Placement, Size
 from vpa.model.ownership import Directory
 from vpa.model.pod import PodSpec
+from vpa.model.quantity import Quantity
 from vpa.model.quota import Quota
 from vpa.model.reference import Ref
 from vpa.model.settings import Settings
 from vpa.model.sizing import Bound, Restriction, Sizing, size_pod
-from vpa.model.workload import Workload
 
 
 class Surroundings(Protocol):
@@ -25,7 +26,8 @@ class Surroundings(Protocol):
 
     def quotas(self, namespace: str) -> list[Quota]: ...
 
-    def workloads_in(self, namespace: str) -> Iterable[Workload]: ...
+    def ledger(self, namespace: str) -> Ledger:
+        """Only of a namespace that has quotas."""
 
     def horizontal_autoscalers(self, target: Ref) -> list[HorizontalAutoscaler]: ...
 
@@ -61,7 +63,14 @@ class Situation:
     def ranges(self) -> LimitRange:
         return self.surroundings.limit_range(self.vpa.namespace)
 
-    def size(self, restrictions: Sequence[Restriction], bound: Bound = "target") -> Sizing:
+    def size(
+        self,
+        restrictions: Sequence[Restriction],
+        bound: Bound = "target",
+        *,
+        boosts: Mapping[str, Boost] | None = None,
+        max_boost: Quantity | None = None,
+    ) -> Sizing:
         return size_pod(
             self.spec,
             self.vpa,
@@ -69,5 +78,7 @@ class Situation:
             bound=bound,
             settings=self.settings,
             restrictions=restrictions,
+            boosts=boosts,
+            max_boost=max_boost,
             keep_cpu_of=self.boosted,
         )

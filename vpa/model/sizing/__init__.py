@@ -7,7 +7,7 @@ Each resource is sized by itself, across all containers of the pod:
 3. The startup boost, if one is asked for, which is fitted in the same way.
 """
 
-from vpa.model.sizing.pod import Bound, Resized, Sizing, size_pod
+from vpa.model.sizing.pod import Bound, Resized, Sizing, size_pod, upper_estimate
 from vpa.model.sizing.restriction import Restriction
 
-__all__ = ["Bound", "Resized", "Restriction", "Sizing", "size_pod"]
+__all__ = ["Bound", "Resized", "Restriction", "Sizing", "size_pod", "upper_estimate"]

@@ -14,17 +14,19 @@ def apply_caps(resource: str, slots: list[Slot], ranges: LimitRange) -> list[Res
         lasting = [slot for slot in slots if slot.container.role is not Role.INIT]
         if _scale_into_pod_range(resource, lasting, ranges.pod):
             held.append(by_limit_range(resource, "the pod"))
+    low, high = ranges.container.min.get(resource), ranges.container.max.get(resource)
     for slot in slots:
         if slot.wish is None:
             continue
-        low, high = ranges.container.min.get(resource), ranges.container.max.get(resource)
         if low:
             least = max(low, _request_at_limit(slot, low) or low)
             slot.raise_to(least, "fit Min in container LimitRange")
         if high and slot.lower_to(_request_at_limit(slot, high), "fit Max in container LimitRange"):
             held.append(by_limit_range(resource, f"container {slot.container.name}"))
-        slot.raise_to(slot.policy.min_allowed.get(resource), "minAllowed")
-        slot.lower_to(slot.policy.max_allowed.get(resource), "maxAllowed")
+        if resource in slot.policy.min_allowed:
+            slot.raise_to(slot.policy.min_allowed[resource], "minAllowed")
+        if resource in slot.policy.max_allowed:
+            slot.lower_to(slot.policy.max_allowed[resource], "maxAllowed")
         if not slot.scales_limit and slot.lower_to(slot.outcome(slot.wish)[1], "container limit"):
             held.append(by_own_limit(resource, slot.container.name))
     return held
@@ -32,12 +34,12 @@ def apply_caps(resource: str, slots: list[Slot], ranges: LimitRange) -> list[Res
 
 def _request_at_limit(slot: Slot, limit: Quantity) -> Quantity | None:
     """The request whose scaled limit would be `limit`."""
-    if not (slot.limit and slot.scales_limit):
+    had, had_limit = slot.request_amount, slot.limit_amount
+    if not (had_limit and slot.scales_limit):
         return None
-    if not slot.request or slot.request == slot.limit:
+    if not had or (had == had_limit and slot.request == slot.limit):
         return limit
-    scaled = slot.amount(slot.request) * slot.amount(limit) // slot.amount(slot.limit)
-    return slot.like(slot.request, scaled)
+    return slot.like(slot.request, had * slot.amount(limit) // had_limit)
 
 
 def _scale_into_pod_range(resource: str, slots: list[Slot], allowed: Range) -> bool:

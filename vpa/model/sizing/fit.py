@@ -5,7 +5,6 @@ proposal, so that any mix of them is met by the same search.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 
 from vpa.model.limit_range import LimitRange, Range
 from vpa.model.pod import PodSpec, pod_total
@@ -18,12 +17,6 @@ from vpa.model.sizing.slot import Slot
 Proposal = Sequence[Quantity | None]
 
 
-@dataclass(frozen=True, slots=True)
-class Constraint:
-    cause: Restriction
-    allows: Callable[[Proposal], bool]
-
-
 def fit(
     slots: list[Slot],
     start: Proposal,
@@ -33,18 +26,20 @@ def fit(
 ) -> list[Restriction]:
     """Move each slot's wish back towards `start` as needed, and say what made that necessary."""
     causes: list[Restriction] = []
-    for slot, origin in zip(slots, start, strict=True):
-        if slot.wish is not None:
-            causes += _restrict(slot, origin, restrictions)
-            constraints = list(_container_constraints(slot, spec, ranges.container))
-            causes += _approach([slot], [origin], constraints)
-    if constraints := list(_pod_constraints(slots, spec, ranges.pod, restrictions)):
-        # One by one they are met by now, but the search must not undo that.
-        for index, slot in enumerate(slots):
-            if slot.wish is not None:
-                own = _container_constraints(slot, spec, ranges.container)
-                constraints += [_on_one(index, constraint) for constraint in own]
-        causes += _approach(slots, start, constraints)
+    on_each = [
+        each for each in restrictions if each.at_most or not (each.may_rise and each.may_fall)
+    ]
+    for index, slot in enumerate(slots):
+        if slot.wish is None:
+            continue
+        if on_each:
+            causes += _restrict(slot, start[index], on_each)
+        if broken := _container_faults(slot, slot.wish, spec, ranges.container):
+            causes += broken
+            _fit_container(slot, start[index], spec, ranges.container)
+    if broken := _pod_faults(slots, [slot.wish for slot in slots], spec, ranges.pod, restrictions):
+        causes += broken
+        _fit_pod(slots, start, spec, ranges, restrictions)
     return causes
 
 
@@ -70,76 +65,95 @@ def _restrict(
             yield restriction
 
 
-def _container_constraints(slot: Slot, spec: PodSpec, allowed: Range) -> Iterator[Constraint]:
-    resource, name = slot.resource, slot.container.name
-
-    def within_own_limit(proposal: Proposal) -> bool:
-        request, limit = slot.outcome(proposal[0])
-        return request is None or limit is None or request <= limit
-
-    def within_range(proposal: Proposal) -> bool:
-        return allowed.allows(resource, *slot.outcome(proposal[0]))
-
-    def within_pod_limit(proposal: Proposal) -> bool:
-        return all(not value or value <= pod_limit for value in slot.outcome(proposal[0]))
-
-    if slot.limit is not None and not (slot.limit and slot.scales_limit):
-        yield Constraint(by_own_limit(resource, name), within_own_limit)
-    if allowed.min or allowed.max or allowed.max_ratio:
-        yield Constraint(by_limit_range(resource, f"container {name}"), within_range)
-    if resource in spec.resources.limits:
-        pod_limit = spec.resources.limits[resource]
-        yield Constraint(by_pod_resources(resource), within_pod_limit)
-
-
-def _pod_constraints(
-    slots: list[Slot], spec: PodSpec, allowed: Range, restrictions: list[Restriction]
-) -> Iterator[Constraint]:
-    resource, amount = slots[0].resource, slots[0].amount
-    stated = spec.resources.requests.get(resource), spec.resources.limits.get(resource)
-
-    def totals(proposal: Proposal) -> tuple[int, int]:
-        outcomes = [(s.container.role, s.outcome(x)) for s, x in zip(slots, proposal, strict=True)]
-        requests = pod_total((role, amount(request)) for role, (request, _) in outcomes)
-        return requests, pod_total((role, amount(limit)) for role, (_, limit) in outcomes)
-
-    def within_range(proposal: Proposal) -> bool:
-        # Pod-level values stand in for the containers' sums.
-        request, limit = (
-            own or quantity_of(resource, total)
-            for own, total in zip(stated, totals(proposal), strict=True)
-        )
-        return allowed.allows(resource, request, limit or None)
-
-    def at_most(cause: Restriction, side: int, most: int) -> Constraint:
-        most = max(most, totals([None] * len(slots))[side])
-        return Constraint(cause, lambda proposal: totals(proposal)[side] <= most)
-
-    if allowed.min or allowed.max or allowed.max_ratio:
-        yield Constraint(by_limit_range(resource, "the pod"), within_range)
-    if (envelope := stated[0] if stated[0] is not None else stated[1]) is not None:
-        yield at_most(by_pod_resources(resource), 0, amount(envelope))
-    for restriction in restrictions:
-        for side, most in enumerate((restriction.total_requests, restriction.total_limits)):
-            if most is not None and stated[side] is None:
-                yield at_most(restriction, side, most - amount(spec.overhead.get(resource)))
-
-
-def _on_one(index: int, constraint: Constraint) -> Constraint:
-    return Constraint(constraint.cause, lambda proposal: constraint.allows([proposal[index]]))
-
-
-def _approach(
-    slots: list[Slot], start: Proposal, constraints: list[Constraint]
+def _container_faults(
+    slot: Slot, proposed: Quantity | None, spec: PodSpec, allowed: Range
 ) -> list[Restriction]:
-    wish = [slot.wish for slot in slots]
-    broken = [constraint.cause for constraint in constraints if not constraint.allows(wish)]
-    if not broken:
+    resource, faults = slot.resource, []
+    request, limit = slot.outcome(proposed)
+    follows = slot.limit_amount and slot.scales_limit
+    if not follows and request is not None and limit is not None and limit < request:
+        faults.append(by_own_limit(resource, slot.container.name))
+    ranged = allowed.min or allowed.max or allowed.max_ratio
+    if ranged and not allowed.allows(resource, request, limit):
+        faults.append(by_limit_range(resource, f"container {slot.container.name}"))
+    most = spec.resources.limits.get(resource)
+    if most is not None and ((request and most < request) or (limit and most < limit)):
+        faults.append(by_pod_resources(resource))
+    return faults
+
+
+def _pod_faults(
+    slots: list[Slot],
+    proposal: Proposal,
+    spec: PodSpec,
+    allowed: Range,
+    restrictions: list[Restriction],
+) -> list[Restriction]:
+    resource, amount = slots[0].resource, slots[0].amount
+    # Pod-level values stand in for the containers' sums.
+    request, limit = spec.resources.requests.get(resource), spec.resources.limits.get(resource)
+    ranged = allowed.min or allowed.max or allowed.max_ratio
+    if not (restrictions or ranged) and request is None and limit is None:
         return []
+    totals = _totals(slots, proposal)
+    faults = []
+    if ranged and not allowed.allows(
+        resource,
+        request or quantity_of(resource, totals[0]),
+        limit or quantity_of(resource, totals[1]) or None,
+    ):
+        faults.append(by_limit_range(resource, "the pod"))
+    envelope = limit if request is None else request
+    if envelope is not None and totals[0] > amount(envelope) and _grows(slots, totals, 0):
+        faults.append(by_pod_resources(resource))
+    overhead = amount(spec.overhead.get(resource))
+    for each in restrictions:
+        for side, most, stated in (0, each.total_requests, request), (1, each.total_limits, limit):
+            exceeded = most is not None and stated is None and totals[side] + overhead > most
+            if exceeded and _grows(slots, totals, side):
+                faults.append(each)
+    return faults
 
+
+def _totals(slots: list[Slot], proposal: Proposal) -> tuple[int, int]:
+    """The pod's requests and its limits."""
+    requests, limits = [], []
+    for index, slot in enumerate(slots):
+        request, limit = slot.outcome(proposal[index])
+        requests.append((slot.container.role, slot.amount(request)))
+        limits.append((slot.container.role, slot.amount(limit)))
+    return pod_total(requests), pod_total(limits)
+
+
+def _grows(slots: list[Slot], totals: tuple[int, int], side: int) -> bool:
+    """No ceiling forces a pod below what it came with."""
+    had = [(s.container.role, s.limit_amount if side else s.request_amount) for s in slots]
+    return totals[side] > pod_total(had)
+
+
+def _fit_container(slot: Slot, origin: Quantity | None, spec: PodSpec, allowed: Range) -> None:
+    _retreat([slot], [origin], lambda only: not _container_faults(slot, only[0], spec, allowed))
+
+
+def _fit_pod(
+    slots: list[Slot],
+    start: Proposal,
+    spec: PodSpec,
+    ranges: LimitRange,
+    restrictions: list[Restriction],
+) -> None:
     def allowed(proposal: Proposal) -> bool:
-        return all(constraint.allows(proposal) for constraint in constraints)
+        # One by one the containers fit by now, but the search must not undo that.
+        return not _pod_faults(slots, proposal, spec, ranges.pod, restrictions) and not any(
+            slot.wish is not None and _container_faults(slot, request, spec, ranges.container)
+            for slot, request in zip(slots, proposal, strict=True)
+        )
 
+    _retreat(slots, start, allowed)
+
+
+def _retreat(slots: list[Slot], start: Proposal, allowed: Callable[[Proposal], bool]) -> None:
+    wish = [slot.wish for slot in slots]
     # Under a ceiling every decrease is free and makes room; above a floor, every increase.
     moves = list(zip(slots, start, wish, strict=True))
     rises = [slot.amount(to) > slot.amount(slot.outcome(at)[0]) for slot, at, to in moves]
@@ -149,7 +163,6 @@ def _approach(
     reached = _bisect(slots, footing, wish, allowed) if allowed(footing) else start
     for slot, request in zip(slots, reached, strict=True):
         slot.wish = request
-    return broken
 
 
 def _bisect(

@@ -5,19 +5,21 @@ from typing import Literal
 
 from msgspec import Struct, structs
 
-from vpa.model.autoscaler import Autoscaler, Boost, Mode
+from vpa.model.autoscaler import Autoscaler, Boost, ContainerPolicy, Mode
+from vpa.model.footprint import amount_in
 from vpa.model.limit_range import LimitRange
+from vpa.model.node import Size
 from vpa.model.pod import Container, PodSpec, Role
 from vpa.model.quantity import MAX_INT64, Quantity
-from vpa.model.resources import CPU, RESOURCES, Resources
-from vpa.model.settings import DEFAULT_SETTINGS, LimitRule, Settings
+from vpa.model.resources import CPU, MEMORY, RESOURCES, ResourceList, Resources, amount_of
+from vpa.model.settings import DEFAULT_SETTINGS, Settings
 from vpa.model.sizing.caps import apply_caps
 from vpa.model.sizing.fit import fit
 from vpa.model.sizing.restriction import Restriction
-from vpa.model.sizing.slot import Slot
+from vpa.model.sizing.slot import Limits, Slot
 
 Bound = Literal["target", "lower", "upper"]
-_Limits = tuple[LimitRule, Quantity | None, Quantity | None]
+_NOTHING = Quantity(0)
 
 
 class Resized(Struct, gc=False):
@@ -77,23 +79,25 @@ def size_pod(
     keep_cpu_of: Iterable[str] = (),
 ) -> Sizing:
     """Size a pod for its advice, or for one of the advice's bounds."""
-    wishes = _wishes(spec, vpa, bound)
+    policies = [(container, vpa.policy_for(container.name)) for container in spec.containers]
+    wishes = {} if vpa.mode is Mode.OFF else _wishes(policies, vpa, bound)
     for name in keep_cpu_of:
         wishes.get(CPU, {}).pop(name, None)
-    if boosts:
+    if boosts and policies:
         wishes.setdefault(CPU, {})
     sizing = Sizing(spec)
     for resource in sorted(wishes):
         own = [each for each in restrictions if each.resource == resource]
         limits = _limit_rule(resource, settings, ranges, own)
+        default, advised = ranges.container.default_limit.get(resource), wishes[resource]
         slots = [
-            _slot(resource, container, vpa, ranges, limits, wishes[resource].get(container.name))
-            for container in spec.containers
+            Slot(resource, container, policy, limits, default, advised.get(container.name))
+            for container, policy in policies
         ]
         sizing.held += apply_caps(resource, slots, ranges)
         sizing.held += fit(slots, [None] * len(slots), spec, ranges, own)
         if ranges.pod.min or sizing.held:
-            _ignore_rounding(slots, wishes[resource])
+            _ignore_rounding(slots, advised)
         boosted: list[str] = []
         if boosts and resource == CPU:
             base = [slot.wish for slot in slots]
@@ -105,14 +109,44 @@ def size_pod(
     return sizing
 
 
-def _wishes(spec: PodSpec, vpa: Autoscaler, bound: Bound) -> dict[str, dict[str, Quantity]]:
-    """By resource and container. The policy applies here too, since the status may be older."""
-    wishes: dict[str, dict[str, Quantity]] = {}
+def upper_estimate(spec: PodSpec, vpa: Autoscaler, ranges: LimitRange) -> Size | None:
+    """No less than `size_pod` requests without a boost, for a fraction of the work.
+
+    None where a LimitRange may scale the whole pod up, or where the pod states its own size.
+    """
+    if ranges.pod.min or spec.resources.requests:
+        return None
+    cpu, memory = amount_in(spec.overhead, CPU), amount_in(spec.overhead, MEMORY)
     for container in spec.containers:
         advice = vpa.status.advice.get(container.name)
-        if advice is None or container.role is Role.INIT or vpa.mode is Mode.OFF:
+        sources = (
+            container.resources.requests,
+            advice.target if advice else {},
+            vpa.policy_for(container.name).min_allowed,
+            ranges.container.min,
+        )
+        cpu += _highest(sources, CPU)
+        memory += _highest(sources, MEMORY)
+    return Size(cpu, memory)
+
+
+def _highest(sources: Iterable[ResourceList], resource: str) -> int:
+    highest = _NOTHING
+    for each in sources:
+        if resource in each and each[resource].nanos > highest.nanos:
+            highest = each[resource]
+    return amount_of(resource, highest)
+
+
+def _wishes(
+    policies: list[tuple[Container, ContainerPolicy]], vpa: Autoscaler, bound: Bound
+) -> dict[str, dict[str, Quantity]]:
+    """By resource and container. The policy applies here too, since the status may be older."""
+    wishes: dict[str, dict[str, Quantity]] = {}
+    for container, policy in policies:
+        advice = vpa.status.advice.get(container.name)
+        if advice is None or container.role is Role.INIT:
             continue
-        policy = vpa.policy_for(container.name)
         for resource, quantity in getattr(advice, bound).items():
             if policy.controls(resource) and quantity.nanos >= 0:
                 wishes.setdefault(resource, {})[container.name] = quantity
@@ -121,7 +155,7 @@ def _wishes(spec: PodSpec, vpa: Autoscaler, bound: Bound) -> dict[str, dict[str,
 
 def _limit_rule(
     resource: str, settings: Settings, ranges: LimitRange, restrictions: list[Restriction]
-) -> _Limits:
+) -> Limits:
     if resource not in RESOURCES:
         return "keep", None, None
     rule, headroom, ceiling = settings.limit(resource)
@@ -133,30 +167,6 @@ def _limit_rule(
         if counted or any(resource in each for each in demands):
             rule = "ratio"
     return rule, headroom, ceiling
-
-
-def _slot(
-    resource: str,
-    container: Container,
-    vpa: Autoscaler,
-    ranges: LimitRange,
-    limits: _Limits,
-    wish: Quantity | None,
-) -> Slot:
-    policy = vpa.policy_for(container.name)
-    rule, headroom, ceiling = limits
-    limit = container.resources.limits.get(resource)
-    return Slot(
-        resource=resource,
-        container=container,
-        policy=policy,
-        request=container.resources.requests.get(resource),
-        limit=limit or ranges.container.default_limit.get(resource, limit),
-        rule="keep" if policy.requests_only else rule,
-        headroom=headroom,
-        ceiling=ceiling,
-        wish=wish,
-    )
 
 
 def _ignore_rounding(slots: list[Slot], advised: Mapping[str, Quantity]) -> None:
@@ -173,7 +183,8 @@ def _ignore_rounding(slots: list[Slot], advised: Mapping[str, Quantity]) -> None
         has, gets = slot.amount(slot.request), slot.amount(slot.wish)
         policy = slot.policy.min_allowed, slot.policy.max_allowed
         exact = (advised[slot.container.name], *(each.get(slot.resource) for each in policy))
-        if has != gets and (slot.wish in exact or abs(gets - has) > len(slots) + has * blur):
+        noise = len(slots) + min(abs(has), MAX_INT64) * blur
+        if has != gets and (slot.wish in exact or abs(gets - has) > noise):
             return
     for slot in slots:
         if slot.wish is not None:
@@ -201,9 +212,10 @@ def _record(sizing: Sizing, slot: Slot, *, boosted: bool) -> None:
     if slot.wish is None:
         return
     name = slot.container.name
-    resized = sizing.containers.setdefault(name, Resized(slot.container))
+    if (resized := sizing.containers.get(name)) is None:
+        resized = sizing.containers[name] = Resized(slot.container)
     resized.requests[slot.resource] = slot.wish
-    if limit := slot.new_limit(slot.wish):
+    if (limit := slot.new_limit(slot.wish)) is not None and limit.nanos:
         resized.limits[slot.resource] = limit
     elif slot.rule == "remove" and slot.resource in slot.container.resources.limits:
         resized.removed_limits.append(slot.resource)

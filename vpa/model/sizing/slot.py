@@ -1,66 +1,94 @@
 """One resource of one container, and how its limit follows its request."""
 
-from msgspec import Struct
-
 from vpa.model.autoscaler import ContainerPolicy
 from vpa.model.pod import Container
 from vpa.model.quantity import MAX_INT64, Quantity
-from vpa.model.resources import amount_of, quantity_of
+from vpa.model.resources import nanos_per_amount, quantity_of
 from vpa.model.settings import LimitRule
 
+# The rule, the headroom and the ceiling.
+Limits = tuple[LimitRule, Quantity | None, Quantity | None]
+# A request and a limit.
+Outcome = tuple[Quantity | None, Quantity | None]
 
-class Slot(Struct, gc=False):
-    resource: str
-    container: Container
-    policy: ContainerPolicy
-    # As the container has them now. An absent limit is the LimitRange's default.
-    request: Quantity | None
-    limit: Quantity | None
-    rule: LimitRule
-    headroom: Quantity | None
-    ceiling: Quantity | None
-    # The request it is to get, which each step adjusts; None leaves the container as it is.
-    wish: Quantity | None
-    # Each cap that moved the wish, in upstream's words.
-    notes: list[str] = []
+
+class Slot:
+    def __init__(
+        self,
+        resource: str,
+        container: Container,
+        policy: ContainerPolicy,
+        limits: Limits,
+        default_limit: Quantity | None,
+        wish: Quantity | None,
+    ) -> None:
+        self.resource = resource
+        self.container = container
+        self.policy = policy
+        self._unit = nanos_per_amount(resource)
+        # As the container has them now. An absent limit is the LimitRange's default.
+        self.request = container.resources.requests.get(resource)
+        self.limit = container.resources.limits.get(resource)
+        if default_limit is not None and not self.limit:
+            self.limit = default_limit
+        self.request_amount, self.limit_amount = self.amount(self.request), self.amount(self.limit)
+        rule, self._headroom, self._ceiling = limits
+        self.rule: LimitRule = "keep" if policy.requests_only else rule
+        self.scales_limit = self.rule == "ratio" and not self._ceiling
+        # The request it is to get, which each step adjusts; None leaves the container as it is.
+        self.wish = wish
+        # Each cap that moved the wish, in upstream's words.
+        self.notes: list[str] = []
+        # Every step asks about the limit, and most of them for the same request.
+        self._latest: Outcome = None, None
 
     def amount(self, quantity: Quantity | None) -> int:
-        return amount_of(self.resource, quantity) if quantity else 0
+        """As `amount_of`, with 0 for None."""
+        if quantity is None:
+            return 0
+        nanos = quantity.nanos
+        return -(-nanos // self._unit) if nanos > 0 else nanos // self._unit
 
     def like(self, model: Quantity | None, amount: int) -> Quantity:
         """The amount, written in the same family of suffixes as `model`."""
-        return quantity_of(self.resource, amount, None if model is None else model.format)
-
-    @property
-    def scales_limit(self) -> bool:
-        return self.rule == "ratio" and not self.ceiling
+        if model is None:
+            return quantity_of(self.resource, amount)
+        return Quantity(amount * self._unit, model.format)
 
     def new_limit(self, request: Quantity | None) -> Quantity | None:
         """The limit that goes with this request; None if no limit is to be set."""
-        if self.rule in ("keep", "remove") or not (self.limit and request):
+        if request is self._latest[0]:
+            return self._latest[1]
+        gets, had, limit = self.amount(request), self.request_amount, self.limit_amount
+        if request is None or not (gets and limit) or self.rule in ("keep", "remove"):
             return None
-        had, gets, limit = self.amount(self.request), self.amount(request), self.amount(self.limit)
         if self.rule == "headroom":
-            new = self.like(self.limit, gets + (self.amount(self.headroom) or max(0, limit - had)))
-        elif not self.request or self.request == self.limit:
+            new = self.like(self.limit, gets + (self.amount(self._headroom) or max(0, limit - had)))
+        elif not had or (had == limit and self.request == self.limit):
             new = request
         else:
             new = self.like(self.limit, min(limit * gets // had, MAX_INT64))
-        return min(new, self.ceiling) if self.ceiling else new
+        if self._ceiling:
+            new = min(new, self._ceiling)
+        self._latest = request, new
+        return new
 
-    def outcome(self, request: Quantity | None) -> tuple[Quantity | None, Quantity | None]:
+    def outcome(self, request: Quantity | None) -> Outcome:
         """The request and limit that the container ends up with."""
         if request is None:
             return self.request, self.limit
-        return request, None if self.rule == "remove" else self.new_limit(request) or self.limit
+        if self.rule == "remove":
+            return request, None
+        new = self.new_limit(request)
+        return request, new if new is not None and new.nanos else self.limit
 
     def raise_to(self, least: Quantity | None, note: str) -> None:
-        if least and self.wish is not None and self.wish < least:
+        if self.wish is not None and least is not None and self.wish.nanos < least.nanos and least:
             self.wish = least
             self.notes.append(f"{self.resource} capped to {note}")
 
     def lower_to(self, most: Quantity | None, note: str) -> bool:
-        if not (most and self.wish is not None and self.wish > most):
+        if self.wish is None or most is None or self.wish.nanos <= most.nanos or not most:
             return False
         self.wish = most
         self.notes.append(f"{self.resource} capped to {note}")

@@ -1,0 +1,146 @@
+"""What the workloads of one namespace need of its quotas, as running totals.
+
+One change costs one workload's work, and a question costs the same in a namespace of any size.
+"""
+
+from collections.abc import Callable, Collection
+
+from msgspec import Struct, structs
+
+from vpa.model.footprint import MEASURES, as_created, footprints
+from vpa.model.horizontal import HorizontalAutoscaler
+from vpa.model.limit_range import LimitRange
+from vpa.model.ownership import Directory, controlling
+from vpa.model.pod import PodSpec
+from vpa.model.quota import Quota, Traits, traits_of
+from vpa.model.reference import Ref
+from vpa.model.sizing import size_pod
+from vpa.model.workload import Workload
+
+
+class Claim(Struct, frozen=True, gc=False):
+    """One workload's need of a quota."""
+
+    traits: Traits
+    # One pod's footprints, by its template and as advised; None where no advice is applied.
+    sizes: list[int]
+    advised: list[int] | None
+    # Whether a VPA may change its pods.
+    sized: bool
+    # Its replicas and surge; how many of those do not exist; how many are about to be created.
+    places: int = 0
+    vacant: int = 0
+    imminent: int = 0
+
+
+class Demand(Struct, gc=False):
+    """Some claims together, in one measure."""
+
+    # For all places, each at the lesser of template and advice; and for the vacant ones.
+    reserved: int = 0
+    vacant: int = 0
+    # The workloads that a VPA may grow, and their pods that are about to be created.
+    growers: int = 0
+    imminent: int = 0
+
+
+class Ledger:
+    def __init__(
+        self,
+        directory: Directory,
+        ranges: LimitRange,
+        horizontal_autoscalers: Callable[[Ref], list[HorizontalAutoscaler]],
+    ) -> None:
+        self._directory = directory
+        self._ranges = ranges
+        self._horizontal_autoscalers = horizontal_autoscalers
+        self._claims: dict[Ref, Claim] = {}
+        # Claims with the same traits are under the same quotas. A demand for each measure.
+        self._totals: dict[Traits, list[Demand]] = {}
+        self._parts: dict[Ref, set[Ref]] = {}
+
+    def demands(self, quota: Quota, *, without: Ref) -> list[Demand]:
+        """In each of `MEASURES`, what the other workloads under this quota need."""
+        sums = [Demand() for _ in MEASURES]
+        for traits, totals in self._totals.items():
+            if quota.selects(traits):
+                for measure, total in enumerate(totals):
+                    demand = sums[measure]
+                    demand.reserved += total.reserved
+                    demand.vacant += total.vacant
+                    demand.growers += total.growers
+                    demand.imminent += total.imminent
+        if (own := self._claims.get(without)) and quota.selects(own.traits):
+            _count(sums, own, -1)
+        return sums
+
+    def parts_of(self, owner: Ref) -> Collection[Ref]:
+        """The workloads that it controls and that want pods."""
+        return self._parts.get(owner, ())
+
+    def follow(self, old: Workload | None, new: Workload | None) -> None:
+        """Take in a workload's change, with None for an absent side."""
+        claim = None
+        if old:
+            claim = self._withdraw(old.ref)
+            if old.owner and old.desired > 0:
+                self._parts[old.owner].remove(old.ref)
+                if not self._parts[old.owner]:
+                    del self._parts[old.owner]
+        if new is None:
+            return
+        if new.owner and new.desired > 0:
+            self._parts.setdefault(new.owner, set()).add(new.ref)
+        if not (new.template and new.desired) or _is_counted_by_its_owner(new):
+            return
+        # Most changes are to the number of pods, which leaves each pod's size as it is.
+        if not (claim and old and (old.template, old.owner) == (new.template, new.owner)):
+            claim = self._assess(new, new.template)
+        places = new.desired + new.surge
+        vacant, imminent = max(0, places - new.present), max(0, new.desired - new.present)
+        self._enter(
+            new.ref, structs.replace(claim, places=places, vacant=vacant, imminent=imminent)
+        )
+
+    def reassess(self, target: Ref) -> None:
+        """Take in a change to the VPAs or HPAs that have this target."""
+        for ref in (target, *self.parts_of(target)):
+            if self._withdraw(ref):
+                self.follow(None, self._directory.workload(ref))
+
+    def _assess(self, workload: Workload, template: PodSpec) -> Claim:
+        pod, vpas_for = as_created(template, self._ranges), self._directory.autoscalers_for
+        vpa, advised = controlling(vpas_for(workload.ref)), None
+        sized = bool(vpa or (workload.owner and controlling(vpas_for(workload.owner))))
+        predictable = vpa and vpa.status.advice and not vpa.boosts
+        if vpa and predictable and not self._horizontal_autoscalers(workload.ref):
+            advised = footprints(size_pod(pod, vpa, self._ranges).after)
+        return Claim(traits_of(pod), footprints(pod), advised, sized)
+
+    def _enter(self, ref: Ref, claim: Claim) -> None:
+        self._claims[ref] = claim
+        if claim.traits not in self._totals:
+            self._totals[claim.traits] = [Demand() for _ in MEASURES]
+        _count(self._totals[claim.traits], claim, 1)
+
+    def _withdraw(self, ref: Ref) -> Claim | None:
+        if claim := self._claims.pop(ref, None):
+            _count(self._totals[claim.traits], claim, -1)
+        return claim
+
+
+def _count(demands: list[Demand], claim: Claim, sign: int) -> None:
+    for measure, demand in enumerate(demands):
+        size = claim.sizes[measure]
+        advised = claim.advised[measure] if claim.advised else None
+        grows = advised is None or advised > size
+        demand.reserved += sign * claim.places * (size if advised is None or grows else advised)
+        demand.vacant += sign * claim.vacant * size
+        if claim.sized and grows:
+            demand.growers += sign
+            demand.imminent += sign * claim.imminent
+
+
+def _is_counted_by_its_owner(workload: Workload) -> bool:
+    """A Deployment's ReplicaSet or a CronJob's Job."""
+    return workload.owner is not None and workload.owner.built_in
