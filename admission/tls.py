@@ -1,12 +1,9 @@
 """The listener's TLS: its limits, and a key pair that can change while it listens."""
 
-import os
 import ssl
-import sys
-import tempfile
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 
+from vpa.runtime.memory_file import as_file
 from vpa.runtime.pki import KeyPair
 
 # The TLS 1.2 suites that Go counts as secure, by IANA's names and OpenSSL's.
@@ -50,7 +47,7 @@ class Tls:
         if not pair.certificate:
             raise BadPair("there is no PEM certificate")
         context = self._new_context()
-        with _as_file(pair.certificate) as certificate, _as_file(pair.key) as key:
+        with as_file(pair.certificate) as certificate, as_file(pair.key) as key:
             try:
                 # With no password at all, OpenSSL would ask the terminal for one.
                 context.load_cert_chain(certificate, key, password="")
@@ -73,16 +70,3 @@ def _explain(error: ssl.SSLError) -> str:
     if error.reason:
         return f"OpenSSL refuses them ({error.reason})"
     return "the certificate or the key is not unencrypted PEM"
-
-
-@contextmanager
-def _as_file(content: bytes) -> Iterator[str]:
-    """`ssl` loads keys only from paths, and a pod's file system is read-only."""
-    with (
-        os.fdopen(os.memfd_create("pem"), "w+b")
-        if sys.platform == "linux" and hasattr(os, "memfd_create")
-        else tempfile.TemporaryFile()
-    ) as file:
-        file.write(content)
-        file.seek(0)
-        yield f"/dev/fd/{file.fileno()}"

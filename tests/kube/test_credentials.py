@@ -1,5 +1,8 @@
+import base64
 import json
 import ssl
+import subprocess
+import sys
 import time
 
 import pytest
@@ -113,7 +116,63 @@ async def test_outside_a_cluster_the_flag_is_named(in_cluster, monkeypatch, cloc
         await Credentials("", None, clock).load()
 
 
+@pytest.mark.parametrize("source", ["files", "data", "plugin"])
+async def test_a_client_certificate_is_shown(tmp_path, source):
+    lifetime = {"now": time.time(), "lifetime_seconds": 3600}
+    # An authority has no extended usage, so it may stand for a client.
+    own, authority = (pki.new_authority(name, **lifetime) for name in ("client", "test"))
+    pair = pki.new_serving_certificate(authority, ["api.test"], **lifetime)
+    (tmp_path / "serving.pem").write_bytes(pair.certificate + pair.key)
+    tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cadata=own.certificate.decode())
+    tls.load_cert_chain(tmp_path / "serving.pem")
+    tls.verify_mode = ssl.CERT_REQUIRED
+    status = {"clientCertificateData": own.certificate.decode(), "clientKeyData": own.key.decode()}
+    answer = {"apiVersion": PLUGIN_API, "kind": "ExecCredential", "status": status}
+    (tmp_path / "answer").write_text(json.dumps(answer))
+    pems = {"client-certificate": own.certificate, "client-key": own.key}
+    for name, pem in pems.items():
+        (tmp_path / name).write_bytes(pem)
+    user = {
+        "files": {name: name for name in pems},
+        "data": {f"{name}-data": base64.b64encode(pem).decode() for name, pem in pems.items()},
+        "plugin": plugin("cat", str(tmp_path / "answer")),
+    }[source]
+    cluster = {
+        "certificate-authority-data": base64.b64encode(authority.certificate).decode(),
+        "tls-server-name": "api.test",
+    }
+    async with scripted(tls) as server:
+        server.play({})
+        config = tmp_path / "config"
+        config.write_text(kubeconfig_text(f"https://127.0.0.1:{server.port}", user, **cluster))
+        async with connect(str(config), agent="test", qps=0, burst=0) as client:
+            await client.get("/")
+    assert tokens(server) == [""]
+
+
+@pytest.mark.parametrize("skip, mode", [(True, ssl.CERT_NONE), (False, ssl.CERT_REQUIRED)])
+async def test_the_server_is_verified_unless_that_is_turned_off(tmp_path, clock, skip, mode):
+    text = kubeconfig_text("https://127.0.0.1:1", **{"insecure-skip-tls-verify": skip})
+    (tmp_path / "config").write_text(text)
+    loaded = Credentials(str(tmp_path / "config"), None, clock)
+    await loaded.load()
+    assert (loaded.endpoint.tls.verify_mode, loaded.endpoint.tls.check_hostname) == (mode, not skip)
+
+
+def test_a_token_needs_no_kubernetes_package(tmp_path):
+    (tmp_path / "config").write_text(GOOD)
+    script = """
+import asyncio, sys, admission.main
+from vpa.kube.credentials import Clock, Credentials
+asyncio.run(Credentials(sys.argv[1], None, Clock()).load())
+print(*sys.modules)
+"""
+    loaded = subprocess.check_output([sys.executable, "-c", script, tmp_path / "config"], text=True)
+    assert {"aiohttp", "kubernetes", "requests"} & set(loaded.split()) == {"aiohttp"}
+
+
 BAD = {
+    "no such cluster": (GOOD.replace("cluster: test", "cluster: other"), "lacks the cluster"),
     "empty": ("", "empty"),
     "a bare token": ("s3cret", "not a kubeconfig"),
     "broken YAML": (GOOD.replace("s3cret", "'s3cret"), "malformed at line"),

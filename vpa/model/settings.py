@@ -50,6 +50,7 @@ class Settings(BaseModel):
     model_config = ConfigDict(
         frozen=True,
         extra="forbid",
+        defer_build=True,  # A program that is given no setting never needs the validator.
         arbitrary_types_allowed=True,
         alias_generator=lambda name: name.replace("_", "-"),
     )
@@ -112,12 +113,14 @@ class Settings(BaseModel):
         return self.model_copy(update=rules) if rules else self
 
 
-DEFAULT_SETTINGS = Settings.model_validate({})
+DEFAULT_SETTINGS = Settings.model_construct()
 
 
 @lru_cache(maxsize=1024)
 def override(base: Settings, texts: tuple[tuple[str, str], ...]) -> Settings:
     """`base` with these names set from their texts. Raises ValueError."""
+    if not texts:
+        return base
     try:
         given = Settings.model_validate({name: text.strip() for name, text in texts})
     except ValidationError as error:
@@ -144,6 +147,6 @@ def settings_for(defaults: Settings, annotations: Mapping[str, str]) -> Settings
         if key.startswith(ANNOTATION_PREFIX) and key != RESET_ANNOTATION
     )
     try:
-        return override(defaults, texts) if texts else defaults
+        return override(defaults, texts)
     except ValueError as error:
         raise ValueError(f"{ANNOTATION_PREFIX}{error}") from None
