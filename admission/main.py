@@ -4,12 +4,12 @@ from admission.certificate_files import FileCertificate, uses_files
 from admission.certificate_secret import SecretCertificate
 from admission.flags import Flags
 from admission.heartbeat import Heartbeat
+from admission.listener import Limits, listening
 from admission.registration import Registrar
 from admission.review import Reviewer
-from admission.server import webhook_app
+from admission.server import webhook_handler
 from admission.tls import Tls
 from vpa.program import Context, run
-from vpa.runtime.health import listening
 from vpa.runtime.logs import Logger
 
 log = Logger(__name__)
@@ -25,9 +25,9 @@ async def serve(flags: Flags, context: Context) -> None:
         else SecretCertificate(flags, tls, registrar, cluster.client, clock)
     )
     await certificate.load()
-    app = webhook_app(Reviewer(flags, cluster), context.registry)
+    handler = webhook_handler(Reviewer(flags, cluster), context.registry)
     await cluster.start(context.tasks)
-    async with listening(app, flags.listen_address, flags.port, flag="--port", tls=tls.listener):
+    async with listening(handler, flags.listen_address, flags.port, tls.listener, Limits()):
         if flags.register_webhook:
             await registrar.register(certificate.bundle)
         context.tasks.create_task(certificate.follow())

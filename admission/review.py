@@ -2,11 +2,10 @@
 
 import asyncio
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
 from typing import Any
 
 import msgspec
-from msgspec import Raw, structs
+from msgspec import Raw, Struct, structs
 
 from admission.flags import Flags
 from admission.jobs import job_patch
@@ -32,6 +31,7 @@ from vpa.runtime.logs import Logger
 log = Logger(__name__)
 
 _NULL = Raw(b"null")
+_PODS, _JOBS, _VPAS = ((kind.group, kind.plural) for kind in (POD, JOB, VPA))
 # Well inside the API server's wait, so that a slow look-up costs a patch at most.
 _LOOK_UP_SECONDS = 2.5
 
@@ -55,11 +55,10 @@ class Review(Wire):
     request: Request | None = None
 
 
-@dataclass(slots=True)
-class Answer:
+class Answer(Struct):
     subject: str = "unknown"
-    patch: list[Operation] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
+    patch: list[Operation] = []
+    warnings: list[str] = []
     denial: dict[str, Any] | None = None
     failed: bool = False
 
@@ -91,13 +90,15 @@ class Reviewer:
         resource = request.resource.group, request.resource.resource
         if request.sub_resource or request.operation not in ("CREATE", "UPDATE"):
             return Answer()
-        if resource == (VPA.group, VPA.plural):
-            return self._answer_vpa(request)
-        if resource == (JOB.group, JOB.plural):
+        if resource == _VPAS:
+            with log.containing("Could not check a VPA", namespace=request.namespace):
+                return self._answer_vpa(request)
+            return _unreadable("it could not be checked; the webhook's log says why")
+        if resource == _JOBS:
             with log.containing("Could not size a Job", namespace=request.namespace):
                 return self._answer_job(request)
             return Answer("Job", failed=True)
-        if resource != (POD.group, POD.plural):
+        if resource != _PODS:
             return Answer()
         return await self._answer_pod(request)
 
@@ -117,7 +118,7 @@ class Reviewer:
             return Answer("Pod"), None
         try:
             placed = await self._scheduling.place(request.namespace, request.object)
-        except ValueError as error:
+        except (ValueError, RecursionError) as error:
             log.warning("Could not place a pod", namespace=request.namespace, cause=error)
             warning = f"no scheduling policy was applied: {error}"
             return Answer("Pod", warnings=[warning], failed=True), None
@@ -130,7 +131,7 @@ class Reviewer:
             wire = wire_pod.decode_wire_pod(request.object)
             wire.metadata.namespace = request.namespace or wire.metadata.namespace
             pod = wire_pod.pod(wire)
-        except ValueError as error:
+        except (ValueError, RecursionError) as error:
             log.warning("Could not read a pod", namespace=request.namespace, cause=error)
             return Answer("Pod", failed=True)
         # A patch to an existing pod's resources would get the whole update refused.
@@ -140,7 +141,9 @@ class Reviewer:
             or pod.namespace not in self._cluster.scope
         ):
             return Answer("Pod")
-        await self._look_up(pod.owner)
+        top = owner_chain(pod.owner, self._cluster)[-1]
+        if not (top.built_in and self._cluster.workload(top)):
+            await self._look_up(pod.owner)
         if placement:
             pod = structs.replace(pod, placement=placement)
         settings_of, now = self._policies.settings_of, self._cluster.clock.now()
@@ -152,22 +155,23 @@ class Reviewer:
         wanted = request.operation == "CREATE" and "kueue" not in flags.disable_guards
         if not wanted or request.namespace not in cluster.scope:
             return Answer("Job")
-        patch = job_patch(
-            request.object,
-            request.namespace,
-            flags,
-            self._surroundings,
-            self._policies.settings_of,
-            kueue_installed=kueue.GROUP in cluster.groups,
-            now=cluster.clock.now(),
-        )
+        try:
+            patch = job_patch(
+                request.object,
+                request.namespace,
+                flags,
+                self._surroundings,
+                self._policies.settings_of,
+                kueue_installed=kueue.GROUP in cluster.groups,
+                now=cluster.clock.now(),
+            )
+        except (ValueError, RecursionError) as error:
+            log.warning("Could not read a Job", namespace=request.namespace, cause=error)
+            return Answer("Job", failed=True)
         return Answer("Job", patch)
 
     async def _look_up(self, owner: Ref) -> None:
         cluster = self._cluster
-        top = owner_chain(owner, cluster)[-1]
-        if top.built_in and cluster.workload(top):
-            return
         with suppress(TimeoutError):
             async with asyncio.timeout(_LOOK_UP_SECONDS):
                 await cluster.read_missing_owners(owner)
@@ -183,17 +187,21 @@ class Reviewer:
                 None if request.old_object == _NULL else decode_wire_autoscaler(request.old_object)
             )
             found = violations(new, old, self._flags.feature_gates)
-        except ValueError as error:
-            denial = _denial("", [Violation("spec", "FieldValueInvalid", str(error))])
-            return Answer("VPA", denial=denial, failed=True)
+        except (ValueError, RecursionError) as error:
+            return _unreadable(str(error))
         answer = Answer("VPA", warnings=list(warnings(new, found)))
         if found:
-            return replace(answer, denial=_denial(new.metadata.name, found), failed=True)
+            return structs.replace(answer, denial=_denial(new.metadata.name, found), failed=True)
         findings = lint(decode_autoscaler(request.object), self._cluster)
         answer.warnings += [each.message for each in findings]
         if new.spec.update_policy is None:
             answer.patch.append(add("/spec/updatePolicy", {"updateMode": Mode.RECREATE}))
         return answer
+
+
+def _unreadable(why: str) -> Answer:
+    denial = _denial("", [Violation("spec", "FieldValueInvalid", why)])
+    return Answer("VPA", denial=denial, failed=True)
 
 
 def _denial(name: str, found: list[Violation]) -> dict[str, Any]:

@@ -175,11 +175,9 @@ def _per_vpa_fields(spec: WireSpec) -> Iterator[tuple[str, float, str]]:
     for index, policy in enumerate(spec.policies):
         field = f"{_POLICIES}[{index}]"
         if policy.oom_bump_up_ratio is not None:
-            yield (
-                f"{field}.oomBumpUpRatio",
-                _quantity(policy.oom_bump_up_ratio).millis / 1000,
-                "1.0",
-            )
+            # Rounded up to thousandths, as upstream does.
+            ratio = Quantity(_quantity(policy.oom_bump_up_ratio).millis * 10**6)
+            yield f"{field}.oomBumpUpRatio", float(ratio), "1.0"
         if policy.oom_min_bump_up is not None:
             yield f"{field}.oomMinBumpUp", _quantity(policy.oom_min_bump_up).whole, "0"
         if (seconds := policy.memory_aggregation_interval_seconds) is not None:

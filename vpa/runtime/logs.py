@@ -3,8 +3,8 @@
 import json
 import logging
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+
+from msgspec import Struct
 
 from vpa.model.times import format_instant
 
@@ -33,13 +33,26 @@ class Logger:
     def exception(self, message: str, /, **fields: object) -> None:
         self._logger.exception(message, extra={"fields": fields})
 
-    @contextmanager
-    def containing(self, message: str, /, **fields: object) -> Iterator[None]:
+    def containing(self, message: str, /, **fields: object) -> "_Containing":
         """Log an unforeseen error and go on, so that one bad object never ends a pass."""
-        try:
-            yield
-        except Exception:
-            self.exception(message, **fields)
+        return _Containing(self, message, fields)
+
+
+class _Containing(Struct):
+    """A class, because a generator would cost each review and each watch event far more."""
+
+    log: Logger
+    message: str
+    fields: dict[str, object]
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> bool:
+        if not isinstance(error, Exception):
+            return False
+        self.log.exception(self.message, **self.fields)
+        return True
 
 
 class _Formatter(logging.Formatter):

@@ -1,16 +1,16 @@
 """What the programs' metrics have in common. Names and buckets are upstream's."""
 
+import math
 import time
+from bisect import bisect_left
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from itertools import accumulate
 
-from prometheus_client import (
-    CollectorRegistry,
-    Histogram,
-    ProcessCollector,
-    disable_created_metrics,
-)
-from prometheus_client.metrics_core import Metric
+from prometheus_client import CollectorRegistry, ProcessCollector, disable_created_metrics
+from prometheus_client.metrics_core import HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
+from prometheus_client.utils import floatToGoString
 
 _STEP_BUCKETS = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, *range(10, 101, 10), 120, 150, 240, 300)
 REQUEST_BUCKETS = (
@@ -61,39 +61,63 @@ class ExactCounter(Collector):
         return [metric]
 
 
+class Latencies(Collector):
+    """A histogram by labels. The library's takes locks, and several times as long to observe."""
+
+    def __init__(
+        self,
+        name: str,
+        help: str,
+        labels: Sequence[str],
+        buckets: Sequence[float],
+        registry: CollectorRegistry,
+    ) -> None:
+        self._name, self._help, self._labels = name, help, labels
+        self._bounds = [*map(float, buckets), math.inf]
+        # The count in each bucket, and then the sum.
+        self._rows: defaultdict[tuple[str, ...], list[float]] = defaultdict(
+            lambda: [0.0] * (len(self._bounds) + 1)
+        )
+        registry.register(self)
+
+    def observe(self, labels: tuple[str, ...], seconds: float) -> None:
+        row = self._rows[labels]
+        row[bisect_left(self._bounds, seconds)] += 1
+        row[-1] += seconds
+
+    def collect(self) -> Iterable[Metric]:
+        metric = HistogramMetricFamily(self._name, self._help, labels=self._labels)
+        names = [floatToGoString(bound) for bound in self._bounds]  # type: ignore[no-untyped-call]
+        for labels, (*counts, total) in list(self._rows.items()):
+            metric.add_metric(labels, list(zip(names, accumulate(counts), strict=True)), total)
+        return [metric]
+
+
 class Steps:
     """`<prefix>execution_latency_seconds`, by step."""
 
     def __init__(self, prefix: str, registry: CollectorRegistry) -> None:
-        self._histogram = Histogram(
-            f"{prefix}execution_latency_seconds",
-            "Time spent in each step.",
-            ["step"],
-            buckets=_STEP_BUCKETS,
-            registry=registry,
-        )
-        self._children: dict[str, Histogram] = {}
+        name, help = f"{prefix}execution_latency_seconds", "Time spent in each step."
+        self._latencies = Latencies(name, help, ["step"], _STEP_BUCKETS, registry)
 
     def observe(self, step: str, seconds: float) -> None:
-        if step not in self._children:
-            self._children[step] = self._histogram.labels(step)
-        self._children[step].observe(seconds)
+        self._latencies.observe((step,), seconds)
 
     def start(self) -> "Stopwatch":
-        return Stopwatch(self)
+        return Stopwatch(self._latencies)
 
 
 class Stopwatch:
-    def __init__(self, steps: Steps) -> None:
+    def __init__(self, steps: Latencies) -> None:
         self._steps = steps
         self._started = self._lapped = time.perf_counter()
 
     def lap(self, step: str) -> None:
         now = time.perf_counter()
-        self._steps.observe(step, now - self._lapped)
+        self._steps.observe((step,), now - self._lapped)
         self._lapped = now
 
     def stop(self) -> float:
         seconds = time.perf_counter() - self._started
-        self._steps.observe("total", seconds)
+        self._steps.observe(("total",), seconds)
         return seconds
