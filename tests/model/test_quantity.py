@@ -1,8 +1,9 @@
 import math
+import re
 from fractions import Fraction
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from vpa.model.quantity import Format, Quantity, parse_quantity
@@ -22,6 +23,27 @@ def test_parsing_is_exact_and_rounds_up(number, suffix):
     exact, found = Fraction(number) * FACTORS[suffix], parse_quantity(number + suffix)
     assert found.nanos == math.ceil(exact * 10**9)
     assert (found.millis, found.whole) == (math.ceil(exact * 1000), math.ceil(exact))
+
+
+NEARLY = st.text("0123456789+-.eEinumkKMGTP _", max_size=12) | st.text(max_size=4)
+EXTREME = st.builds(
+    "{}{}.{}{}".format,
+    st.sampled_from(["", "-"]),
+    *[st.sampled_from(["", "1", "9" * 64, "9" * 65, "0" * 63 + "1"])] * 2,
+    st.sampled_from(["", "n", "E", "Ei", "e999", "e-999", "e9999"]),
+)
+
+
+@settings(max_examples=300)
+@given(NEARLY | EXTREME)
+def test_any_text_is_refused_by_name_or_is_a_number_that_can_be_written(text):
+    try:
+        quantity = parse_quantity(text)
+    except ValueError as error:
+        assert "is not a quantity" in str(error)
+    else:
+        digits, suffix = re.fullmatch(r"(-?[0-9]+)(.*)", str(quantity)).groups()
+        assert int(digits) * parse_quantity(f"1{suffix}").nanos == quantity.nanos
 
 
 @given(QUANTITIES)

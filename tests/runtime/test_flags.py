@@ -4,7 +4,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from admission.flags import Flags as WebhookFlags
 from recommender.flags import Flags
+from updater.flags import Flags as UpdaterFlags
+from vpa.model.settings import Settings
 from vpa.runtime.errors import FatalError
 from vpa.runtime.flags import HelpWanted, flags_of, parse_flags, usage
 from vpa.runtime.gates import Gates
@@ -165,6 +168,9 @@ def test_secrets_are_never_shown():
 EXTREMES = ["", "0", "-1", "1e308", "1e999", "1e-999", "9" * 19, "9" * 5000, "1ns", "2562047h", "²"]
 VALUES = st.sampled_from(EXTREMES) | st.text("0123456789.e-+_xhmsd=,: ", max_size=8) | st.text()
 NAMES = st.sampled_from([each.name for each in flags_of(Flags)])
+SETTINGS = st.builds(
+    "{}={}".format, st.sampled_from([each.alias for each in Settings.model_fields.values()]), VALUES
+)
 
 
 @settings(max_examples=400)
@@ -180,3 +186,29 @@ def test_extreme_values_are_usable_or_refused(value):
     for each in flags_of(Flags):
         with suppress(FatalError):
             assert parse_flags(Flags, [f"--{each.name}={value}"]).finish().pod_min_millis >= 0
+
+
+@pytest.mark.parametrize("kind", [UpdaterFlags, WebhookFlags], ids=["updater", "webhook"])
+@settings(max_examples=200)
+@given(data=st.data())
+def test_the_other_programs_refuse_a_value_by_the_name_of_a_flag(kind, data):
+    names = st.sampled_from([each.name for each in flags_of(kind)])
+    pairs = data.draw(st.lists(st.tuples(names, VALUES | SETTINGS), min_size=1, max_size=2))
+    try:
+        flags = parse_flags(kind, [f"--{name}={value}" for name, value in pairs])
+    except FatalError as error:
+        assert any(name in str(error) for name, _ in pairs)
+    else:
+        assert flags.given == {name for name, _ in pairs}
+        assert all(flags.warnings())
+
+
+@given(SETTINGS)
+def test_any_setting_is_taken_or_refused_by_name(text):
+    name = text.partition("=")[0]
+    try:
+        given = parse_flags(Flags, [f"--settings={text}"]).settings.model_fields_set
+    except FatalError as error:
+        assert "--settings" in str(error)
+    else:
+        assert name.replace("-", "_") in given
