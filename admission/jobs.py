@@ -9,6 +9,7 @@ import msgspec
 from msgspec import Raw, structs
 
 from admission.flags import Flags
+from admission.pods import check_container_count
 from vpa.kube.wire.common import Meta, Wire
 from vpa.kube.wire.placement import placement
 from vpa.kube.wire.pod import WirePodSpec, pod_spec
@@ -60,6 +61,7 @@ def job_patch(
         settings = settings_of(vpa)
     except ValueError:
         return []  # The updater reports it.
+    check_container_count(wire)
     written = pod_spec(wire)
     where = placement((wire.node_selector, wire.affinity, wire.tolerations))
     spec = as_created(written, surroundings.limit_range(namespace))

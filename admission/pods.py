@@ -6,7 +6,7 @@ from dataclasses import replace
 from msgspec import structs
 
 from admission.flags import Flags
-from vpa.kube.wire.pod import WirePod
+from vpa.kube.wire.pod import WirePod, WirePodSpec
 from vpa.model.autoscaler import Autoscaler
 from vpa.model.footprint import successor
 from vpa.model.guards import Situation, Surroundings, restrictions_for
@@ -26,6 +26,14 @@ from vpa.model.quantity import MAX_INT64
 from vpa.model.resources import CPU, RESOURCES, Resources, amount_of
 from vpa.model.settings import Settings
 from vpa.model.sizing import Resized, Sizing
+
+_MOST_CONTAINERS = 1000
+
+
+def check_container_count(spec: WirePodSpec) -> None:
+    """A pod comes to us before the API server has validated it, and all others wait meanwhile."""
+    if len(spec.containers or ()) + len(spec.init_containers or ()) > _MOST_CONTAINERS:
+        raise ValueError(f"it has more than {_MOST_CONTAINERS} containers")
 
 
 def size_new_pod(

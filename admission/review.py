@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import suppress
+from itertools import islice
 from typing import Any
 
 import msgspec
@@ -9,9 +10,9 @@ from msgspec import Raw, Struct, structs
 
 from admission.flags import Flags
 from admission.jobs import job_patch
-from admission.pods import pod_patch, size_new_pod
+from admission.pods import check_container_count, pod_patch, size_new_pod
 from admission.scheduling import Scheduling
-from admission.validation import Violation, violations, warnings
+from admission.validation import MOST_FINDINGS, Violation, violations, warnings
 from vpa.kube.cluster import Cluster
 from vpa.kube.kinds import JOB, POD, VPA
 from vpa.kube.policies import Policies
@@ -129,6 +130,7 @@ class Reviewer:
     async def _size_pod(self, request: Request, placement: Placement | None) -> Answer:
         try:
             wire = wire_pod.decode_wire_pod(request.object)
+            check_container_count(wire.spec)
             wire.metadata.namespace = request.namespace or wire.metadata.namespace
             pod = wire_pod.pod(wire)
         except (ValueError, RecursionError) as error:
@@ -189,7 +191,7 @@ class Reviewer:
             found = violations(new, old, self._flags.feature_gates)
         except (ValueError, RecursionError) as error:
             return _unreadable(str(error))
-        answer = Answer("VPA", warnings=list(warnings(new, found)))
+        answer = Answer("VPA", warnings=list(islice(warnings(new, found), MOST_FINDINGS)))
         if found:
             return structs.replace(answer, denial=_denial(new.metadata.name, found), failed=True)
         findings = lint(decode_autoscaler(request.object), self._cluster)

@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 
 from vpa.kube.wire.autoscaler import WireAutoscaler, WireBoost, WirePolicy, WireSpec
@@ -14,6 +15,8 @@ from vpa.model.resources import CPU, MEMORY, RESOURCES
 from vpa.model.settings import ANNOTATION_PREFIX, DEFAULT_SETTINGS, settings_for
 from vpa.runtime.gates import Gates
 
+# An answer would otherwise be a hundred times the size of a list of empty policies.
+MOST_FINDINGS = 100
 _POLICIES = "spec.resourcePolicy.containerPolicies"
 _PRECISION = {CPU: (10**6, "milli CPUs"), MEMORY: (10**9, "bytes")}
 
@@ -33,15 +36,22 @@ def violations(new: WireAutoscaler, old: WireAutoscaler | None, gates: Gates) ->
             in_place=gates.in_place or _mode(old.spec) == Mode.IN_PLACE,
             per_vpa_config=gates.per_vpa_config or any(_per_vpa_fields(old.spec)),
         )
-    found = [*_update_policy(new.spec, gates), *_gated(new.spec, gates)]
+    return list(islice(_violations(new, old, gates), MOST_FINDINGS))
+
+
+def _violations(
+    new: WireAutoscaler, old: WireAutoscaler | None, gates: Gates
+) -> Iterator[Violation]:
+    yield from _update_policy(new.spec, gates)
+    yield from _gated(new.spec, gates)
     for index, policy in enumerate(new.spec.policies):
-        found += _container_policy(policy, f"{_POLICIES}[{index}]")
+        yield from _container_policy(policy, f"{_POLICIES}[{index}]")
     if len(recommenders := new.spec.recommenders or []) > 1:
         message = f"Too many: {len(recommenders)}: must have at most 1 item"
-        found.append(Violation("spec.recommenders", "FieldValueTooMany", message))
+        yield Violation("spec.recommenders", "FieldValueTooMany", message)
     # Upstream lets these through, so they may be stored already, and must not block other edits.
     stored = {each.message for each in _stricter(old)} if old else set()
-    return found + [each for each in _stricter(new) if each.message not in stored]
+    yield from (each for each in _stricter(new) if each.message not in stored)
 
 
 def warnings(new: WireAutoscaler, refused: list[Violation]) -> Iterator[str]:

@@ -95,7 +95,7 @@ def ask():
             nonlocal client
             with errors_logged() as errors:
                 status, text = client.post(body)
-            if status != 200:
+            if client.headers["Connection"] == "close":
                 client = webhook.connect()
             assert not errors
             if status != 200:
@@ -138,6 +138,20 @@ def test_a_review_that_is_cut_off_is_allowed(ask, review):
     body = damaged(review)
     for end in range(0, len(body), 37):
         assert ask(body[:end]) == {"uid": "", "allowed": True}
+
+
+@pytest.mark.parametrize("name, way", [("pod", ()), ("Job", ("spec", "template"))])
+def test_more_than_1000_containers_are_left_as_they_are(ask, name, way):
+    path = ("request", "object", *way, "spec", "containers")
+    others = [{"name": f"other-{number}"} for number in range(999)]
+    assert "patch" in ask(damaged(REVIEWS[name], (path, [APP, *others[1:]])))
+    assert "patch" not in ask(damaged(REVIEWS[name], (path, [APP, *others])))
+
+
+def test_a_denial_lists_100_causes_at_most(ask):
+    policies = [{"controlledResources": ["disk"]}] * 500
+    response = ask(damaged(review_of(manifests.vpa("shop", "web", container_policies=policies))))
+    assert len(response["status"]["details"]["causes"]) == len(response["warnings"]) == 100
 
 
 MUTATIONS = {name: mutations(review) for name, review in REVIEWS.items()}
