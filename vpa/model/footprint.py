@@ -42,11 +42,9 @@ def footprint(spec: PodSpec, resource: str, side: Side = "requests") -> int:
             if resource in values:
                 amounts.append((each.role, amount_of(resource, values[resource])))
         total = pod_total(amounts)
-    return (
-        total + amount_in(spec.overhead, resource)
-        if spec.overhead and (total or requests)
-        else total
-    )
+    if spec.overhead and (total or requests):
+        total += amount_in(spec.overhead, resource)
+    return total
 
 
 def footprints(spec: PodSpec) -> list[int]:
