@@ -1,5 +1,6 @@
 """Whatever a stored checkpoint holds, it is refused, or it loads and can be saved again."""
 
+import itertools
 import json
 from pathlib import Path
 
@@ -15,7 +16,8 @@ from tests.support.mutations import mutations
 from tests.support.offline import flags_from, instant
 from vpa.model.reference import Ref
 
-FLAGS = flags_from(Flags)
+# One for all examples, each of which takes a row of its own.
+HISTORY, WORKLOADS = flags_from(Flags).empty_history(), itertools.count()
 SAMPLES = {
     path.stem: json.loads(path.read_text())
     for path in sorted(Path(__file__).with_name("samples").glob("*.json"))
@@ -38,13 +40,13 @@ def load(status, state, history, now):
 
 
 def check(name, status, state):
-    history, now = FLAGS.empty_history(), instant(SAMPLES[name]["status"]["lastUpdateTime"]) + 60
+    history, now = HISTORY, instant(SAMPLES[name]["status"]["lastUpdateTime"]) + 60
     try:
         loaded = load(status, state.decode(errors="replace"), history, now)
     except ValueError as error:
         assert str(error)
         return
-    row = history.row(Ref("n", "Deployment", "web"), "app")
+    row = history.row(Ref("n", "Deployment", f"web-{next(WORKLOADS)}"), "app")
     streams = {"web-0": history.open_stream(row)}
     history.merge(row, loaded.snapshot)
     sample = np.array([streams["web-0"]]), np.array([now]), np.array([500.0])
@@ -62,7 +64,7 @@ DAMAGE = {name: damage_to(sample) for name, sample in SAMPLES.items()}
 
 @pytest.mark.filterwarnings("error::RuntimeWarning")
 @pytest.mark.parametrize("name", SAMPLES)
-@settings(max_examples=100)
+@settings(max_examples=150)
 @given(data=st.data())
 def test_any_damage(name, data):
     check(name, *data.draw(DAMAGE[name]))
