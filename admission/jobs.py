@@ -9,6 +9,7 @@ import msgspec
 from msgspec import Raw, structs
 
 from admission.flags import Flags
+from admission.pods import check_container_count
 from vpa.kube.wire.common import Meta, Wire
 from vpa.kube.wire.placement import placement
 from vpa.kube.wire.pod import WirePodSpec, pod_spec
@@ -53,14 +54,14 @@ def job_patch(
         return []
     meta.namespace, directory = namespace, surroundings.directory
     chain = [Ref(namespace, "Job", meta.name), *owner_chain(meta.controller, directory)]
-    vpas = [vpa for ref in chain for vpa in directory.autoscalers_for(ref)]
-    vpa = controlling(sorted(vpas, key=lambda vpa: vpa.age_order))
+    vpa = controlling(vpa for ref in chain for vpa in directory.autoscalers_for(ref))
     if vpa is None or vpa.problem:
         return []
     try:
         settings = settings_of(vpa)
     except ValueError:
         return []  # The updater reports it.
+    check_container_count(wire)
     written = pod_spec(wire)
     where = placement((wire.node_selector, wire.affinity, wire.tolerations))
     spec = as_created(written, surroundings.limit_range(namespace))
