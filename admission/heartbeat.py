@@ -1,6 +1,5 @@
 """The webhook's Lease, which means "the API server can use me", not just "I am running"."""
 
-import math
 import socket
 from collections.abc import Callable, Iterator
 from http import HTTPStatus
@@ -15,6 +14,7 @@ from vpa.kube.client import ApiError
 from vpa.kube.cluster import Cluster
 from vpa.kube.kinds import VPA, WEBHOOK_CONFIGURATION
 from vpa.kube.lease import Lease, own_namespace
+from vpa.kube.permission import Permission
 from vpa.kube.webhooks import Hook, Identity
 from vpa.kube.wire.autoscaler import decode_wire_autoscaler
 from vpa.kube.wire.common import selector
@@ -30,7 +30,6 @@ _QUIET_RETRIES = 10
 # A watch that is reopened within this many beats has missed nothing that matters.
 _STALE_BEATS = 3
 _PROBES = 3
-_LOOK_AGAIN_SECONDS = 300.0
 _MAY_PROBE = f"create {VPA} (as a dry run)"
 _UNREACHABLE = "the API server cannot reach the webhook; check its Service and network policies"
 
@@ -43,7 +42,10 @@ class Heartbeat:
         self._certificate = certificate
         namespace = flags.status_lease_namespace or own_namespace()
         self._lease = Lease(cluster.client, namespace, flags.status_lease_name)
-        self._denied_at: dict[str, float] = {}
+        self._may_list, self._may_probe = (
+            Permission(name, needed_for="part of guard webhook", clock=cluster.clock)
+            for name in (f"list {WEBHOOK_CONFIGURATION}", _MAY_PROBE)
+        )
         self._stale_beats = 0
         self._announced = False
 
@@ -103,15 +105,14 @@ class Heartbeat:
         except ApiError as error:
             if error.transient:
                 raise
-            self._note_denial(error, f"list {WEBHOOK_CONFIGURATION}")
+            _note_denial(error, self._may_list)
             return ""
         if problem := identity.problem(registrations, now=self._cluster.clock.now()):
             return problem
         hooks = [hook for _, hook in identity.hooks(registrations)]
         # One may be terminating, or have a policy that refuses the probe.
         for namespace in islice(self._namespaces(hooks), _PROBES):
-            denied_at = self._denied_at.get(_MAY_PROBE, -math.inf)
-            if self._cluster.clock.monotonic() - denied_at < _LOOK_AGAIN_SECONDS:
+            if not self._may_probe.worth_trying:
                 break
             if (reached := await self._probe(namespace, hooks)) is not None:
                 return "" if reached else _UNREACHABLE
@@ -144,19 +145,13 @@ class Heartbeat:
             # Dropped packets and a 30 s time-out look like this, and must not renew the Lease.
             if error.status in (0, HTTPStatus.GATEWAY_TIMEOUT):
                 raise
-            self._note_denial(error, _MAY_PROBE)
+            _note_denial(error, self._may_probe)
             return None
 
-    def _note_denial(self, error: ApiError, permission: str) -> None:
-        if error.status != HTTPStatus.FORBIDDEN or " cannot " not in error.message:
-            return
-        if permission not in self._denied_at:
-            log.warning(
-                "A feature is off for lack of a permission",
-                feature="part of guard webhook",
-                permission=permission,
-            )
-        self._denied_at[permission] = self._cluster.clock.monotonic()
+
+def _note_denial(error: ApiError, permission: Permission) -> None:
+    if error.status == HTTPStatus.FORBIDDEN and " cannot " in error.message:
+        permission.note_denial()
 
 
 def _would_see(hook: Hook, namespace: str) -> bool:

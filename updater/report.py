@@ -7,6 +7,7 @@ from vpa.kube.client import ApiError
 from vpa.kube.cluster import Cluster
 from vpa.kube.events import Events
 from vpa.kube.kinds import VPA
+from vpa.kube.permission import Permission
 from vpa.kube.status import patch_status
 from vpa.model.autoscaler import Autoscaler
 from vpa.model.lint import Finding
@@ -17,7 +18,6 @@ from vpa.runtime.logs import Logger
 
 log = Logger(__name__)
 
-_ASK_AGAIN_SECONDS = 600.0
 _LONGEST_MESSAGE = 1024
 # Where every VPA begins. Saying so would be an Event for each of them at each start.
 _UNEVENTFUL = (Reason.UP_TO_DATE, Reason.NO_RECOMMENDATION, Reason.NO_PODS, Reason.UPDATE_MODE)
@@ -29,7 +29,11 @@ class Reporter:
         self._events = events
         self._reasons: dict[str, str] = {}
         self._findings: dict[str, set[Finding]] = {}
-        self._forbidden_until: float | None = None
+        self._may_write = Permission(
+            f"patch {VPA.plural}/status",
+            needed_for=f"the condition {APPLIED} and guard size-hold",
+            clock=cluster.clock,
+        )
 
     def keep_only(self, uids: set[str]) -> None:
         self._reasons = {uid: each for uid, each in self._reasons.items() if uid in uids}
@@ -56,28 +60,24 @@ class Reporter:
         await self._write(vpa, [applied, size_hold] if size_hold else [applied])
 
     async def _write(self, vpa: Autoscaler, ours: list[Condition]) -> None:
-        clock = self._cluster.clock
-        instant = format_instant(clock.now())
+        stored = (each for each in vpa.status.conditions if each.type in (APPLIED, SIZE_HELD))
+        if set(map(_gist, stored)) == set(map(_gist, ours)) or not self._may_write.worth_trying:
+            return
+        instant = format_instant(self._cluster.clock.now())
 
         def merged(latest: Autoscaler) -> tuple[Condition, ...]:
             return merge_conditions(
                 latest.status, ours, owned=(APPLIED, SIZE_HELD), instant=instant
             )
 
-        if set(merged(vpa)) == set(vpa.status.conditions):
-            return
-        if self._forbidden_until is not None and clock.monotonic() < self._forbidden_until:
-            return
         try:
             await patch_status(self._cluster, vpa, lambda latest: {"conditions": merged(latest)})
         except ApiError as error:
-            if error.status != HTTPStatus.FORBIDDEN:
+            if error.status == HTTPStatus.FORBIDDEN:
+                self._may_write.note_denial()
+            else:
                 log.warning("Could not write a condition", vpa=vpa, cause=error)
-                return
-            if self._forbidden_until is None:
-                log.warning(
-                    "A feature is off for lack of a permission",
-                    feature=f"the condition {APPLIED} and guard size-hold",
-                    permission=f"patch {VPA.plural}/status",
-                )
-            self._forbidden_until = clock.monotonic() + _ASK_AGAIN_SECONDS
+
+
+def _gist(said: Condition) -> tuple[str, ...]:
+    return said.type, said.status, said.reason, said.message

@@ -8,9 +8,7 @@ from vpa.kube.client import ApiError
 from vpa.kube.cluster import Cluster
 from vpa.kube.kinds import WEBHOOK_CONFIGURATION
 from vpa.kube.lease import Lease, LeaseObject, last_renewed, own_namespace
-from vpa.runtime.logs import Logger
-
-log = Logger(__name__)
+from vpa.kube.permission import Permission
 
 _RETRY_PAUSES_SECONDS = (0.1, 0.3)
 
@@ -21,7 +19,9 @@ class WebhookStatus:
         self._cluster = cluster
         namespace = flags.admission_controller_status_lease_namespace or own_namespace()
         self._lease = Lease(cluster.client, namespace, flags.admission_controller_status_lease_name)
-        self._warned = False
+        self._may_list = Permission(
+            f"list {WEBHOOK_CONFIGURATION}", needed_for="part of guard webhook", clock=cluster.clock
+        )
         # When a replica of the webhook last started, as of the last call of `problems`.
         self.start = ""
 
@@ -69,12 +69,7 @@ class WebhookStatus:
         try:
             registrations = await webhooks.read_registrations(self._cluster.client)
         except ApiError as error:
-            if error.status == HTTPStatus.FORBIDDEN and not self._warned:
-                self._warned = True
-                log.warning(
-                    "A feature is off for lack of a permission",
-                    feature="part of guard webhook",
-                    permission=f"list {WEBHOOK_CONFIGURATION}",
-                )
+            if error.status == HTTPStatus.FORBIDDEN:
+                self._may_list.note_denial()
             return ""
         return identity.problem(registrations, now=self._cluster.clock.now())

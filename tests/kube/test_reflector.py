@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.scripted import refusal, stream
 from vpa.kube import kinds
-from vpa.kube.reflector import Cache
+from vpa.kube.reflector import PAGE_SIZE, Cache
 from vpa.kube.wire.pod import decode_pod
 from vpa.runtime.errors import FatalError
 
@@ -56,7 +56,10 @@ async def follow(server, client, clock):
 async def test_pages_then_a_watch(server, follow):
     cache = await follow(page(pod("a"), more="next"), page(pod("b")))
     first, second, watch = (seen.query for seen in server.seen)
-    assert (first, second) == ({"limit": "500"}, {"limit": "500", "continue": "next"})
+    assert (first, second) == (
+        {"limit": str(PAGE_SIZE)},
+        {"limit": str(PAGE_SIZE), "continue": "next"},
+    )
     assert (watch["resourceVersion"], watch["allowWatchBookmarks"]) == ("10", "true")
     assert names(cache) == ["a", "b"]
 

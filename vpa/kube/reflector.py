@@ -11,6 +11,7 @@ from msgspec import Raw, Struct
 
 from vpa.kube.client import ApiError, Client, Params
 from vpa.kube.kinds import CHECKPOINT, VPA, Kind
+from vpa.kube.permission import ASK_AGAIN_SECONDS, Permission
 from vpa.runtime.clock import Clock
 from vpa.runtime.errors import FatalError
 from vpa.runtime.logs import Logger
@@ -19,9 +20,9 @@ log = Logger(__name__)
 
 Key = tuple[str, str]  # Namespace and name.
 
-PAGE_SIZE = 500
+# Several kinds are listed at once, and each page is held whole: 12 KB an object adds up.
+PAGE_SIZE = 250
 _LONGEST_PAUSE_SECONDS = 8.0
-_LOOK_AGAIN_SECONDS = 300.0
 _PATIENCE = 5  # Refusals in a row.
 
 
@@ -113,7 +114,10 @@ class Cache(Generic[T]):
         self._version = ""
         self._failures = 0  # Since a watch last worked.
         self._hurried = False  # Whether a pause was skipped, since a watch last worked.
-        self._warned = self._told_forbidden = False
+        self._warned = False
+        self._permission = Permission(
+            f"list and watch {kind}", needed_for=needed_for, clock=self._clock
+        )
 
     def __iter__(self) -> Iterator[T]:
         """Iterate over a snapshot, so that the caller may await on the way."""
@@ -214,7 +218,7 @@ class Cache(Generic[T]):
         in_use = self.available and self.synced.is_set() and self._failures <= _PATIENCE
         if absent and self.needed_for and not in_use:
             self._do_without(error)
-            return _LOOK_AGAIN_SECONDS
+            return ASK_AGAIN_SECONDS
         if not self.synced.is_set() and (absent or error.status == HTTPStatus.UNAUTHORIZED):
             raise FatalError(explain_refusal(self.kind, error))
         if error.status == HTTPStatus.GONE and not self._hurried:
@@ -230,13 +234,8 @@ class Cache(Generic[T]):
         return pause * random.uniform(0.5, 1)
 
     def _do_without(self, error: ApiError) -> None:
-        if error.status == HTTPStatus.FORBIDDEN and not self._told_forbidden:
-            self._told_forbidden = True
-            log.warning(
-                "A feature is off for lack of a permission",
-                feature=self.needed_for,
-                permission=f"list and watch {self.kind}",
-            )
+        if error.status == HTTPStatus.FORBIDDEN:
+            self._permission.note_denial()
         for key in list(self._items):
             self.remove(key)
         self.available, self.current = False, True
