@@ -71,7 +71,7 @@ class Week:
     async def release(self, minute: int, reviewer: Reviewer) -> None:
         member = self._members[minute % WORKLOADS]
         await staging.apply(self._client, [objects.deployment(member, REPLICAS, minute)])
-        newest = msgspec.json.decode(self.stand_in.listed("replicasets", member.namespace)[-1])
+        newest = msgspec.json.decode(self.stand_in.listed("replicasets", member.namespace, {})[-1])
         await reviewer.answer(msgspec.json.decode(review_of(newest), type=Review).request)
 
 

@@ -85,10 +85,10 @@ class Updater:
         fleet = Fleet(
             self._flags, self._clock.now(), self._clock.monotonic(), self.surroundings, room
         )
-        for case in cases:
-            with log.containing("Could not look at a VPA", vpa=case.vpa):
-                await self._survey(case, fleet)
-            await asyncio.sleep(0)  # Probes and the Lease share this loop.
+        async for some in in_slices(cases, _SCENES_A_SLICE):
+            for case in some:
+                with log.containing("Could not look at a VPA", vpa=case.vpa):
+                    await self._survey(case, fleet)
         watch.lap("FilterPods")
 
         due = await self._line_up(cases, fleet)

@@ -1,6 +1,6 @@
 """From a VPA and its pods to the scene that the rules decide on. Nothing here does I/O."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -57,9 +57,7 @@ class Survey:
         staying = [pod for pod in pods if not pod.deleting and pod.uid not in evicted]
         groups = self._groups([pod for pod in staying if pod.live], rollout)
         scene = Scene(self._vpa, self._settings, self._fleet, rollout, pods, groups, self.predict)
-        for pod in staying:
-            if candidate := self._candidate(pod, scene):
-                scene.candidates.append(candidate)
+        scene.candidates += self._candidates(staying, scene)
         scene.candidates.sort(key=lambda candidate: candidate.rank)
         scene.held = [held for each, _ in self.assessments.values() for held in each.sizing.held]
         wants_more = scene.held or any(each.priority.grows for each in scene.candidates)
@@ -68,9 +66,9 @@ class Survey:
 
     def assess(self, pod: Pod) -> Assessment:
         key = id(pod.actual), id(pod.placement), pod.owner, id(pod.annotations)
-        if key not in self.assessments:
-            self.assessments[key] = self._assess(pod, self._earlier.get(key))
-        return self.assessments[key][0]
+        if (known := self.assessments.get(key)) is None:
+            known = self.assessments[key] = self._assess(pod, self._earlier.get(key))
+        return known[0]
 
     def predict(self, pod: Pod) -> Sizing:
         key = id(pod.spec), id(pod.placement), pod.owner
@@ -94,19 +92,23 @@ class Survey:
         target, lower, upper = (situation.size(limits, b) for b in ("target", "lower", "upper"))
         return Assessment(target, priority_of(target, lower, upper, observed(pod))), inputs
 
-    def _candidate(self, pod: Pod, scene: Scene) -> Candidate | None:
-        vpa, now = self._vpa, self._fleet.now
-        boosted = self._flags.feature_gates.cpu_startup_boost and pod.boosted
-        if boosted and (expired := boost.expired_boosts(pod, vpa, now=now)):
-            return self._boost_removal(pod, expired)
-        if vpa.mode is Mode.OFF or self._settings.paused or not (pod.live or pod.unschedulable):
-            return None
-        sizing, priority = self.assess(pod)
-        # A boosted pod that is killed before it is ever Ready would otherwise be out of reach.
-        cause = guards.hurry(pod, sizing, scene)
-        if cause is None and pod.live and not boosted:
-            cause = cause_of(pod, priority, vpa, self._flags, now=now)
-        return Candidate(pod, sizing, priority, cause) if cause else None
+    def _candidates(self, pods: list[Pod], scene: Scene) -> Iterator[Candidate]:
+        vpa, flags, now = self._vpa, self._flags, self._fleet.now
+        boosting = flags.feature_gates.cpu_startup_boost
+        updating = vpa.mode is not Mode.OFF and not self._settings.paused
+        for pod in pods:
+            boosted, live = boosting and pod.boosted, pod.live
+            if boosted and (expired := boost.expired_boosts(pod, vpa, now=now)):
+                if candidate := self._boost_removal(pod, expired):
+                    yield candidate
+            elif updating and (live or pod.unschedulable):
+                sizing, priority = self.assess(pod)
+                # A boosted pod that is killed before it is ever Ready would be out of reach.
+                cause = guards.hurry(pod, sizing, scene)
+                if cause is None and live and not boosted:
+                    cause = cause_of(pod, priority, vpa, flags, now=now)
+                if cause:
+                    yield Candidate(pod, sizing, priority, cause)
 
     def _boost_removal(self, pod: Pod, expired: list[str]) -> Candidate | None:
         situation = boost.before_boost(
@@ -169,13 +171,13 @@ class Survey:
 
     def _groups(self, live: Iterable[Pod], rollout: Rollout) -> dict[Ref | None, Group]:
         groups: dict[Ref | None, Group] = {}
+        resizes, monotonic = rollout.resizes, self._fleet.monotonic
         for pod in live:
-            if pod.owner not in groups:
-                groups[pod.owner] = Group(0, self._flags.eviction_tolerance, [])
-            groups[pod.owner].pods.append(pod)
-            resizes = rollout.resizes
-            if is_running(resizes.state(pod), resizes.waited(pod, self._fleet.monotonic)):
-                groups[pod.owner].disturbed.add(pod.uid)
+            if (group := groups.get(pod.owner)) is None:
+                group = groups[pod.owner] = Group(0, self._flags.eviction_tolerance, [])
+            group.pods.append(pod)
+            if (state := resizes.state(pod)) and is_running(state, resizes.waited(pod, monotonic)):
+                group.disturbed.add(pod.uid)
         for owner, group in groups.items():
             workload = self._directory.workload(owner) if owner else None
             if workload and workload.replicas is not None:

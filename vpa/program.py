@@ -18,7 +18,7 @@ from vpa.runtime.clock import Clock
 from vpa.runtime.common_flags import CommonFlags, ElectionFlags
 from vpa.runtime.errors import FatalError
 from vpa.runtime.flags import HelpWanted, parse_flags, usage
-from vpa.runtime.health import Health, listening, probe_routes
+from vpa.runtime.health import Health, serving_probes
 from vpa.runtime.logs import Logger, configure_logs
 from vpa.runtime.metrics import new_registry
 
@@ -106,7 +106,7 @@ async def _serve(name: str, flags: F, main: Callable[[F, Context], Work]) -> Non
     try:
         async with (
             connect(flags.kubeconfig, agent=name, qps=qps, burst=burst, clock=clock) as client,
-            listening(probe_routes(health, registry), *flags.address, flag="--address"),
+            serving_probes(health, registry, *flags.address),
             asyncio.TaskGroup() as tasks,
         ):
             client.on_outage = health.excuse

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from bench.fleet.stand_in import StandIn, route
-from vpa.kube.client import Client
+from vpa.kube.client import Client, Params
 from vpa.kube.cluster import Cluster, Scope
 from vpa.program import Context
 from vpa.runtime.clock import Clock
@@ -34,7 +34,9 @@ class DirectClient(Client):
     def unthrottled(self) -> Client:
         return self
 
-    async def request(self, method: str, path: str, *, body: object = None, **_: Any) -> bytes:
+    async def request(
+        self, method: str, path: str, *, body: object = None, params: Params = None, **_: Any
+    ) -> bytes:
         plural, key, _subresource = route(path)
         if method != "GET":
             return self._stand_in.write(method, path, msgspec.to_builtins(body))
@@ -42,7 +44,7 @@ class DirectClient(Client):
             return b"".join(self._stand_in.pod_metrics())
         if key[1]:
             return self._stand_in.get(plural, key)
-        return b'{"items":[%b]}' % b",".join(self._stand_in.listed(plural, key[0]))
+        return b'{"items":[%b]}' % b",".join(self._stand_in.listed(plural, key[0], params or {}))
 
 
 async def join(stand_in: StandIn, clock: Clock, build: Callable[[Context], P]) -> P:

@@ -6,7 +6,7 @@ It keeps objects as JSON and plays the controllers, the nodes and the webhook. I
 import itertools
 import uuid
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from http import HTTPStatus
 
 import msgspec
@@ -89,9 +89,15 @@ class StandIn:
             raise ApiError(HTTPStatus.NOT_FOUND, f"{plural} {key[1]} not found")
         return self.stored[plural][key]
 
-    def listed(self, plural: str, namespace: str) -> list[bytes]:
+    def listed(self, plural: str, namespace: str, query: Mapping[str, str]) -> list[bytes]:
+        """Of selectors it knows only a name, and labels with their values."""
         stored = self.stored[plural]
-        return [stored[key] for key in sorted(stored) if namespace in ("", key[0])]
+        if name := query.get("fieldSelector", "").partition("metadata.name=")[2]:
+            return [stored[namespace, name]] if (namespace, name) in stored else []
+        terms = filter(None, query.get("labelSelector", "").split(","))
+        labels = [f'"{term}"'.replace("=", '":"').encode() for term in terms]
+        found = (stored[key] for key in sorted(k for k in stored if namespace in ("", k[0])))
+        return [thing for thing in found if all(label in thing for label in labels)]
 
     def pod_metrics(self) -> Iterator[bytes]:
         """The answer of metrics-server, which repeats each pod's labels, in pieces."""

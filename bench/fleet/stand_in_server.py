@@ -87,7 +87,7 @@ class Server:
         plural, (namespace, _), _ = route(request.path)
         version, items = self._lists.pop(request.query.get("continue", ""), None) or (
             self._cluster.version,
-            self._cluster.listed(plural, namespace),
+            self._cluster.listed(plural, namespace, request.query),
         )
         limit, meta = int(request.query.get("limit", len(items))), {"resourceVersion": str(version)}
         if len(items) > limit:

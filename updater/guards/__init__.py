@@ -56,11 +56,15 @@ HOLDS: dict[str, Callable[[Move, Scene], Hold | None]] = {
 
 def hurry(pod: Pod, sizing: Sizing, scene: Scene) -> Cause | None:
     disabled = scene.fleet.flags.disable_guards
-    causes = (guard(pod, sizing, scene) for name, guard in HURRIES.items() if name not in disabled)
-    return next(filter(None, causes), None)
+    for name, guard in HURRIES.items():
+        if name not in disabled and (cause := guard(pod, sizing, scene)):
+            return cause
+    return None
 
 
 def hold(move: Move, scene: Scene) -> Hold | None:
     disabled = scene.fleet.flags.disable_guards
-    holds = (guard(move, scene) for name, guard in HOLDS.items() if name not in disabled)
-    return next(filter(None, holds), None)
+    for name, guard in HOLDS.items():
+        if name not in disabled and (found := guard(move, scene)):
+            return found
+    return None

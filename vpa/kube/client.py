@@ -1,5 +1,6 @@
 """HTTP to the API server: bytes both ways, throttled, and never without a deadline."""
 
+import io
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from email.utils import parsedate_to_datetime
@@ -139,7 +140,7 @@ class Client:
         while True:
             attempts -= 1
             async with self._open(method, path, params, data, content_type, timeout) as response:
-                answer = await response.read()
+                answer = await _body(response.content)
             if _succeeded(response):
                 return answer
             retry_after = response.headers.get("Retry-After", "")
@@ -216,6 +217,14 @@ class Client:
 def _succeeded(response: aiohttp.ClientResponse) -> bool:
     # Not aiohttp's `ok`, by which a proxy's redirect to its login page would be a write done.
     return response.status < HTTPStatus.MULTIPLE_CHOICES
+
+
+async def _body(content: aiohttp.StreamReader) -> bytes:
+    # aiohttp's own `read` holds a body twice, and the usage of 100,000 pods is 45 MB.
+    body = io.BytesIO()
+    async for chunk in content.iter_any():
+        body.write(chunk)
+    return body.getvalue()
 
 
 async def _lines(content: aiohttp.StreamReader) -> AsyncIterator[bytes]:

@@ -15,6 +15,7 @@ RESIZED_ANNOTATION = "vpaInPlaceUpdated"
 BOOST_ANNOTATION_PREFIX = "vpaCpuStartupBoost/"
 SAFE_TO_EVICT_ANNOTATION = "cluster-autoscaler.kubernetes.io/safe-to-evict"
 DO_NOT_DISRUPT_ANNOTATION = "karpenter.sh/do-not-disrupt"
+_FINISHED = ("Succeeded", "Failed")
 
 
 class Role(Enum):
@@ -116,7 +117,7 @@ class Pod(Struct, frozen=True, gc=False):
 
     @property
     def finished(self) -> bool:
-        return self.phase in ("Succeeded", "Failed")
+        return self.phase in _FINISHED
 
     @property
     def pending(self) -> bool:
@@ -125,7 +126,7 @@ class Pod(Struct, frozen=True, gc=False):
     @property
     def live(self) -> bool:
         """On a node, and neither finished nor on its way out."""
-        return bool(self.node) and not self.finished and not self.deleting
+        return bool(self.node) and self.phase not in _FINISHED and not self.deleting
 
     @property
     def ready(self) -> bool:

@@ -2,7 +2,6 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from ssl import SSLContext
 
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, CollectorRegistry, generate_latest
@@ -60,18 +59,20 @@ def probe_routes(health: Health, registry: CollectorRegistry) -> web.Application
 
 
 @asynccontextmanager
-async def listening(
-    app: web.Application, host: str, port: int, *, flag: str, tls: SSLContext | None = None
+async def serving_probes(
+    health: Health, registry: CollectorRegistry, host: str, port: int
 ) -> AsyncIterator[None]:
     """Serve within the block, and let open requests finish on the way out."""
-    runner = web.AppRunner(app, access_log=None, shutdown_timeout=_DRAIN_SECONDS)
+    runner = web.AppRunner(
+        probe_routes(health, registry), access_log=None, shutdown_timeout=_DRAIN_SECONDS
+    )
     await runner.setup()
     try:
         try:
-            await web.TCPSite(runner, host or None, port, ssl_context=tls).start()
+            await web.TCPSite(runner, host or None, port).start()
         except (OSError, UnicodeError) as error:
             cause = getattr(error, "strerror", None) or error
-            raise FatalError(f"cannot listen on {host}:{port}: {cause}; change {flag}") from None
+            raise FatalError(f"cannot listen on {host}:{port}: {cause}; change --address") from None
         yield
     finally:
         await runner.cleanup()

@@ -7,6 +7,8 @@ from typing import TypeVar
 
 T = TypeVar("T")
 
+_ITEMS_A_TURN = 10
+
 
 async def in_slices(items: Iterable[T], size: int) -> AsyncIterator[list[T]]:
     """Other tasks get their turn between two slices."""
@@ -23,9 +25,10 @@ async def for_each(
     queue = iter(items)
 
     async def worker(first: T) -> None:
-        for item in chain([first], queue):
+        for count, item in enumerate(chain([first], queue), 1):
             await work(item)
-            await asyncio.sleep(0)  # Work that writes nothing never yields; the Lease must renew.
+            if count % _ITEMS_A_TURN == 0:  # Work that writes nothing would never yield.
+                await asyncio.sleep(0)
 
     async with asyncio.TaskGroup() as tasks:
         for first in islice(queue, workers):
