@@ -7,11 +7,13 @@ from kubectl_vpa.doctor.site import Site
 from recommender.targets import serves
 from vpa.kube.kinds import CHECKPOINT, POLICY, VPA
 from vpa.model.autoscaler import Autoscaler, Mode
+from vpa.model.budgets import parse_budgets
 from vpa.model.lint import lint
 from vpa.model.ownership import owner_chain
 from vpa.model.status import CONFIG_UNSUPPORTED, PROVIDED
 
 _APPLY = "run `kubectl apply -f crds/`"
+_MEND_SETTING = "mend or remove that setting"
 # Several passes of a recommender at its default pace.
 _UNANSWERED_SECONDS = 300.0
 
@@ -83,9 +85,14 @@ def _overlaps(site: Site, vpa: Autoscaler) -> Iterator[Finding]:
 def _faults(site: Site, vpa: Autoscaler) -> Iterator[Finding]:
     edit = f"`kubectl -n {vpa.namespace} edit vpa {vpa.name}`"
     try:
-        site.policies.settings_of(vpa)
+        settings = site.policies.settings_of(vpa)
     except ValueError as error:
-        yield problem(f"{vpa} is held still: {error}", "mend or remove that setting")
+        yield problem(f"{vpa} is held still: {error}", _MEND_SETTING)
+    else:
+        try:
+            parse_budgets(settings.disruption_budgets)
+        except ValueError as error:
+            yield problem(f"no pod of {vpa} is updated: disruption-budgets: {error}", _MEND_SETTING)
     if vpa.problem or vpa.target is None:
         yield problem(f"{vpa}: {vpa.problem or 'it has no targetRef'}", f"run {edit}")
         return

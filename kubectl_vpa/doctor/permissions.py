@@ -2,29 +2,33 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Collection, Iterator
 from http import HTTPStatus
 from typing import NamedTuple
 
 import msgspec
 
+from admission import scheduling
 from admission.flags import Flags as WebhookFlags
 from admission.registration import NAME as REGISTRATION
 from kubectl_vpa.doctor.finding import Finding, forbidden, ok, problem, skipped, warning
-from kubectl_vpa.doctor.installation import Program
 from kubectl_vpa.doctor.site import Site, lease_of
+from kubectl_vpa.installation import Program
 from recommender.flags import Flags as RecommenderFlags
 from recommender.prometheus.flags import METRICS_SERVER
 from updater.flags import Flags as UpdaterFlags
 from vpa.kube import kinds
 from vpa.kube.client import ApiError, Client
 from vpa.kube.kinds import Kind
+from vpa.kube.surroundings import NODE_GUARDS_OF_THE_UPDATER
 from vpa.runtime.common_flags import CommonFlags
 from vpa.runtime.sizing_flags import SizingFlags
 
 _REVIEW = Kind("SubjectAccessReview", "authorization.k8s.io/v1", "subjectaccessreviews")
 _FOLLOW = "list watch"
 _EVERYWHERE = ""
+# A program asks for these only where the cluster serves them.
+_NEIGHBOURS = (kinds.NODE_POOL, scheduling.POLICY, scheduling.CLUSTER_POLICY)
 
 
 class Need(NamedTuple):
@@ -54,6 +58,8 @@ def needs_of(program: Program[CommonFlags]) -> Iterator[Need]:
         yield from _updater(flags, program.home)
     if isinstance(flags, WebhookFlags):
         yield Need("create", kinds.VPA, feature="the webhook's test of its own route")
+        yield Need(_FOLLOW, scheduling.POLICY, feature="Kupid's policies")
+        yield Need(_FOLLOW, scheduling.CLUSTER_POLICY, "", "Kupid's policies", _EVERYWHERE)
         if flags.register_webhook:
             yield Need("patch", kinds.WEBHOOK_CONFIGURATION, "", "", _EVERYWHERE, REGISTRATION)
 
@@ -75,12 +81,15 @@ def _sizing(flags: SizingFlags) -> Iterator[Need]:
     guards = {
         "quota": Need(_FOLLOW, kinds.QUOTA),
         "hpa": Need(_FOLLOW, kinds.HPA),
-        "node-size": Need(_FOLLOW, kinds.NODE, namespace=_EVERYWHERE),
         "webhook": Need("list", kinds.WEBHOOK_CONFIGURATION, namespace=_EVERYWHERE),
     }
     for guard, need in guards.items():
         if guard not in flags.disable_guards:
             yield need._replace(feature=f"guard {guard}")
+    own = NODE_GUARDS_OF_THE_UPDATER if isinstance(flags, UpdaterFlags) else ()
+    if {"node-size", *own} - flags.disable_guards:
+        yield Need(_FOLLOW, kinds.NODE, "", "the guards that look at nodes", _EVERYWHERE)
+        yield Need(_FOLLOW, kinds.NODE_POOL, "", "Karpenter's NodePools", _EVERYWHERE)
 
 
 def _updater(flags: UpdaterFlags, home: str) -> Iterator[Need]:
@@ -90,6 +99,10 @@ def _updater(flags: UpdaterFlags, home: str) -> Iterator[Need]:
     yield Need("patch", kinds.POD, "", "resizing in place")
     yield Need("create", kinds.EVENT, feature="Events")
     yield Need("patch", kinds.VPA, "status", "the condition RecommendationApplied")
+    if "room" not in flags.disable_guards:
+        # Also with no Cluster Autoscaler: an updater that may not look assumes that there is one.
+        where, name = flags.cluster_autoscaler_namespace, "cluster-autoscaler-status"
+        yield Need("get", kinds.CONFIG_MAP, "", "Cluster Autoscaler's status", where, name)
     if flags.use_admission_controller_status:
         namespace = flags.admission_controller_status_lease_namespace or home
         name = flags.admission_controller_status_lease_name
@@ -102,9 +115,12 @@ async def check_permissions(site: Site) -> AsyncIterator[Finding]:
         yield skipped("no program has a Deployment, so no ServiceAccount is known")
     elif not programs:
         yield forbidden("list Deployments in all namespaces, to find the ServiceAccounts")
+    absent = [
+        kind for kind in _NEIGHBOURS if kind.plural not in await site.served(kind.api_version)
+    ]
     for program in programs:
         try:
-            denied = await _denied(site.cluster.client, program)
+            denied = await _denied(site.cluster.client, program, absent)
         except ApiError as error:
             if error.status != HTTPStatus.FORBIDDEN:
                 raise
@@ -124,10 +140,12 @@ async def check_permissions(site: Site) -> AsyncIterator[Finding]:
             )
 
 
-async def _denied(client: Client, program: Program[CommonFlags]) -> dict[str, list[str]]:
+async def _denied(
+    client: Client, program: Program[CommonFlags], absent: Collection[Kind]
+) -> dict[str, list[str]]:
     """What it may not do, by the feature that this costs."""
     denied = defaultdict(list)
-    for need in needs_of(program):
+    for need in (each for each in needs_of(program) if each.kind not in absent):
         verbs = need.verbs.split()
         answers = await asyncio.gather(*(_may(client, program, need, verb) for verb in verbs))
         if refused := [verb for verb, allowed in zip(verbs, answers, strict=True) if not allowed]:

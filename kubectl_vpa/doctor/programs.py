@@ -4,8 +4,8 @@ from collections.abc import AsyncIterator, Iterator
 from itertools import combinations
 
 from kubectl_vpa.doctor.finding import Finding, forbidden, ok, problem, skipped, some, warning
-from kubectl_vpa.doctor.installation import RECOMMENDER, UPDATER, WEBHOOK, Program
 from kubectl_vpa.doctor.site import Site, lease_of, place_of
+from kubectl_vpa.installation import RECOMMENDER, UPDATER, WEBHOOK, Program
 from kubectl_vpa.terminal import span
 from recommender.flags import Flags as RecommenderFlags
 from updater.flags import Flags as UpdaterFlags

@@ -7,7 +7,7 @@ import msgspec
 
 from admission.flags import Flags as WebhookFlags
 from kubectl_vpa.connection import fill
-from kubectl_vpa.doctor.installation import (
+from kubectl_vpa.installation import (
     RECOMMENDER,
     UPDATER,
     WEBHOOK,

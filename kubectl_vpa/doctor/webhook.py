@@ -7,8 +7,8 @@ from itertools import islice
 from cryptography import x509
 
 from kubectl_vpa.doctor.finding import Finding, Level, forbidden, ok, problem, skipped, warning
-from kubectl_vpa.doctor.installation import WEBHOOK
 from kubectl_vpa.doctor.site import Site, place_of
+from kubectl_vpa.installation import WEBHOOK
 from kubectl_vpa.terminal import span
 from vpa.kube.client import ApiError
 from vpa.kube.kinds import VPA, WEBHOOK_CONFIGURATION

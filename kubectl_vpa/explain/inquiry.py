@@ -8,7 +8,11 @@ from typing import TypeVar
 
 from admission.flags import Flags as WebhookFlags
 from kubectl_vpa.connection import autoscaler_named, fill
-from kubectl_vpa.doctor.installation import (
+from kubectl_vpa.explain.advice import Recomputation
+from kubectl_vpa.explain.new_pod import new_pod
+from kubectl_vpa.explain.record import Explanation, Obstacle
+from kubectl_vpa.explain.rehearsal import Rehearsal
+from kubectl_vpa.installation import (
     RECOMMENDER,
     UPDATER,
     WEBHOOK,
@@ -16,10 +20,6 @@ from kubectl_vpa.doctor.installation import (
     find_installation,
     find_leases,
 )
-from kubectl_vpa.explain.advice import Recomputation
-from kubectl_vpa.explain.new_pod import new_pod
-from kubectl_vpa.explain.record import Explanation, Obstacle
-from kubectl_vpa.explain.rehearsal import Rehearsal
 from recommender.checkpoints.codec import Checkpoint, reset_of
 from recommender.checkpoints.store import Store
 from recommender.flags import Flags as RecommenderFlags

@@ -7,11 +7,12 @@ from dataclasses import replace
 import pytest
 from msgspec import structs
 
+from admission import scheduling
 from kubectl_vpa.connection import Access
 from kubectl_vpa.doctor.checks import CHECKS
-from kubectl_vpa.doctor.installation import Installation
 from kubectl_vpa.doctor.site import Site, read_site
 from kubectl_vpa.doctor.webhook import expiry
+from kubectl_vpa.installation import Installation
 from recommender.prometheus.access import parse_address
 from tests.cli.running import VPA, deployed, one_line, run, tenant
 from tests.cluster.stage import wait_for_lease
@@ -24,6 +25,7 @@ from tests.support.installed import (
     registered_hook,
 )
 from tests.support.scripted import scripted
+from vpa.kube import kinds
 from vpa.model.times import DAY
 from vpa.model.trust import certificates_in
 from vpa.sandbox import manifests, wait_for
@@ -215,6 +217,36 @@ async def test_an_api_that_lacks_something(
     assert words in (await check(name))[level]
 
 
+NEIGHBOURS = {
+    "Karpenter": (WEBHOOK, kinds.NODE_POOL),
+    "Karpenter, for the updater": ("updater", kinds.NODE_POOL),
+    "Kupid": (WEBHOOK, scheduling.POLICY),
+    "Kupid, for the cluster": (WEBHOOK, scheduling.CLUSTER_POLICY),
+}
+
+
+@pytest.mark.parametrize("role, kind", NEIGHBOURS.values(), ids=NEIGHBOURS)
+async def test_a_neighbours_kind_is_needed_only_where_it_is_served(check, monkeypatch, role, kind):
+    served = set()
+
+    async def only(self, api_version):
+        return served
+
+    monkeypatch.setattr(Site, "served", only)
+    stranger, lack = program(role, account="default"), f"list, watch {kind}"
+    assert lack not in (await check("permissions", stranger))["warning"]
+    served.add(kind.plural)
+    assert lack in (await check("permissions", stranger))["warning"]
+    assert list(await check("permissions")) == ["ok"]
+
+
+@pytest.mark.parametrize("disabled, needed", [((), True), (("room",), False)])
+async def test_the_guard_room_needs_cluster_autoscalers_status(check, disabled, needed):
+    stranger = program("updater", account="default", flags={"disable_guards": frozenset(disabled)})
+    said = await check("permissions", stranger)
+    assert ("get configmaps cluster-autoscaler-status" in said["warning"]) == needed
+
+
 def stored_unchecked(manifest):
     """As if it had been made before the webhook was there to refuse it."""
     manifest["metadata"]["labels"] = {"snug.vpa/webhook": "skip"}
@@ -244,6 +276,13 @@ async def test_faulty_vpas(sandbox, namespace, check):
     assert "ever answered" not in said["problem"]
     assert "ever answered" in (await check("vpas", later(600)))["problem"]
     assert "lacks the feature gate" in (await check("in-place"))["problem"]
+
+
+async def test_budgets_that_cannot_be_read(sandbox, namespace, check):
+    vpa = stored_unchecked(manifests.vpa(namespace, "web"))
+    vpa["metadata"]["annotations"] = {"snug.vpa/disruption-budgets": "[{pods: 1, duration: 1h}]"}
+    sandbox.apply(vpa)
+    assert "disruption-budgets: schedule and duration" in (await check("vpas"))["problem"]
 
 
 async def test_a_webhook_that_cannot_be_reached(sandbox, namespace, check):
