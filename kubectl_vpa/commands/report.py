@@ -2,7 +2,6 @@
 
 import asyncio
 import math
-from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -115,7 +114,6 @@ async def _read(
 ) -> tuple[Report, Plan]:
     async with access.open() as cluster:
         patcher = Patcher(cluster) if patches else None
-        flags = flags and replace(flags, vpa_object_namespace=cluster.scope.namespace)
         heading, subjects = await collect(cluster, access, flags)
     rows = [row for each in subjects for row in rows_of(each, prices, now=heading.at)]
     plan = patcher.plan(subjects, rows, now=heading.at) if patcher else Plan()

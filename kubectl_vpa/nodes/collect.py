@@ -6,25 +6,24 @@ from msgspec import structs
 
 from kubectl_vpa.nodes.estimate import Advised, Estimate, estimate
 from kubectl_vpa.nodes.records import decode_host, decode_tenant
+from kubectl_vpa.report.patches import ROOM_GUARDS
 from kubectl_vpa.report.subjects import Subject
 from vpa.kube import kinds
 from vpa.kube.cluster import Cluster
-from vpa.kube.surroundings import NODE_GUARDS_OF_THE_UPDATER, ClusterSurroundings
+from vpa.kube.surroundings import ClusterSurroundings
 from vpa.model.autoscaler import Mode
 from vpa.model.guards import Situation, restrictions_for
 from vpa.model.ownership import owner_chain
 from vpa.model.pod import Pod, PodSpec
 from vpa.runtime.errors import FatalError
 
-# These fit a pod to the room that there is, and the question here is how much room it takes.
-_ABOUT_ROOM = {"quota", "node-size", "size-hold", *NODE_GUARDS_OF_THE_UPDATER}
-
 
 class Estimator:
     def __init__(self, cluster: Cluster) -> None:
         """Adds caches, so it must be made before the cluster is filled."""
         self._cluster = cluster
-        self._surroundings = ClusterSurroundings(cluster, _ABOUT_ROOM, None)
+        # The question is how much room a pod takes, not how much there is.
+        self._surroundings = ClusterSurroundings(cluster, ROOM_GUARDS, None)
         # Pods take room on a node from whichever namespace they are in.
         self._tenants = cluster.watch(kinds.POD, decode_tenant, scoped=False, needed_for="--nodes")
         self._hosts = cluster.watch(kinds.NODE, decode_host, scoped=False, needed_for="--nodes")
@@ -58,7 +57,7 @@ class Estimator:
                 situation = Situation(
                     vpa, subject.settings, pod.spec, pod.placement, chain, self._surroundings, now
                 )
-                sizing = situation.size(restrictions_for(situation, _ABOUT_ROOM))
+                sizing = situation.size(restrictions_for(situation, ROOM_GUARDS))
                 sized[id(pod.spec)] = sizing.after
             advised[pod.namespace, pod.name] = sized[id(pod.spec)]
         return advised

@@ -1,7 +1,6 @@
 """What `vpa report` does when it is given `--nodes`."""
 
 import asyncio
-from dataclasses import replace
 
 from kubectl_vpa.connection import Access
 from kubectl_vpa.nodes.collect import Estimator
@@ -25,5 +24,4 @@ def report_nodes(access: Access, flags: Flags | None, output: str) -> None:
 async def _read(access: Access, flags: Flags | None) -> tuple[Estimator, Heading, list[Subject]]:
     async with access.open() as cluster:
         estimator = Estimator(cluster)
-        flags = flags and replace(flags, vpa_object_namespace=cluster.scope.namespace)
         return estimator, *await collect(cluster, access, flags, estimator.pods())

@@ -1,6 +1,7 @@
 """Reading the cluster for a report."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from msgspec import structs
 
@@ -58,6 +59,7 @@ async def collect(
         # Only now: its HTTP libraries take longer to load than a small report takes.
         from kubectl_vpa.report.prometheus import add_advice
 
+        flags = replace(flags, vpa_object_namespace=namespace)
         await add_advice(subjects, everyone, cluster, flags, now=now)
         if unknown := sum(not each.usage for each in subjects):
             notes.append(

@@ -10,7 +10,7 @@ from kubectl_vpa.report.rows import Confidence, Row
 from kubectl_vpa.report.subjects import Subject
 from kubectl_vpa.report.words import count
 from vpa.kube.cluster import Cluster
-from vpa.kube.surroundings import ClusterSurroundings
+from vpa.kube.surroundings import NODE_GUARDS_OF_THE_UPDATER, ClusterSurroundings
 from vpa.model.autoscaler import Autoscaler, Mode
 from vpa.model.guards import Situation, restrictions_for
 from vpa.model.pod import Container, Role
@@ -19,8 +19,8 @@ from vpa.model.reference import Ref
 from vpa.model.resources import MEMORY, MIB, RESOURCES, quantity_of
 from vpa.model.status import Advice
 
-# These are about the room that the cluster has today, and a patch is applied some other day.
-_OF_THE_MOMENT = ("quota", "node-size", "last-pod", "size-hold")
+# These fit a pod to the room that the cluster has today, and a patch is applied some other day.
+ROOM_GUARDS = frozenset({"quota", "node-size", "size-hold", *NODE_GUARDS_OF_THE_UPDATER})
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,7 +41,7 @@ class Patcher:
     def __init__(self, cluster: Cluster) -> None:
         """Adds caches, so it must be made before the cluster is filled."""
         self._cluster = cluster
-        self._surroundings = ClusterSurroundings(cluster, _OF_THE_MOMENT, None)
+        self._surroundings = ClusterSurroundings(cluster, ROOM_GUARDS, None)
 
     def plan(self, subjects: list[Subject], rows: list[Row], *, now: float) -> Plan:
         plan = Plan()
@@ -83,7 +83,7 @@ class Patcher:
             surroundings=self._surroundings,
             now=now,
         )
-        sizing = situation.size(restrictions_for(situation, _OF_THE_MOMENT))
+        sizing = situation.size(restrictions_for(situation, ROOM_GUARDS))
         spec = {"template": {"spec": dict(_lists(sizing.after.containers, situation))}}
         body = {
             "apiVersion": self._cluster.workloads[ref.kind].kind.api_version,

@@ -9,11 +9,14 @@ import yaml
 from click.testing import CliRunner
 
 from kubectl_vpa.main import main
+from kubectl_vpa.report.patches import Patcher
 from recommender.checkpoints import codec
 from recommender.flags import Flags
 from tests.prometheus.rig import STEADY
 from tests.support import custom_kind
 from tests.support.objects import advice, hpa, limit_range, namespaced, recommendation
+from tests.support.offline import Offline
+from vpa.kube import kinds
 from vpa.model.autoscaler import RESET_ANNOTATION
 from vpa.model.reference import Ref
 from vpa.model.times import DAY, format_instant
@@ -406,6 +409,13 @@ def test_patches_heed_limit_ranges_hpas_and_settings(shop, tmp_path):
         }
     patch = tmp_path / "sizes" / shop.namespace / "deployment-scaled.yaml"
     assert "# cpu is left alone because HorizontalPodAutoscaler" in patch.read_text()
+
+
+def test_patches_read_nothing_about_room():
+    cluster = Offline().cluster
+    before = len(cluster.caches)
+    Patcher(cluster)
+    assert {cache.kind for cache in cluster.caches[before:]} == {kinds.LIMIT_RANGE, kinds.HPA}
 
 
 def test_patches_keep_earlier_ones_and_never_replace_a_strangers_file(shop, tmp_path):
