@@ -17,8 +17,8 @@ log = Logger(__name__)
 
 # A workload that is deleted and applied again keeps its VPA, and so its history.
 _PATIENCE_PASSES = 60
-# So that a policy for a large cluster does not hold up advice while it is rolled out.
-_MOST_NEW_IN_A_PASS = 500
+# Of each kind of write, so that a policy for a large cluster does not hold up advice.
+_MOST_IN_A_PASS = 500
 
 
 class FleetManager:
@@ -42,15 +42,15 @@ class FleetManager:
         self._waited = {vpa.uid: self._waited.get(vpa.uid, 0) + 1 for vpa in planned.waiting}
         abandoned = [vpa for vpa in planned.waiting if self._waited[vpa.uid] > _PATIENCE_PASSES]
 
-        for target, policy in planned.create[:_MOST_NEW_IN_A_PASS]:
+        for target, policy in planned.create[:_MOST_IN_A_PASS]:
             namespace = policies.namespaces.get("", target.namespace)
             if namespace and not namespace.deleting:
                 await self._attempt(policy.name, self._create(target, policy))
-        for vpa, policy in planned.change:
+        for vpa, policy in planned.change[:_MOST_IN_A_PASS]:
             change = _managed_parts(policy, resourceVersion=vpa.resource_version)
             path = kinds.VPA.path(vpa.namespace, vpa.name)
             await self._attempt(policy.name, self._client.patch(path, change, Patch.MERGE))
-        for vpa in planned.delete + abandoned:
+        for vpa in (planned.delete + abandoned)[:_MOST_IN_A_PASS]:
             await self._attempt(vpa.owner.name if vpa.owner else "", self._delete(vpa))
 
         # A recommender that sees one namespace would contradict its peers.

@@ -156,6 +156,21 @@ async def test_which_vpas_are_written(things, writes):
     assert await writes_to_vpas(*things) == writes
 
 
+MANY = {
+    "POST": (ALL, False),
+    "PATCH": (policy("all", createAutoscalers={"updateMode": "Initial"}), True),
+    "DELETE": (policy("all"), True),
+}
+
+
+@pytest.mark.parametrize("method", MANY)
+async def test_a_large_fleet_is_written_over_several_passes(method):
+    (asking, exist), workloads = MANY[method], [f"web-{n}" for n in range(501)]
+    things = [manifests.deployment(NS, name) for name in workloads]
+    things += map(managed, workloads if exist else ())
+    assert await writes_to_vpas(asking, *things) == [method] * 500
+
+
 async def test_a_vpa_outlasts_a_workload_that_is_briefly_gone():
     assert await writes_to_vpas(ALL, managed(), passes=60) == []
     assert await writes_to_vpas(ALL, managed(), passes=61) == ["DELETE"]
