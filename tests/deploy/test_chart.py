@@ -1,6 +1,7 @@
 """What the chart renders. No cluster is needed."""
 
 import importlib
+import json
 import runpy
 
 import pytest
@@ -8,6 +9,7 @@ import yaml
 
 from tests.support.installed import CHART, COMPONENTS, DEPLOY, helm, pod_spec, render
 from vpa import __version__
+from vpa.model.budgets import Budget, parse_budgets
 from vpa.model.node import Size
 from vpa.runtime.flags import parse_flags
 from vpa.sandbox.sandbox import CRD_DIRECTORY
@@ -78,6 +80,21 @@ def test_common_values_reach_every_program_that_needs_them():
         assert flags.settings.cpu_limit == "keep"
         assert flags.disable_guards == {"hpa", "quota"}
         assert flags.largest_node == Size(16_000, 64 * 2**30)
+
+
+BUDGETS = {
+    "a list": [{"pods": 1, "reasons": ["Grow", "OOM"]}],
+    "JSON": '[{"pods": 1, "reasons": ["Grow", "OOM"]}]',
+    "YAML": "- pods: 1\n  reasons: [Grow, OOM]\n",
+}
+
+
+@pytest.mark.parametrize("budgets", BUDGETS.values(), ids=BUDGETS)
+def test_budgets_among_the_settings_arrive_whole(budgets):
+    settings = json.dumps({"disruption-budgets": budgets, "paused": True})
+    given = flags_of(render(f"--set-json=common.settings={settings}"), "updater").settings
+    assert parse_budgets(given.disruption_budgets) == (Budget(1, ("Grow", "OOM")),)
+    assert given.paused
 
 
 @pytest.mark.parametrize(

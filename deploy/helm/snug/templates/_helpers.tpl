@@ -16,11 +16,11 @@ labels:
   {{- include "snug.selector" . | nindent 2 }}
 {{- end }}
 
-{{/* A map as name=value,name=value. Through JSON, or a large number would get an exponent. */}}
+{{/* A map as name=value,name=value. All but text goes through JSON, or a large number would get an exponent. */}}
 {{- define "snug.pairs" -}}
 {{- $pairs := list }}
 {{- range $name, $value := . }}
-{{- $pairs = append $pairs (printf "%s=%s" $name (toJson $value | trimAll "\"")) }}
+{{- $pairs = append $pairs (printf "%s=%s" $name (kindIs "string" $value | ternary $value (toJson $value))) }}
 {{- end }}
 {{- join "," $pairs }}
 {{- end }}
@@ -35,7 +35,7 @@ labels:
 - --feature-gates={{ include "snug.pairs" . }}
 {{- end }}
 {{- with .settings }}
-- --settings={{ include "snug.pairs" . }}
+- {{ include "snug.pairs" . | printf "--settings=%s" | quote }}
 {{- end }}
 {{- with .namespace }}
 - --vpa-object-namespace={{ . }}
