@@ -1,6 +1,8 @@
 """`vpa demo`: the three programs at work on the sandbox, told as it happens."""
 
+import shlex
 import signal
+import sysconfig
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -11,6 +13,8 @@ from vpa.model.times import DAY
 from vpa.sandbox import manifests
 from vpa.sandbox.manifests import Manifest
 from vpa.sandbox.processes import Process
+from vpa.sandbox.programs import find
+from vpa.sandbox.prometheus import Prometheus
 from vpa.sandbox.sandbox import Sandbox
 from vpa.sandbox.series import Load, Scrape
 from vpa.sandbox.waiting import wait_for
@@ -68,9 +72,20 @@ def run_demo(say: Callable[[str], None], *, prometheus: bool, keep: bool) -> Non
             say(f"$ kubectl {command}\n{sandbox.kubectl(*command.split())}")
         if keep:
             say(f"The sandbox stays up until Ctrl-C. Its logs are in {sandbox.directory}.")
-            say(f"In another terminal:\n\n    export KUBECONFIG={sandbox.kubeconfig}")
+            lines = "\n    ".join(exports(sandbox, prometheus=prometheus))
+            say(f"In another terminal:\n\n    {lines}")
             while True:
                 signal.pause()
+
+
+def exports(sandbox: Sandbox, *, prometheus: bool) -> Iterator[str]:
+    """What a shell needs to use the sandbox. It may have neither `vpa` nor kubectl on its PATH."""
+    folders = f"{sysconfig.get_path('scripts')}:{find('kubectl').parent}"
+    yield f'export PATH={shlex.quote(folders)}:"$PATH"'
+    if prometheus:
+        yield f"export PROMETHEUS_USERNAME={Prometheus.username}"
+        yield f"export PROMETHEUS_PASSWORD={Prometheus.password}"
+    yield f"export KUBECONFIG={shlex.quote(str(sandbox.kubeconfig))}"
 
 
 def _deploy(sandbox: Sandbox) -> None:
