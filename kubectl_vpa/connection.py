@@ -144,7 +144,7 @@ def autoscaler_named(cluster: Cluster, name: str) -> Autoscaler:
     raise FatalError(f"there is no VPA {name} in namespace {namespace}; {hint}")
 
 
-def cluster_options(*, many: bool = False, namespaced: bool = True) -> Callable[[Command], Command]:
+def cluster_options(*, many: bool = False) -> Callable[[Command], Command]:
     """Add kubectl's options, and pass them on as `access`. With `many` come -A and -l."""
     options = [
         click.option(
@@ -153,17 +153,14 @@ def cluster_options(*, many: bool = False, namespaced: bool = True) -> Callable[
             help="The kubeconfig to use, in place of $KUBECONFIG or ~/.kube/config.",
         ),
         click.option("--context", metavar="NAME", help="The kubeconfig context to use."),
+        click.option(
+            "-n",
+            "--namespace",
+            metavar="NAME",
+            shell_complete=completer(kinds.NAMESPACE),
+            help="The namespace, in place of the context's.",
+        ),
     ]
-    if namespaced:
-        options.append(
-            click.option(
-                "-n",
-                "--namespace",
-                metavar="NAME",
-                shell_complete=completer(kinds.NAMESPACE),
-                help="The namespace, in place of the context's.",
-            )
-        )
     if many:
         options += [
             click.option("-A", "--all-namespaces", is_flag=True, help="Look in every namespace."),

@@ -1,9 +1,8 @@
 """metrics.k8s.io and external.metrics.k8s.io, as the API server's aggregation layer expects."""
 
 import asyncio
-import re
 import ssl
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from http import HTTPStatus
 from pathlib import Path
@@ -11,6 +10,7 @@ from pathlib import Path
 from aiohttp import web
 
 from vpa.kube.reflector import Cache
+from vpa.model.selector import Selector, parse_selector
 from vpa.model.times import format_instant
 from vpa.sandbox.loopback import HOST
 from vpa.sandbox.manifests import Manifest
@@ -22,13 +22,6 @@ EXTERNAL_API = "external.metrics.k8s.io/v1beta1"
 
 _WINDOW_SECONDS = 30
 _SERVICE = {"namespace": "kube-system", "name": "sandbox-metrics"}
-_TERM_SEPARATOR = re.compile(r",(?![^(]*\))")
-_TERM = re.compile(
-    r"(?P<absent>!)?(?P<key>[\w./-]+)"
-    r"(?:\s*(?P<operator>!=|==?|\bin\b|\bnotin\b)\s*\(?(?P<values>[\w.,\s-]*)\)?)?"
-)
-
-Labels = Mapping[str, str]
 
 
 def registration(port: int) -> list[Manifest]:
@@ -90,8 +83,8 @@ class MetricsApi:
         self._usage.requests["resource"] += 1
         if failure := await self._play_fault(request):
             return failure
-        selects = _selector(request)
-        pods = (pod for pod in self._pods_for(request) if selects(_labels(pod)))
+        selects = _selector(request).matches
+        pods = (p for p in self._pods_for(request) if selects(p["metadata"].get("labels", {})))
         items = [
             {
                 "metadata": {
@@ -118,7 +111,7 @@ class MetricsApi:
         resource = "cpu" if "cpu" in metric else "memory" if "mem" in metric else None
         if resource is None:
             return _failure(HTTPStatus.NOT_FOUND, f"there is no metric {metric}")
-        selects = _selector(request)
+        selects = _selector(request).matches
         items = []
         for sample in self._usage.sample(self._pods_for(request)):
             for container, usage in sample.containers.items():
@@ -148,25 +141,11 @@ class MetricsApi:
         return None if fault is None else _failure(fault, "the sandbox was told to fail")
 
 
-def _labels(pod: Manifest) -> Labels:
-    labels: Labels = pod["metadata"].get("labels", {})
-    return labels
-
-
-def _selector(request: web.Request) -> Callable[[Labels], bool]:
-    terms = []
-    for text in filter(None, _TERM_SEPARATOR.split(request.query.get("labelSelector", ""))):
-        if (term := _TERM.fullmatch(text.strip())) is None:
-            raise web.HTTPBadRequest(text=f"cannot read the selector term {text!r}")
-        terms.append(term)
-    return lambda labels: all(_holds(term, labels) for term in terms)
-
-
-def _holds(term: re.Match[str], labels: Labels) -> bool:
-    if not term["operator"]:
-        return (term["key"] in labels) != bool(term["absent"])
-    listed = labels.get(term["key"]) in [value.strip() for value in term["values"].split(",")]
-    return listed != (term["operator"] in ("!=", "notin"))
+def _selector(request: web.Request) -> Selector:
+    try:
+        return parse_selector(request.query.get("labelSelector", ""))
+    except ValueError as error:
+        raise web.HTTPBadRequest(text=str(error)) from None
 
 
 def _discovery(api: str, name: str, kind: str) -> Callable[[web.Request], Awaitable[web.Response]]:
