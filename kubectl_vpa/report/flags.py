@@ -26,7 +26,7 @@ _PREFIXES = (
     "memory-histogram-",
     "memory-aggregation-",
 )
-# In the order of their definition, since some help texts go on from the one before.
+# In the order of their definition, which keeps those that belong together next to each other.
 _ORDER = [field.name.replace("_", "-") for field in fields(Flags)]
 _FLAGS = sorted(
     (each for each in flags_of(Flags) if each.name.startswith(_PREFIXES)),

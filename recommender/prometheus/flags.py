@@ -63,29 +63,39 @@ class SourceFlags(ElectionFlags):
     prometheus_insecure: bool = flag(BOOL, "false", "Trust any certificate from Prometheus.")
     prometheus_ca_file: str = flag(STRING, "", "The CA bundle that Prometheus is checked against.")
     prometheus_cert_file: str = flag(STRING, "", "A client certificate to show Prometheus.")
-    prometheus_key_file: str = flag(STRING, "", "Its key, unless that is in the same file.")
-    username: str = flag(STRING, "", "The user for basic auth; else `PROMETHEUS_USERNAME`.")
-    password: str = flag(STRING, "", "Its password; else `PROMETHEUS_PASSWORD`.", secret=True)
+    prometheus_key_file: str = flag(
+        STRING, "", "The client certificate's key, unless it is in the same file."
+    )
+    username: str = flag(
+        STRING, "", "The user for Prometheus's basic auth; else `PROMETHEUS_USERNAME`."
+    )
+    password: str = flag(
+        STRING, "", "The password for Prometheus; else `PROMETHEUS_PASSWORD`.", secret=True
+    )
     password_file: str = flag(STRING, "", "A file with the password. It may rotate.")
     prometheus_bearer_token: str = flag(STRING, "", "A token for Prometheus.", secret=True)
     prometheus_bearer_token_file: str = flag(STRING, "", "A file with the token. It may rotate.")
 
     history_length: float = flag(PROMETHEUS_DURATION, "8d", "How far back history is read.")
-    history_resolution: float = flag(PROMETHEUS_DURATION, "1h", "The step between its points.")
+    history_resolution: float = flag(
+        PROMETHEUS_DURATION, "1h", "The step between history's points."
+    )
     history_cpu_metric: str = flag(
         STRING, "container_cpu_usage_seconds_total", "The counter of CPU seconds."
     )
     history_memory_metric: str = flag(
         STRING, "container_memory_working_set_bytes", "The gauge of memory in use."
     )
-    prometheus_cadvisor_job_name: str = flag(STRING, "", "The `job` of both; any unless given.")
-    container_namespace_label: str = _discovered("Their label for the namespace.")
-    container_pod_name_label: str = _discovered("Their label for the pod.")
-    container_name_label: str = _discovered("Their label for the container.")
+    prometheus_cadvisor_job_name: str = flag(
+        STRING, "", "The `job` of cAdvisor's series; any unless given."
+    )
+    container_namespace_label: str = _discovered("cAdvisor's label for the namespace.")
+    container_pod_name_label: str = _discovered("cAdvisor's label for the pod.")
+    container_name_label: str = _discovered("cAdvisor's label for the container.")
     metric_for_pod_labels: str = _discovered("The query whose series carry pods' labels.")
-    pod_namespace_label: str = _discovered("Its label for the namespace.")
-    pod_name_label: str = _discovered("Its label for the pod.")
-    pod_label_prefix: str = _discovered("What it puts before the names of pods' labels.")
+    pod_namespace_label: str = _discovered("The namespace's label in `--metric-for-pod-labels`.")
+    pod_name_label: str = _discovered("The pod's label in `--metric-for-pod-labels`.")
+    pod_label_prefix: str = _discovered("What `--metric-for-pod-labels` puts before pods' labels.")
 
     @property
     def live_source(self) -> str:
