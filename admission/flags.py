@@ -35,7 +35,9 @@ class Flags(SizingFlags):
 
     client_ca_file: str = flag(STRING, "/etc/tls-certs/caCert.pem", "The CA bundle to register.")
     tls_cert_file: str = flag(STRING, "/etc/tls-certs/serverCert.pem", "The serving certificate.")
-    tls_private_key: str = flag(STRING, "/etc/tls-certs/serverKey.pem", "Its private key.")
+    tls_private_key: str = flag(
+        STRING, "/etc/tls-certs/serverKey.pem", "The serving certificate's key."
+    )
     reload_cert: bool = flag(BOOL, "false", no_effect="certificate files are always followed")
     min_tls_version: str = flag(
         STRING, "tls1_2", "`tls1_2` or `tls1_3`.", one_of("", "tls1_2", "tls1_3")
@@ -50,7 +52,7 @@ class Flags(SizingFlags):
     tls_lifetime: float = flag(
         DURATION,
         "2160h",
-        "How long that certificate lasts. It is replaced after two thirds of this.",
+        "How long the webhook's own certificate lasts. It is replaced after two thirds of this.",
         Check("87600h or less", lambda seconds: seconds <= _TEN_YEARS),
     )
     tls_overlap: float = flag(

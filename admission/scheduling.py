@@ -9,7 +9,7 @@ from msgspec import Raw
 
 from vpa.kube.client import ApiError
 from vpa.kube.cluster import Cluster
-from vpa.kube.kinds import NAMESPACE, Kind
+from vpa.kube.kinds import CLUSTER_SCHEDULING_POLICY, NAMESPACE, SCHEDULING_POLICY
 from vpa.kube.reflector import Cache, pages
 from vpa.kube.wire.common import LabelSelector, Meta, Wire, selector
 from vpa.kube.wire.placement import placement
@@ -19,12 +19,6 @@ from vpa.model.node import Placement
 from vpa.model.patches import Operation
 from vpa.model.scheduling import FIELDS, Json, SchedulingPolicy, merged, operations, pinned
 from vpa.model.selector import Selector
-
-GROUP = "kupid.gardener.cloud"
-POLICY = Kind("PodSchedulingPolicy", f"{GROUP}/v1alpha1", "podschedulingpolicies")
-CLUSTER_POLICY = Kind(
-    "ClusterPodSchedulingPolicy", f"{GROUP}/v1alpha1", "clusterpodschedulingpolicies"
-)
 
 # With the look-up of a pod's owners, still inside the API server's wait.
 _LOOK_UP_SECONDS = 1.0
@@ -53,18 +47,18 @@ class Scheduling:
         self._namespaces = namespaces
         self._kube_system = kube_system
         self._local = cluster.watch(
-            POLICY,
+            SCHEDULING_POLICY,
             decode_scheduling_policy,
             index=lambda policy: policy.namespace,
-            needed_for=POLICY.name,
-            when=GROUP,
+            needed_for=SCHEDULING_POLICY.name,
+            when=SCHEDULING_POLICY.group,
         )
         self._global = cluster.watch(
-            CLUSTER_POLICY,
+            CLUSTER_SCHEDULING_POLICY,
             decode_scheduling_policy,
             scoped=False,
-            needed_for=CLUSTER_POLICY.name,
-            when=GROUP,
+            needed_for=CLUSTER_SCHEDULING_POLICY.name,
+            when=SCHEDULING_POLICY.group,
         )
 
     async def place(self, namespace: str, raw: Raw) -> Placed | None:

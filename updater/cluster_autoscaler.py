@@ -10,7 +10,7 @@ from vpa.kube.client import ApiError, Client
 from vpa.kube.kinds import CONFIG_MAP
 from vpa.kube.wire.common import Wire
 
-_NAME = "cluster-autoscaler-status"
+CONFIG_MAP_NAME = "cluster-autoscaler-status"
 # Releases before 1.30 wrote prose.
 _PROSE = re.compile(r"cloudProviderTarget=(\d+) \(minSize=\d+, maxSize=(\d+)\)")
 
@@ -46,7 +46,7 @@ def some_group_can_grow(status: str) -> bool:
 async def can_add_a_node(client: Client, namespace: str) -> bool:
     """Read only when a pod lacks room. Where there is no telling, the first pod finds out."""
     try:
-        body = await client.get(CONFIG_MAP.path(namespace, _NAME))
+        body = await client.get(CONFIG_MAP.path(namespace, CONFIG_MAP_NAME))
     except ApiError as error:
         return error.status != HTTPStatus.NOT_FOUND
     data = msgspec.json.decode(body, type=_ConfigMap).data or {}

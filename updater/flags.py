@@ -67,7 +67,9 @@ class Flags(ElectionFlags, SizingFlags):
     eviction_rate_limit: float = flag(
         FLOAT, "-1", "Evictions a second, and resizes a second. 0 or less means no limit."
     )
-    eviction_rate_burst: int = flag(INT, "1", "How many of those may go at once.", NOT_NEGATIVE)
+    eviction_rate_burst: int = flag(
+        INT, "1", "Evictions, and resizes, that the rate limit lets go at once.", NOT_NEGATIVE
+    )
     in_place_skip_disruption_budget: bool = flag(
         BOOL, "false", "Let resizes that restart nothing ignore `--eviction-tolerance`."
     )

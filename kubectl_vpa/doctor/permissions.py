@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import msgspec
 
-from admission import scheduling
 from admission.flags import Flags as WebhookFlags
 from admission.registration import NAME as REGISTRATION
 from kubectl_vpa.doctor.finding import Finding, forbidden, ok, problem, skipped, warning
@@ -16,6 +15,7 @@ from kubectl_vpa.doctor.site import Site, lease_of
 from kubectl_vpa.installation import Program
 from recommender.flags import Flags as RecommenderFlags
 from recommender.prometheus.flags import METRICS_SERVER
+from updater.cluster_autoscaler import CONFIG_MAP_NAME
 from updater.flags import Flags as UpdaterFlags
 from vpa.kube import kinds
 from vpa.kube.client import ApiError, Client
@@ -28,7 +28,7 @@ _REVIEW = Kind("SubjectAccessReview", "authorization.k8s.io/v1", "subjectaccessr
 _FOLLOW = "list watch"
 _EVERYWHERE = ""
 # A program asks for these only where the cluster serves them.
-_NEIGHBOURS = (kinds.NODE_POOL, scheduling.POLICY, scheduling.CLUSTER_POLICY)
+_NEIGHBOURS = (kinds.NODE_POOL, kinds.SCHEDULING_POLICY, kinds.CLUSTER_SCHEDULING_POLICY)
 
 
 class Need(NamedTuple):
@@ -58,8 +58,8 @@ def needs_of(program: Program[CommonFlags]) -> Iterator[Need]:
         yield from _updater(flags, program.home)
     if isinstance(flags, WebhookFlags):
         yield Need("create", kinds.VPA, feature="the webhook's test of its own route")
-        yield Need(_FOLLOW, scheduling.POLICY, feature="Kupid's policies")
-        yield Need(_FOLLOW, scheduling.CLUSTER_POLICY, "", "Kupid's policies", _EVERYWHERE)
+        yield Need(_FOLLOW, kinds.SCHEDULING_POLICY, feature="Kupid's policies")
+        yield Need(_FOLLOW, kinds.CLUSTER_SCHEDULING_POLICY, "", "Kupid's policies", _EVERYWHERE)
         if flags.register_webhook:
             yield Need("patch", kinds.WEBHOOK_CONFIGURATION, "", "", _EVERYWHERE, REGISTRATION)
 
@@ -101,7 +101,7 @@ def _updater(flags: UpdaterFlags, home: str) -> Iterator[Need]:
     yield Need("patch", kinds.VPA, "status", "the condition RecommendationApplied")
     if "room" not in flags.disable_guards:
         # Also with no Cluster Autoscaler: an updater that may not look assumes that there is one.
-        where, name = flags.cluster_autoscaler_namespace, "cluster-autoscaler-status"
+        where, name = flags.cluster_autoscaler_namespace, CONFIG_MAP_NAME
         yield Need("get", kinds.CONFIG_MAP, "", "Cluster Autoscaler's status", where, name)
     if flags.use_admission_controller_status:
         namespace = flags.admission_controller_status_lease_namespace or home

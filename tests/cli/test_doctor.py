@@ -7,7 +7,6 @@ from dataclasses import replace
 import pytest
 from msgspec import structs
 
-from admission import scheduling
 from kubectl_vpa.connection import Access
 from kubectl_vpa.doctor.checks import CHECKS
 from kubectl_vpa.doctor.site import Site, read_site
@@ -220,8 +219,8 @@ async def test_an_api_that_lacks_something(
 NEIGHBOURS = {
     "Karpenter": (WEBHOOK, kinds.NODE_POOL),
     "Karpenter, for the updater": ("updater", kinds.NODE_POOL),
-    "Kupid": (WEBHOOK, scheduling.POLICY),
-    "Kupid, for the cluster": (WEBHOOK, scheduling.CLUSTER_POLICY),
+    "Kupid": (WEBHOOK, kinds.SCHEDULING_POLICY),
+    "Kupid, for the cluster": (WEBHOOK, kinds.CLUSTER_SCHEDULING_POLICY),
 }
 
 

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from admission import review
 from admission.flags import Flags
-from admission.scheduling import CLUSTER_POLICY, GROUP, POLICY, decode_scheduling_policy
+from admission.scheduling import decode_scheduling_policy
 from tests.support.installed import discard
 from tests.support.objects import advice, namespaced, node, requests
 from tests.support.offline import flags_from, raw
@@ -20,6 +20,7 @@ from tests.support.reviews import admit, review_of
 from tests.support.scenario import NS, Scenario
 from vpa.kube.client import ApiError
 from vpa.kube.cluster import Scope
+from vpa.kube.kinds import CLUSTER_SCHEDULING_POLICY, SCHEDULING_POLICY
 from vpa.kube.wire.placement import Affinity, placement
 from vpa.model.node import Node
 from vpa.model.scheduling import merged, operations
@@ -38,7 +39,7 @@ PLACED = {"nodeSelector": {"pool": "batch"}}
 def policy(name="a", namespace=NS, **spec):
     """For every pod of a namespace or, without one, of the cluster. None leaves a field out."""
     spec = {"podSelector": {}} | ({} if namespace else {"namespaceSelector": {}}) | spec
-    kind = POLICY if namespace else CLUSTER_POLICY
+    kind = SCHEDULING_POLICY if namespace else CLUSTER_SCHEDULING_POLICY
     spec = {key: value for key, value in spec.items() if value is not None}
     return namespaced(kind.api_version, kind.name, namespace, name, **spec)
 
@@ -255,9 +256,11 @@ async def test_whoever_creates_the_pod_is_told_of_a_broken_watch():
     scenario, pod = Scenario(), manifests.pod(NS, "web")
     scenario.put(policy(**PLACED))
     assert "warnings" not in (await admit(scenario.reviewer, pod))[0]
-    next(cache for cache in scenario.cluster.caches if cache.kind == POLICY).current = False
+    next(
+        cache for cache in scenario.cluster.caches if cache.kind == SCHEDULING_POLICY
+    ).current = False
     (warning,) = (await admit(scenario.reviewer, pod))[0]["warnings"]
-    assert f"podschedulingpolicies.{GROUP}" in warning
+    assert f"podschedulingpolicies.{SCHEDULING_POLICY.group}" in warning
 
 
 # The policy, the advice, and whether a node that is left can hold it.
@@ -361,7 +364,7 @@ def test_policies_work_from_the_moment_that_their_crds_are_noticed(sandbox, char
             again = {name: spec[name] for name in ("affinity", "tolerations", "nodeSelector")}
             assert created(**again).items() >= again.items()
 
-            sandbox.delete(POLICY.name, "a", namespace)
+            sandbox.delete(SCHEDULING_POLICY.name, "a", namespace)
             wait_for("the policy to be forgotten", lambda: "nodeSelector" not in created())
             assert not any(word in webhook.log() for word in ("Traceback", "lack of a permission"))
         finally:
@@ -369,5 +372,8 @@ def test_policies_work_from_the_moment_that_their_crds_are_noticed(sandbox, char
                 discard(sandbox, "CustomResourceDefinition", each["metadata"]["name"])
             wait_for(
                 "the CRDs to go",
-                lambda: all(each["name"] != GROUP for each in sandbox.get_path("/apis")["groups"]),
+                lambda: all(
+                    each["name"] != SCHEDULING_POLICY.group
+                    for each in sandbox.get_path("/apis")["groups"]
+                ),
             )

@@ -49,6 +49,11 @@ CHECKPOINT = Kind(
 )
 NODE_POOL = Kind("NodePool", "karpenter.sh/v1", "nodepools")
 POLICY = Kind("AutoscalingPolicy", "snug.vpa/v1alpha1", "autoscalingpolicies")
+_KUPID = "kupid.gardener.cloud/v1alpha1"
+SCHEDULING_POLICY = Kind("PodSchedulingPolicy", _KUPID, "podschedulingpolicies")
+CLUSTER_SCHEDULING_POLICY = Kind(
+    "ClusterPodSchedulingPolicy", _KUPID, "clusterpodschedulingpolicies"
+)
 
 WORKLOADS = (
     Kind("Deployment", "apps/v1", "deployments"),

@@ -21,7 +21,7 @@ class Policies:
             decode_namespace,
             scoped=False,
             needed_for="selecting namespaces by label",
-            when=(GROUP, "kupid.gardener.cloud"),
+            when=(GROUP, kinds.SCHEDULING_POLICY.group),
         )
 
     def selecting(self, target: Ref | None) -> list[Policy]:
