@@ -8,7 +8,7 @@ from bench.fleet import __doc__, programs, staging
 from bench.fleet.objects import Fleet
 from bench.fleet.planes import PROGRAMS, Plane, open_plane
 from bench.fleet.run import Run
-from vpa.kube.client import connect
+from vpa.kube.client import ApiError, connect
 from vpa.sandbox import SandboxError
 
 _MOST_REAL_VPAS = 3000
@@ -60,7 +60,7 @@ def main() -> None:
             programs.find(options.commands, program)
         with open_plane(fleet, scripted=options.scripted) as plane:
             asyncio.run(_measure(plane, fleet, options))
-    except SandboxError as error:
+    except (ApiError, SandboxError) as error:
         sys.exit(f"bench: {error}")
 
 

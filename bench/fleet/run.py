@@ -53,6 +53,9 @@ class Run:
             releasing = asyncio.create_task(staging.keep_releasing(self.client, self.fleet))
             await self._watch_over(programs, self.minutes, relist=True)
             releasing.cancel()
+            stopping = time.monotonic()
+            await asyncio.to_thread(recommender.process.stop)
+            show("recommender, s from SIGTERM to its end", f"{time.monotonic() - stopping:.1f}")
 
     async def webhook_under_load(self) -> None:
         print("The webhook, with each review for another VPA")

@@ -15,7 +15,7 @@ from vpa.kube.client import Client, Patch
 from vpa.kube.reflector import Cache, pages
 from vpa.kube.wire.autoscaler import decode_autoscaler
 from vpa.runtime.clock import Clock
-from vpa.runtime.workers import for_each
+from vpa.runtime.workers import for_each, in_slices
 from vpa.sandbox import manifests
 from vpa.sandbox.manifests import Manifest
 
@@ -25,6 +25,7 @@ _KINDS = {
     each.name: each for each in (kinds.NAMESPACE, _ACCOUNT, DEPLOYMENT, kinds.VPA, kinds.CHECKPOINT)
 }
 _WORKERS = 4
+_DEPLOYMENTS_AT_ONCE = 25
 # Each workload is released about three times a day.
 _MINUTES_BETWEEN_RELEASES = 500
 
@@ -45,10 +46,20 @@ async def create(client: Client, fleet: Fleet) -> None:
     await apply(
         client, (account | {"metadata": {"namespace": ns, "name": "default"}} for ns in namespaces)
     )
-    await apply(client, (objects.deployment(member, fleet.replicas) for member in fleet))
+    # A few at a time, or the controllers' queues would only make each other slower.
+    async for members in in_slices(fleet, _DEPLOYMENTS_AT_ONCE):
+        await apply(client, (objects.deployment(member, fleet.replicas) for member in members))
+        for member in members:
+            await _wait_until_ready(client, member, fleet.replicas)
     await apply(client, map(objects.vpa, fleet))
-    async for _ in Clock().every(1 + fleet.pods / 1000):
-        if not fleet.pods or len(await running_pods(client)) >= fleet.pods:
+
+
+async def _wait_until_ready(client: Client, member: Member, replicas: int) -> None:
+    async for _ in Clock().every(0.2):
+        stored = msgspec.json.decode(
+            await client.get(DEPLOYMENT.path(member.namespace, member.name))
+        )
+        if stored["status"].get("readyReplicas", 0) == replicas:
             return
 
 

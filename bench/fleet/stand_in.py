@@ -81,7 +81,8 @@ class StandIn:
         thing = _merged(thing, body)
         if plural == "deployments":
             self._roll_out(key, thing)
-            thing = objects.managed(thing | {"status": {"replicas": thing["spec"]["replicas"]}})
+            status = dict.fromkeys(("replicas", "readyReplicas"), thing["spec"]["replicas"])
+            thing = objects.managed(thing | {"status": status})
         return self._put(plural, thing)
 
     def get(self, plural: str, key: Key) -> bytes:

@@ -1,11 +1,14 @@
-"""`kill -9`, and a new process in the place of the old one."""
+"""`kill -9` or SIGTERM, and a new process in the place of the old one."""
 
+import os
 import random
+import signal
 import time
 
 import pytest
 
-from tests.faults.scene import KILLABLE, LEARNED, NOBODYS
+from tests.faults.scene import CHECKPOINT, KILLABLE, LEARNED, NOBODYS
+from tests.support.installed import LEASES
 from vpa.sandbox import manifests, pod_script, wait_for
 
 REPLICAS = 6
@@ -83,3 +86,28 @@ def test_a_peak_and_an_oom_survive_a_kill_straight_after_they_show(scene, rig):
     restart(rig.recommender)
     rig.recommender.let_pass(1)
     assert targets() == raised
+
+
+def test_sigterm_saves_what_is_unsaved_before_the_lease_is_let_go(scene, rig):
+    def holder():
+        lease = scene.sandbox.get("Lease", LEASES["recommender"], "snug")
+        return lease["spec"].get("holderIdentity")
+
+    def samples():
+        (checkpoint,) = scene.sandbox.list(CHECKPOINT, scene.namespace)
+        return checkpoint["status"]["totalSamplesCount"]
+
+    scene.learn()
+    process = rig.recommender.process
+    try:
+        with rig.recommender.proxy.holding(f"PATCH .*/{scene.namespace}/.*checkpoints/") as held:
+            wait_for("a routine checkpoint", lambda: held.hits)
+            before = samples()
+            os.kill(process.pid, signal.SIGTERM)
+            wait_for("the last checkpoint", lambda: len(held.hits) > 1)
+            assert holder()
+        wait_for("the recommender to end", lambda: process.exit_code is not None)
+        assert (process.exit_code, holder(), samples() > before) == (0, "", True)
+    finally:
+        process.kill()
+        restart(rig.recommender)

@@ -2,7 +2,7 @@
 
 import asyncio
 import ssl
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager
 from http import HTTPStatus
 from pathlib import Path
@@ -128,11 +128,12 @@ class MetricsApi:
                     )
         return _list(EXTERNAL_API, "ExternalMetricValueList", items)
 
-    def _pods_for(self, request: web.Request) -> list[Manifest]:
+    def _pods_for(self, request: web.Request) -> Iterator[Manifest]:
+        """One at a time, since thousands of them decoded would take gigabytes."""
         namespace = request.match_info.get("namespace")
-        return [
+        return (
             pod.manifest() for pod in (self._pods.where(namespace) if namespace else self._pods)
-        ]
+        )
 
     async def _play_fault(self, request: web.Request) -> web.Response | None:
         fault = self._usage.fault(request.match_info.get("namespace", ""))

@@ -119,6 +119,7 @@ class Usage:
                 timeline = script.timeline or self._scripts[_EVERYWHERE].timeline
                 at = min(timeline.at, now) if timeline else now
                 if not script.fault and (containers := _measure(pod, script, at)):
+                    pod["metadata"].pop("managedFields", None)  # The bulk of it.
                     samples.append(Sample(pod["metadata"], at + script.skew_seconds, containers))
                     if timeline:
                         used[id(timeline)] = timeline
