@@ -17,6 +17,7 @@ from vpa.model.reasons import Hold, Reason
 from vpa.runtime.rate import RateLimit
 
 _FAILURES = {Action.EVICT: "Eviction", Action.RESIZE: "InPlaceUpdate"}
+OUT_OF_TIME = Hold(Reason.RATE_LIMIT, "the pass has run out of time; raise --kube-api-qps")
 # A pod that is held for one of these shows that its like would be held too. They can last, and
 # for a whole fleet, so it pays not to decide on each replica.
 _FOR_ALL_ALIKE = frozenset(
@@ -78,7 +79,7 @@ class Executor:
             if refused and turn is Action.RESIZE:
                 scene.rollout.resizes.refused[candidate.pod.uid] = Refusal(verdict.after, hold)
                 return False
-            if hold.reason is Reason.DRY_RUN:
+            if _refuses_all_alike(hold, candidate):
                 self._alike[likeness] = hold
             outcome.holds.append(hold)
         else:
@@ -94,6 +95,8 @@ class Executor:
             )
         if hold := self._premises.given_up(scene):
             return hold
+        if self._cluster.clock.monotonic() > scene.fleet.deadline:
+            return OUT_OF_TIME
         deadline = scene.fleet.monotonic + flags.updater_interval
         if action not in self._in_hand and not await self._limits[action].acquire(
             deadline=deadline
@@ -135,9 +138,18 @@ class Executor:
             self._metrics.evicted(scene)
 
 
+def _refuses_all_alike(hold: Hold, candidate: Candidate) -> bool:
+    owner = candidate.pod.owner
+    # A StatefulSet's pod has labels of its own, by which a budget may cover it alone.
+    interchangeable = owner is not None and owner.kind in ("ReplicaSet", "DaemonSet")
+    refused = hold.reason is Reason.DISRUPTION_BUDGET and interchangeable
+    return refused or hold.reason is Reason.DRY_RUN or hold is OUT_OF_TIME
+
+
 def _likeness(candidate: Candidate, scene: Scene) -> object:
     """Equal for replicas that the rules cannot tell apart, short of their nodes."""
     pod, rollout = candidate.pod, scene.rollout
     if rollout.trials or rollout.resizes.under_way or rollout.resizes.refused or pod.boosted:
         return object()
-    return pod.owner, id(pod.spec), id(candidate.sizing), pod.phase, pod.ready, candidate.cause
+    shared = id(pod.spec), id(pod.labels), id(candidate.sizing)
+    return pod.owner, shared, pod.phase, pod.ready, candidate.cause

@@ -6,7 +6,7 @@ from updater import queue
 from updater.actuator import Actuator
 from updater.cases import Case, Gathering
 from updater.cluster_autoscaler import can_add_a_node
-from updater.executor import Executor
+from updater.executor import OUT_OF_TIME, Executor
 from updater.flags import Flags
 from updater.metrics import Metrics
 from updater.outcome import Outcome, conclusion
@@ -25,9 +25,8 @@ from vpa.model.autoscaler import Mode
 from vpa.model.lint import lint
 from vpa.model.pod import container_names
 from vpa.model.reasons import Hold, Reason
-from vpa.model.times import MINUTE
 from vpa.program import Context
-from vpa.runtime.backlog import Backlog
+from vpa.runtime.backlog import Backlog, time_for_a_pass
 from vpa.runtime.logs import Logger
 from vpa.runtime.workers import for_each, in_slices
 
@@ -36,9 +35,6 @@ log = Logger(__name__)
 _REPORTERS = 10
 _PODS_A_SLICE = 5000
 _SCENES_A_SLICE = 50
-_OUT_OF_TIME = Hold(
-    Reason.RATE_LIMIT, "the pass has run out of time for requests; raise --kube-api-qps"
-)
 
 
 class Updater:
@@ -58,7 +54,7 @@ class Updater:
         self._reporter = Reporter(cluster, events)
         self._webhook = WebhookStatus(flags, cluster)
         self._rollouts: dict[str, Rollout] = {}
-        self._unreported = Backlog()
+        self._unserved, self._unreported = Backlog(), Backlog()
         self._assessments: dict[str, Assessments] = {}
 
     async def run(self) -> None:
@@ -82,8 +78,9 @@ class Updater:
         watch.lap("ListPods")
 
         room = Room(self.surroundings, self.pods)
+        started, span = self._clock.monotonic(), time_for_a_pass(self._flags.updater_interval)
         fleet = Fleet(
-            self._flags, self._clock.now(), self._clock.monotonic(), self.surroundings, room
+            self._flags, self._clock.now(), started, self.surroundings, room, started + span
         )
         async for some in in_slices(cases, _SCENES_A_SLICE):
             for case in some:
@@ -93,15 +90,7 @@ class Updater:
 
         due = await self._line_up(cases, fleet)
         watch.lap("AdmissionInit")
-        # What does not fit waits for the next pass, which sees the cluster as it is by then.
-        span = max(self._flags.updater_interval, MINUTE)
-        for case, scene in due:
-            if self._clock.monotonic() > fleet.monotonic + span:
-                case.outcome = Outcome(holds=[_OUT_OF_TIME])
-                continue
-            with log.containing("Could not update a VPA's pods", vpa=case.vpa):
-                case.outcome = await self._executor.run(scene)
-            await asyncio.sleep(0)
+        await self._act(due)
         watch.lap("EvictPods")
 
         await self._report(cases, deadline=self._clock.monotonic() + span / 2)
@@ -170,6 +159,23 @@ class Updater:
         held = (each.reason for case in cases if case.scene for each in case.scene.held)
         tickets = [queue.ticket(scene) for _, scene in due]
         return [due[n] for n in queue.order(tickets, short=lacks_a_node or Reason.QUOTA in held)]
+
+    async def _act(self, due: list[tuple[Case, Scene]]) -> None:
+        """Whoever the last passes had no time for goes before all but killed pods."""
+
+        def rank(each: tuple[Case, Scene]) -> tuple[bool, int]:
+            case, scene = each
+            return not scene.candidates[0].urgent, -self._unserved.waited(case.vpa.uid)
+
+        self._unserved.begin_pass()
+        for case, scene in sorted(due, key=rank):
+            if self._clock.monotonic() > scene.fleet.deadline:
+                case.outcome = Outcome(holds=[OUT_OF_TIME])
+                self._unserved.put_off(case.vpa.uid)
+                continue
+            with log.containing("Could not update a VPA's pods", vpa=case.vpa):
+                case.outcome = await self._executor.run(scene)
+            await asyncio.sleep(0)
 
     async def _prepare(self, fleet: Fleet, cases: list[Case]) -> None:
         fleet.lease_problem, fleet.webhook_problem = await self._webhook.problems()

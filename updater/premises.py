@@ -6,6 +6,7 @@ on which a pass acts. It is asked by lists, which every installation allows.
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import TypeVar
@@ -41,7 +42,7 @@ class _Inquiry:
     fleet: Fleet
     uid: str
     given_up: Hold | None = None
-    # When the VPA was confirmed. The pods and owners have been read since.
+    # When the VPA, and then the owners and pods, were read.
     at: float | None = None
     pods: dict[str, Pod] | None = None
     owners: set[Ref] = field(default_factory=set)
@@ -108,6 +109,7 @@ class Premises:
             query = {"labelSelector": ",".join(f"{key}={value}" for key, value in sorted(shared))}
             found = await self._list(kinds.POD, vpa.namespace, query, decode_pod)
             inquiry.pods = {pod.name: pod for pod in found}
+            inquiry.at = self._cluster.clock.monotonic()  # A long list is not stale on arrival.
         return _pods_stand(move, scene, inquiry.pods.get)
 
     async def _owner_stands(self, owner: Ref) -> bool:
@@ -131,7 +133,13 @@ class Premises:
         self, kind: Kind, namespace: str, query: dict[str, str], decode: Callable[[Raw], T]
     ) -> list[T]:
         listing = pages(self._cluster.client, kind.path(namespace), query)
-        return [decode(raw) async for page in listing for raw in page.items or ()]
+        found = []
+        async for page in listing:
+            for raw in page.items or ():
+                # The caches pass over such an object too. If it was counted on, it will be missed.
+                with suppress(ValueError):
+                    found.append(decode(raw))
+        return found
 
 
 def _vpa_stands(was: Autoscaler, now: Autoscaler | None) -> bool:

@@ -173,7 +173,8 @@ class Rollout:
                 message = f"pod {arrived.name} came back without the advised size"
                 self._fail(Reason.NO_EFFECT, f"{message}, so the webhook skips it or is overruled")
                 unseen = OBSERVED_ANNOTATION not in arrived.annotations
-                if unseen and self.back_off and not self.back_off.size_hold:
+                # Only once, or a webhook that dies on this very pod would take down one each start.
+                if unseen and self.failures == 1 and self.back_off and not self.back_off.size_hold:
                     self.back_off.webhook_start = trial.webhook_start
                 return False
             self.gets_through = True

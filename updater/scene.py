@@ -94,6 +94,8 @@ class Fleet:
     monotonic: float
     surroundings: Surroundings
     room: Room
+    # What is not done by then waits for the next pass, which sees the cluster as it is by then.
+    deadline: float
     can_resize: bool = True
     # Why the webhook's Lease is not fresh; why it would not size a pod although the Lease is.
     lease_problem: str = ""

@@ -6,6 +6,7 @@ from tests.support.objects import advice
 from tests.support.scenario import GROW, Scenario
 from updater.rollout import FIRST_BACK_OFF_PASSES
 from vpa.kube.client import ApiError
+from vpa.kube.reflector import PAGE_SIZE
 
 VPA = "VerticalPodAutoscaler"
 
@@ -85,9 +86,9 @@ async def test_a_workload_is_asked_about_once_a_pass_and_only_if_it_is_acted_on(
     world.workload("content", advised=[advice(cpu="100m", memory="200Mi")])
     assert len(await world.run()) == 4
     assert [request.params for request in world.client.sent("GET") if request.params] == [
-        {"fieldSelector": "metadata.name=web", "limit": "500"},
-        {"fieldSelector": "metadata.name=web", "limit": "500"},
-        {"labelSelector": "app=web", "limit": "500"},
+        {"fieldSelector": "metadata.name=web", "limit": str(PAGE_SIZE)},
+        {"fieldSelector": "metadata.name=web", "limit": str(PAGE_SIZE)},
+        {"labelSelector": "app=web", "limit": str(PAGE_SIZE)},
     ]
 
 
@@ -129,3 +130,12 @@ async def test_a_webhook_that_missed_a_pod_gets_another_chance_once_it_has_resta
     if restarted:
         world.webhook_start = "second"
     assert len(await world.run_times(FIRST_BACK_OFF_PASSES // 2)) == restarted
+
+
+async def test_a_pod_that_cannot_be_read_stops_no_other_from_going():
+    world = Scenario()
+    world.workload()
+    odd = world.blank_pod("web")
+    odd["spec"]["containers"][0]["resources"]["requests"]["cpu"] = "1e1002"
+    world.put(odd)
+    assert len(await world.run()) == 1

@@ -213,7 +213,7 @@ async def test_pods_of_a_custom_kind_go_half_at_a_time(scale, most):
 
 async def test_a_disruption_budget_is_named_and_the_next_pod_is_tried():
     world = Scenario()
-    world.workload()
+    world.workload(kind="StatefulSet")
     world.client.answers["POST", "/eviction"] = BUDGET_SPENT
     assert len(await world.run()) == 4
     assert world.reason() == "DisruptionBudget"

@@ -272,3 +272,13 @@ async def test_a_pod_that_dies_and_is_refused_at_its_new_size_gets_the_old_one()
     world.put(world.owners["web"] | {"status": {"conditions": [failure]}})
     await world.run()
     assert requests(await world.admitted())["cpu"] == "500m"
+
+
+async def test_a_webhook_that_dies_on_each_pod_is_forgiven_once():
+    world, evicted = Scenario(), []
+    world.workload()
+    for number in range(20):
+        evicted += (pods := await world.run())
+        await world.replace(pods, webhook=False)
+        world.webhook_start = f"start {number}"
+    assert (len(evicted), world.reason()) == (2, "NoEffect")

@@ -2,8 +2,10 @@
 
 from unittest import mock
 
+import pytest
+
 from tests.support.objects import advice
-from tests.support.scenario import Scenario
+from tests.support.scenario import BUDGET_SPENT, Scenario
 from updater import executor
 
 
@@ -54,3 +56,31 @@ async def test_a_pod_that_is_down_is_not_held_along_with_its_ready_replicas():
     world.kill(pods[0])
     world.kill(pods[2], running=False)
     assert await world.run() == [pods[2]]
+
+
+async def test_workloads_that_are_refused_for_ever_do_not_use_up_every_pass():
+    world = Scenario()
+    for number in range(6):
+        world.workload(f"blocked{number}")
+
+    def answer(request):
+        world.clock.at += 25
+        return BUDGET_SPENT if "blocked" in request.path else {}
+
+    world.client.answers["POST", "/eviction"] = answer
+    await world.run()
+    world.workload("web", advised=[advice(cpu="10m", memory="200Mi")])
+    asked = [pod["metadata"]["labels"]["app"] for pod in await world.run_times(3)]
+    assert "web" in asked
+
+
+@pytest.mark.parametrize("kind, requests", [("ReplicaSet", 1), ("StatefulSet", 3)])
+async def test_a_budget_that_refuses_is_not_asked_about_every_replica(kind, requests):
+    def refuse(_):
+        world.clock.at += 25
+        return BUDGET_SPENT
+
+    world = Scenario()
+    world.workload(replicas=20, kind=kind)
+    world.client.answers["POST", "/eviction"] = refuse
+    assert (len(await world.run()), world.reason()) == (requests, "DisruptionBudget")

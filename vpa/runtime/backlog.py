@@ -1,4 +1,18 @@
-"""Fairness between passes that have no time for all of their work."""
+"""Sharing out work among passes that have no time for all of it."""
+
+import zlib
+
+from vpa.model.times import MINUTE
+
+
+def time_for_a_pass(interval_seconds: float) -> float:
+    """With a short interval, a single slow request would otherwise end every pass."""
+    return max(interval_seconds, MINUTE)
+
+
+def has_turn(key: str, number_of_pass: int, *, every: int) -> bool:
+    """Spreads routine work evenly over the passes."""
+    return (zlib.crc32(key.encode()) + number_of_pass) % every == 0
 
 
 class Backlog:
