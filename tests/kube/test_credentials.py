@@ -211,3 +211,12 @@ async def test_a_kubeconfig_as_windows_saves_it(tmp_path, clock, encoding):
     loaded = Credentials(str(path), None, clock)
     await loaded.load()
     assert await loaded.authorization() == "Bearer s3cret"
+
+
+@pytest.mark.parametrize("key", ["tokenFile", "client-key"])
+async def test_a_secret_pasted_in_place_of_its_path_is_not_quoted(tmp_path, clock, key):
+    user = {"client-certificate-data": "eA==", key: "hunter2"}
+    (tmp_path / "config").write_text(kubeconfig_text("https://127.0.0.1:1", user))
+    with pytest.raises(FatalError, match=f"cannot read its {key}: No such file") as raised:
+        await Credentials(str(tmp_path / "config"), None, clock).load()
+    assert "hunter2" not in str(raised.value)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from vpa.kube.kubeconfig import BadConfig, Config, Entry, pem_of, read_kubeconfig
+from vpa.kube.kubeconfig import BadConfig, Config, Entry, file_of, pem_of, read_kubeconfig
 from vpa.runtime.clock import Clock
 from vpa.runtime.errors import FatalError
 from vpa.runtime.logs import Logger
@@ -124,7 +124,7 @@ class _Login:
         else:
             token = user.get("token")
             if not token and user.get("tokenFile"):
-                token = await asyncio.to_thread(Path(user["tokenFile"]).read_text)
+                token = (await asyncio.to_thread(file_of, user, "tokenFile")).decode()
             header = f"Bearer {token}" if token else ""
         header = header.strip()
         if not (header.isascii() and header.isprintable()):

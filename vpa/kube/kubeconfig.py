@@ -14,7 +14,8 @@ import yaml
 Entry = dict[str, Any]
 
 _SECTIONS = {"clusters": "cluster", "users": "user", "contexts": "context"}
-_FILE_KEYS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
+_SECRET_FILE_KEYS = ("client-key", "tokenFile")
+_FILE_KEYS = ("certificate-authority", "client-certificate", *_SECRET_FILE_KEYS)
 
 
 class BadConfig(Exception):
@@ -52,7 +53,16 @@ def pem_of(entry: Entry, key: str) -> bytes | None:
     """What an entry holds under `KEY-data`, or else in the file that it names under `KEY`."""
     if data := entry.get(f"{key}-data"):
         return base64.b64decode(data)
-    return Path(entry[key]).read_bytes() if entry.get(key) else None
+    return file_of(entry, key) if entry.get(key) else None
+
+
+def file_of(entry: Entry, key: str) -> bytes:
+    try:
+        return Path(entry[key]).read_bytes()
+    except OSError as error:
+        # People paste the secret itself where its path belongs.
+        path = "" if key in _SECRET_FILE_KEYS else f" {entry[key]}"
+        raise BadConfig(f"cannot read its {key}{path}: {error.strerror}") from None
 
 
 def _parsed(path: Path) -> Any:
