@@ -8,12 +8,18 @@ import pytest
 from tests.support import objects, random_pods
 from tests.support.offline import Offline
 from vpa.kube.surroundings import ClusterSurroundings
+from vpa.model.autoscaler import Autoscaler
 from vpa.model.footprint import as_created, size_of
 from vpa.model.guards import ledger
+from vpa.model.limit_range import LimitRange, Range
+from vpa.model.pod import Container, PodSpec
+from vpa.model.quantity import parse_quantity
 from vpa.model.quota import Quota
 from vpa.model.reference import Ref
+from vpa.model.resources import Resources
 from vpa.model.selector import Requirement
 from vpa.model.sizing import size_pod, upper_estimate
+from vpa.model.status import Advice, Status
 
 CUSTOM = {"apiVersion": "example.com/v1", "kind": "Shard", "name": "shard"}
 QUOTA = objects.quota("shop", {"cpu": "1"})
@@ -95,3 +101,14 @@ def test_no_pod_is_sized_above_its_upper_estimate():
             estimated += 1
             assert estimate.holds(size_of(size_pod(spec, vpa, ranges).after))
     assert estimated > 150
+
+
+def test_no_estimate_is_made_for_a_pod_that_is_older_than_its_limit_range():
+    def memory(text):
+        return {"memory": parse_quantity(text)}
+
+    spec = PodSpec((Container("app", resources=Resources(memory("2000Mi"))),))
+    vpa = Autoscaler("n", "web", status=Status({"app": Advice(memory("100Mi"))}))
+    ranges = LimitRange(container=Range(min=memory("700Mi"), default_limit=memory("1000Mi")))
+    assert size_of(size_pod(spec, vpa, ranges).after).memory_bytes == 1400 * 2**20
+    assert upper_estimate(spec, vpa, ranges) is None

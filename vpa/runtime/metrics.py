@@ -100,9 +100,6 @@ class Steps:
         name, help = f"{prefix}execution_latency_seconds", "Time spent in each step."
         self._latencies = Latencies(name, help, ["step"], _STEP_BUCKETS, registry)
 
-    def observe(self, step: str, seconds: float) -> None:
-        self._latencies.observe((step,), seconds)
-
     def start(self) -> "Stopwatch":
         return Stopwatch(self._latencies)
 

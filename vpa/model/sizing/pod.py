@@ -116,6 +116,14 @@ def upper_estimate(spec: PodSpec, vpa: Autoscaler, ranges: LimitRange) -> Size |
     """
     if ranges.pod.min or spec.resources.requests:
         return None
+    # With a request above the limit that it would be given, a minimum is scaled up too.
+    if ranges.container.min and any(
+        each.resources.requests.get(resource, limit) > limit
+        for resource, limit in ranges.container.default_limit.items()
+        for each in spec.containers
+        if not each.resources.limits.get(resource)
+    ):
+        return None
     cpu, memory = amount_in(spec.overhead, CPU), amount_in(spec.overhead, MEMORY)
     for container in spec.containers:
         advice = vpa.status.advice.get(container.name)
