@@ -1,7 +1,10 @@
 """Each pass's live usage and OOM kills, on their way into the history."""
 
+from collections.abc import Iterable, Iterator
+
 import numpy as np
 
+from recommender.history.tracker import Reading
 from recommender.learner import Learner
 from recommender.metrics.overview import Overview
 from recommender.metrics.quality import Quality
@@ -30,6 +33,8 @@ class Intake:
         self._quality = quality
         self._clock = clock
         self.problem = ""
+        # The times that the source last gave, for containers whose node's clock is wrong.
+        self._misdated: dict[tuple[str, str, str], float] = {}
         # The namespaces that the problem is confined to, if it is.
         self.confined_to: set[str] | None = None
 
@@ -40,15 +45,7 @@ class Intake:
         except SourceError as error:
             problem, readings, self.confined_to = str(error), error.readings, error.namespaces
         self._overview.count_response(is_error=bool(problem))
-        # A node's clock may be wrong. A sample from the future would outweigh history and shut
-        # out those that follow, and one from long ago would make the history seem that old.
-        now = self._clock.now()
-        earliest, latest = now - _OLDEST_SECONDS, now + _MOST_AHEAD_SECONDS
-        sane = (
-            each if earliest < each.at < latest else each._replace(at=now // 1)
-            for each in readings
-            if each.at > 0
-        )
+        sane = self._dated(readings)
         tracker = self._learner.tracker
         located = [tracker.locate(some) async for some in in_slices(sane, _READINGS_A_SLICE)]
         if located:
@@ -71,3 +68,16 @@ class Intake:
                 pod = f"{each.pod.namespace}/{each.pod.name}"
                 log.info("Counted an OOM kill", pod=pod, container=each.container, need_bytes=need)
         return killed
+
+    def _dated(self, readings: Iterable[Reading]) -> Iterator[Reading]:
+        """A node's clock may be wrong. A sample from the future would outweigh history and shut
+        out those that follow, and one from long ago would make the history seem that old."""
+        now, before, self._misdated = self._clock.now(), self._misdated, {}
+        earliest, latest = now - _OLDEST_SECONDS, now + _MOST_AHEAD_SECONDS
+        for each in readings:
+            if earliest < each.at < latest:
+                yield each
+            elif each.at > 0:
+                self._misdated[each[:3]] = each.at
+                if before.get(each[:3]) != each.at:
+                    yield each._replace(at=now // 1)

@@ -19,6 +19,7 @@ from vpa.model.autoscaler import Autoscaler
 from vpa.model.pod import Pod, container_names
 from vpa.model.reference import Ref
 from vpa.model.settings import Settings, settings_for
+from vpa.model.status import read_instant
 
 
 class Learner:
@@ -61,9 +62,8 @@ class Learner:
         """Gives the need that was recorded, by workload."""
         pod, name = killed.pod, self._flags.recommender_name
         workloads = targets.workloads_of(pod, self._cluster, name, others=False)
-        # A kill from before this process counts only if it fell after the last checkpoint.
         if not killed.witnessed and not any(
-            0 < restored.get(workload, 0) < killed.oom.at for workload in workloads
+            self._was_missed(killed, workload, restored.get(workload, 0)) for workload in workloads
         ):
             return {}
         if not self.tracker.tracks(pod.namespace, pod.name):
@@ -142,6 +142,19 @@ class Learner:
         for workload, container in expired:
             self.tracker.forget(workload, container)
         return expired
+
+    def _was_missed(self, killed: Killed, workload: Ref, saved_at: float) -> bool:
+        """Whether a kill from before this process is one that its last checkpoint does not hold."""
+        at = killed.oom.at
+        if not saved_at or at > saved_at:
+            return bool(saved_at)
+        # A kill waits for the next pass, so a checkpoint may be written after it and without it.
+        if at < saved_at - 2 * self._flags.recommender_interval:
+            return False
+        row = self.history.rows.get(workload, {}).get(killed.container)
+        counted = [] if row is None else [each.at for each in self.history.floors(row, now=at)]
+        resets = [read_instant(vpa.reset) or 0 for vpa in self._cluster.autoscalers_for(workload)]
+        return at > max([0, *counted, *resets])
 
     def _settings_of(self, vpa: Autoscaler) -> Settings:
         """Raises ValueError."""

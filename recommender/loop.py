@@ -59,7 +59,7 @@ class Recommender:
         source, self._backfill = open_sources(flags, context, self.learner, self.pods)
         self._intake = Intake(source, self.learner, self._overview, self._quality, self._clock)
         metrics = self._overview, self._quality
-        self.publisher = Publisher(flags, cluster, self.learner, self._keeper, metrics)
+        self._publisher = Publisher(flags, cluster, self.learner, self._keeper, metrics)
         self._fleet = FleetManager(cluster, self._policies)
         self._passes = 0
         self._collect_at = self._clock.monotonic() + flags.checkpoints_gc_interval
@@ -78,7 +78,7 @@ class Recommender:
             if self._context.leading:
                 with suppress(TimeoutError):
                     async with asyncio.timeout(_LAST_WRITES_SECONDS):
-                        await self.publisher.save_all_checkpoints()
+                        await self.save_all()
 
     async def run_pass(self) -> None:
         watch = self._steps.start()
@@ -108,10 +108,10 @@ class Recommender:
         watch.lap("LoadMetrics")
 
         fetches = self._backfill.states if self._backfill else None
-        await self.publisher.write_statuses(loaded, killed, self._intake, fetches)
+        await self._publisher.write_statuses(loaded, killed, self._intake, fetches)
         watch.lap("UpdateVPAs")
 
-        await self.publisher.save_routine_checkpoints(loaded)
+        await self._publisher.save_routine_checkpoints(loaded)
         watch.lap("MaintainCheckpoints")
 
         await self._collect(served)
@@ -120,6 +120,11 @@ class Recommender:
             await self._fleet.run_pass()
         watch.lap("GarbageCollect")
         watch.stop()
+
+    async def save_all(self) -> None:
+        """What a last pass would save, and the kills that have come since the one before."""
+        killed = self._intake.add_kills(self._kills.drain(), self._keeper.restored)
+        await self._publisher.save_all_checkpoints(killed)
 
     async def _check_checkpoints(self) -> None:
         path = kinds.CHECKPOINT.path(self._cluster.scope.namespace)

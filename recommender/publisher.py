@@ -5,7 +5,7 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Mapping
 
-from recommender.checkpoints.keeper import Keeper, has_turn
+from recommender.checkpoints.keeper import Keeper
 from recommender.flags import Flags
 from recommender.intake import Intake
 from recommender.learner import Learner
@@ -18,8 +18,7 @@ from vpa.kube.status import patch_status
 from vpa.kube.wire.autoscaler import encode_status
 from vpa.model.autoscaler import Autoscaler
 from vpa.model.reference import Ref
-from vpa.model.times import MINUTE
-from vpa.runtime.backlog import Backlog
+from vpa.runtime.backlog import Backlog, has_turn, time_for_a_pass
 from vpa.runtime.logs import Logger
 from vpa.runtime.workers import for_each
 
@@ -58,7 +57,7 @@ class Publisher:
     ) -> None:
         """Those with a kill first, and then those that the last passes had no time for."""
         self._passes += 1
-        span = max(self._flags.recommender_interval, MINUTE) * (1 - _CHECKPOINTS_SHARE)
+        span = time_for_a_pass(self._flags.recommender_interval) * (1 - _CHECKPOINTS_SHARE)
         deadline = self._clock.monotonic() + span
         self._backlog.begin_pass()
         states: Counter[State] = Counter()
@@ -109,9 +108,12 @@ class Publisher:
             due = due[: max(most, flags.update_worker_count)]
         await self._save(due, self._clock.monotonic() + flags.checkpoints_timeout)
 
-    async def save_all_checkpoints(self) -> None:
+    async def save_all_checkpoints(self, killed: Mapping[Ref | None, set[str]]) -> None:
         """The most valuable first, for a caller that may not wait for the last."""
-        await self._save(self._keeper.due(self._learner.served(), None), math.inf)
+        vpas = self._learner.served()
+        due = self._keeper.due(vpas, None)
+        due.sort(key=lambda each: each[1] not in killed.get(each[0].target, ()))
+        await self._save(due, math.inf)
 
     async def _save(self, due: list[tuple[Autoscaler, str]], deadline: float) -> None:
         async def save(item: tuple[Autoscaler, str]) -> None:
@@ -140,7 +142,7 @@ class Publisher:
         vpa, now = findings.vpa, self._clock.now()
         status = new_status(findings, vpa.status, now=now)
         pods = self._learner.tracker.pods_of.get(vpa.target, ()) if vpa.target else ()
-        if has_turn(vpa, self._passes, every=_REFRESH_PASSES):
+        if has_turn(vpa.uid, self._passes, every=_REFRESH_PASSES):
             if status == vpa.status:
                 return
         elif not matters(vpa.status, status, pods):

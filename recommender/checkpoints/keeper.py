@@ -1,6 +1,5 @@
 """When history is loaded from checkpoints, saved to them, and thrown away."""
 
-import zlib
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
@@ -12,6 +11,7 @@ from recommender.history.tracker import Tracker
 from vpa.kube.client import ApiError
 from vpa.model.autoscaler import Autoscaler
 from vpa.model.reference import Ref
+from vpa.runtime.backlog import has_turn
 from vpa.runtime.clock import Clock
 from vpa.runtime.logs import Logger
 from vpa.runtime.workers import in_slices
@@ -21,11 +21,6 @@ log = Logger(__name__)
 # History that changes no target is saved once in this many passes, each VPA in its own turn.
 _TURN_PASSES = 10
 _ROWS_A_SLICE = 500
-
-
-def has_turn(vpa: Autoscaler, number_of_pass: int, *, every: int) -> bool:
-    """Spreads routine writes evenly over the passes."""
-    return (zlib.crc32(vpa.uid.encode()) + number_of_pass) % every == 0
 
 
 @dataclass(slots=True)
@@ -138,7 +133,7 @@ class Keeper:
         for vpa in served:
             if vpa.target is None or not self.loaded(vpa) or not self.enabled:
                 continue
-            its_turn = turn is None or has_turn(vpa, turn, every=_TURN_PASSES)
+            its_turn = turn is None or has_turn(vpa.uid, turn, every=_TURN_PASSES)
             containers = self._kept[vpa.namespace, vpa.name].containers
             for container, row in self._history.rows.get(vpa.target, {}).items():
                 saved = containers.setdefault(container, _Saved())

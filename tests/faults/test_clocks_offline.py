@@ -113,3 +113,14 @@ async def test_time_that_both_clocks_say_has_passed_has_passed(world):
     world.ahead |= dict.fromkeys(world.ahead, 9 * DAY)
     await world.run()
     assert world.memory_mib() < FLOOR_MIB
+
+
+async def test_a_misdated_sample_that_is_served_again_counts_once():
+    world = World()
+    world.deploy()
+    same = [
+        each | {"timestamp": format_instant(world.clock.at + DAY)} for each in world.pod_metrics()
+    ]
+    world.pod_metrics = lambda: same
+    await world.run(5)
+    assert world.recommender.learner.history.facts["count"].sum() == 1

@@ -216,7 +216,7 @@ async def test_restarts_read_only_what_was_missed(prometheus, space, now, start)
     for at in (began, began + 7 * MINUTE, now, now):
         rig = start(at=at, after=rig)
         await rig.run_pass()
-        await rig.recommender.publisher.save_all_checkpoints()
+        await rig.recommender.save_all()
         counts.append(rig.snapshot().count)
     assert counts == [2880, 2880, 2887, 3247, 3247]
 
@@ -240,7 +240,7 @@ async def test_a_restart_after_a_failed_load(prometheus, space, now, start):
     for _ in range(20):
         await rig.run_pass()
         rig.world.clock.at += MINUTE
-    await rig.recommender.publisher.save_all_checkpoints()
+    await rig.recommender.save_all()
     assert rig.checkpoints["web-app"]["status"]["totalSamplesCount"] == 20
 
     rig = start(after=rig)

@@ -204,7 +204,7 @@ async def test_after_a_shutdown_it_goes_on_as_if_there_had_been_none(world):
         each.restart(HOURLY)
         each.deploy(mode=IN_PLACE, annotations=ADAPTIVE)
         await wander(each, 30)
-    await world.recommender.publisher.save_all_checkpoints()
+    await world.recommender.save_all()
     world.restart(HOURLY)
     assert await wander(world, 30, first=30) == await wander(other, 30, first=30)
 
@@ -255,7 +255,7 @@ async def test_a_new_half_life_keeps_the_history_and_survives_a_restart(world):
         world.use(pod, cpu="100m", memory="512Mi")
     await world.run(2, every=HOUR)
     assert world.target() == before
-    await world.recommender.publisher.save_all_checkpoints()
+    await world.recommender.save_all()
     world.restart(HOURLY)
     await world.run(every=HOUR)
     assert world.target() == before

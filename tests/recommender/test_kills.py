@@ -191,3 +191,26 @@ async def test_a_sidecar_that_is_killed_before_its_pod_has_started_is_learned():
     world.apply(world.objects["Pod", "n", "web-0"] | {"status": status})
     await world.run()
     assert parse_quantity(world.target(container="mesh")["memory"]) >= parse_quantity("600Mi")
+
+
+async def test_a_kill_since_the_last_pass_is_saved_at_a_shutdown(world):
+    world.deploy("web", manifests.container(memory_limit="2Gi"))
+    await world.run()
+    world.kill()
+    await world.recommender.save_all()
+    world.delete("Pod", "web-0")
+    world.restart()
+    await world.run()
+    assert world.memory_mib() > 2457
+
+
+@pytest.mark.parametrize("reset", [False, True])
+async def test_a_kill_that_came_just_too_late_for_a_checkpoint_counts_after_a_crash(world, reset):
+    world.deploy("web", manifests.container(memory_limit="2Gi"))
+    if reset:
+        world.set_vpa(annotations={"snug.vpa/reset": format_instant(world.clock.at + 59)})
+    await world.run()
+    world.kill(at=world.clock.at - 5)
+    world.restart()
+    await world.run()
+    assert (world.memory_mib() > 2457) is not reset

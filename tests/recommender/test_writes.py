@@ -119,7 +119,7 @@ async def test_at_a_shutdown_what_would_change_advice_is_saved_first(world):
     await world.run(2)
     world.client.answers.clear()
     world.client.requests.clear()
-    await world.recommender.publisher.save_all_checkpoints()
+    await world.recommender.save_all()
     assert written(world, "checkpoint") == ["web1-app", "web0-app", "web2-app"]
 
 
@@ -143,6 +143,6 @@ async def test_checkpoints_of_many_namespaces_load_even_if_a_page_fails(world, m
 
     monkeypatch.setattr(world.recommender._store, "read", fails_once_in_the_next_namespace)
     await world.run(2)
-    await world.recommender.publisher.save_all_checkpoints()
+    await world.recommender.save_all()
     count = world.checkpoints["n", "web-app"]["status"]["totalSamplesCount"]
     assert (world.target(), count) == (advised, saved["status"]["totalSamplesCount"] + 2)
