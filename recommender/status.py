@@ -20,8 +20,8 @@ _OWNED = (
     types.FETCHING_HISTORY,
 )
 _NO_PODS = "No pods match this VPA object"
-# A bound that has moved by more than this share would mislead a person who reads it.
-_DRIFT = 0.25
+# Bounds that are left too close would have the updater disturb the next pod that starts.
+_MOST_WIDENING = 1.25
 
 
 @dataclass(frozen=True, slots=True)
@@ -110,7 +110,7 @@ def matters(old: Status, new: Status, pods: Iterable[Pod]) -> bool:
         was = old.advice[name]
         if (was.target, was.uncapped) != (now.target, now.uncapped):
             return True
-        if _moved(was.lower, now.lower) or _moved(was.upper, now.upper):
+        if _exceeds(was.lower, now.lower) or _exceeds(now.upper, was.upper):
             return True
         # The updater's decision rests on which side of a bound a pod's request lies.
         for container in filter(None, (spec.container(name) for spec in specs)):
@@ -127,9 +127,9 @@ def _outside(requests: ResourceList, advice: Advice) -> list[bool]:
     ]
 
 
-def _moved(old: ResourceList, new: ResourceList) -> bool:
-    return old.keys() != new.keys() or any(
-        abs(new[name].nanos - old[name].nanos) > _DRIFT * old[name].nanos for name in new
+def _exceeds(high: ResourceList, low: ResourceList) -> bool:
+    return high.keys() != low.keys() or any(
+        high[name].nanos > _MOST_WIDENING * low[name].nanos for name in high
     )
 
 

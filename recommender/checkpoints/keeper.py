@@ -20,6 +20,8 @@ log = Logger(__name__)
 
 # History that changes no target is saved once in this many passes, each VPA in its own turn.
 _TURN_PASSES = 10
+# A little more than a turn's share. Young histories change their targets in most passes.
+_MOST_SHARE_A_PASS, _LEAST_A_PASS = 1 / 8, 100
 _ROWS_A_SLICE = 500
 
 
@@ -128,7 +130,7 @@ class Keeper:
 
     def due(self, served: list[Autoscaler], turn: int | None) -> list[tuple[Autoscaler, str]]:
         """What to save in this pass, or all that is unsaved; the most valuable first."""
-        due = []
+        due, rows = [], 0
         changes = self._history.facts["changes"]
         for vpa in served:
             if vpa.target is None or not self.loaded(vpa) or not self.enabled:
@@ -136,11 +138,13 @@ class Keeper:
             its_turn = turn is None or has_turn(vpa.uid, turn, every=_TURN_PASSES)
             containers = self._kept[vpa.namespace, vpa.name].containers
             for container, row in self._history.rows.get(vpa.target, {}).items():
-                saved = containers.setdefault(container, _Saved())
+                saved, rows = containers.setdefault(container, _Saved()), rows + 1
                 unsaved = changes[row] != saved.changes or not saved.name
                 if unsaved and (saved.outdated or its_turn):
                     due.append((not saved.outdated, saved.at, vpa, container))
-        return [(vpa, container) for *_, vpa, container in sorted(due, key=lambda each: each[:2])]
+        due.sort(key=lambda each: each[:2])
+        most = None if turn is None else max(_LEAST_A_PASS, int(rows * _MOST_SHARE_A_PASS))
+        return [(vpa, container) for *_, vpa, container in due[:most]]
 
     async def save(self, vpa: Autoscaler, container: str) -> None:
         if not self.enabled:

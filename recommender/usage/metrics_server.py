@@ -16,6 +16,9 @@ from vpa.runtime.logs import Logger
 
 log = Logger(__name__)
 
+# So few digits cannot be above the most that an amount may be.
+_SHORT = 13
+
 
 class _Meta(Struct, gc=False):
     namespace: str
@@ -55,28 +58,34 @@ class MetricsServer:
             raise SourceError(
                 f"Cannot read metrics.k8s.io ({error}); check that metrics-server is running"
             ) from None
-        return _all_readings(page.items or [])
+        return _readings(page.items or [])
 
 
-def _all_readings(items: list[Raw]) -> Iterator[Reading]:
+def _readings(items: list[Raw]) -> Iterator[Reading]:
     for raw in items:
         try:
-            yield from _readings(_decode(raw))
+            item = _decode(raw)
+            namespace, pod, at = (
+                item.metadata.namespace,
+                item.metadata.name,
+                item.timestamp.timestamp(),
+            )
+            for container in item.containers or ():
+                if usage := container.usage:
+                    millis, used_bytes = _millis(usage.cpu), _bytes(usage.memory)
+                    yield Reading(namespace, pod, container.name, at, millis, used_bytes)
         except (msgspec.DecodeError, ValueError) as error:
             log.debug("Skipping unreadable pod metrics", cause=error)
 
 
-def _readings(item: _PodMetrics) -> list[Reading]:
-    at = item.timestamp.timestamp()
-    return [
-        Reading(
-            item.metadata.namespace,
-            item.metadata.name,
-            container.name,
-            at,
-            MISSING if usage.cpu is None else usage_amount(CPU, str(usage.cpu)),
-            MISSING if usage.memory is None else usage_amount(MEMORY, str(usage.memory)),
-        )
-        for container in item.containers or ()
-        if (usage := container.usage)
-    ]
+# metrics-server's own spellings skip the general parser: each is seen once, by the thousand.
+def _millis(text: str | float | None) -> float:
+    if isinstance(text, str) and text[-1:] == "n" and len(text) < _SHORT and text[:-1].isdecimal():
+        return -(-int(text[:-1]) // 1_000_000)
+    return MISSING if text is None else usage_amount(CPU, str(text))
+
+
+def _bytes(text: str | float | None) -> float:
+    if isinstance(text, str) and text[-2:] == "Ki" and len(text) < _SHORT and text[:-2].isdecimal():
+        return int(text[:-2]) * 1024
+    return MISSING if text is None else usage_amount(MEMORY, str(text))

@@ -5,7 +5,7 @@ from typing import Protocol
 
 from recommender.history.tracker import Reading
 from vpa.model.quantity import parse_quantity
-from vpa.model.resources import CPU, MOST_AMOUNT, amount_of
+from vpa.model.resources import MOST_AMOUNT, amount_of
 
 
 class SourceError(Exception):
@@ -27,11 +27,5 @@ class Source(Protocol):
 
 def usage_amount(resource: str, text: str) -> float:
     """Millicores or bytes, rounded up."""
-    # metrics-server's own spellings skip the general parser: each is seen once, by the thousand.
-    if resource == CPU and text.endswith("n") and text[:-1].isdecimal():
-        amount = -(-int(text[:-1]) // 10**6)
-    elif resource != CPU and text.endswith("Ki") and text[:-2].isdecimal():
-        amount = int(text[:-2]) * 1024
-    else:
-        amount = amount_of(resource, parse_quantity(text))
+    amount = amount_of(resource, parse_quantity(text))
     return max(-1, min(amount, MOST_AMOUNT))

@@ -5,6 +5,7 @@ from collections import Counter
 
 import pytest
 
+from recommender.checkpoints import keeper
 from recommender.status import matters
 from tests.support.recommending import CHECKPOINTS
 from vpa.kube.client import ApiError
@@ -40,8 +41,10 @@ CASES = {
     "the upper bound passes a pod": (status(upper=998), [999], True),
     "a pod is back within the bounds": (status(upper=1001), [1001], True),
     "a pod stays outside": (status(lower=399), [100], False),
-    "a bound moves by a quarter": (status(upper=750), [], False),
-    "a bound moves by more": (status(upper=749), [], True),
+    "bounds close in, however far": (status(lower=499, upper=501), [500], False),
+    "bounds widen by a quarter": (status(lower=320, upper=1250), [], False),
+    "the lower one by more": (status(lower=319), [], True),
+    "the upper one by more": (status(upper=1251), [], True),
 }
 
 
@@ -90,6 +93,13 @@ async def test_routine_checkpoints_leave_most_requests_to_statuses(world):
         await world.run()
         counts.append(len(world.checkpoints))
     assert counts == [5, 10, 12]
+
+
+async def test_the_checkpoints_of_a_new_fleet_are_spread_over_passes(world, monkeypatch):
+    monkeypatch.setattr(keeper, "_LEAST_A_PASS", 1)
+    deploy_many(world, 16)
+    await world.run(3)
+    assert len(world.checkpoints) == 6
 
 
 async def test_statuses_that_find_no_time_go_first_in_the_next_passes(world):

@@ -20,6 +20,8 @@ _JSON = "application/json"
 Params = Mapping[str, str] | None
 
 DEADLINE_SECONDS = 30.0
+# From one pass to the next, which spares the handshakes, and less than the API server's 90 s.
+_KEEP_ALIVE_SECONDS = 75.0
 _ATTEMPTS = 3
 _LONGEST_RETRY_AFTER_SECONDS = 10
 
@@ -252,6 +254,6 @@ async def connect(
     await credentials.load()
     headers = {"User-Agent": f"{agent}/{__version__} (snug)", "Accept": _JSON}
     # Callers bound their own requests. With a full pool, the Lease would queue behind them.
-    connector = aiohttp.TCPConnector(limit=0)
+    connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEEP_ALIVE_SECONDS)
     async with aiohttp.ClientSession(headers=headers, connector=connector) as session:
         yield Client(session, credentials, RateLimit(qps, burst, clock), clock)
