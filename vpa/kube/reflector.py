@@ -15,6 +15,7 @@ from vpa.kube.permission import ASK_AGAIN_SECONDS, Permission
 from vpa.runtime.clock import Clock
 from vpa.runtime.errors import FatalError
 from vpa.runtime.logs import Logger
+from vpa.runtime.workers import in_slices
 
 log = Logger(__name__)
 
@@ -22,6 +23,7 @@ Key = tuple[str, str]  # Namespace and name.
 
 # Several kinds are listed at once, and each page is held whole: 12 KB an object adds up.
 PAGE_SIZE = 250
+_OBJECTS_A_SLICE = 25
 _LONGEST_PAUSE_SECONDS = 8.0
 _PATIENCE = 5  # Refusals in a row.
 
@@ -63,16 +65,24 @@ _decode_event = msgspec.json.Decoder(_WatchEvent).decode
 
 
 async def pages(client: Client, path: str, params: Params = None) -> AsyncIterator[Page]:
+    """The API server prepares the next page while the caller works through this one."""
     query = {**(params or {}), "limit": str(PAGE_SIZE)}
-    while True:
+    page = await _page(client, path, query)
+    while token := page.metadata.next_page:
+        following = asyncio.create_task(_page(client, path, query | {"continue": token}))
         try:
-            page = msgspec.json.decode(await client.get(path, query), type=Page)
-        except msgspec.DecodeError as error:
-            raise ApiError(0, f"the answer to GET {path} is not a list: {error}") from None
-        yield page
-        if not page.metadata.next_page:
-            return
-        query["continue"] = page.metadata.next_page
+            yield page
+            page = await following
+        finally:
+            following.cancel()
+    yield page
+
+
+async def _page(client: Client, path: str, query: Params) -> Page:
+    try:
+        return msgspec.json.decode(await client.get(path, query), type=Page)
+    except msgspec.DecodeError as error:
+        raise ApiError(0, f"the answer to GET {path} is not a list: {error}") from None
 
 
 class Cache(Generic[T]):
@@ -166,7 +176,8 @@ class Cache(Generic[T]):
         """List once, or raise ApiError. A command that reads and exits needs no more."""
         gone = set(self._items)
         async for page in pages(self._client, self._path, self._params):
-            gone.difference_update([self.put(raw) for raw in page.items or ()])
+            async for some in in_slices(page.items or (), _OBJECTS_A_SLICE):
+                gone.difference_update([self.put(raw) for raw in some])
         for key in gone:
             self.remove(key)
         self._version = page.metadata.resource_version
