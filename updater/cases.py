@@ -22,6 +22,8 @@ class Case:
     # Set where the VPA as a whole is not acted on.
     hold: Hold | None = None
     scene: Scene | None = None
+    # Nothing has changed since an earlier pass, whose scene and conclusion it has.
+    at_rest: bool = False
     outcome: Outcome = field(default_factory=Outcome)
 
 

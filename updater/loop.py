@@ -11,6 +11,7 @@ from updater.flags import Flags
 from updater.metrics import Metrics
 from updater.outcome import Outcome, conclusion
 from updater.report import Reporter
+from updater.rest import Resting
 from updater.rollout import IN_FLIGHT_PASSES, Rollout
 from updater.room import Room
 from updater.scene import Fleet, Scene
@@ -53,6 +54,7 @@ class Updater:
         self._executor = Executor(flags, cluster, self.pods, self._actuator, self._metrics)
         self._reporter = Reporter(cluster, events)
         self._webhook = WebhookStatus(flags, cluster)
+        self._resting = Resting(cluster, self.surroundings)
         self._rollouts: dict[str, Rollout] = {}
         self._unserved, self._unreported = Backlog(), Backlog()
         self._assessments: dict[str, Assessments] = {}
@@ -82,7 +84,8 @@ class Updater:
         fleet = Fleet(
             self._flags, self._clock.now(), started, self.surroundings, room, started + span
         )
-        async for some in in_slices(cases, _SCENES_A_SLICE):
+        self._resting.settle(cases, now=fleet.now)
+        async for some in in_slices((c for c in cases if not c.at_rest), _SCENES_A_SLICE):
             for case in some:
                 with log.containing("Could not look at a VPA", vpa=case.vpa):
                     await self._survey(case, fleet)
@@ -190,7 +193,7 @@ class Updater:
             )
 
     async def _report(self, cases: list[Case], *, deadline: float) -> None:
-        reasons = []
+        reasons = [case.hold.reason for case in cases if case.at_rest and case.hold]
 
         async def report(case: Case) -> None:
             with log.containing("Could not report on a VPA", vpa=case.vpa):
@@ -203,12 +206,15 @@ class Updater:
                 if back_off or self._clock.monotonic() < deadline:
                     size_hold = back_off.size_hold if back_off else None
                     findings = lint(case.vpa, self._cluster, container_names(case.pods))
-                    await self._reporter.report(case.vpa, hold, size_hold, findings)
+                    quiet = await self._reporter.report(case.vpa, hold, size_hold, findings)
+                    if case.scene:
+                        self._resting.note(case.scene, hold, at_most_seconds=quiet)
                 else:
                     self._unreported.put_off(case.vpa.uid)
 
         self._unreported.begin_pass()
-        ordered = sorted(cases, key=lambda case: -self._unreported.waited(case.vpa.uid))
+        awake = (case for case in cases if not case.at_rest)
+        ordered = sorted(awake, key=lambda case: -self._unreported.waited(case.vpa.uid))
         await for_each(ordered, report, workers=_REPORTERS)
         self._reporter.keep_only(set(self._rollouts))
         results = [(case.scene, case.outcome) for case in cases if case.scene]

@@ -1,5 +1,6 @@
 """Telling users why: the condition `RecommendationApplied`, Events and the log."""
 
+import math
 from collections.abc import Iterable
 from http import HTTPStatus
 
@@ -7,7 +8,7 @@ from vpa.kube.client import ApiError
 from vpa.kube.cluster import Cluster
 from vpa.kube.events import Events
 from vpa.kube.kinds import VPA
-from vpa.kube.permission import Permission
+from vpa.kube.permission import ASK_AGAIN_SECONDS, Permission
 from vpa.kube.status import patch_status
 from vpa.model.autoscaler import Autoscaler
 from vpa.model.lint import Finding
@@ -41,7 +42,8 @@ class Reporter:
 
     async def report(
         self, vpa: Autoscaler, hold: Hold, size_hold: Condition | None, findings: Iterable[Finding]
-    ) -> None:
+    ) -> float:
+        """Gives for how many seconds there is no need to report the same again."""
         message = (hold.message[:1].upper() + hold.message[1:])[:_LONGEST_MESSAGE]
         stored = vpa.status.condition(APPLIED)
         before = self._reasons.get(vpa.uid, stored.reason if stored else "")
@@ -57,12 +59,14 @@ class Reporter:
         self._findings[vpa.uid] = found
 
         applied = condition(APPLIED, hold.reason is Reason.UP_TO_DATE, hold.reason, message)
-        await self._write(vpa, [applied, size_hold] if size_hold else [applied])
+        return await self._write(vpa, [applied, size_hold] if size_hold else [applied])
 
-    async def _write(self, vpa: Autoscaler, ours: list[Condition]) -> None:
+    async def _write(self, vpa: Autoscaler, ours: list[Condition]) -> float:
         stored = (each for each in vpa.status.conditions if each.type in (APPLIED, SIZE_HELD))
-        if set(map(_gist, stored)) == set(map(_gist, ours)) or not self._may_write.worth_trying:
-            return
+        if set(map(_gist, stored)) == set(map(_gist, ours)):
+            return math.inf
+        if not self._may_write.worth_trying:
+            return ASK_AGAIN_SECONDS
         instant = format_instant(self._cluster.clock.now())
 
         def merged(latest: Autoscaler) -> tuple[Condition, ...]:
@@ -77,6 +81,7 @@ class Reporter:
                 self._may_write.note_denial()
             else:
                 log.warning("Could not write a condition", vpa=vpa, cause=error)
+        return 0
 
 
 def _gist(said: Condition) -> tuple[str, ...]:
