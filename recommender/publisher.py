@@ -45,7 +45,8 @@ class Publisher:
         self._learner = learner
         self._keeper = keeper
         self._overview, self._quality = metrics
-        self._passes = 0
+        # Not from 0, or a process that restarts often would never get to some VPAs' turn.
+        self._passes = int(self._clock.now() // flags.recommender_interval)
         self._backlog = Backlog()
 
     async def write_statuses(

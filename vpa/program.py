@@ -1,6 +1,7 @@
 """From a command line to a running program, and from a signal to a clean stop."""
 
 import asyncio
+import gc
 import signal
 import sys
 from collections.abc import Callable, Coroutine
@@ -23,6 +24,8 @@ from vpa.runtime.logs import Logger, configure_logs
 from vpa.runtime.metrics import new_registry
 
 log = Logger(__name__)
+
+_ALLOCATIONS_A_COLLECTION = 20_000
 
 F = TypeVar("F", bound=CommonFlags)
 Work = Coroutine[Any, Any, None]
@@ -58,6 +61,9 @@ def run(name: str, kind: type[F], main: Callable[[F, Context], Work]) -> NoRetur
     try:
         flags = _read_flags(name, kind)
         as_json = flags.logging_format == "json"
+        # Our records form no cycles, and the modules never go: there is little to look for.
+        gc.freeze()
+        gc.set_threshold(_ALLOCATIONS_A_COLLECTION)
         uvloop.run(_serve(name, flags, main))
     except* FatalError as errors:
         error: BaseException = errors

@@ -19,9 +19,9 @@ from vpa.runtime.workers import in_slices
 log = Logger(__name__)
 
 # History that changes no target is saved once in this many passes, each VPA in its own turn.
-_TURN_PASSES = 10
-# A little more than a turn's share. Young histories change their targets in most passes.
-_MOST_SHARE_A_PASS, _LEAST_A_PASS = 1 / 8, 100
+_TURN_PASSES = 20
+# Twice a turn's share. Young histories change their targets in most passes.
+_MOST_SHARE_A_PASS, _LEAST_A_PASS = 1 / 10, 100
 _ROWS_A_SLICE = 500
 
 

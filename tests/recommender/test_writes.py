@@ -72,7 +72,7 @@ def deploy_many(world, count, *flags):
         world.deploy(f"web{number}", container(memory_limit="1Gi"))
 
 
-@pytest.mark.parametrize("what, passes", [("status", 30), ("checkpoint", 10)])
+@pytest.mark.parametrize("what, passes", [("status", 30), ("checkpoint", 20)])
 async def test_steady_workloads_are_written_each_in_its_turn(world, what, passes):
     # Twenty samples then count as ten days, so that the bounds only drift.
     deploy_many(world, 20, "--confidence-interval-cpu=2m", "--confidence-interval-memory=2m")
@@ -97,7 +97,7 @@ async def test_routine_checkpoints_leave_most_requests_to_statuses(world):
 
 async def test_the_checkpoints_of_a_new_fleet_are_spread_over_passes(world, monkeypatch):
     monkeypatch.setattr(keeper, "_LEAST_A_PASS", 1)
-    deploy_many(world, 16)
+    deploy_many(world, 20)
     await world.run(3)
     assert len(world.checkpoints) == 6
 

@@ -22,6 +22,8 @@ Params = Mapping[str, str] | None
 DEADLINE_SECONDS = 30.0
 # From one pass to the next, which spares the handshakes, and less than the API server's 90 s.
 _KEEP_ALIVE_SECONDS = 75.0
+# Throttled requests go out in batches, which take less CPU than the same requests one by one.
+_TICK_SECONDS = 0.125
 _ATTEMPTS = 3
 _LONGEST_RETRY_AFTER_SECONDS = 10
 
@@ -256,4 +258,4 @@ async def connect(
     # Callers bound their own requests. With a full pool, the Lease would queue behind them.
     connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEEP_ALIVE_SECONDS)
     async with aiohttp.ClientSession(headers=headers, connector=connector) as session:
-        yield Client(session, credentials, RateLimit(qps, burst, clock), clock)
+        yield Client(session, credentials, RateLimit(qps, burst, clock, tick=_TICK_SECONDS), clock)

@@ -8,7 +8,9 @@ from vpa.runtime.clock import Clock
 class RateLimit:
     """Allows `burst` actions at once and `per_second` in the long run. A rate <= 0 allows all."""
 
-    def __init__(self, per_second: float, burst: float, clock: Clock) -> None:
+    def __init__(self, per_second: float, burst: float, clock: Clock, *, tick: float = 0) -> None:
+        """With a `tick`, waiters are let go only at its multiples, and so together."""
+        self._tick = tick
         self._per_second = per_second
         self._burst = burst
         self._clock = clock
@@ -29,5 +31,5 @@ class RateLimit:
         # Going into debt reserves the token, so that waiters are served in order.
         self._tokens -= 1
         if wait > 0:
-            await self._clock.sleep(wait)
+            await self._clock.sleep(wait + (-(now + wait) % self._tick if self._tick else 0))
         return True
