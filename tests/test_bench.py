@@ -26,6 +26,7 @@ async def test_a_day_of_history_gives_advice_that_replaces_only_the_misfits_pods
     client, contexts = DirectClient(stand_in), []
     for member in (FITS, MISFIT):
         await staging.apply(client, [objects.deployment(member, 4), objects.vpa(member)])
+    await staging.apply(client, [objects.demanding_vpa(MISFIT)])
     before = set(stand_in.stored["pods"])
     await staging.apply(client, day_of_checkpoints(sorted(before), now=clock.at))
 

@@ -24,7 +24,7 @@ def _options() -> argparse.Namespace:
     parser = argparse.ArgumentParser("python -m bench.fleet", description=__doc__)
     add = parser.add_argument
     add("--vpas", type=_positive, default=1000, help="each has 10 pods (default: 1000)")
-    add("--minutes", type=_positive, default=5, help="how long to measure for (default: 5)")
+    add("--minutes", type=_positive, default=5, help="of the busy act (default: 5)")
     add("--scripted", action="store_true", help="use a scripted server, and force one relist")
     add(
         "--commands",

@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from recommender.history.table import Floats, Ints
 from vpa.model.times import DAY, MINUTE, format_instant
 from vpa.sandbox import kubelet, manifests
 from vpa.sandbox.manifests import Manifest
 
 CONTAINERS = ("app", "proxy")
 PODS_A_NODE = 100
-# One workload in so many requests far too little, which keeps the updater at work.
-_MISFITS = 50
+NOISE = 0.96, 1.04
 _SETTINGS = 18
 _TOKEN_SOURCES = [
     {"serviceAccountToken": {"expirationSeconds": 3607, "path": "token"}},
@@ -78,15 +78,16 @@ def typical(number: Any, container: str) -> tuple[Any, Any]:
     return 50 * size, 150e6 * size
 
 
-def usage(number: Any, container: str, at: float) -> tuple[Any, Any]:
-    """A daily wave, for CPU a faster one too, and noise: 2 to 5% between two scrapes."""
+def waves(number: Any, container: str, at: float) -> tuple[Any, Any]:
+    """A daily one, and for CPU a faster one too."""
     millis, used_bytes = typical(number, container)
     daily, faster = (np.sin(2 * np.pi * at / each + number) for each in (DAY, 23 * MINUTE))
-    noise = _random.uniform(0.96, 1.04, (2, *np.shape(number)))
-    return (
-        millis * (1 + 0.15 * daily + 0.1 * faster) * noise[0],
-        used_bytes * (1 + 0.05 * daily) * noise[1],
-    )
+    return millis * (1 + 0.15 * daily + 0.1 * faster), used_bytes * (1 + 0.05 * daily)
+
+
+def usage(numbers: Ints, container: str, at: float) -> Floats:
+    """With noise, which makes 2 to 5% between two scrapes."""
+    return np.array(waves(numbers, container, at)) * _random.uniform(*NOISE, (2, len(numbers)))
 
 
 def sizes(number: int, container: str, times: float) -> dict[str, str]:
@@ -108,6 +109,12 @@ def deployment(member: Member, replicas: int, release: int = 1) -> Manifest:
 
 def vpa(member: Member) -> Manifest:
     return manifests.vpa(member.namespace, member.name, mode="Recreate")
+
+
+def demanding_vpa(member: Member) -> Manifest:
+    """With a `minAllowed` for which all of its pods must be replaced."""
+    policy = {"containerName": "app", "minAllowed": sizes(member.number, "app", 2)}
+    return manifests.vpa(member.namespace, member.name, container_policies=[policy])
 
 
 def advice(member: Member) -> Manifest:
@@ -164,7 +171,7 @@ def _fields(value: object) -> Manifest:
 
 
 def _container(number: int, name: str, release: int) -> Manifest:
-    times = 0.3 if number % _MISFITS == _MISFITS - 1 else 1.55
+    times = 1.55  # Of its typical usage, which is within the bounds of its advice.
     probe = {"httpGet": {"path": "/healthz", "port": 8080, "scheme": "HTTP"}, "periodSeconds": 10}
     return {
         "name": name,

@@ -1,11 +1,12 @@
 """The two things that the programs can be measured against."""
 
+import random
 import re
 import sys
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Protocol
 
@@ -23,6 +24,8 @@ _VERBS = {"reads": ["get", "list", "watch"], "writes": ["create", "update", "pat
 _DISPATCHED = re.compile(
     r'apiserver_flowcontrol_dispatched_requests_total\{flow_schema="bench-([\w-]+)".*\} (\S+)'
 )
+# Replicas are asked about one after the other, and the recommender is kept waiting meanwhile.
+_waves = lru_cache(objects.waves)
 
 
 class Plane(Protocol):
@@ -117,8 +120,8 @@ def open_plane(fleet: Fleet, *, scripted: bool) -> Iterator[Plane]:
 
 
 def _used(number: int, container: str, resource: int, at: float) -> str:
-    millis, used_bytes = objects.usage(number, container, at)
-    return f"{int(used_bytes) >> 10}Ki" if resource else f"{int(millis * 1e6)}n"
+    amount = _waves(number, container, at)[resource] * random.uniform(*objects.NOISE)
+    return f"{int(amount) >> 10}Ki" if resource else f"{int(amount * 1e6)}n"
 
 
 def _account(program: str) -> Iterator[Manifest]:

@@ -1,4 +1,4 @@
-"""The benchmark's three acts: new histograms, a day of history, and the webhook under load."""
+"""The benchmark's acts: new histograms, a day of history quiet and busy, the webhook under load."""
 
 import asyncio
 import time
@@ -15,6 +15,7 @@ from vpa.kube.client import Client
 from vpa.sandbox.processes import Supervisor, scratch_directory
 
 _PASS_SECONDS = 60
+_QUIET_MINUTES = 3
 # Between probes: as a kubelet sends them, and so often that no stall of a second is missed.
 _KUBELET_SECONDS, _STALL_SECONDS = 10.0, 0.2
 
@@ -39,10 +40,10 @@ class Run:
             await staging.wait_for_advice(self.client, self.fleet)
             show("start until every VPA has advice, s", f"{time.monotonic() - started:.1f}")
             await asyncio.to_thread(recommender.wait_for_passes, 1)
-            await self._watch_over([recommender], min(self.minutes, 3))
+            await self._watch_over([recommender], min(self.minutes, _QUIET_MINUTES))
 
     async def day_of_history(self) -> None:
-        print("With a day of history, releases, and 2% of the workloads to be resized")
+        print("With a day of history")
         await staging.add_history(self.client)
         with self._started(*PROGRAMS) as programs:
             recommender, updater, webhook = programs
@@ -50,7 +51,9 @@ class Run:
             for program in (recommender, updater):
                 await asyncio.to_thread(program.wait_for_passes, 2)
             show("admission-controller, RSS MiB when idle", f"{webhook.mebibytes('VmRSS'):.0f}")
-            releasing = asyncio.create_task(staging.keep_releasing(self.client, self.fleet))
+            await self._watch_over([recommender, updater], min(self.minutes, _QUIET_MINUTES))
+            print("With releases as well, and 2% of the workloads to be resized")
+            releasing = asyncio.create_task(staging.keep_busy(self.client, self.fleet))
             await self._watch_over(programs, self.minutes, relist=True)
             releasing.cancel()
             stopping = time.monotonic()

@@ -28,6 +28,7 @@ _WORKERS = 4
 _DEPLOYMENTS_AT_ONCE = 25
 # Each workload is released about three times a day.
 _MINUTES_BETWEEN_RELEASES = 500
+_ONE_RESIZED_IN = 50
 
 
 async def apply(client: Client, things: Iterable[Manifest]) -> None:
@@ -93,8 +94,9 @@ async def wait_for_advice(client: Client, fleet: Fleet) -> None:
     watching.cancel()
 
 
-async def keep_releasing(client: Client, fleet: Fleet) -> None:
+async def keep_busy(client: Client, fleet: Fleet) -> None:
     members = list(fleet)
+    await apply(client, map(objects.demanding_vpa, members[::_ONE_RESIZED_IN]))
     for release in itertools.count(2):
         member = members[release * 7919 % len(members)]
         await apply(client, [objects.deployment(member, fleet.replicas, release)])
