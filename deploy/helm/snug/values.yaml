@@ -37,7 +37,7 @@ pods:
     seccompProfile:
       type: RuntimeDefault
 
-# There are no limits, since memory grows with the cluster. docs/install.md has the measurements.
+# There are no limits, since memory grows with the cluster. docs/operations.md has the measurements.
 recommender:
   # One works and the others stand by.
   replicas: 1
