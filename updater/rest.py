@@ -82,7 +82,7 @@ class Resting:
             self._rests[scene.vpa.uid] = _Rest(scene, conclusion, until)
 
     def _on_change(self, kind: Kind, old: Named | None, new: Named | None) -> None:
-        if old != new and (changed := new or old):
+        if changed := new or old:
             # A DaemonSet takes room on the nodes from every namespace.
             self._stirred.add(_EVERYWHERE if kind.name == "DaemonSet" else changed.namespace)
 

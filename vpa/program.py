@@ -1,7 +1,6 @@
 """From a command line to a running program, and from a signal to a clean stop."""
 
 import asyncio
-import gc
 import signal
 import sys
 from collections.abc import Callable, Coroutine
@@ -21,11 +20,10 @@ from vpa.runtime.errors import FatalError
 from vpa.runtime.flags import HelpWanted, parse_flags, usage
 from vpa.runtime.health import Health, serving_probes
 from vpa.runtime.logs import Logger, configure_logs
+from vpa.runtime.memory import tune_memory
 from vpa.runtime.metrics import new_registry
 
 log = Logger(__name__)
-
-_ALLOCATIONS_A_COLLECTION = 20_000
 
 F = TypeVar("F", bound=CommonFlags)
 Work = Coroutine[Any, Any, None]
@@ -61,9 +59,7 @@ def run(name: str, kind: type[F], main: Callable[[F, Context], Work]) -> NoRetur
     try:
         flags = _read_flags(name, kind)
         as_json = flags.logging_format == "json"
-        # Our records form no cycles, and the modules never go: there is little to look for.
-        gc.freeze()
-        gc.set_threshold(_ALLOCATIONS_A_COLLECTION)
+        tune_memory()
         uvloop.run(_serve(name, flags, main))
     except* FatalError as errors:
         error: BaseException = errors

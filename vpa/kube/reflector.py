@@ -257,10 +257,12 @@ class Cache(Generic[T]):
 
     def _store(self, key: Key, new: T | None) -> None:
         old = self._items.get(key)
-        if new is not None:
-            self._items[key] = new
-        elif self._items.pop(key, None) is None:
+        if new == old:  # As in most of a relist, and whenever a field changes that we do not read.
             return
+        if new is None:
+            del self._items[key]
+        else:
+            self._items[key] = new
         if self._index_of:
             if old is not None:
                 peers = self._index[value := self._index_of(old)]

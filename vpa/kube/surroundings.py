@@ -115,7 +115,7 @@ class ClusterSurroundings:
             del self._ledgers[old.namespace]
 
     def _on_limit_range(self, old: LimitRange | None, new: LimitRange | None) -> None:
-        if old != new and (changed := new or old) and changed.namespace in self._ledgers:
+        if (changed := new or old) and changed.namespace in self._ledgers:
             self._open_ledger(changed.namespace)
 
     def _on_workload(self, old: Workload | None, new: Workload | None) -> None:
@@ -128,8 +128,7 @@ class ClusterSurroundings:
     def _on_horizontal(
         self, old: HorizontalAutoscaler | None, new: HorizontalAutoscaler | None
     ) -> None:
-        if old != new:  # Most updates of an HPA are readings.
-            self._reassess({hpa.target for hpa in (old, new) if hpa})
+        self._reassess({hpa.target for hpa in (old, new) if hpa})
 
     def _reassess(self, targets: Iterable[Ref | None]) -> None:
         for target in targets:
@@ -158,6 +157,5 @@ class ClusterSurroundings:
         self._nodes.listen(self._on_capacity_change)
         self._daemon_sets.listen(self._on_capacity_change)
 
-    def _on_capacity_change(self, old: object, new: object) -> None:
-        if old != new:  # Most updates of a node are heartbeats.
-            self._rooms.clear()
+    def _on_capacity_change(self, *_: object) -> None:
+        self._rooms.clear()
