@@ -88,8 +88,13 @@ async def test_a_bookmark_moves_the_version_and_nothing_else(server, follow):
 
 
 async def test_a_deletion_shows_the_last_state_first(follow):
-    cache = await follow(page(pod("a")), stream(event("DELETED", pod("a", "11"))))
+    cache = await follow(page(pod("a")), stream(event("DELETED", pod("a", "11", priority=1))))
     assert cache.changes == [(None, "a"), ("a", "a"), ("a", None)]
+
+
+async def test_a_change_to_nothing_that_is_read_is_no_news(server, follow):
+    cache = await follow(page(pod("a")), stream(event("MODIFIED", pod("a", "11", hostname="b"))))
+    assert (versions(server)[-1], cache.changes) == ("11", [(None, "a")])
 
 
 @pytest.mark.parametrize("then", ["hang", "cut", "end"])
