@@ -10,7 +10,7 @@ from prometheus_client import CollectorRegistry, Counter
 from admission.listener import ORDINARY_BYTES, Connection, Handler
 from admission.review import Answer, Review, Reviewer
 from vpa.runtime.logs import Logger
-from vpa.runtime.metrics import REQUEST_BUCKETS, Latencies, Steps, label
+from vpa.runtime.metrics import REQUEST_BUCKETS, LightHistogram, Steps, label
 
 log = Logger(__name__)
 
@@ -25,7 +25,7 @@ _decode = msgspec.json.Decoder(Review).decode
 def webhook_handler(reviewer: Reviewer, registry: CollectorRegistry) -> Handler:
     steps = Steps(_PREFIX, registry)
     pods = Counter(f"{_PREFIX}admission_pods_total", "Pods seen.", ["applied"], registry=registry)
-    latency = Latencies(
+    latency = LightHistogram(
         f"{_PREFIX}admission_latency_seconds",
         "Time to answer a review.",
         ["status", "resource"],

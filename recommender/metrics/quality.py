@@ -113,7 +113,7 @@ class Quality:
                         change = advice.uncapped[resource].nanos / was.nanos - 1
                         changes.setdefault((vpa.mode.value, resource, size), []).append(change)
         for labels, values in changes.items():
-            self._changes.observe(np.array(values), *labels)
+            self._changes.observe_all(np.array(values), *labels)
 
     def _observe(self, resource: str, rows: Ints, usage: Floats, *, is_oom: bool) -> None:
         modes, oom = self._modes[rows], (label(is_oom),) if resource == MEMORY else ()
@@ -121,10 +121,10 @@ class Quality:
             mode, theirs = _MODES[index].value, modes == index
             used, advised = usage[theirs], self._targets[resource][rows[theirs]]
             has, excess = advised > 0, used - advised
-            self._relative.observe(excess[has] / advised[has], mode, resource, label(is_oom))
-            self._advised[resource].observe(advised[has], mode, *oom)
+            self._relative.observe_all(excess[has] / advised[has], mode, resource, label(is_oom))
+            self._advised[resource].observe_all(advised[has], mode, *oom)
             if missing := int(np.count_nonzero(~has)):
                 self._missing.add(mode, resource, label(is_oom), amount=missing)
             for some, lacking in ((excess[has], False), (excess[~has], True)):
-                self._over[resource].observe(-some[some < 0], mode, label(lacking), *oom)
-                self._under[resource].observe(some[some >= 0], mode, label(lacking), *oom)
+                self._over[resource].observe_all(-some[some < 0], mode, label(lacking), *oom)
+                self._under[resource].observe_all(some[some >= 0], mode, label(lacking), *oom)

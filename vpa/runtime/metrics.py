@@ -61,7 +61,7 @@ class ExactCounter(Collector):
         return [metric]
 
 
-class Latencies(Collector):
+class LightHistogram(Collector):
     """A histogram by labels. The library's takes locks, and several times as long to observe."""
 
     def __init__(
@@ -80,16 +80,21 @@ class Latencies(Collector):
         )
         registry.register(self)
 
-    def observe(self, labels: tuple[str, ...], seconds: float) -> None:
+    def observe(self, labels: tuple[str, ...], value: float) -> None:
         row = self._rows[labels]
-        row[bisect_left(self._bounds, seconds)] += 1
-        row[-1] += seconds
+        row[bisect_left(self._bounds, value)] += 1
+        row[-1] += value
 
     def collect(self) -> Iterable[Metric]:
         metric = HistogramMetricFamily(self._name, self._help, labels=self._labels)
         names = [floatToGoString(bound) for bound in self._bounds]  # type: ignore[no-untyped-call]
         for labels, (*counts, total) in list(self._rows.items()):
             metric.add_metric(labels, list(zip(names, accumulate(counts), strict=True)), total)
+            # The library leaves both out where a bucket is negative. Go's does not.
+            if self._bounds[0] < 0:
+                named = dict(zip(self._labels, labels, strict=True))
+                metric.add_sample(f"{self._name}_count", named, sum(counts))
+                metric.add_sample(f"{self._name}_sum", named, total)
         return [metric]
 
 
@@ -98,14 +103,14 @@ class Steps:
 
     def __init__(self, prefix: str, registry: CollectorRegistry) -> None:
         name, help = f"{prefix}execution_latency_seconds", "Time spent in each step."
-        self._latencies = Latencies(name, help, ["step"], _STEP_BUCKETS, registry)
+        self._latencies = LightHistogram(name, help, ["step"], _STEP_BUCKETS, registry)
 
     def start(self) -> "Stopwatch":
         return Stopwatch(self._latencies)
 
 
 class Stopwatch:
-    def __init__(self, steps: Latencies) -> None:
+    def __init__(self, steps: LightHistogram) -> None:
         self._steps = steps
         self._started = self._lapped = time.perf_counter()
 
