@@ -25,6 +25,7 @@ COMPONENTS = {
     "updater": "updater",
     "admission": "admission-controller",
 }
+HASTY = str(Path(__file__).with_name("hasty"))
 LEASES = {
     "recommender": "vpa-recommender-lease",
     "updater": "vpa-updater",
@@ -95,7 +96,7 @@ class Installation:
             program,
             *arguments,
             *flags,
-            env={"NAMESPACE": self.namespace, **(env or {})},
+            env={"NAMESPACE": self.namespace, "PYTHONPATH": HASTY, **(env or {})},
             wait=False,
             **{"kubeconfig": self._kubeconfigs[program], **options},
         )
