@@ -21,7 +21,7 @@ _KUBELET_SECONDS, _STALL_SECONDS = 10.0, 0.2
 
 
 def show(name: str, value: str) -> None:
-    print(f"  {name:58}{value}", flush=True)
+    print(f"  {name:68}{value}", flush=True)
 
 
 @dataclass
