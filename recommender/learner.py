@@ -146,8 +146,10 @@ class Learner:
     def _was_missed(self, killed: Killed, workload: Ref, saved_at: float) -> bool:
         """Whether a kill from before this process is one that its last checkpoint does not hold."""
         at = killed.oom.at
-        if not saved_at or at > saved_at:
-            return bool(saved_at)
+        if not saved_at:
+            return False
+        if at > saved_at:
+            return True
         # A kill waits for the next pass, so a checkpoint may be written after it and without it.
         if at < saved_at - 2 * self._flags.recommender_interval:
             return False

@@ -58,8 +58,9 @@ class Recommender:
             context.registry.register(PerVpa(self.learner))
         source, self._backfill = open_sources(flags, context, self.learner, self.pods)
         self._intake = Intake(source, self.learner, self._overview, self._quality, self._clock)
-        metrics = self._overview, self._quality
-        self._publisher = Publisher(flags, cluster, self.learner, self._keeper, metrics)
+        self._publisher = Publisher(
+            flags, cluster, self.learner, self._keeper, self._overview, self._quality
+        )
         self._fleet = FleetManager(cluster, self._policies)
         self._passes = 0
         self._collect_at = self._clock.monotonic() + flags.checkpoints_gc_interval

@@ -37,14 +37,16 @@ class Publisher:
         cluster: Cluster,
         learner: Learner,
         keeper: Keeper,
-        metrics: tuple[Overview, Quality],
+        overview: Overview,
+        quality: Quality,
     ) -> None:
         self._flags = flags
         self._cluster = cluster
         self._clock = cluster.clock
         self._learner = learner
         self._keeper = keeper
-        self._overview, self._quality = metrics
+        self._overview = overview
+        self._quality = quality
         # Not from 0, or a process that restarts often would never get to some VPAs' turn.
         self._passes = int(self._clock.now() // flags.recommender_interval)
         self._backlog = Backlog()
@@ -111,8 +113,7 @@ class Publisher:
 
     async def save_all_checkpoints(self, killed: Mapping[Ref | None, set[str]]) -> None:
         """The most valuable first, for a caller that may not wait for the last."""
-        vpas = self._learner.served()
-        due = self._keeper.due(vpas, None)
+        due = self._keeper.due(self._learner.served(), None)
         due.sort(key=lambda each: each[1] not in killed.get(each[0].target, ()))
         await self._save(due, math.inf)
 

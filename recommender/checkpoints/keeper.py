@@ -138,7 +138,8 @@ class Keeper:
             its_turn = turn is None or has_turn(vpa.uid, turn, every=_TURN_PASSES)
             containers = self._kept[vpa.namespace, vpa.name].containers
             for container, row in self._history.rows.get(vpa.target, {}).items():
-                saved, rows = containers.setdefault(container, _Saved()), rows + 1
+                rows += 1
+                saved = containers.setdefault(container, _Saved())
                 unsaved = changes[row] != saved.changes or not saved.name
                 if unsaved and (saved.outdated or its_turn):
                     due.append((not saved.outdated, saved.at, vpa, container))

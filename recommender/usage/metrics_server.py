@@ -65,15 +65,11 @@ def _readings(items: list[Raw]) -> Iterator[Reading]:
     for raw in items:
         try:
             item = _decode(raw)
-            namespace, pod, at = (
-                item.metadata.namespace,
-                item.metadata.name,
-                item.timestamp.timestamp(),
-            )
+            meta, at = item.metadata, item.timestamp.timestamp()
             for container in item.containers or ():
                 if usage := container.usage:
                     millis, used_bytes = _millis(usage.cpu), _bytes(usage.memory)
-                    yield Reading(namespace, pod, container.name, at, millis, used_bytes)
+                    yield Reading(meta.namespace, meta.name, container.name, at, millis, used_bytes)
         except (msgspec.DecodeError, ValueError) as error:
             log.debug("Skipping unreadable pod metrics", cause=error)
 
