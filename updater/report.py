@@ -8,7 +8,7 @@ from vpa.kube.client import ApiError
 from vpa.kube.cluster import Cluster
 from vpa.kube.events import Events
 from vpa.kube.kinds import VPA
-from vpa.kube.permission import ASK_AGAIN_SECONDS, Permission
+from vpa.kube.permission import Permission
 from vpa.kube.status import patch_status
 from vpa.model.autoscaler import Autoscaler
 from vpa.model.lint import Finding
@@ -66,7 +66,7 @@ class Reporter:
         if set(map(_gist, stored)) == set(map(_gist, ours)):
             return math.inf
         if not self._may_write.worth_trying:
-            return ASK_AGAIN_SECONDS
+            return self._may_write.pause
         instant = format_instant(self._cluster.clock.now())
 
         def merged(latest: Autoscaler) -> tuple[Condition, ...]:

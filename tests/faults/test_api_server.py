@@ -187,6 +187,23 @@ def test_a_restart_of_the_api_server(scene, rig, sandbox):
     assert updater.total(FAILURES) <= failures
 
 
+def test_a_server_that_is_back_but_has_not_loaded_its_roles(scene, rig):
+    """A real one forbids everything for some milliseconds, too few to be met in each test run."""
+    scene.deploy()
+    proxy, watched = rig.updater.proxy, rig.updater.proxy.watching()
+    with proxy.refusing("/horizontalpodautoscalers", 503) as away:
+        wait_for("an outage", lambda: len(away.hits) >= 5)
+        scene.advise(recommenders=NOBODYS)
+        away.refusal = (403, None)
+        before = len(away.hits)
+        wait_for("a refusal", lambda: len(away.hits) > before)
+        rig.recommender.let_pass(4)  # It keeps time while the updater makes no passes.
+        assert scene.evicted() == 0
+    wait_for_watches(rig.updater, watched)
+    scene.assert_updater_resumes()
+    scene.assert_rolls_out(GROWN)
+
+
 def test_a_rotated_token(scene, rig, chart, sandbox):
     def goes_on_with(program, token):
         return any(each.token == token and each.status == 200 for each in program.proxy.answered)

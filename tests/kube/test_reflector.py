@@ -1,4 +1,5 @@
 import asyncio
+from itertools import pairwise
 
 import pytest
 
@@ -156,7 +157,7 @@ async def test_a_needed_kind_that_is_refused_at_the_start_is_fatal(follow, statu
 
 
 @pytest.mark.parametrize(
-    "answers", [[refusal(403)] * 4, [page(), refusal(403)] * 9], ids=["list", "watch only"]
+    "answers", [[refusal(403)] * 4, [page(), refusal(403)] * 16], ids=["list", "watch only"]
 )
 async def test_an_optional_kind_that_is_forbidden_warns_once(follow, caplog, answers):
     cache = await follow(*answers, needed_for="a feature")
@@ -170,6 +171,36 @@ async def test_an_optional_kind_may_be_installed_later(follow, caplog):
     assert (cache.available, names(cache), caplog.messages) == (True, ["a"], [])
 
 
-async def test_a_moments_refusal_does_not_empty_an_optional_cache(follow):
-    cache = await follow(page(pod("a")), refusal(403), refusal(403), needed_for="a feature")
-    assert (cache.available, names(cache)) == (True, ["a"])
+@pytest.mark.parametrize(
+    "trouble",
+    [
+        [refusal(403)] * 7,
+        [refusal(500)] * 12 + [refusal(403)],
+        [refusal(500)] * 12 + [refusal(404)],
+        [*[refusal(500)] * 12, refusal(403)] * 3,
+    ],
+    ids=["at once", "after an outage", "its CRD after an outage", "in a crash loop"],
+)
+async def test_a_restarting_servers_refusal_does_not_empty_an_optional_cache(
+    follow, caplog, trouble
+):
+    cache = await follow(page(pod("a")), *trouble, needed_for="a feature")
+    assert (cache.available, cache.current, names(cache)) == (True, False, ["a"])
+    assert "for lack of a permission" not in caplog.text
+
+
+async def test_a_lasting_refusal_does(follow):
+    cache = await follow(page(pod("a")), *[refusal(403)] * 14, needed_for="a feature")
+    assert (cache.available, cache.current, names(cache)) == (False, True, [])
+
+
+@pytest.mark.parametrize("status", [403, 404])
+async def test_an_optional_kind_is_asked_for_soon_and_then_rarely(follow, clock, status):
+    times = []
+
+    async def noting(request):
+        times.append(clock.at)
+        return await refusal(status)(request)
+
+    await follow(*[noting] * 10, needed_for="a feature")
+    assert [b - a for a, b in pairwise(times)] == [5, 5, 10, 20, 40, 80, 160, 300, 300]

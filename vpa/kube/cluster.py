@@ -56,6 +56,7 @@ class Cluster:
         self.caches: list[Cache[Any]] = []
         # The API groups that the cluster serves, and the caches that wait for one.
         self.groups: set[str] = set()
+        self._last_listed: set[str] | None = None
         self._dormant: dict[Cache[Any], set[str]] = {}
         self.autoscalers = self.watch(kinds.VPA, decode_autoscaler, index=lambda vpa: vpa.target)
         self.workloads = {
@@ -123,10 +124,12 @@ class Cluster:
     async def _discover(self, tasks: asyncio.TaskGroup) -> bool:
         try:
             listed = msgspec.json.decode(await self.client.get("/apis"), type=_Groups).groups
-            self.groups = {group.name for group in listed}
+            # A restarting API server lists its CRDs late, so one absence is not believed.
+            names = {group.name for group in listed}
+            self.groups, self._last_listed = names | (self._last_listed or set()), names
             woken = [cache for cache, groups in self._dormant.items() if groups & self.groups]
         except (ApiError, msgspec.DecodeError) as error:
-            if isinstance(error, ApiError) and error.transient:
+            if self._last_listed is not None or (isinstance(error, ApiError) and error.transient):
                 return False
             woken = list(self._dormant)  # With no way to ask, each cache finds out for itself.
         for cache in woken:

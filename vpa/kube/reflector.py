@@ -1,6 +1,7 @@
 """A local copy of all objects of a kind, kept by a paged list and a watch."""
 
 import asyncio
+import math
 import random
 from collections.abc import AsyncIterator, Callable, Hashable, Iterator
 from http import HTTPStatus
@@ -11,7 +12,7 @@ from msgspec import Raw, Struct
 
 from vpa.kube.client import ApiError, Client, Params
 from vpa.kube.kinds import CHECKPOINT, VPA, Kind
-from vpa.kube.permission import ASK_AGAIN_SECONDS, Permission
+from vpa.kube.permission import Permission
 from vpa.runtime.clock import Clock
 from vpa.runtime.errors import FatalError
 from vpa.runtime.logs import Logger
@@ -25,7 +26,8 @@ Key = tuple[str, str]  # Namespace and name.
 PAGE_SIZE = 250
 _OBJECTS_A_SLICE = 25
 _LONGEST_PAUSE_SECONDS = 8.0
-_PATIENCE = 5  # Refusals in a row.
+# A restarting API server refuses everything at first, so what has worked is not given up at once.
+_PATIENCE_SECONDS = 30.0
 
 
 class Named(Protocol):
@@ -123,6 +125,7 @@ class Cache(Generic[T]):
         self._listeners: list[Callable[[T | None, T | None], None]] = []
         self._version = ""
         self._failures = 0  # Since a watch last worked.
+        self._refused_since = math.inf  # With no other failure in between.
         self._hurried = False  # Whether a pause was skipped, since a watch last worked.
         self._warned = False
         self._permission = Permission(
@@ -194,7 +197,7 @@ class Cache(Generic[T]):
         }
         opened_at = self._clock.monotonic()
         async with self._client.stream(self._path, params, timeout=seconds * 1.2) as lines:
-            self.current = True
+            self.current, self._refused_since = True, math.inf
             async for line in lines:
                 self._on_line(line)
                 self._failures, self._warned, self._hurried = 0, False, False
@@ -225,11 +228,13 @@ class Cache(Generic[T]):
         # 504 is how a server that was restored from a backup says that our version is too new.
         if absent or error.status in (HTTPStatus.GONE, HTTPStatus.GATEWAY_TIMEOUT):
             self._version = ""
-        # What has worked is not given up at once: a restarting API server refuses everything.
-        in_use = self.available and self.synced.is_set() and self._failures <= _PATIENCE
-        if absent and self.needed_for and not in_use:
+        now = self._clock.monotonic()
+        self._refused_since = min(self._refused_since, now) if absent else math.inf
+        in_use = self.available and self.synced.is_set()
+        lasting = now - self._refused_since >= _PATIENCE_SECONDS
+        if absent and self.needed_for and (lasting or not in_use):
             self._do_without(error)
-            return ASK_AGAIN_SECONDS
+            return self._permission.pause
         if not self.synced.is_set() and (absent or error.status == HTTPStatus.UNAUTHORIZED):
             raise FatalError(explain_refusal(self.kind, error))
         if error.status == HTTPStatus.GONE and not self._hurried:
@@ -245,8 +250,7 @@ class Cache(Generic[T]):
         return pause * random.uniform(0.5, 1)
 
     def _do_without(self, error: ApiError) -> None:
-        if error.status == HTTPStatus.FORBIDDEN:
-            self._permission.note_denial()
+        self._permission.note_denial(quietly=error.status != HTTPStatus.FORBIDDEN)
         for key in list(self._items):
             self.remove(key)
         self.available, self.current = False, True
