@@ -4,6 +4,7 @@ import os
 import re
 import socket
 import subprocess
+from collections.abc import Sequence
 from pathlib import Path
 
 from bench.fleet.planes import Plane
@@ -25,7 +26,14 @@ def find(folder: Path, program: str) -> Path:
 class Program:
     """Started with its default flags, but for where it connects and listens."""
 
-    def __init__(self, name: str, folder: Path, plane: Plane, supervisor: Supervisor) -> None:
+    def __init__(
+        self,
+        name: str,
+        folder: Path,
+        plane: Plane,
+        supervisor: Supervisor,
+        more: Sequence[str] = (),
+    ) -> None:
         self.name = name
         command, probes = find(folder, name), Endpoint(free_port())
         flags = [f"--kubeconfig={plane.kubeconfig_of(name)}", f"--address={HOST}:{probes.port}"]
@@ -33,7 +41,7 @@ class Program:
             self.port = free_port()
             flags += _webhook_flags(command, plane, self.port)
         self.process: Process = supervisor.start(
-            name, [command, *flags, *plane.flags_of(name)], endpoint=probes
+            name, [command, *flags, *plane.flags_of(name), *more], endpoint=probes
         )
 
     @property

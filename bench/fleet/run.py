@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,6 +16,7 @@ from vpa.sandbox.processes import Supervisor, scratch_directory
 
 _PASS_SECONDS = 60
 _QUIET_MINUTES = 3
+_UNTHROTTLED = ("--kube-api-qps=5000", "--kube-api-burst=5000")
 # Between probes: as a kubelet sends them, and so often that no stall of a second is missed.
 _KUBELET_SECONDS, _STALL_SECONDS = 10.0, 0.2
 
@@ -45,9 +46,10 @@ class Run:
     async def day_of_history(self) -> None:
         print("With a day of history")
         await staging.add_history(self.client)
+        await self._settle()
         with self._started(*PROGRAMS) as programs:
             recommender, updater, webhook = programs
-            # Their first passes rewrite every status, which a restart would not have to.
+            # Their first passes fill what they remember from one pass to the next.
             for program in (recommender, updater):
                 await asyncio.to_thread(program.wait_for_passes, 2)
             show("admission-controller, RSS MiB when idle", f"{webhook.mebibytes('VmRSS'):.0f}")
@@ -66,6 +68,15 @@ class Run:
         crowd = Fleet(self.fleet.vpas, replicas=0, namespaces=1, prefix="crowd")
         await staging.create(self.client, crowd)
         await self._review(crowd, "in one namespace")
+
+    async def _settle(self) -> None:
+        """A cluster that is a day old has the statuses to go with that, and no backlog of them."""
+        await staging.remove_statuses(self.client, self.fleet)
+        with self._started("recommender", flags=_UNTHROTTLED) as (recommender,):
+            await staging.wait_for_advice(self.client, self.fleet)
+            await asyncio.to_thread(recommender.wait_for_passes, 1)
+        with self._started("updater", "admission-controller", flags=_UNTHROTTLED) as (updater, _):
+            await asyncio.to_thread(updater.wait_for_passes, 1)
 
     async def _review(self, fleet: Fleet, where: str) -> None:
         await staging.add_advice(self.client, fleet)
@@ -110,9 +121,9 @@ class Run:
                 show(f"{name}, longest s between renewals (2 is on time)", f"{gap:.2f}")
 
     @contextmanager
-    def _started(self, *names: str) -> Iterator[list[Program]]:
+    def _started(self, *names: str, flags: Sequence[str] = ()) -> Iterator[list[Program]]:
         with scratch_directory() as directory, Supervisor(directory) as supervisor:
-            programs = [Program(name, self.folder, self.plane, supervisor) for name in names]
+            programs = [Program(name, self.folder, self.plane, supervisor, flags) for name in names]
             yield programs
             for program in programs:
                 program.process.stop()

@@ -3,7 +3,7 @@
 import asyncio
 import itertools
 import time
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Callable, Iterable
 
 import msgspec
 
@@ -78,11 +78,19 @@ async def add_history(client: Client) -> None:
 
 
 async def add_advice(client: Client, fleet: Fleet) -> None:
-    async def advise(member: Member) -> None:
-        path = kinds.VPA.path(member.namespace, member.name, "status")
-        await client.patch(path, {"status": objects.advice(member)}, Patch.MERGE)
+    await _set_statuses(client, fleet, objects.advice)
 
-    await for_each(fleet, advise, workers=_WORKERS)
+
+async def remove_statuses(client: Client, fleet: Fleet) -> None:
+    await _set_statuses(client, fleet, lambda _: {"recommendation": None, "conditions": None})
+
+
+async def _set_statuses(client: Client, fleet: Fleet, of: Callable[[Member], Manifest]) -> None:
+    async def set_one(member: Member) -> None:
+        path = kinds.VPA.path(member.namespace, member.name, "status")
+        await client.patch(path, {"status": of(member)}, Patch.MERGE)
+
+    await for_each(fleet, set_one, workers=_WORKERS)
 
 
 async def wait_for_advice(client: Client, fleet: Fleet) -> None:

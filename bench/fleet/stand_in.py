@@ -211,12 +211,13 @@ def _version(thing: Manifest) -> str:
 
 
 def _merged(thing: Manifest, patch: Manifest) -> Manifest:
-    return thing | {
+    merged = thing | {
         key: _merged(thing[key], new)
         if isinstance(new, dict) and isinstance(thing.get(key), dict)
         else new
         for key, new in patch.items()
     }
+    return {key: value for key, value in merged.items() if value is not None}
 
 
 def _json_patched(thing: Manifest, operations: list[Manifest]) -> Manifest:
