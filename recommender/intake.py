@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 import numpy as np
+from msgspec.structs import replace
 
 from recommender.history.tracker import Reading
 from recommender.learner import Learner
@@ -78,6 +79,6 @@ class Intake:
             if earliest < each.at < latest:
                 yield each
             elif each.at > 0:
-                self._misdated[each[:3]] = each.at
-                if before.get(each[:3]) != each.at:
-                    yield each._replace(at=now // 1)
+                self._misdated[each.key] = each.at
+                if before.get(each.key) != each.at:
+                    yield replace(each, at=now // 1)

@@ -38,7 +38,7 @@ def add_history(subjects: Iterable[Subject], history: History, source: Source) -
 
 def add_readings(subjects: Iterable[Subject], readings: Iterable[Reading]) -> None:
     """For whatever has no history."""
-    by_container = {reading[:3]: reading for reading in readings}
+    by_container = {reading.key: reading for reading in readings}
     for subject in subjects:
         for container in subject.containers:
             keys = ((pod.namespace, pod.name, container) for pod in subject.live_pods)

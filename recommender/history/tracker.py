@@ -16,7 +16,7 @@ from vpa.model.reference import Ref
 MISSING = -1.0
 
 
-class Reading(NamedTuple):
+class Reading(Struct, frozen=True, gc=False):
     """One container's usage. A resource that the source left out is MISSING, which is not 0."""
 
     namespace: str
@@ -25,6 +25,10 @@ class Reading(NamedTuple):
     at: float
     cpu_millis: float
     memory_bytes: float
+
+    @property
+    def key(self) -> tuple[str, str, str]:
+        return self.namespace, self.pod, self.container
 
 
 class Accepted(NamedTuple):
@@ -116,10 +120,10 @@ class Tracker:
         """A row of stream, time, millicores and bytes for each stream that a reading is for."""
         source_of = self._sources.get
         samples = [
-            (feed.stream, at, millis, used_bytes)
-            for namespace, pod, container, at, millis, used_bytes in readings
-            for feed in source_of((namespace, pod), _UNKNOWN).feeds
-            if feed.container == container
+            (feed.stream, each.at, each.cpu_millis, each.memory_bytes)
+            for each in readings
+            for feed in source_of((each.namespace, each.pod), _UNKNOWN).feeds
+            if feed.container == each.container
         ]
         return np.fromiter(chain.from_iterable(samples), float, 4 * len(samples)).reshape(-1, 4)
 

@@ -7,6 +7,7 @@ from urllib.parse import quote
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from recommender.history.tracker import MISSING, Reading
 from recommender.prometheus.flags import SourceFlags
@@ -98,9 +99,9 @@ class ExternalMetrics:
                 key = namespace, pod, container
                 old = readings.get(key, Reading(*key, item.timestamp.timestamp(), MISSING, MISSING))
                 readings[key] = (
-                    old._replace(cpu_millis=amount)
+                    replace(old, cpu_millis=amount)
                     if resource == CPU
-                    else old._replace(memory_bytes=amount)
+                    else replace(old, memory_bytes=amount)
                 )
         if items and not usable:
             wanted = f"{self._pod_labels[0]} and {self._container_labels[0]}"
