@@ -1,6 +1,7 @@
 """The updater's passes."""
 
 import asyncio
+from collections.abc import Awaitable, Callable
 
 from updater import queue
 from updater.actuator import Actuator
@@ -39,6 +40,8 @@ _SCENES_A_SLICE = 50
 
 
 class Updater:
+    """The steps of a pass are public, so that `vpa explain` can take them for one VPA."""
+
     def __init__(self, flags: Flags, context: Context) -> None:
         self._flags = flags
         self._context = context
@@ -47,7 +50,7 @@ class Updater:
         unfinished = "status.phase!=Succeeded,status.phase!=Failed"
         self.pods = cluster.watch(kinds.POD, decode_pod, fields=unfinished)
         self.surroundings = ClusterSurroundings(cluster, flags.disable_guards, flags.largest_node)
-        self._policies = Policies(cluster, flags.settings)
+        self.policies = Policies(cluster, flags.settings)
         events = Events(cluster.client, "vpa-updater", self._clock)
         self._metrics = Metrics(context.registry)
         self._actuator = Actuator(cluster.client, events, self._clock)
@@ -76,31 +79,21 @@ class Updater:
         watch = self._metrics.steps.start()
         await self._cluster.refresh_custom_targets()
         watch.lap("ListVPAs")
-        cases = await self._gather()
+        cases = await self.gather()
         watch.lap("ListPods")
-
-        room = Room(self.surroundings, self.pods)
-        started, span = self._clock.monotonic(), time_for_a_pass(self._flags.updater_interval)
-        fleet = Fleet(
-            self._flags, self._clock.now(), started, self.surroundings, room, started + span
-        )
-        self._resting.settle(cases, now=fleet.now)
-        async for some in in_slices((c for c in cases if not c.at_rest), _SCENES_A_SLICE):
-            for case in some:
-                with log.containing("Could not look at a VPA", vpa=case.vpa):
-                    await self._survey(case, fleet)
+        fleet = await self.survey(cases)
         watch.lap("FilterPods")
-
-        due = await self._line_up(cases, fleet)
+        due = await self.line_up(cases, fleet)
         watch.lap("AdmissionInit")
-        await self._act(due)
+        await self.act(due, self._executor.run)
         watch.lap("EvictPods")
 
+        span = time_for_a_pass(self._flags.updater_interval)
         await self._report(cases, deadline=self._clock.monotonic() + span / 2)
         watch.stop()
         return cases
 
-    async def _gather(self) -> list[Case]:
+    async def gather(self) -> list[Case]:
         gathering = Gathering(self._cluster, self._cluster.autoscalers)
         async for some in in_slices(self.pods, _PODS_A_SLICE):
             gathering.add(some)
@@ -111,10 +104,24 @@ class Updater:
         self._assessments = {uid: each for uid, each in self._assessments.items() if uid in cases}
         return list(cases.values())
 
-    async def _survey(self, case: Case, fleet: Fleet) -> None:
+    async def survey(self, cases: list[Case]) -> Fleet:
+        """Gives each case its scene, its hold or both, and returns what the scenes share."""
+        room = Room(self.surroundings, self.pods)
+        started, span = self._clock.monotonic(), time_for_a_pass(self._flags.updater_interval)
+        fleet = Fleet(
+            self._flags, self._clock.now(), started, self.surroundings, room, started + span
+        )
+        self._resting.settle(cases, now=fleet.now)
+        async for some in in_slices((c for c in cases if not c.at_rest), _SCENES_A_SLICE):
+            for case in some:
+                with log.containing("Could not look at a VPA", vpa=case.vpa):
+                    await self._look_at(case, fleet)
+        return fleet
+
+    async def _look_at(self, case: Case, fleet: Fleet) -> None:
         vpa, rollout = case.vpa, self._rollouts[case.vpa.uid]
         try:
-            settings = self._policies.settings_of(vpa)
+            settings = self.policies.settings_of(vpa)
         except ValueError as error:
             case.hold = Hold(
                 Reason.INVALID_SETTINGS, f"nothing is sized until this is mended: {error}"
@@ -148,7 +155,7 @@ class Updater:
             owners = {owner for owner in behind if owner and not owner.built_in}
             await self._cluster.scales.refresh(owners, force=True)
 
-    async def _line_up(self, cases: list[Case], fleet: Fleet) -> list[tuple[Case, Scene]]:
+    async def line_up(self, cases: list[Case], fleet: Fleet) -> list[tuple[Case, Scene]]:
         due = [(c, c.scene) for c in cases if c.scene and c.scene.candidates]
         if not due:
             return []
@@ -163,7 +170,9 @@ class Updater:
         tickets = [queue.ticket(scene) for _, scene in due]
         return [due[n] for n in queue.order(tickets, short=lacks_a_node or Reason.QUOTA in held)]
 
-    async def _act(self, due: list[tuple[Case, Scene]]) -> None:
+    async def act(
+        self, due: list[tuple[Case, Scene]], execute: Callable[[Scene], Awaitable[Outcome]]
+    ) -> None:
         """Whoever the last passes had no time for goes before all but killed pods."""
 
         def rank(each: tuple[Case, Scene]) -> tuple[bool, int]:
@@ -177,7 +186,7 @@ class Updater:
                 self._unserved.put_off(case.vpa.uid)
                 continue
             with log.containing("Could not update a VPA's pods", vpa=case.vpa):
-                case.outcome = await self._executor.run(scene)
+                case.outcome = await execute(scene)
             await asyncio.sleep(0)
 
     async def _prepare(self, fleet: Fleet, cases: list[Case]) -> None:

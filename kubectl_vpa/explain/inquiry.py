@@ -55,8 +55,8 @@ class Inquiry:
         vpa = autoscaler_named(cluster, name)
         recommending, updating, admitting = await self._flags(vpa)
 
-        rehearsal = Rehearsal(updating, cluster, name)
-        surroundings = rehearsal.surroundings
+        rehearsal = Rehearsal(updating, cluster)
+        updater, surroundings = rehearsal.updater, rehearsal.updater.surroundings
         if _sizing(admitting) != _sizing(updating):
             self._notes.append("The updater and the webhook differ in flags that size a pod.")
             surroundings = ClusterSurroundings(
@@ -68,10 +68,10 @@ class Inquiry:
             self._notes.append(f"You may not list all {', '.join(hidden)}, so they are left out.")
         checkpoints = await self._checkpoints(vpa)
 
-        (case,) = await rehearsal.run_pass()
+        case = await rehearsal.run(name)
         hold = case.hold or (conclusion(case.scene, case.outcome) if case.scene else None)
         # Also those that another VPA sizes.
-        pods = [p for p in rehearsal.pods if vpa in autoscalers_of(p.owner, p.labels, cluster)]
+        pods = [p for p in updater.pods if vpa in autoscalers_of(p.owner, p.labels, cluster)]
         now = cluster.clock.now()
         recomputation = Recomputation(vpa, pods, checkpoints, recommending, cluster, learning)
         if case.outcome.moves:

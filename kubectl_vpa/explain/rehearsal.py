@@ -13,10 +13,11 @@ from updater.cases import Case
 from updater.executor import Executor
 from updater.flags import Flags
 from updater.loop import Updater
+from updater.metrics import Metrics
 from updater.outcome import Outcome
 from updater.room import Room
 from updater.rules import decide
-from updater.scene import Candidate, Fleet, Move, Scene
+from updater.scene import Candidate, Move, Scene
 from updater.survey import Survey
 from vpa.kube import kinds
 from vpa.kube.cluster import Cluster
@@ -42,58 +43,55 @@ class _Idle(Actuator):
         return None
 
 
-class _Noting(Executor):
-    """Goes one pod at a time, since an outcome does not say which pod a hold was for."""
+class Rehearsal:
+    """As an updater that has just started: of earlier passes it knows what the conditions say."""
 
-    verdicts: dict[str, Move | Hold]
+    def __init__(self, flags: Flags, cluster: Cluster) -> None:
+        self._flags = flags = replace(flags, eviction_rate_limit=-1)  # It would be waited for.
+        self._cluster = cluster
+        context = Context(cluster, Health(cluster.clock), CollectorRegistry(), asyncio.TaskGroup())
+        self.updater = updater = Updater(flags, context)
+        idle = _Idle(cluster.client, Events(cluster.client, "vpa", cluster.clock), cluster.clock)
+        self._executor = Executor(flags, cluster, updater.pods, idle, Metrics(CollectorRegistry()))
+        self._verdicts: dict[str, Move | Hold] = {}
+        self.notes: list[str] = []
 
-    async def run(self, scene: Scene) -> Outcome:
+    async def run(self, name: str) -> Case:
+        """A pass without its last step: the status and the Events are the real updater's."""
+        updater = self.updater
+        (case,) = (each for each in await updater.gather() if each.vpa.name == name)
+        fleet = await updater.survey([case])
+        # Only if a pod is due, since all pods of a large cluster take long to read.
+        if case.scene and case.scene.candidates:
+            fleet.room = await self._room_among_all_pods() or fleet.room
+        await updater.act(await updater.line_up([case], fleet), self._execute)
+        return case
+
+    def fates(self, case: Case) -> list[Fate]:
+        return [self._fate(pod, case) for pod in sorted(case.pods, key=lambda pod: pod.name)]
+
+    async def _room_among_all_pods(self) -> Room | None:
+        everywhere = self._cluster.watch(kinds.POD, decode_pod, scoped=False, needed_for="room")
+        await fill(self._cluster)
+        if everywhere.available:
+            return Room(self.updater.surroundings, [pod for pod in everywhere if not pod.finished])
+        self.notes.append("Room on the nodes is counted without other namespaces' pods.")
+        return None
+
+    async def _execute(self, scene: Scene) -> Outcome:
+        """Goes one pod at a time, since an outcome does not say which pod a hold was for."""
+
         def resizes(candidate: Candidate) -> bool:
             verdict = decide(candidate, scene)
             return isinstance(verdict, Move) and verdict.resize is not None
 
         whole = Outcome()
         for candidate in sorted(scene.candidates, key=resizes, reverse=True):
-            part = await super().run(replace(scene, candidates=[candidate]))
-            self.verdicts[candidate.pod.uid] = part.moves[0] if part.moves else part.holds[0]
+            part = await self._executor.run(replace(scene, candidates=[candidate]))
+            self._verdicts[candidate.pod.uid] = part.moves[0] if part.moves else part.holds[0]
             whole.moves += part.moves
             whole.holds += part.holds
         return whole
-
-
-class Rehearsal(Updater):
-    """As an updater that has just started: of earlier passes it knows what the conditions say."""
-
-    def __init__(self, flags: Flags, cluster: Cluster, name: str) -> None:
-        flags = replace(flags, eviction_rate_limit=-1)  # It would be waited for.
-        context = Context(cluster, Health(cluster.clock), CollectorRegistry(), asyncio.TaskGroup())
-        super().__init__(flags, context)
-        self.notes: list[str] = []
-        self._name = name
-        self._verdicts: dict[str, Move | Hold] = {}
-        events = Events(cluster.client, "vpa", cluster.clock)
-        self._actuator = _Idle(cluster.client, events, cluster.clock)
-        self._executor = noting = _Noting(flags, cluster, self.pods, self._actuator, self._metrics)
-        noting.verdicts = self._verdicts
-
-    def fates(self, case: Case) -> list[Fate]:
-        return [self._fate(pod, case) for pod in sorted(case.pods, key=lambda pod: pod.name)]
-
-    async def _gather(self) -> list[Case]:
-        return [case for case in await super()._gather() if case.vpa.name == self._name]
-
-    async def _prepare(self, fleet: Fleet, cases: list[Case]) -> None:
-        await super()._prepare(fleet, cases)
-        # Only now that a pod is due, since all pods of a large cluster take long to read.
-        everywhere = self._cluster.watch(kinds.POD, decode_pod, scoped=False, needed_for="room")
-        await fill(self._cluster)
-        if everywhere.available:
-            fleet.room = Room(self.surroundings, [pod for pod in everywhere if not pod.finished])
-        else:
-            self.notes.append("Room on the nodes is counted without other namespaces' pods.")
-
-    async def _report(self, cases: list[Case], *, deadline: float) -> None:
-        """The status and the Events are the real updater's to write."""
 
     def _fate(self, pod: Pod, case: Case) -> Fate:
         has, verdict = _requests(pod.actual), self._verdicts.get(pod.uid)
@@ -121,7 +119,7 @@ class Rehearsal(Updater):
             return Hold(Reason.NO_RECOMMENDATION, "there is no advice yet")
         if pod.boosted and flags.feature_gates.cpu_startup_boost:
             return Hold(Reason.BOOSTED, "its startup boost is not over")
-        survey = Survey(vpa, self._policies.settings_of(vpa), case.scene.fleet)
+        survey = Survey(vpa, self.updater.policies.settings_of(vpa), case.scene.fleet)
         sizing, priority = survey.assess(pod)
         if priority.changes:
             age = span(flags.in_recommendation_bounds_eviction_lifetime_threshold)
