@@ -14,8 +14,8 @@ from typing import Any, cast
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
-from vpa.runtime.errors import FatalError
 from vpa.runtime.logs import Logger
+from vpa.runtime.serving import DRAIN_SECONDS, binding
 
 log = Logger(__name__)
 
@@ -24,7 +24,6 @@ Handler = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
 # What any connection may hold of a body or an answer. More has to be reserved.
 ORDINARY_BYTES = 128 * 2**10
 _MOST_HEADERS = 32
-_DRAIN_SECONDS = 5.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -111,7 +110,7 @@ async def listening(
     """Serve within the block, which gets the port, and let open requests finish on the way out."""
     loop, server = asyncio.get_running_loop(), web.Server(handler, handler_cancellation=True)
     connections: set[Connection] = set()
-    try:
+    with binding(host, port, flag="--port"):
         listener = await loop.create_server(
             lambda: Connection(server, connections, limits),
             host or None,
@@ -120,9 +119,6 @@ async def listening(
             ssl=tls,
             ssl_handshake_timeout=limits.handshake_seconds,
         )
-    except (OSError, UnicodeError) as error:
-        cause = getattr(error, "strerror", None) or error
-        raise FatalError(f"cannot listen on {host}:{port}: {cause}; change --port") from None
 
     timer: asyncio.TimerHandle
 
@@ -141,5 +137,5 @@ async def listening(
         listener.close()
         await asyncio.sleep(0)  # Requests that have just come in get to start.
         server.pre_shutdown()
-        await server.shutdown(_DRAIN_SECONDS)
+        await server.shutdown(DRAIN_SECONDS)
         timer.cancel()

@@ -7,11 +7,10 @@ from aiohttp import web
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, CollectorRegistry, generate_latest
 
 from vpa.runtime.clock import Clock
-from vpa.runtime.errors import FatalError
+from vpa.runtime.serving import DRAIN_SECONDS, binding
 
 _MISSED_PASSES = 5
 _LEAST_PATIENCE_SECONDS = 60.0
-_DRAIN_SECONDS = 5.0
 
 
 class Health:
@@ -64,15 +63,12 @@ async def serving_probes(
 ) -> AsyncIterator[None]:
     """Serve within the block, and let open requests finish on the way out."""
     runner = web.AppRunner(
-        probe_routes(health, registry), access_log=None, shutdown_timeout=_DRAIN_SECONDS
+        probe_routes(health, registry), access_log=None, shutdown_timeout=DRAIN_SECONDS
     )
     await runner.setup()
     try:
-        try:
+        with binding(host, port, flag="--address"):
             await web.TCPSite(runner, host or None, port).start()
-        except (OSError, UnicodeError) as error:
-            cause = getattr(error, "strerror", None) or error
-            raise FatalError(f"cannot listen on {host}:{port}: {cause}; change --address") from None
         yield
     finally:
         await runner.cleanup()
