@@ -47,6 +47,8 @@ _WORKLOADS = (
     _Workload("shop", "singleton", 1, ("100m", "512Mi"), ("400m", "500Mi"), "InPlaceOrRecreate"),
     _Workload("team", "over-quota", 3, ("300m", "1Gi"), ("250m", "1800Mi"), "Recreate", "Quota"),
 )
+# As rare as can be with two scrapes in each of the five-minute steps that `vpa simulate` reads.
+_SCRAPE = Scrape(every_seconds=120)
 _QUOTA = {
     "apiVersion": "v1",
     "kind": "ResourceQuota",
@@ -73,7 +75,9 @@ def run_demo(say: Callable[[str], None], *, prometheus: bool, keep: bool) -> Non
         if keep:
             say(f"The sandbox stays up until Ctrl-C. Its logs are in {sandbox.directory}.")
             lines = "\n    ".join(exports(sandbox, prometheus=prometheus))
-            say(f"In another terminal:\n\n    {lines}")
+            say(f"In another terminal:\n\n    {lines}\n")
+            lines = "\n    ".join(_things_to_try(sandbox, prometheus=prometheus))
+            say(f"Then try:\n\n    {lines}")
             while True:
                 signal.pause()
 
@@ -86,6 +90,12 @@ def exports(sandbox: Sandbox, *, prometheus: bool) -> Iterator[str]:
         yield f"export PROMETHEUS_USERNAME={Prometheus.username}"
         yield f"export PROMETHEUS_PASSWORD={Prometheus.password}"
     yield f"export KUBECONFIG={shlex.quote(str(sandbox.kubeconfig))}"
+
+
+def _things_to_try(sandbox: Sandbox, *, prometheus: bool) -> Iterator[str]:
+    yield "vpa explain over-quota -n team"
+    if prometheus:
+        yield f"vpa simulate {sandbox.prometheus().url} -n shop"
 
 
 def _deploy(sandbox: Sandbox) -> None:
@@ -121,7 +131,7 @@ def _learn_from_history(sandbox: Sandbox, say: Callable[[str], None]) -> Process
     server, now = sandbox.prometheus(), time.time()
     for each in _WORKLOADS:
         load = Load(float(parse_quantity(each.uses[0])), float(parse_quantity(each.uses[1])))
-        server.write(Scrape().deployment(each.namespace, each.name, load, now - 8 * DAY, now))
+        server.write(_SCRAPE.deployment(each.namespace, each.name, load, now - 8 * DAY, now))
     flags = "--storage=prometheus", f"--prometheus-address={server.url}"
     say(f"Starting the webhook, and the recommender with {' '.join(flags)}.")
     login = {"PROMETHEUS_USERNAME": server.username, "PROMETHEUS_PASSWORD": server.password}
