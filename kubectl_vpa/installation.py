@@ -40,12 +40,17 @@ class _Variable(Wire):
     value_from: dict[str, dict[str, object]] | None = None
 
 
+class _Mount(Wire):
+    mount_path: str
+
+
 class _Container(Wire):
     name: str
     image: str = ""
     command: list[str] | None = None
     args: list[str] | None = None
     env: list[_Variable] | None = None
+    volume_mounts: list[_Mount] | None = None
 
 
 class _PodSpec(Wire):
@@ -91,6 +96,7 @@ class Program(Generic[F]):
     available: int = 1
     # Why some of its arguments were passed over.
     unread: tuple[str, ...] = ()
+    mounts: tuple[str, ...] = ()
 
     @property
     def scope(self) -> Scope:
@@ -191,6 +197,7 @@ def _program(role: str, kind: type[G], deployment: _Deployment, box: _Container)
         desired=deployment.spec.replicas,
         available=deployment.status.available_replicas,
         unread=unread,
+        mounts=tuple(each.mount_path for each in box.volume_mounts or ()),
     )
 
 

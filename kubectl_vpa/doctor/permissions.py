@@ -4,6 +4,7 @@ import asyncio
 from collections import defaultdict
 from collections.abc import AsyncIterator, Collection, Iterator
 from http import HTTPStatus
+from pathlib import PurePosixPath
 from typing import NamedTuple
 
 import msgspec
@@ -12,9 +13,10 @@ from admission.flags import Flags as WebhookFlags
 from admission.registration import NAME as REGISTRATION
 from kubectl_vpa.doctor.finding import Finding, forbidden, ok, problem, skipped, warning
 from kubectl_vpa.doctor.site import Site, lease_of
+from kubectl_vpa.doctor.usage import EXTERNAL_API
 from kubectl_vpa.installation import Program
 from recommender.flags import Flags as RecommenderFlags
-from recommender.prometheus.flags import METRICS_SERVER
+from recommender.prometheus.flags import EXTERNAL, METRICS_SERVER
 from updater.cluster_autoscaler import CONFIG_MAP_NAME
 from updater.flags import Flags as UpdaterFlags
 from vpa.kube import kinds
@@ -62,6 +64,14 @@ def needs_of(program: Program[CommonFlags]) -> Iterator[Need]:
         yield Need(_FOLLOW, kinds.CLUSTER_SCHEDULING_POLICY, "", "Kupid's policies", _EVERYWHERE)
         if flags.register_webhook:
             yield Need("patch", kinds.WEBHOOK_CONFIGURATION, "", "", _EVERYWHERE, REGISTRATION)
+        if not _has_certificate_files(flags, program.mounts):
+            yield Need("get update", kinds.SECRET, namespace=program.home, name=flags.tls_secret)
+
+
+def _has_certificate_files(flags: WebhookFlags, mounts: Collection[str]) -> bool:
+    """The webhook looks for the files. From outside, a volume at their path stands for them."""
+    named = flags.given & {"client-ca-file", "tls-cert-file", "tls-private-key"}
+    return bool(named) or any(map(PurePosixPath(flags.tls_cert_file).is_relative_to, mounts))
 
 
 def _recommender(flags: RecommenderFlags) -> Iterator[Need]:
@@ -72,6 +82,10 @@ def _recommender(flags: RecommenderFlags) -> Iterator[Need]:
     yield Need("get list create patch delete", kinds.CHECKPOINT, feature=saving)
     if flags.live_source == METRICS_SERVER:
         yield Need("list", kinds.POD_METRICS)
+    if flags.live_source == EXTERNAL:
+        metrics = flags.external_metrics_cpu_metric, flags.external_metrics_memory_metric
+        # To RBAC, each metric is a resource of its own.
+        yield from (Need("list", Kind(name, EXTERNAL_API, name)) for name in metrics if name)
     yield Need("create patch delete", kinds.VPA, feature="AutoscalingPolicies")
     yield Need("patch", kinds.POLICY, "status", "AutoscalingPolicies", _EVERYWHERE)
 

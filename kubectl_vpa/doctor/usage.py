@@ -25,7 +25,7 @@ from vpa.kube.kinds import POD_METRICS
 from vpa.model.status import USAGE_AVAILABLE
 from vpa.runtime.errors import UsageError
 
-_EXTERNAL_API = "external.metrics.k8s.io/v1beta1"
+EXTERNAL_API = "external.metrics.k8s.io/v1beta1"
 _DEADLINE_SECONDS = 10.0
 # What is asked. Where it is asked, and with which credentials, is only ever the user's to say.
 _QUERY_FLAGS = (
@@ -77,10 +77,10 @@ async def _metrics_server(site: Site) -> Finding:
 
 async def _external(site: Site) -> Finding:
     try:
-        await site.cluster.client.get(f"/apis/{_EXTERNAL_API}", timeout=_DEADLINE_SECONDS)
+        await site.cluster.client.get(f"/apis/{EXTERNAL_API}", timeout=_DEADLINE_SECONDS)
     except ApiError as error:
-        return problem(f"{_EXTERNAL_API} does not answer ({error})", "install or mend its adapter")
-    return ok(f"{_EXTERNAL_API} answers")
+        return problem(f"{EXTERNAL_API} does not answer ({error})", "install or mend its adapter")
+    return ok(f"{EXTERNAL_API} answers")
 
 
 async def check_prometheus(site: Site) -> AsyncIterator[Finding]:

@@ -246,6 +246,42 @@ async def test_the_guard_room_needs_cluster_autoscalers_status(check, disabled, 
     assert ("get configmaps cluster-autoscaler-status" in said["warning"]) == needed
 
 
+EXTERNAL = {"use_external_metrics": True, "external_metrics_cpu_metric": "cores"}
+OTHER_SECRET = {"tls_secret": "mine"}
+NEEDS = {
+    "an external metric": (
+        program("recommender", flags=EXTERNAL),
+        "may not list cores.external.metrics.k8s.io\n",
+    ),
+    "a metric that is not used": (
+        program("recommender", flags=EXTERNAL | {"use_external_metrics": False}),
+        "",
+    ),
+    "a renamed Secret": (program(WEBHOOK, flags=OTHER_SECRET), "may not get, update secrets mine"),
+    "files by flag": (program(WEBHOOK, flags=OTHER_SECRET | {"given": {"tls-cert-file"}}), ""),
+    "an unrelated volume": (program(WEBHOOK, flags=OTHER_SECRET, mounts=("/etc/tls",)), "mine"),
+}
+
+
+@pytest.mark.parametrize("change, lack", NEEDS.values(), ids=NEEDS)
+async def test_permissions_that_only_some_flags_need(check, change, lack):
+    said = await check("permissions", change)
+    assert lack in said["problem"] if lack else list(said) == ["ok"]
+
+
+async def test_a_webhook_with_upstreams_volume_needs_no_secret(sandbox, stock, check):
+    name, mount = "vpa-admission-controller", {"name": "tls", "mountPath": "/etc/tls-certs"}
+    container = manifests.container(WEBHOOK, volumeMounts=[mount])
+    spec = {"serviceAccountName": name, "volumes": [{"name": "tls", "emptyDir": {}}]}
+    try:
+        sandbox.apply(manifests.deployment("kube-system", name, container, replicas=1, **spec))
+        said = await check("permissions")
+        assert f"kube-system/{name}" in said["warning"]
+        assert "problem" not in said
+    finally:
+        discard(sandbox, "Deployment", name, "kube-system")
+
+
 def stored_unchecked(manifest):
     """As if it had been made before the webhook was there to refuse it."""
     manifest["metadata"]["labels"] = {"snug.vpa/webhook": "skip"}
