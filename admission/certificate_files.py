@@ -16,12 +16,11 @@ from vpa.runtime.pki import KeyPair
 log = Logger(__name__)
 
 _POLL_SECONDS = 1.0
-_FLAGS = frozenset({"client-ca-file", "tls-cert-file", "tls-private-key"})
 
 
 def uses_files(flags: Flags) -> bool:
     defaults = Path(flags.tls_cert_file), Path(flags.tls_private_key)
-    return bool(flags.given & _FLAGS) or any(path.exists() for path in defaults)
+    return flags.names_certificate_files or any(path.exists() for path in defaults)
 
 
 def read_pair(flags: Flags) -> KeyPair:

@@ -75,7 +75,7 @@ class Flags(SizingFlags):
         Check("between 1 and 30", lambda seconds: 1 <= seconds <= 30),
     )
     webhook_failure_policy_fail: bool = flag(
-        BOOL, "false", "Refuse pods while the webhook does not answer."
+        BOOL, "false", "Refuse pods, Jobs and VPA writes while the webhook does not answer."
     )
     max_allowed_cpu_boost: Quantity | None = flag(
         QUANTITY, "", "The highest boosted CPU request.", NOT_NEGATIVE
@@ -105,6 +105,10 @@ class Flags(SizingFlags):
     @property
     def url(self) -> str:
         return f"{self.webhook_address}:{self.webhook_port}".removesuffix(":")
+
+    @property
+    def names_certificate_files(self) -> bool:
+        return bool(self.given & {"client-ca-file", "tls-cert-file", "tls-private-key"})
 
     @property
     def labels(self) -> dict[str, str] | None:

@@ -63,6 +63,7 @@ def needs_of(program: Program[CommonFlags]) -> Iterator[Need]:
         yield Need(_FOLLOW, kinds.SCHEDULING_POLICY, feature="Kupid's policies")
         yield Need(_FOLLOW, kinds.CLUSTER_SCHEDULING_POLICY, "", "Kupid's policies", _EVERYWHERE)
         if flags.register_webhook:
+            yield Need("list", kinds.WEBHOOK_CONFIGURATION, namespace=_EVERYWHERE)
             yield Need("patch", kinds.WEBHOOK_CONFIGURATION, "", "", _EVERYWHERE, REGISTRATION)
         if not _has_certificate_files(flags, program.mounts):
             yield Need("get update", kinds.SECRET, namespace=program.home, name=flags.tls_secret)
@@ -70,8 +71,8 @@ def needs_of(program: Program[CommonFlags]) -> Iterator[Need]:
 
 def _has_certificate_files(flags: WebhookFlags, mounts: Collection[str]) -> bool:
     """The webhook looks for the files. From outside, a volume at their path stands for them."""
-    named = flags.given & {"client-ca-file", "tls-cert-file", "tls-private-key"}
-    return bool(named) or any(map(PurePosixPath(flags.tls_cert_file).is_relative_to, mounts))
+    mounted = any(map(PurePosixPath(flags.tls_cert_file).is_relative_to, mounts))
+    return flags.names_certificate_files or mounted
 
 
 def _recommender(flags: RecommenderFlags) -> Iterator[Need]:

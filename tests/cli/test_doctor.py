@@ -269,6 +269,13 @@ async def test_permissions_that_only_some_flags_need(check, change, lack):
     assert lack in said["problem"] if lack else list(said) == ["ok"]
 
 
+@pytest.mark.parametrize("registers", [True, False])
+async def test_a_webhook_cannot_register_without_reading_registrations(check, registers):
+    nobody = program(WEBHOOK, flags={"register_webhook": registers}, account="default")
+    said = await check("permissions", nobody)
+    assert ("list mutatingwebhookconfigurations" in said["problem"]) == registers
+
+
 async def test_a_webhook_with_upstreams_volume_needs_no_secret(sandbox, stock, check):
     name, mount = "vpa-admission-controller", {"name": "tls", "mountPath": "/etc/tls-certs"}
     container = manifests.container(WEBHOOK, volumeMounts=[mount])
