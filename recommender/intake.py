@@ -1,5 +1,6 @@
 """Each pass's live usage and OOM kills, on their way into the history."""
 
+import asyncio
 from collections.abc import Iterable, Iterator
 
 import numpy as np
@@ -38,11 +39,20 @@ class Intake:
         self._misdated: dict[tuple[str, str, str], float] = {}
         # The namespaces that the problem is confined to, if it is.
         self.confined_to: set[str] | None = None
+        self._ahead: asyncio.Task[Iterable[Reading]] | None = None
+        self._ahead_at = 0.0
+
+    def read_ahead(self, *, timeout: float) -> None:
+        """Have the first pass's usage on its way while the caches fill."""
+        self._ahead = asyncio.create_task(self._source.read(timeout=timeout))
+        self._ahead_at = self._clock.monotonic()
+        # Or asyncio would log a failure that no pass came to ask for.
+        self._ahead.add_done_callback(lambda task: task.cancelled() or task.exception())
 
     async def add_usage(self, *, timeout: float) -> None:
         problem = ""
         try:
-            readings = await self._source.read(timeout=timeout)
+            readings = await self._read(timeout)
         except SourceError as error:
             problem, readings, self.confined_to = str(error), error.readings, error.namespaces
         self._overview.count_response(is_error=bool(problem))
@@ -69,6 +79,15 @@ class Intake:
                 pod = f"{each.pod.namespace}/{each.pod.name}"
                 log.info("Counted an OOM kill", pod=pod, container=each.container, need_bytes=need)
         return killed
+
+    async def _read(self, timeout: float) -> Iterable[Reading]:
+        ahead, self._ahead = self._ahead, None
+        if ahead and not ahead.done():
+            return await ahead
+        # What has failed, or has grown old while the caches were slow to fill, is read again.
+        if ahead and not ahead.exception() and self._clock.monotonic() - self._ahead_at < timeout:
+            return ahead.result()
+        return await self._source.read(timeout=timeout)
 
     def _dated(self, readings: Iterable[Reading]) -> Iterator[Reading]:
         """A node's clock may be wrong. A sample from the future would outweigh history and shut

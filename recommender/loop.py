@@ -13,6 +13,7 @@ from recommender.learner import Learner
 from recommender.metrics.overview import Overview
 from recommender.metrics.per_vpa import PerVpa
 from recommender.metrics.quality import Quality
+from recommender.prometheus.flags import EXTERNAL
 from recommender.publisher import Publisher
 from recommender.sources import open_sources
 from recommender.usage.kills import Kills
@@ -62,10 +63,14 @@ class Recommender:
             flags, cluster, self.learner, self._keeper, self._overview, self._quality
         )
         self._fleet = FleetManager(cluster, self._policies)
+        # Half a pass, so that a source that hangs does not hold up kills and statuses for long.
+        self._usage_timeout = min(max(flags.recommender_interval / 2, 5), 30)
         self._passes = 0
         self._collect_at = self._clock.monotonic() + flags.checkpoints_gc_interval
 
     async def run(self) -> None:
+        if self._flags.live_source != EXTERNAL:  # That one asks by the VPAs' namespaces.
+            self._intake.read_ahead(timeout=self._usage_timeout)
         await self._cluster.start(self._context.tasks)
         await self._check_checkpoints()
         self._context.health.ready = True
@@ -100,8 +105,7 @@ class Recommender:
 
         loaded = [vpa for vpa in served if self._keeper.loaded(vpa)]
         self._quality.aim(loaded)
-        # Half a pass, so that a source that hangs does not hold up kills and statuses for long.
-        await self._intake.add_usage(timeout=min(max(self._flags.recommender_interval / 2, 5), 30))
+        await self._intake.add_usage(timeout=self._usage_timeout)
         # After checkpoints and live usage, which decide what is left for it to read.
         await self._add_history(loaded)
         killed = self._intake.add_kills(self._kills.drain(), self._keeper.restored)
