@@ -1,7 +1,7 @@
 """Each pass's live usage and OOM kills, on their way into the history."""
 
 import asyncio
-from collections.abc import Iterable, Iterator
+from collections.abc import Awaitable, Iterable, Iterator
 
 import numpy as np
 from msgspec.structs import replace
@@ -52,7 +52,8 @@ class Intake:
     async def add_usage(self, *, timeout: float) -> None:
         problem = ""
         try:
-            readings = await self._read(timeout)
+            ahead = self._take_ahead(young_seconds=timeout)
+            readings = await (ahead or self._source.read(timeout=timeout))
         except SourceError as error:
             problem, readings, self.confined_to = str(error), error.readings, error.namespaces
         self._overview.count_response(is_error=bool(problem))
@@ -80,14 +81,11 @@ class Intake:
                 log.info("Counted an OOM kill", pod=pod, container=each.container, need_bytes=need)
         return killed
 
-    async def _read(self, timeout: float) -> Iterable[Reading]:
+    def _take_ahead(self, *, young_seconds: float) -> Awaitable[Iterable[Reading]] | None:
+        """Unless it has failed or grown old. It is then let go first, since it may be large."""
         ahead, self._ahead = self._ahead, None
-        if ahead and not ahead.done():
-            return await ahead
-        # What has failed, or has grown old while the caches were slow to fill, is read again.
-        if ahead and not ahead.exception() and self._clock.monotonic() - self._ahead_at < timeout:
-            return ahead.result()
-        return await self._source.read(timeout=timeout)
+        old = self._clock.monotonic() - self._ahead_at >= young_seconds
+        return None if ahead and ahead.done() and (old or ahead.exception()) else ahead
 
     def _dated(self, readings: Iterable[Reading]) -> Iterator[Reading]:
         """A node's clock may be wrong. A sample from the future would outweigh history and shut
