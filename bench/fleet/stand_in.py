@@ -8,6 +8,7 @@ import uuid
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from http import HTTPStatus
+from operator import itemgetter
 
 import msgspec
 import numpy as np
@@ -97,8 +98,12 @@ class StandIn:
             return [stored[namespace, name]] if (namespace, name) in stored else []
         terms = filter(None, query.get("labelSelector", "").split(","))
         labels = [f'"{term}"'.replace("=", '":"').encode() for term in terms]
-        found = (stored[key] for key in sorted(k for k in stored if namespace in ("", k[0])))
-        return [thing for thing in found if all(label in thing for label in labels)]
+        # With as little as can be for each object, since every program's Lease waits meanwhile.
+        keys = [key for key in stored if key[0] == namespace] if namespace else stored
+        found = [stored[key] for key in sorted(keys, key=itemgetter(0))]
+        for label in labels:
+            found = [thing for thing in found if label in thing]
+        return found
 
     def pod_metrics(self) -> Iterator[bytes]:
         """The answer of metrics-server, which repeats each pod's labels, in pieces."""
