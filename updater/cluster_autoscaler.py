@@ -48,6 +48,7 @@ async def can_add_a_node(client: Client, namespace: str) -> bool:
     try:
         body = await client.get(CONFIG_MAP.path(namespace, CONFIG_MAP_NAME))
     except ApiError as error:
-        return error.status != HTTPStatus.NOT_FOUND
+        # After any other failure the next pass may know.
+        return error.status == HTTPStatus.FORBIDDEN
     data = msgspec.json.decode(body, type=_ConfigMap).data or {}
     return some_group_can_grow(data.get("status", ""))

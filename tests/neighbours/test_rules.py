@@ -94,6 +94,7 @@ GROUPS = {
     "or not": ({"data": {"status": PROSE.format(2)}}, True),
     "there is no autoscaler": (ApiError(404, "none"), False),
     "we may not know": (ApiError(403, "no"), True),
+    "the next pass may know": (ApiError(503, "away"), False),
     "or cannot tell": ({"data": {"status": "{{"}}, True),
 }
 
