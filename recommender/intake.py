@@ -39,6 +39,7 @@ class Intake:
         self._misdated: dict[tuple[str, str, str], float] = {}
         # The namespaces that the problem is confined to, if it is.
         self.confined_to: set[str] | None = None
+        self._unjudged: list[Killed] = []
         self._ahead: asyncio.Task[Iterable[Reading]] | None = None
         self._ahead_at = 0.0
 
@@ -73,7 +74,11 @@ class Intake:
     ) -> dict[Ref | None, set[str]]:
         """Gives the containers that were killed, by workload."""
         killed: dict[Ref | None, set[str]] = {}
+        kills, self._unjudged = self._unjudged + kills, []
         for each in kills:
+            if not self._learner.can_judge(each, restored):
+                self._unjudged.append(each)
+                continue
             for workload, need in self._learner.add_kill(each, restored).items():
                 killed.setdefault(workload, set()).add(each.container)
                 self._quality.observe_kill(workload, each.container, need)

@@ -28,6 +28,9 @@ _REFRESH_PASSES = 30
 _VPAS_A_SLICE = 250
 # Of a pass's requests. The rest is for statuses, so that the next pass samples on time.
 _CHECKPOINTS_SHARE = 1 / 3
+_RETRY_SECONDS = 1.0
+
+_Due = tuple[Autoscaler, str]
 
 
 class Publisher:
@@ -115,17 +118,24 @@ class Publisher:
         """The most valuable first, for a caller that may not wait for the last."""
         due = self._keeper.due(self._learner.served(), None)
         due.sort(key=lambda each: each[1] not in killed.get(each[0].target, ()))
-        await self._save(due, math.inf)
+        # There is no next pass to make up for a failure.
+        while (due := await self._save(due, math.inf)) and not self._cluster.client.read_only:
+            await self._clock.sleep(_RETRY_SECONDS)
 
-    async def _save(self, due: list[tuple[Autoscaler, str]], deadline: float) -> None:
-        async def save(item: tuple[Autoscaler, str]) -> None:
+    async def _save(self, due: list[_Due], deadline: float) -> list[_Due]:
+        """Gives those that are worth another try."""
+        failed = []
+
+        async def save(item: _Due) -> None:
             with log.containing("Could not save a checkpoint", vpa=item[0]):
-                await self._keeper.save(*item)
+                if await self._keeper.save(*item):
+                    failed.append(item)
 
         workers = self._flags.update_worker_count
         # Each worker saves one however short the time, or a short time-out would save nothing.
         in_time = itertools.takewhile(lambda _: self._clock.monotonic() < deadline, due[workers:])
         await for_each(itertools.chain(due[:workers], in_time), save, workers=workers)
+        return failed
 
     async def _save_urgent(self, findings: Findings, killed: set[str]) -> None:
         """Before the status, so that no crash can take back advice that has been published."""

@@ -70,7 +70,7 @@ class Keeper:
             if vpa.target and not self.loaded(vpa)
         }
         if not new or not self.enabled:
-            self._kept |= new
+            await self._restore(new, {}, set())
             return
         now, known, namespace = self._clock.now(), set(self.restored), ""
         best: dict[tuple[Ref, str], Loaded] = {}
@@ -147,9 +147,10 @@ class Keeper:
         most = None if turn is None else max(_LEAST_A_PASS, int(rows * _MOST_SHARE_A_PASS))
         return [(vpa, container) for *_, vpa, container in due[:most]]
 
-    async def save(self, vpa: Autoscaler, container: str) -> None:
+    async def save(self, vpa: Autoscaler, container: str) -> bool:
+        """Gives whether it failed in a way that may pass."""
         if not self.enabled:
-            return
+            return False
         kept, now = self._kept[vpa.namespace, vpa.name], self._clock.now()
         saved = kept.containers.setdefault(container, _Saved())
         changes = int(self._history.facts["changes"][self._history.row(kept.target, container)])
@@ -160,8 +161,9 @@ class Keeper:
             name = await self._store.write(vpa.namespace, saved.name, spec, status, state)
         except ApiError as error:
             log.warning("Could not save a checkpoint", vpa=vpa, container=container, cause=error)
-        else:
-            kept.containers[container] = _Saved(name, changes, now, outdated=False)
+            return error.transient
+        kept.containers[container] = _Saved(name, changes, now, outdated=False)
+        return False
 
     async def collect(self, expired: set[tuple[Ref, str]]) -> None:
         """Delete checkpoints whose VPA is gone, or whose container has `expired`."""

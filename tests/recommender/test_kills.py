@@ -5,7 +5,8 @@ import logging
 import pytest
 
 from recommender.history.oom import Floor, with_floor
-from tests.support.recommending import MIB, World
+from tests.support.recommending import CHECKPOINTS, MIB, World
+from vpa.kube.client import ApiError
 from vpa.model.quantity import parse_quantity
 from vpa.model.times import DAY, HOUR, format_instant
 from vpa.sandbox import manifests
@@ -124,6 +125,19 @@ async def test_a_restart_counts_only_the_kill_that_it_missed(world, needs):
     assert len(needs()) == 2
 
 
+async def test_a_missed_kill_waits_for_checkpoints_that_are_slow_to_load(world, needs):
+    await world.run()
+    world.clock.at += 60
+    world.kill()
+    world.restart()
+    world.client.answers["GET", CHECKPOINTS] = ApiError(503, "away")
+    await world.run(2)
+    assert needs() == []
+    world.client.answers.clear()
+    await world.run(2)
+    assert len(needs()) == 1
+
+
 async def test_a_node_with_a_wrong_clock_does_not_end_learning(world, needs):
     world.kill(at=world.clock.at + 3650 * DAY)
     await world.run()
@@ -193,10 +207,19 @@ async def test_a_sidecar_that_is_killed_before_its_pod_has_started_is_learned():
     assert parse_quantity(world.target(container="mesh")["memory"]) >= parse_quantity("600Mi")
 
 
-async def test_a_kill_since_the_last_pass_is_saved_at_a_shutdown(world):
+@pytest.mark.parametrize("failures", [0, 3])
+async def test_a_kill_since_the_last_pass_is_saved_at_a_shutdown(world, monkeypatch, failures):
+    errors, store = [ApiError(503, "away")] * failures, world.client.checkpoint
+
+    def failing(*request):
+        if errors:
+            raise errors.pop()
+        return store(*request)
+
     world.deploy("web", manifests.container(memory_limit="2Gi"))
     await world.run()
     world.kill()
+    monkeypatch.setattr(world.client, "checkpoint", failing)
     await world.recommender.save_all()
     world.delete("Pod", "web-0")
     world.restart()
