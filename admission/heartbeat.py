@@ -135,6 +135,7 @@ class Heartbeat:
         }
         try:
             body = await self._client.create(VPA.path(namespace), probe, {"dryRun": "All"})
+            self._may_probe.note_success()
             return decode_wire_autoscaler(body).spec.update_policy is not None
         except msgspec.DecodeError:
             return None
@@ -150,7 +151,7 @@ class Heartbeat:
 
 
 def _note_denial(error: ApiError, permission: Permission) -> None:
-    if error.status == HTTPStatus.FORBIDDEN and " cannot " in error.message:
+    if error.denied:
         permission.note_denial()
 
 

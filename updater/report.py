@@ -81,6 +81,8 @@ class Reporter:
                 self._may_write.note_denial()
             else:
                 log.warning("Could not write a condition", vpa=vpa, cause=error)
+        else:
+            self._may_write.note_success()
         return 0
 
 

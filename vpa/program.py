@@ -14,6 +14,7 @@ from vpa.kube.client import connect
 from vpa.kube.cluster import Cluster, Scope
 from vpa.kube.election import Election
 from vpa.kube.lease import Lease
+from vpa.kube.permission import Doubts
 from vpa.runtime.clock import Clock
 from vpa.runtime.common_flags import CommonFlags, ElectionFlags
 from vpa.runtime.errors import FatalError
@@ -111,7 +112,7 @@ async def _serve(name: str, flags: F, main: Callable[[F, Context], Work]) -> Non
             serving_probes(health, registry, *flags.address),
             asyncio.TaskGroup() as tasks,
         ):
-            client.on_outage = health.excuse
+            client.on_outage, client.doubts = health.excuse, Doubts(clock)
             context = Context(Cluster(client, scope, clock), health, registry, tasks)
             if isinstance(flags, ElectionFlags) and flags.leader_elect:
                 context.election = _election(flags, context.cluster)

@@ -142,7 +142,7 @@ PROBES = {
     "ours failed closed": (refusal(500, 'failed calling webhook "vpa.k8s.io": refused'), False),
     "another failed closed": (refusal(500, 'failed calling webhook "policy.test": refused'), True),
     "denied by a policy": (refusal(400, "denied the request"), True),
-    "not permitted": (refusal(403, 'User "x" cannot create resource'), True),
+    "not permitted": (refusal(403, 'User "x" cannot create resource "y"'), True),
 }
 
 

@@ -16,6 +16,7 @@ from vpa.sandbox.loopback import HOST
 
 Answered = namedtuple("Answered", "line token status")
 
+DENIAL = 'User "anyone" cannot do resource "anything"'
 _TO_SERVER = ("Authorization", "Content-Type", "Accept", "User-Agent")
 _TO_PROGRAM = ("Content-Type", "Retry-After", "Date")
 
@@ -110,7 +111,8 @@ class Proxy:
         line, body = f"{request.method} {request.path_qs}", await request.read()
         if fault := self._striking("refuse", line):
             status, headers = fault.refusal
-            refusal = {"kind": "Status", "code": status, "message": "refused by the proxy"}
+            message = DENIAL if status == 403 else "refused by the proxy"
+            refusal = {"kind": "Status", "code": status, "message": message}
             return web.json_response(refusal, status=status, headers=headers)
         if fault := self._striking("hold", line):
             await fault.over.wait()

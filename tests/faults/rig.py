@@ -4,7 +4,6 @@ import re
 import ssl
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from pathlib import Path
 from urllib.parse import urlsplit
 
 import yaml
@@ -49,10 +48,7 @@ class Program:
         return self.processes[-1]
 
     def start(self):
-        env = {
-            "PYTHONPATH": str(Path(__file__).with_name("skewed")),
-            "CLOCK_OFFSET": str(self._folder / "offset"),
-        }
+        env = {"CLOCK_OFFSET": str(self._folder / "offset"), "PATIENCE_PASSES": "300"}
         options = {"kubeconfig": self._folder / "kubeconfig", "env": env, "wait": False}
         self.processes.append(self._installation.start(self.name, *self._flags, **options))
 

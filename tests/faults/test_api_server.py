@@ -204,6 +204,15 @@ def test_a_server_that_is_back_but_has_not_loaded_its_roles(scene, rig):
     scene.assert_rolls_out(GROWN)
 
 
+def test_a_moments_denial_of_a_resize_is_no_reason_to_evict(scene, rig):
+    scene.deploy()
+    with rig.updater.proxy.refusing("/resize", 403) as denied:
+        scene.advise(mode="InPlaceOrRecreate", recommenders=NOBODYS)
+        wait_for("a denial", lambda: denied.hits)
+    scene.wait_for_size("web", 2, **GROWN)
+    assert scene.evicted() == 0
+
+
 def test_a_rotated_token(scene, rig, chart, sandbox):
     def goes_on_with(program, token):
         return any(each.token == token and each.status == 200 for each in program.proxy.answered)
@@ -219,10 +228,10 @@ def test_a_rotated_token(scene, rig, chart, sandbox):
     for program, token in fresh.items():
         wait_for(f"the {program.name}'s new token", partial(goes_on_with, program, token))
     wait_for_renewal(rig.recommender)
-    scene.switch("Recreate")
     scene.blank_status()
     rig.recommender.let_pass(2)
     assert scene.target() == LEARNED
+    scene.switch("Recreate")
     scene.assert_updater_resumes()
     scene.assert_rolls_out(LEARNED)
 

@@ -4,6 +4,7 @@ from aiohttp import web
 from tests.support.scripted import hang, refusal, stream
 from vpa import __version__
 from vpa.kube.client import ApiError, Patch
+from vpa.kube.permission import Doubts
 from vpa.runtime.health import Health
 
 
@@ -39,6 +40,36 @@ async def test_refusals_end_in_an_error(server, client, answer, attempts, sent):
     with pytest.raises(ApiError, match="refused"):
         await client.request("POST", "/thing", attempts=attempts)
     assert len(server.seen) == sent
+
+
+DENIAL = refusal(403, 'User "x" cannot patch resource "pods/resize" in API group ""')
+
+
+@pytest.mark.parametrize("twin", [False, True])
+async def test_a_restarting_servers_denial_is_waited_out_each_time(server, client, clock, twin):
+    client.doubts = Doubts(clock)
+    for _ in range(2):
+        server.play(DENIAL, DENIAL, {"ok": True})
+        assert b"ok" in await (client.unthrottled() if twin else client).get("/thing")
+    assert clock.at == 6
+
+
+async def test_a_denial_that_has_lasted_costs_a_wait_only_now_and_then(server, client, clock):
+    client.doubts, tries = Doubts(clock), []
+    server.play(*[DENIAL] * 9)
+    for pause in (0, 0, 300, 300):
+        clock.at, before = clock.at + pause, len(server.seen)
+        with pytest.raises(ApiError, match="cannot patch"):
+            await client.get("/thing")
+        tries.append(len(server.seen) - before)
+    assert tries == [3, 1, 1, 3]
+
+
+async def test_what_admission_forbids_is_not_doubted(server, client, clock):
+    client.doubts = Doubts(clock)
+    server.play(refusal(403, "exceeded quota"), {})
+    with pytest.raises(ApiError, match="quota"):
+        await client.get("/thing")
 
 
 async def test_a_proxys_page_is_quoted(server, client):

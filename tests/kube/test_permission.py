@@ -23,8 +23,10 @@ def test_a_lasting_denial_is_tried_every_five_minutes(clock):
     assert permission.pause == 300
 
 
-def test_a_denial_of_long_ago_is_not_held_against_it(clock, caplog):
+def test_a_denial_that_has_ended_is_not_held_against_it(clock, caplog):
     permission = denied(clock)
-    clock.at += 86400
+    permission.note_success()
+    assert permission.worth_trying
+    clock.at += 240
     permission.note_denial()
     assert (permission.pause, len(caplog.records)) == (5, 1)

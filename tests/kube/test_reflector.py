@@ -157,7 +157,7 @@ async def test_a_needed_kind_that_is_refused_at_the_start_is_fatal(follow, statu
 
 
 @pytest.mark.parametrize(
-    "answers", [[refusal(403)] * 4, [page(), refusal(403)] * 16], ids=["list", "watch only"]
+    "answers", [[refusal(403)] * 4, [page(), refusal(403)] * 24], ids=["list", "watch only"]
 )
 async def test_an_optional_kind_that_is_forbidden_warns_once(follow, caplog, answers):
     cache = await follow(*answers, needed_for="a feature")
@@ -189,9 +189,16 @@ async def test_a_restarting_servers_refusal_does_not_empty_an_optional_cache(
     assert "for lack of a permission" not in caplog.text
 
 
-async def test_a_lasting_refusal_does(follow):
-    cache = await follow(page(pod("a")), *[refusal(403)] * 14, needed_for="a feature")
+@pytest.mark.parametrize("refusals", [[refusal(403)] * 22, [refusal(404)] * 8])
+async def test_a_lasting_refusal_does(follow, refusals):
+    cache = await follow(page(pod("a")), *refusals, needed_for="a feature")
     assert (cache.available, cache.current, names(cache)) == (False, True, [])
+
+
+async def test_unless_everything_is_refused(follow, client):
+    failing = Cache(client, kinds.VPA, decode_pod)
+    cache = await follow(page(pod("a")), *[refusal(403)] * 60, needed_for="x", control=failing)
+    assert (cache.available, cache.current, names(cache)) == (True, False, ["a"])
 
 
 @pytest.mark.parametrize("status", [403, 404])

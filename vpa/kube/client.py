@@ -1,6 +1,7 @@
 """HTTP to the API server: bytes both ways, throttled, and never without a deadline."""
 
 import io
+import re
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from email.utils import parsedate_to_datetime
@@ -13,6 +14,7 @@ import msgspec
 
 from vpa import __version__
 from vpa.kube.credentials import Credentials
+from vpa.kube.permission import Doubts
 from vpa.runtime.clock import Clock
 from vpa.runtime.rate import RateLimit
 
@@ -26,6 +28,7 @@ _KEEP_ALIVE_SECONDS = 75.0
 _TICK_SECONDS = 0.125
 _ATTEMPTS = 3
 _LONGEST_RETRY_AFTER_SECONDS = 10
+_DENIED = re.compile(r' cannot (\w+ (?:resource|path) "[^"]*")')
 
 
 class Patch(StrEnum):
@@ -72,6 +75,12 @@ class ApiError(Exception):
         """Whether the same request may well succeed later."""
         return self.status in (0, 401, 408, 409, 429) or self.status >= 500
 
+    @property
+    def denied(self) -> str:
+        """The permission that is lacking. Admission says 403 too, but about the object."""
+        found = self.status == HTTPStatus.FORBIDDEN and _DENIED.search(self.message)
+        return found[1] if found else ""
+
 
 class Client:
     # Asked at the last moment before each write. A leader that was paused, or whose write waited
@@ -79,6 +88,8 @@ class Client:
     may_write: Callable[[], bool] | None = None
     # Told whenever the API server gives no answer, is overloaded or fails.
     on_outage: Callable[[], None] | None = None
+    # Without it a denial is believed at once, as suits a command that someone waits for.
+    doubts: Doubts | None = None
 
     def __init__(
         self,
@@ -108,7 +119,7 @@ class Client:
     def unthrottled(self) -> "Client":
         """The same connections for a Lease: without the rate limit, and without `may_write`."""
         twin = Client(self._session, self._credentials, RateLimit(0, 0, self._clock), self._clock)
-        twin.on_outage = self.on_outage
+        twin.on_outage, twin.doubts = self.on_outage, self.doubts
         return twin
 
     async def get(
@@ -139,19 +150,27 @@ class Client:
         timeout: float = DEADLINE_SECONDS,
         attempts: int = _ATTEMPTS,
     ) -> bytes:
-        """Send one request, again if the server says Retry-After or the token has rotated."""
+        """Send one request, and again after a Retry-After, a rotated token or a new denial."""
         data = None if body is None else msgspec.json.encode(body)
+        denied = ""
         while True:
             attempts -= 1
             async with self._open(method, path, params, data, content_type, timeout) as response:
                 answer = await _body(response.content)
             if _succeeded(response):
+                if denied and self.doubts:
+                    self.doubts.forget(denied)
                 return answer
-            retry_after = response.headers.get("Retry-After", "")
-            if attempts > 0 and retry_after.isdecimal():
+            error = ApiError.from_body(answer, response.status)
+            retry_after, denied = response.headers.get("Retry-After", ""), error.denied or denied
+            if attempts <= 0:
+                raise error
+            if retry_after.isdecimal():
                 await self._clock.sleep(min(int(retry_after), _LONGEST_RETRY_AFTER_SECONDS))
-            elif attempts <= 0 or response.status != HTTPStatus.UNAUTHORIZED:
-                raise ApiError.from_body(answer, response.status)
+            elif error.denied and self.doubts and self.doubts.about(denied):
+                await self._clock.sleep(Doubts.seconds / (_ATTEMPTS - 1))
+            elif response.status != HTTPStatus.UNAUTHORIZED:
+                raise error
 
     @asynccontextmanager
     async def stream(

@@ -95,6 +95,7 @@ class Cluster:
             params={"fieldSelector": ",".join(terms)} if terms else None,
             index=index,
             needed_for=needed_for,
+            control=self.autoscalers if needed_for else None,
             clock=self.clock,
         )
         self.caches.append(cache)
@@ -104,9 +105,12 @@ class Cluster:
 
     async def start(self, tasks: asyncio.TaskGroup) -> None:
         """Fill every cache. Half a cache would miscount replicas, so nothing runs before this."""
-        for cache in self.caches:
-            if cache not in self._dormant:
-                tasks.create_task(cache.run())
+        awake = [cache for cache in self.caches if cache not in self._dormant]
+        for cache in awake:
+            tasks.create_task(cache.run())
+        # Only a server that has listed the VPAs is sure to know of its other CRDs.
+        for cache in awake:
+            await cache.synced.wait()
         while not await self._discover(tasks):
             await self.clock.sleep(1)
         for cache in self._dormant:

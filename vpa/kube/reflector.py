@@ -5,7 +5,7 @@ import math
 import random
 from collections.abc import AsyncIterator, Callable, Hashable, Iterator
 from http import HTTPStatus
-from typing import Generic, Protocol, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 
 import msgspec
 from msgspec import Raw, Struct
@@ -25,9 +25,10 @@ Key = tuple[str, str]  # Namespace and name.
 # Several kinds are listed at once, and each page is held whole: 12 KB an object adds up.
 PAGE_SIZE = 250
 _OBJECTS_A_SLICE = 25
-_LONGEST_PAUSE_SECONDS = 8.0
-# A restarting API server refuses everything at first, so what has worked is not given up at once.
-_PATIENCE_SECONDS = 30.0
+LONGEST_PAUSE_SECONDS = 8.0
+# What has worked is not given up at once, since a restarting API server refuses everything. If
+# all permissions are gone, the other watches show that when they end, which is within a minute.
+_PATIENCE_SECONDS: dict[int, float] = {HTTPStatus.FORBIDDEN: 60, HTTPStatus.NOT_FOUND: 5}
 
 
 class Named(Protocol):
@@ -91,7 +92,8 @@ class Cache(Generic[T]):
     """Holds what `decode` makes of each object; None means that it is of no interest.
 
     A cache that names what it is `needed_for` is optional: while its kind is forbidden or not
-    installed it stays empty. Any other cache refuses to start in that case.
+    installed it stays empty. Any other cache refuses to start in that case. A refusal says
+    nothing about the kind while the cache of a kind that is never optional, `control`, fails too.
     """
 
     # The server ends each watch after about this long. One that outlives it is half open.
@@ -107,6 +109,7 @@ class Cache(Generic[T]):
         params: Params = None,
         index: Callable[[T], Hashable] | None = None,
         needed_for: str = "",
+        control: "Cache[Any] | None" = None,
         clock: Clock | None = None,
     ) -> None:
         self.kind = kind
@@ -114,6 +117,7 @@ class Cache(Generic[T]):
         self.needed_for = needed_for
         self.available = True
         self.current = False  # False from a failure until the watch is open again.
+        self._control = control
         self._client = client
         self._decode = decode
         self._path = kind.path(namespace)
@@ -198,6 +202,7 @@ class Cache(Generic[T]):
         opened_at = self._clock.monotonic()
         async with self._client.stream(self._path, params, timeout=seconds * 1.2) as lines:
             self.current, self._refused_since = True, math.inf
+            self._permission.note_success()
             async for line in lines:
                 self._on_line(line)
                 self._failures, self._warned, self._hurried = 0, False, False
@@ -229,9 +234,10 @@ class Cache(Generic[T]):
         if absent or error.status in (HTTPStatus.GONE, HTTPStatus.GATEWAY_TIMEOUT):
             self._version = ""
         now = self._clock.monotonic()
-        self._refused_since = min(self._refused_since, now) if absent else math.inf
+        telling = absent and (self._control is None or self._control.current)
+        self._refused_since = min(self._refused_since, now) if telling else math.inf
         in_use = self.available and self.synced.is_set()
-        lasting = now - self._refused_since >= _PATIENCE_SECONDS
+        lasting = now - self._refused_since >= _PATIENCE_SECONDS.get(error.status, math.inf)
         if absent and self.needed_for and (lasting or not in_use):
             self._do_without(error)
             return self._permission.pause
@@ -246,7 +252,7 @@ class Cache(Generic[T]):
         if not (self._warned or routine):
             self._warned = True
             log.warning("Cannot watch, retrying", kind=self.kind, cause=error)
-        pause = min(_LONGEST_PAUSE_SECONDS, 0.1 * 2.0 ** min(self._failures, 10))
+        pause = min(LONGEST_PAUSE_SECONDS, 0.1 * 2.0 ** min(self._failures, 10))
         return pause * random.uniform(0.5, 1)
 
     def _do_without(self, error: ApiError) -> None:
