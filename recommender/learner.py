@@ -60,9 +60,11 @@ class Learner:
 
     def can_judge(self, killed: Killed, restored: dict[Ref, float]) -> bool:
         """Only checkpoints can tell whether a kill from before this process has been counted."""
+        if killed.witnessed:
+            return True
         name = self._flags.recommender_name
         workloads = targets.workloads_of(killed.pod, self._cluster, name, others=False)
-        return killed.witnessed or all(workload in restored for workload in workloads)
+        return all(workload in restored for workload in workloads)
 
     def add_kill(self, killed: Killed, restored: dict[Ref, float]) -> dict[Ref, int]:
         """Gives the need that was recorded, by workload."""

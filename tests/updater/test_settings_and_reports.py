@@ -106,8 +106,10 @@ async def test_without_the_right_to_write_status_events_still_tell(caplog):
     world.workload("ordinary")
     assert len(await world.run()) == 1
     assert "TooFewReplicas" in dict(world.events())
-    tries = 0
-    for _ in range(30):
+    await world.run()
+    assert world.events() == []
+    tries = len(world.client.sent("PATCH", "/status"))
+    for _ in range(29):
         await world.run()
         assert "TooFewReplicas" not in dict(world.events())
         tries += len(world.client.sent("PATCH", "/status"))
