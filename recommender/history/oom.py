@@ -17,6 +17,8 @@ class Oom:
     base_bytes: int
     # 0 if it had no limit, or if it was the node that ran out.
     limit_hit_bytes: int = 0
+    # The container outlived the kill, so no pod status tells of it.
+    child: bool = False
 
 
 @dataclass(frozen=True, slots=True)
