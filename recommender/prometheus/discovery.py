@@ -37,6 +37,11 @@ class Schema:
     def identity(self) -> tuple[str, ...]:
         return self.namespace, self.pod, self.container
 
+    @property
+    def grouping(self) -> tuple[str, ...]:
+        """What to group by, so that `refuse_mixed` can still tell clusters apart."""
+        return *self.identity, *self.cluster_labels
+
     def refuse_mixed(self, found: Iterable[Series]) -> None:
         """The series must have been grouped by `cluster_labels`."""
         seen: dict[str, str] = {}

@@ -6,7 +6,7 @@ import math
 from recommender.history.tracker import MISSING, Reading
 from recommender.prometheus.connection import Connection
 from recommender.prometheus.discovery import Discovery, Schema, in_scope
-from recommender.prometheus.promql import highest, latest_rate, peak
+from recommender.prometheus.promql import highest, latest_rate, of_newest, peak
 from recommender.usage.source import SourceError
 from vpa.model.resources import MOST_AMOUNT
 from vpa.runtime.clock import Clock
@@ -49,9 +49,11 @@ class Live:
                 f"{self._connection.name} has no recent {memory.metric}; "
                 "check that it scrapes cAdvisor"
             )
-        cores = await self._values(schema, latest_rate(cpu), now)
+        cores = await self._values(schema, of_newest(schema.grouping, cpu, latest_rate(cpu)), now)
+        # A dead run's peak counts in the interval that it fell into, and in no later one.
+        latest = of_newest(schema.grouping, memory, str(memory))
         used = await self._values(
-            schema, f"{peak(memory, self._interval_seconds)} or {memory}", now
+            schema, f"{peak(memory, self._interval_seconds)} or {latest}", now
         )
         return [
             Reading(*key, at, _amount(cores.get(key), 1000), _amount(used.get(key), 1))
@@ -61,7 +63,7 @@ class Live:
     async def _values(
         self, schema: Schema, expression: str, now: float
     ) -> dict[tuple[str, str, str], float]:
-        query = highest((*schema.identity, *schema.cluster_labels), expression)
+        query = highest(schema.grouping, expression)
         found = await self._connection.instant(query, now)
         schema.refuse_mixed(found)
         namespace, pod, container = schema.identity

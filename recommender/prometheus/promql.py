@@ -93,6 +93,15 @@ def peak(series: Selection, seconds: float) -> str:
     return f"max_over_time({series.over(seconds)})"
 
 
+def of_newest(labels: Iterable[str], series: Selection, expression: str) -> str:
+    """The expression, for only that one of each container's series which was scraped last.
+
+    cAdvisor dates its own samples, so nothing marks a dead run's series as stale.
+    """
+    names, at = tuple(labels), f"timestamp({series})"
+    return f"{expression} and {at} == on ({','.join(names)}) group_left () {highest(names, at)}"
+
+
 def latest_rate(counter: Selection) -> str:
     return f"irate({counter.over(LOOKBACK_SECONDS)})"
 
@@ -101,7 +110,8 @@ def mean_rate(counter: Selection, seconds: float) -> str:
     """The rate while the container ran in each step."""
     rate = f"rate({counter.over(seconds)})"
     if seconds < LOOKBACK_SECONDS:
-        return f"{rate} or {latest_rate(counter)}"  # So short a step may hold only one scrape.
+        # So short a step may hold only one scrape. With none, the run may have ended before it.
+        return f"{rate} or {latest_rate(counter)} and count_over_time({counter.over(seconds)})"
     # `rate` spreads a run of three minutes over the whole step. The fitted slope does not, and it
     # can exceed 1.5 times the rate only if the series spans less than the step.
     return f"deriv({counter.over(seconds)}) > 1.5 * {rate} or {rate}"

@@ -109,6 +109,20 @@ async def test_a_lingering_series_is_not_added_to_its_successor(prometheus, spac
     assert advice((await first_pass(start)).status())["target"] == STEADY
 
 
+@pytest.mark.parametrize("every_seconds", [20, 60])
+async def test_a_run_that_has_ended_adds_nothing_to_later_steps(
+    prometheus, space, now, start, every_seconds
+):
+    scrape, died = Scrape(every_seconds=every_seconds), now - 30 * MINUTE - 5
+    prometheus.write(scrape.container(Life(space, GONE, died - MINUTE, died), Load(8, 512 * MIB)))
+    prometheus.write(
+        scrape.container(Life(space, GONE, died + MINUTE, now - 10 * MINUTE - 5), USUAL)
+    )
+    rig = await first_pass(start, {"history-resolution": "1m", "history-length": "1h"})
+    # One step of the first run, and the second's from its second scrape to its last.
+    assert (advice(rig.status())["target"], rig.snapshot().count) == (STEADY, 20)
+
+
 async def test_short_runs_of_a_cron_job_keep_their_rate(prometheus, space, now, start):
     scrape = Scrape(every_seconds=30)
     for hour in range(1, 7):

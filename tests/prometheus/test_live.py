@@ -2,6 +2,7 @@
 
 import pytest
 
+from recommender.history.tracker import MISSING
 from tests.prometheus.rig import MIB, STEADY, Rig, advice, condition
 from vpa.kube.client import ApiError
 from vpa.model.times import HOUR, MINUTE, format_instant
@@ -34,6 +35,33 @@ async def test_a_scrape_counts_once_and_a_silence_is_named(
     rig.world.clock.at += HOUR
     await rig.run_pass()
     assert "has no recent" in condition(rig.status(), "UsageAvailable")["message"]
+
+
+def restarted(prometheus, space, now, *, scrapes, installation=Installation.STACK):
+    """A busy run whose last scrape was at `now`, and a calm one that follows it."""
+    scrape = Scrape(installation, 30)
+    calm = Life(space, "web-live", now + 30, now + 30 * scrapes)
+    prometheus.write(scrape.container(Life(space, "web-live", now - HOUR, now), Load(4, 900 * MIB)))
+    prometheus.write(scrape.container(calm, Load(0.5, 512 * MIB)))
+
+
+async def reading(rig, at):
+    rig.world.clock.at = at
+    (only,) = await rig.recommender._intake._source.read(timeout=30)
+    return only.cpu_millis, only.memory_bytes / MIB
+
+
+@pytest.mark.parametrize("installation", Installation)
+async def test_a_dead_run_gives_its_peak_once_and_no_rate(
+    prometheus, space, now, start, installation
+):
+    died = now - HOUR
+    restarted(prometheus, space, died, scrapes=4, installation=installation)
+    rig = start(LIVE)
+    assert await reading(rig, died + 40) == (MISSING, 900)
+    assert await reading(rig, died + 100) == (500, 512)
+    # No scrape falls into this interval, so memory is the latest value.
+    assert await reading(rig, died + 220) == (500, 512)
 
 
 def items(value, now, **labels):
