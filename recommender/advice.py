@@ -8,7 +8,7 @@ import numpy as np
 from msgspec.structs import astuple
 
 from recommender.adaptive import strategy as adaptive
-from recommender.classic import TARGET, Classic, Estimate, floored
+from recommender.classic import LOWER, TARGET, Classic, Estimate, floored
 from recommender.history.history import History
 from recommender.history.table import Ints
 from vpa.model.autoscaler import INTEGER_CPU_ANNOTATION_PREFIX, Autoscaler
@@ -84,7 +84,7 @@ def estimates(
         if all(each.known.all() for each in own):
             return own
     cpu, memory = classic.tuned(settings).estimate(history, rows)
-    memory = _above_floors(memory, history.floor_bytes(rows, now=now))
+    memory = _above_floors(memory, *history.floor_bytes(rows, now=now))
     return (_either(own[0], cpu), _either(own[1], memory)) if own else (cpu, memory)
 
 
@@ -93,10 +93,12 @@ def _either(first: Estimate, second: Estimate) -> Estimate:
     return Estimate(amounts, first.known | second.known)
 
 
-def _above_floors(memory: Estimate, floors: Ints) -> Estimate:
+def _above_floors(memory: Estimate, floors: Ints, child_floors: Ints) -> Estimate:
     """One kill among many replicas moves no percentile, so it is a floor as well as a sample."""
     amounts = memory.amounts.copy()
     amounts[:, TARGET:] = np.maximum(amounts[:, TARGET:], floors[:, None])
+    # No pod status shows a child's kill, so only being out of range gets its pod more memory.
+    amounts[:, LOWER] = np.maximum(amounts[:, LOWER], child_floors)
     return Estimate(amounts, memory.known | (floors > 0))
 
 

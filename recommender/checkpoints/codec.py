@@ -70,6 +70,8 @@ class _State(Struct, rename="camel", omit_defaults=True):
     half_lives: tuple[_Seconds, _Seconds] | None = None
     # The `adaptive` strategy's numbers, by resource and name.
     adaptive: dict[str, Any] = {}
+    # Those of `floors` that come from a child process. A reader without this key keeps the floor.
+    child_floors: list[tuple[float, _Bytes]] = []
 
 
 class _Spec(Wire):
@@ -113,6 +115,7 @@ def encode(snapshot: Snapshot, *, now: float, reset: str = "") -> tuple[dict[str
         reset,
         snapshot.half_lives,
         snapshot.trend.as_fields() if snapshot.trend else {},
+        [(floor.at, floor.need_bytes) for floor in snapshot.floors if floor.child],
     )
     return status, msgspec.json.encode(state).decode()
 
@@ -147,7 +150,11 @@ def decode(checkpoint: Checkpoint, history: History, *, now: float) -> Loaded:
         last_at=last_at,
         count=count,
         peaks={pod: Peak(*peak) for pod, peak in state.peaks.items() if _sane(peak[0], now)},
-        floors=[Floor(*floor) for floor in state.floors if _sane(floor[0], now)],
+        floors=[
+            Floor(*floor, child=floor in state.child_floors)
+            for floor in state.floors
+            if _sane(floor[0], now)
+        ],
         covered=merged((a, b) for a, b in state.covered if a <= b and _sane(b, now)),
         half_lives=state.half_lives,
         trend=read_trend(state.adaptive),

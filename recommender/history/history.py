@@ -86,8 +86,9 @@ class History:
             count=0,
             changes=0,
             interval=float(rules.interval_seconds),
-            # The highest OOM floor, and when that must be worked out again.
+            # The highest OOM floor, the highest of a child's, and when to work them out again.
             floor=0,
+            child_floor=0,
             floor_until=math.inf,
         )
         self._streams = Table(
@@ -241,7 +242,7 @@ class History:
         floors = self.floors(row, now=oom.at)
         need = memory_need(oom, self._streams["used_peak"][stream], rules.bump, floors)
         self._raise_peaks(np.array([stream]), np.array([oom.at]), np.array([float(need)]))
-        self._set_floors(row, with_floor(floors, Floor(oom.at, need)))
+        self._set_floors(row, with_floor(floors, Floor(oom.at, need, oom.child)))
         self.trends.add_kill(row, oom.limit_hit_bytes, need)
         self.facts["changes"][row] += 1
         return need
@@ -252,15 +253,17 @@ class History:
         window = self.rules(row).window_seconds
         return [floor for floor in self._floors[row] if now - floor.at < window]
 
-    def floor_bytes(self, rows: Ints, *, now: float) -> Ints:
-        needs, until = self.facts["floor"], self.facts["floor_until"]
+    def floor_bytes(self, rows: Ints, *, now: float) -> tuple[Ints, Ints]:
+        """Each row's highest floor, and its highest from the kill of a child process."""
+        needs, of_children = self.facts["floor"], self.facts["child_floor"]
+        until = self.facts["floor_until"]
         for row in rows[until[rows] <= now].tolist():
             floors = self.floors(row, now=now)
             needs[row] = max((floor.need_bytes for floor in floors), default=0)
+            of_children[row] = max((each.need_bytes for each in floors if each.child), default=0)
             oldest = min((floor.at for floor in floors), default=math.inf)
             until[row] = oldest + self.rules(row).window_seconds
-        found: Ints = needs[rows]
-        return found
+        return needs[rows], of_children[rows]
 
     def snapshot(self, row: int, streams: dict[str, int], *, now: float) -> Snapshot:
         """`streams` are the row's, by pod name."""

@@ -1,6 +1,6 @@
 """What an OOM kill says about the memory that a container needs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from vpa.model.resources import MOST_AMOUNT
 
@@ -42,6 +42,8 @@ class Floor:
 
     at: float
     need_bytes: int
+    # Of a child's kill. The lower bound stays above it too, since nothing else tells an updater.
+    child: bool = False
 
 
 def memory_need(oom: Oom, usage_peak_bytes: float, bump: Bump, floors: list[Floor]) -> int:
@@ -56,11 +58,18 @@ def memory_need(oom: Oom, usage_peak_bytes: float, bump: Bump, floors: list[Floo
 def with_floor(floors: list[Floor], new: Floor) -> list[Floor]:
     """Oldest first. The first anchors the bound on repeats; others stay while they can matter."""
     first, *rest = sorted([*floors, new], key=lambda floor: floor.at)
+    # The two kinds hold up different bounds, so neither can stand for the other.
+    ordinary = _lasting([floor for floor in rest if not floor.child])
+    of_children = _lasting([floor for floor in rest if floor.child])
+    return [first, *sorted(ordinary + of_children, key=lambda floor: floor.at)]
+
+
+def _lasting(floors: list[Floor]) -> list[Floor]:
     lasting: list[Floor] = []
-    for floor in reversed(rest):
+    for floor in reversed(floors):
         if not lasting or floor.need_bytes > lasting[0].need_bytes:
             lasting.insert(0, floor)
     if len(lasting) > _MOST_FLOORS:
         # The oldest two become one that is as high as the older and lasts as long as the newer.
-        lasting[:2] = [Floor(lasting[1].at, lasting[0].need_bytes)]
-    return [first, *lasting]
+        lasting[:2] = [replace(lasting[0], at=lasting[1].at)]
+    return lasting

@@ -131,7 +131,7 @@ class Past:
         for row in self._rows_of(key):
             need = memory_need(oom, used_bytes, row.need.rules.bump, [])
             if self._raise(row, key[0], np.array([oom.at]), np.array([float(need)])):
-                row.floors.append(Floor(oom.at, need))
+                row.floors.append(Floor(oom.at, need, oom.child))
             if row.timeline and self._lacking(row, np.array([oom.at])).any():
                 row.timeline.add_kill(oom.at, oom.limit_hit_bytes, need)
 

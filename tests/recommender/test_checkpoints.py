@@ -21,7 +21,7 @@ from vpa.model.reference import Ref
 from vpa.model.times import DAY, HOUR, format_instant
 from vpa.sandbox.manifests import container
 
-SAMPLES = ("upstream", "v3-state-1")
+SAMPLES = ("upstream", "v3-state-1", "v3-state-1-child-floors")
 WEB = Ref("n", "Deployment", "web")
 FLAGS = flags_from(Flags)
 
@@ -56,6 +56,15 @@ async def test_a_stored_sample_gives_the_advice_of_its_day():
     world.set_vpa()
     await world.run()
     assert world.target() == {"cpu": "813m", "memory": "1555165137"}
+
+
+async def test_a_stored_floor_of_a_child_is_under_the_lower_bound():
+    stored = sample("v3-state-1-child-floors")
+    world = World(now=written_at(stored))
+    world.checkpoints["n", "web-app"] = stored
+    world.set_vpa()
+    await world.run()
+    assert world.advice()["app"]["lowerBound"]["memory"] == "1Gi"
 
 
 def test_the_annotation_is_ignored_once_upstream_has_written():
