@@ -1,13 +1,22 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test bench lint docs install
+.PHONY: demo test e2e e2e-quick e2e-image bench lint docs install
 
 demo: install  ## Watch Snug work on a real local control plane.
 	$(BIN)/vpa demo $(ARGS)
 
 test: install  ## Run all tests, most of them against that control plane.
 	$(BIN)/pytest $(ARGS)
+
+e2e: install  ## Run the three programs against a real kubelet, in a virtual machine.
+	$(BIN)/python -m tests.vm tests/node tests/e2e $(ARGS)
+
+e2e-quick: install  ## The part of that which fits in five minutes.
+	$(BIN)/python -m tests.vm tests/node tests/e2e -m quick $(ARGS)
+
+e2e-image: install  ## Build the image in that virtual machine, and install the chart from it.
+	$(BIN)/python -m tests.image $(ARGS)
 
 bench: install  ## Measure the three programs with 1,000 VPAs and 10,000 pods.
 	$(BIN)/python -m bench.fleet $(ARGS)

@@ -1,21 +1,41 @@
 import itertools
+from contextlib import nullcontext
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
 from tests.support.installed import install_chart, install_stock
+from tests.vm.node import start_real_node
 from vpa.sandbox import Sandbox
 
 settings.register_profile("snug", derandomize=True, deadline=None)
 settings.load_profile("snug")
 
+HERE = Path(__file__).parent
 NAMESPACE_NUMBERS = itertools.count(1)
 
 
+def pytest_addoption(parser):
+    parser.addoption("--real-node", action="store_true", help="set by `make e2e`")
+
+
+def pytest_ignore_collect(collection_path, config):
+    real_only = collection_path.parent == HERE and collection_path.name in ("e2e", "image")
+    return (real_only and not config.getoption("--real-node")) or None
+
+
 @pytest.fixture(scope="session")
-def sandbox():
+def real_node(request):
+    """None where nodes are simulated."""
+    with start_real_node() if request.config.getoption("--real-node") else nullcontext() as node:
+        yield node
+
+
+@pytest.fixture(scope="session")
+def sandbox(real_node):
     """One control plane for all tests. A test undoes what it does outside its namespace."""
-    with Sandbox() as sandbox:
+    with nullcontext(real_node.sandbox) if real_node else Sandbox() as sandbox:
         yield sandbox
 
 

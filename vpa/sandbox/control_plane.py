@@ -116,6 +116,7 @@ class ControlPlane:
             f"--service-account-issuer=https://{HOST}",
             f"--token-auth-file={self._token_file}",
             "--authorization-mode=RBAC",
+            "--kubelet-preferred-address-types=Hostname",
             # It taints new nodes as not ready, and only node-lifecycle would lift that.
             "--disable-admission-plugins=TaintNodesByCondition",
             endpoint=self.endpoint,

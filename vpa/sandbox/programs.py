@@ -50,8 +50,12 @@ def find(program: str) -> Path:
     return _installed(bundle) / "bin" / program
 
 
+def cache_directory() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute() / "snug"
+
+
 def _installed(bundle: Bundle) -> Path:
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute() / "snug"
+    cache = cache_directory()
     prefix = cache / bundle.folder
     # A conda environment cannot be moved into place, so a marker tells a finished one.
     marker = prefix / ".complete"
