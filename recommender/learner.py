@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from recommender import targets
 from recommender.advice import Subject, advise
 from recommender.classic import confidence
+from recommender.first_advice import Progress, running_containers, withhold_partial
 from recommender.flags import Flags
 from recommender.history.tracker import Tracker
 from recommender.status import Fetch, Findings
@@ -19,7 +20,7 @@ from vpa.model.autoscaler import Autoscaler
 from vpa.model.pod import Pod, container_names
 from vpa.model.reference import Ref
 from vpa.model.settings import Settings, settings_for
-from vpa.model.status import read_instant
+from vpa.model.status import Advice, read_instant
 
 
 class Learner:
@@ -106,16 +107,18 @@ class Learner:
             affected = confined_to is None or vpa.namespace in confined_to
             sampled = [row for row in subject.rows.values() if math.isfinite(first_at[row])]
             has_pods = vpa.target in self.tracker.pods_of
+            published, awaited = self._publishable(subject, advised, now=now)
             found.append(
                 Findings(
                     vpa=vpa,
-                    advice=vpa.status.advice if vpa.problem else advised,
+                    advice=published,
                     has_pods=has_pods,
                     target_problem=self._target_problem(vpa, has_pods=has_pods),
                     usage_problem=usage_problem if affected else "",
                     first_sample_at=max((first_at[row] for row in sampled), default=None),
                     confident=confident.issuperset(sampled),
                     fetch=fetch,
+                    awaited=awaited,
                 )
             )
         return found
@@ -203,6 +206,22 @@ class Learner:
             for resource in container.restarts_for
         )
         return Subject(vpa, rows, held, settings, restarts)
+
+    def _publishable(
+        self, subject: Subject, advised: Mapping[str, Advice], *, now: float
+    ) -> tuple[Mapping[str, Advice], dict[str, list[str]]]:
+        vpa = subject.vpa
+        if vpa.problem:
+            return vpa.status.advice, {}
+        if vpa.target is None or advised.keys() <= vpa.status.advice.keys():
+            return advised, {}  # None of it is first advice, as in nearly every pass.
+        running = running_containers(self.tracker.pods_of.get(vpa.target, ()))
+        sampled_by, floors = self.history.facts["sampled_by"], self.history.floors
+        containers = {
+            name: Progress(name in running, float(sampled_by[row]), bool(floors(row, now=now)))
+            for name, row in subject.rows.items()
+        }
+        return withhold_partial(vpa, advised, containers, self._flags.live_resources, now=now)
 
     def _rows(self, vpa: Autoscaler) -> dict[str, int]:
         return self.history.rows.get(vpa.target, {}) if vpa.target else {}

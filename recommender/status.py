@@ -1,7 +1,7 @@
 """The recommender's part of a VPA's status, and when it is worth a write."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from vpa.model import status as types
 from vpa.model.autoscaler import Autoscaler
@@ -45,6 +45,8 @@ class Findings:
     confident: bool = False
     # None unless history comes from Prometheus.
     fetch: Fetch | None = None
+    # By container, the resources for whose first usage some advice is being withheld.
+    awaited: Mapping[str, list[str]] = field(default_factory=dict)
 
     @property
     def awaits_history(self) -> bool:
@@ -59,7 +61,9 @@ def new_status(findings: Findings, stored: Status, *, now: float) -> Status:
 
 def _conditions(findings: Findings) -> Iterator[Condition]:
     if findings.advice:
-        yield condition(types.PROVIDED, True)
+        yield condition(types.PROVIDED, True, message=_waiting_for(findings.awaited))
+    elif findings.awaited:
+        yield condition(types.PROVIDED, False, "PartialUsage", _waiting_for(findings.awaited))
     elif findings.awaits_history:
         message = "There is no advice until history has loaded"
         yield condition(types.PROVIDED, False, types.FETCHING_HISTORY, message)
@@ -88,6 +92,11 @@ def _conditions(findings: Findings) -> Iterator[Condition]:
         else:
             message = f"{note}; the bounds narrow as it grows"
             yield condition(types.LOW_CONFIDENCE, True, "ShortHistory", message)
+
+
+def _waiting_for(awaited: Mapping[str, list[str]]) -> str:
+    named = ", ".join(f"{name} ({', '.join(awaited[name])})" for name in sorted(awaited))
+    return named and f"Waiting for the first usage of {named}"
 
 
 def _fetching(fetch: Fetch) -> Condition:

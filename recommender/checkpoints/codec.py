@@ -5,7 +5,7 @@ no room for is in one annotation, which counts only while `status` is still the 
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Annotated, Any
 
@@ -159,13 +159,24 @@ def decode(checkpoint: Checkpoint, history: History, *, now: float) -> Loaded:
         half_lives=state.half_lives,
         trend=read_trend(state.adaptive),
     )
-    return Loaded(snapshot, latest)
+    sampled_by = _sampled_by(snapshot, latest, history.default_rules.interval_seconds)
+    return Loaded(replace(snapshot, sampled_by=sampled_by), latest)
 
 
 def reset_of(checkpoint: Checkpoint) -> str:
     """Unlike the rest of the annotation, this stays true whoever has written the status since."""
     state = _read_state(checkpoint)
     return state.reset if state else ""
+
+
+def _sampled_by(snapshot: Snapshot, written_at: float, interval_seconds: float) -> float:
+    """The format dates only CPU samples, but a pod's first interval begins at its first memory."""
+    times = [peak.interval_end - interval_seconds for peak in snapshot.peaks.values()]
+    if snapshot.first_at is not None:
+        times.append(snapshot.first_at)
+    if times or snapshot.cpu.total or snapshot.memory.total:
+        times.append(written_at)
+    return min(times, default=math.inf)
 
 
 def _sane(at: float, now: float) -> bool:

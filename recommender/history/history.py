@@ -62,6 +62,8 @@ class Snapshot:
     # Those by which the two histograms were weighted, unless they are the flags'.
     half_lives: tuple[float, float] | None = None
     trend: Trend | None = None
+    # By when it had a sample of either resource.
+    sampled_by: float = math.inf
 
 
 class History:
@@ -83,6 +85,8 @@ class History:
             first_at=math.inf,
             last_at=-math.inf,
             first_live_at=math.inf,
+            # Unlike the others, this one is of either resource.
+            sampled_by=math.inf,
             count=0,
             changes=0,
             interval=float(rules.interval_seconds),
@@ -208,6 +212,7 @@ class History:
         self.cpu.add(rows, millis / 1000, times, CPU_WEIGHT * minutes)
         np.minimum.at(self.facts["first_at"], rows, times)
         np.minimum.at(self.facts["first_live_at"], rows, times)
+        np.minimum.at(self.facts["sampled_by"], rows, times)
         np.maximum.at(self.facts["last_at"], rows, times)
         np.add.at(self.facts["count"], rows, minutes)
         self.facts["changes"][rows] += 1
@@ -217,7 +222,9 @@ class History:
         fresh: Bools = (times >= self._streams["memory_at"][streams]) & (used_bytes >= 0)
         streams, times, used_bytes = streams[fresh], times[fresh], used_bytes[fresh]
         self._streams["memory_at"][streams] = times
-        feed_memory(self.trends, self.rows_of(streams), times, used_bytes)
+        rows = self.rows_of(streams)
+        np.minimum.at(self.facts["sampled_by"], rows, times)
+        feed_memory(self.trends, rows, times, used_bytes)
         raised = self._raise_peaks(streams, times, used_bytes)
         self._streams["used_peak"][streams[raised]] = used_bytes[raised]
         return fresh
@@ -286,6 +293,7 @@ class History:
             covered=self.covered(row),
             half_lives=self.half_lives(row),
             trend=self.trends.take(row),
+            sampled_by=float(self.facts["sampled_by"][row]),
         )
 
     def merge(self, row: int, saved: Snapshot, *, new: bool = False) -> None:
@@ -308,6 +316,7 @@ class History:
             covered = covered or ((saved.first_at, saved.last_at),)
         self._covered[row] = merged([*self._covered.get(row, ()), *covered])
         self.facts["count"][row] += saved.count
+        self.facts["sampled_by"][row] = min(self.facts["sampled_by"][row], saved.sampled_by)
         for floor in saved.floors:
             self._set_floors(row, with_floor(self._floors.get(row, []), floor))
 

@@ -9,6 +9,7 @@ from recommender.prometheus import access
 from recommender.prometheus.access import Access, Address, Login
 from recommender.prometheus.promql import LABEL_NAME, METRIC_NAME, Matcher, parse_matchers
 from recommender.usage.source import SourceError
+from vpa.model.resources import CPU, MEMORY, RESOURCES
 from vpa.runtime.common_flags import ElectionFlags
 from vpa.runtime.errors import FatalError, UsageError
 from vpa.runtime.flags import BOOL, DURATION, PROMETHEUS_DURATION, STRING, Syntax, flag, one_of
@@ -102,6 +103,16 @@ class SourceFlags(ElectionFlags):
         return EXTERNAL if self.use_external_metrics else self.usage_source
 
     @property
+    def external_metrics(self) -> dict[str, str]:
+        """By resource, for those that have one."""
+        names = {CPU: self.external_metrics_cpu_metric, MEMORY: self.external_metrics_memory_metric}
+        return {resource: name for resource, name in names.items() if name}
+
+    @property
+    def live_resources(self) -> tuple[str, ...]:
+        return tuple(self.external_metrics if self.live_source == EXTERNAL else RESOURCES)
+
+    @property
     def reads_history(self) -> bool:
         return self.storage == PROMETHEUS
 
@@ -115,9 +126,7 @@ class SourceFlags(ElectionFlags):
             raise UsageError(
                 f"--use-external-metrics contradicts --usage-source={self.usage_source}; give one"
             )
-        if self.live_source == EXTERNAL and not (
-            self.external_metrics_cpu_metric or self.external_metrics_memory_metric
-        ):
+        if self.live_source == EXTERNAL and not self.external_metrics:
             raise UsageError(
                 "external metrics need --external-metrics-cpu-metric, "
                 "--external-metrics-memory-metric or both"

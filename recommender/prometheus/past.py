@@ -80,6 +80,8 @@ class _Row:
     minutes: float = 0.0
     first_at: float = np.inf
     last_at: float = -np.inf
+    # The end of its first step with a point, which may be long after `first_at`.
+    sampled_by: float = np.inf
     floors: list[Floor] = field(default_factory=list)
     open_peaks: dict[str, float] = field(default_factory=dict)
 
@@ -108,6 +110,7 @@ class Past:
                 if new.any():
                     at = times[new]
                     row.minutes += minutes.sum()
+                    row.sampled_by = min(row.sampled_by, at[0])
                     row.first_at = min(row.first_at, max(at[0] - step, row.need.spans[0][0]))
                     row.last_at = max(row.last_at, min(at[-1], row.need.spans[-1][1]))
                     parts.append((np.full(len(at), row.index), cores[new], at, minutes[new]))
@@ -121,7 +124,8 @@ class Past:
         for key, times, used_bytes in found:
             used_bytes = np.minimum(used_bytes, MOST_AMOUNT)
             for row in self._rows_of(key):
-                self._raise(row, key[0], times, used_bytes)
+                if self._raise(row, key[0], times, used_bytes):
+                    row.sampled_by = min(row.sampled_by, times[0])
                 if row.timeline:
                     lacking = self._lacking(row, times)
                     row.timeline.add_memory(times[lacking], used_bytes[lacking])
@@ -164,6 +168,7 @@ class Past:
                 covered=merged(row.need.spans),
                 half_lives=row.need.half_lives,
                 trend=trends.get(row.index),
+                sampled_by=float(row.sampled_by),
             )
             gains.append(Gain(workload, container, snapshot, row.open_peaks))
         return gains

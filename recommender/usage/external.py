@@ -14,7 +14,7 @@ from recommender.prometheus.flags import SourceFlags
 from recommender.usage.source import SourceError, usage_amount
 from vpa.kube.client import ApiError, Client
 from vpa.kube.reflector import Page
-from vpa.model.resources import CPU, MEMORY
+from vpa.model.resources import CPU
 from vpa.runtime.logs import Logger
 from vpa.runtime.workers import for_each
 
@@ -41,11 +41,7 @@ class ExternalMetrics:
     ) -> None:
         self._client = client
         self._namespaces = namespaces
-        metrics = {
-            CPU: flags.external_metrics_cpu_metric,
-            MEMORY: flags.external_metrics_memory_metric,
-        }
-        self._metrics = {resource: name for resource, name in metrics.items() if name}
+        self._metrics = flags.external_metrics
         self._pod_labels = list(filter(None, ["pod", flags.container_pod_name_label, "pod_name"]))
         given = flags.container_name_label
         self._container_labels = [given] if given else ["container", "container_name", "name"]

@@ -37,6 +37,19 @@ async def test_a_scrape_counts_once_and_a_silence_is_named(
     assert "has no recent" in condition(rig.status(), "UsageAvailable")["message"]
 
 
+@pytest.mark.parametrize("storage", ["", "prometheus"])
+async def test_the_first_advice_waits_for_the_second_scrape(prometheus, space, now, start, storage):
+    life = Life(space, "web-live", now - MINUTE, now)
+    prometheus.write(Scrape(every_seconds=60).pod(life, Load(0.5, 512 * MIB)))
+    rig = start(LIVE | {"storage": storage}, at=now - 50)
+    rig.deploy(usage=UNREAD)
+    await rig.run_pass()
+    assert condition(rig.status(), "RecommendationProvided")["reason"] == "PartialUsage"
+    rig.world.clock.at += MINUTE
+    await rig.run_pass()
+    assert advice(rig.status())["target"] == STEADY
+
+
 def restarted(prometheus, space, now, *, scrapes, installation=Installation.STACK):
     """A busy run whose last scrape was at `now`, and a calm one that follows it."""
     scrape = Scrape(installation, 30)
@@ -85,6 +98,14 @@ async def test_external_metrics_fail_by_the_namespace(now):
     assert condition(rig.status(), "UsageAvailable")["status"] == "True"
     assert "bytes from external" in condition(rig.status("far"), "UsageAvailable")["message"]
     assert sum("external.metrics" in request.path for request in rig.world.client.requests) == 4
+
+
+async def test_a_resource_that_has_no_external_metric_is_not_waited_for(now):
+    rig = Rig("shop", EXTERNAL | {"external-metrics-cpu-metric": ""}, now=now)
+    rig.deploy(usage=UNREAD)
+    rig.world.client.answers["GET", "/bytes"] = items("512Mi", now)
+    await rig.run_pass()
+    assert advice(rig.status())["target"] == {"memory": STEADY["memory"]}
 
 
 async def test_external_metrics_that_name_no_container(now):

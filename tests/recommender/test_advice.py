@@ -70,7 +70,7 @@ async def test_an_outage_gives_no_advice_and_takes_none_away(world, caplog):
 async def test_a_resource_that_is_not_reported_is_not_zero(world):
     world.deploy()
     world.use("web-0", memory="512Mi")
-    await world.run()
+    await world.run(6)
     assert world.target() == {"memory": STEADY["memory"]}
 
 
