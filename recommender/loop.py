@@ -36,6 +36,8 @@ _LAST_WRITES_SECONDS = 10.0
 # How long a pass waits for history: the first, and one that has found a new VPA.
 _FIRST_PATIENCE_SECONDS = 15.0
 _LATER_PATIENCE_SECONDS = 2.0
+# And for the kills of child processes, which otherwise go into the next pass.
+_POLL_PATIENCE_SECONDS = 1.0
 
 
 class Recommender:
@@ -57,7 +59,9 @@ class Recommender:
         self.pods.listen(self._overview.count_resources)
         if flags.per_vpa_metrics:
             context.registry.register(PerVpa(self.learner))
-        source, self._backfill = open_sources(flags, context, self.learner, self.pods)
+        source, self._backfill, self._child_kills = open_sources(
+            flags, context, self.learner, self.pods, self._kills
+        )
         self._intake = Intake(source, self.learner, self._overview, self._quality, self._clock)
         self._publisher = Publisher(
             flags, cluster, self.learner, self._keeper, self._overview, self._quality
@@ -106,6 +110,9 @@ class Recommender:
         loaded = [vpa for vpa in served if self._keeper.loaded(vpa)]
         self._quality.aim(loaded)
         await self._intake.add_usage(timeout=self._usage_timeout)
+        # Before history, so that it begins to count no later than history ends.
+        if self._child_kills:
+            await self._child_kills.advance(self._context.tasks, patience=_POLL_PATIENCE_SECONDS)
         # After checkpoints and live usage, which decide what is left for it to read.
         await self._add_history(loaded)
         killed = self._intake.add_kills(self._kills.drain(), self._keeper.restored)

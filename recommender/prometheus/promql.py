@@ -1,8 +1,9 @@
 """PromQL text. Every name that comes from the cluster passes through `quoted`."""
 
+import itertools
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -11,6 +12,8 @@ METRIC_NAME = r"[a-zA-Z_:][a-zA-Z0-9_:]*"
 # Long enough to hold two scrapes at any usual interval.
 LOOKBACK_SECONDS = 300
 
+_MOST_PODS_A_QUERY = 100
+_MOST_QUERY_LETTERS = 2000  # A proxy that takes no POST must fit three such lists in a URL.
 _STRING = r""""(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'|`[^`]*`"""
 _MATCHER = re.compile(
     rf"""\s*({LABEL_NAME})\s*(=~|!~|!=|=)\s*(?:({_STRING})|([^\s,"'`{{}}=]+))\s*(?:,|$)"""
@@ -44,6 +47,14 @@ def among(label: str, values: Iterable[str]) -> Matcher:
     # `re.escape` also escapes hyphens, which keeps Prometheus from seeing a set of plain words.
     words = (re.sub(r"[\\.+*?()|\[\]{}^$]", r"\\\g<0>", value) for value in values)
     return Matcher(label, "=~", quoted("|".join(words)))
+
+
+def in_lists(pods: Collection[str], most: int = _MOST_PODS_A_QUERY) -> Iterator[list[str]]:
+    """As many at a time as one query may name."""
+    by_length = _MOST_QUERY_LETTERS // max(map(len, pods), default=1)
+    size, remaining = max(1, min(most, _MOST_PODS_A_QUERY, by_length)), iter(pods)
+    while some := list(itertools.islice(remaining, size)):
+        yield some
 
 
 def parse_matchers(text: str) -> tuple[Matcher, ...]:
@@ -91,6 +102,10 @@ def highest(labels: Iterable[str], expression: str) -> str:
 
 def peak(series: Selection, seconds: float) -> str:
     return f"max_over_time({series.over(seconds)})"
+
+
+def latest(series: Selection, seconds: float) -> str:
+    return f"last_over_time({series.over(seconds)})"
 
 
 def of_newest(labels: Iterable[str], series: Selection, expression: str) -> str:

@@ -1,6 +1,5 @@
 """Reading the usage and the OOM kills of some pods of one namespace."""
 
-import itertools
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
@@ -10,17 +9,33 @@ from recommender.prometheus.census import state_series
 from recommender.prometheus.connection import Connection
 from recommender.prometheus.discovery import Schema
 from recommender.prometheus.grid import Grid
+from recommender.prometheus.oom_events import (
+    LONGEST_GAP_SECONDS,
+    counter,
+    rises,
+    run_labels,
+    run_of,
+)
 from recommender.prometheus.past import Key, Points, Sink
-from recommender.prometheus.promql import Selection, among, equal, highest, mean_rate, peak
+from recommender.prometheus.promql import (
+    LOOKBACK_SECONDS,
+    Selection,
+    among,
+    equal,
+    highest,
+    in_lists,
+    latest,
+    mean_rate,
+    peak,
+)
 from vpa.model.resources import MOST_AMOUNT
 
-# These bound a reply's size, and with it our memory and how long parsing holds up the loop.
+# This bounds a reply's size, and with it our memory and how long parsing holds up the loop.
 _POD_POINTS_A_QUERY = 20_000
-_MOST_PODS_A_QUERY = 100
-_MOST_QUERY_LETTERS = 2000  # A proxy that takes no POST must fit three such lists in a URL.
 _STATE_KEY = ("pod", "container")
 
-Kills = dict[Key, set[float]]
+# The ends of the steps with a kill, and for each whether it was of a child process.
+Kills = dict[Key, dict[float, bool]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,7 +46,17 @@ class Reader:
     grid: Grid
 
     async def kills(self) -> Kills:
-        """The ends of the steps in which containers were killed."""
+        ended = await self._terminations()
+        kills = {key: dict.fromkeys(times, False) for key, times in ended.items()}
+        # The counter rises for a container's own death too, though maybe not in the same step.
+        near = max(self.grid.step, LOOKBACK_SECONDS)
+        for key, at in await self._counted_kills():
+            if all(abs(at - other) > near for other in ended.get(key, ())):
+                kills.setdefault(key, {})[at] = True
+        return kills
+
+    async def _terminations(self) -> dict[Key, set[float]]:
+        """The kills that kube-state-metrics shows."""
         step = self.grid.step
         reason = self._state("kube_pod_container_status_last_terminated_reason")
         killed = reason.where(equal("reason", "OOMKilled"))
@@ -42,10 +67,35 @@ class Reader:
         restarted = highest(_STATE_KEY, f"increase({restarts.over(step)})")
         again = f"{highest(_STATE_KEY, str(killed))} and {restarted} > 0"
         query = f"({shown} unless {before}) or ({again})"
-        kills: Kills = {}
+        kills: dict[Key, set[float]] = {}
         for piece in self.grid.pieces():
             for key, times, _ in await self._points(query, piece, _STATE_KEY):
                 kills.setdefault(key, set()).update(times.tolist())
+        return kills
+
+    async def _counted_kills(self) -> list[tuple[Key, float]]:
+        """The kills that cAdvisor shows. Few pods have any, so only theirs are read by the step."""
+        schema, grid = self.schema, self.grid
+        every = counter(schema).where(equal(schema.namespace, self.namespace))
+        pods: set[str] = set()
+        for piece in grid.pieces():
+            query = highest([schema.pod], f"{peak(every, piece.seconds)} > 0")
+            found = await self.connection.instant(query, piece.end)
+            pods.update(each.labels.get(schema.pod, "") for each in found)
+        kills = []
+        for some in self._chunks(sorted(pods)):
+            theirs = every.where(among(schema.pod, some))
+            query = highest(run_labels(schema), latest(theirs, LONGEST_GAP_SECONDS))
+            found = await self.connection.instant(query, grid.start)
+            counts = {run_of(schema, each.labels): each.values.max(initial=0) for each in found}
+            query = highest(run_labels(schema), latest(theirs, grid.step))
+            for piece in grid.pieces():
+                found = await self.connection.range(query, piece.first, piece.end, piece.step)
+                for labels, times, values in (each for each in found if len(each.times)):
+                    _, pod, container, *_ = run = run_of(schema, labels)
+                    before = piece.start, counts.get(run, 0)
+                    kills += [((pod, container), at) for _, at in rises(times, values, before)]
+                    counts[run] = values[-1]
         return kills
 
     async def read(self, pods: Collection[str], kills: Kills, past: Sink) -> None:
@@ -75,7 +125,7 @@ class Reader:
         for key, at in sorted(due):
             request, limit, usage = (_at(each.get(key), at) for each in (requests, limits, used))
             if request or limit or usage:
-                past.add_kill(key, Oom(at, request, limit), usage)
+                past.add_kill(key, Oom(at, request, limit, child=kills[key][at]), usage)
 
     async def _sizes(
         self, metric: str, pods: set[str], piece: Grid
@@ -98,12 +148,8 @@ class Reader:
     def _state(self, metric: str) -> Selection:
         return state_series(self.schema, metric, self.namespace)
 
-    def _chunks(self, pods: Collection[str]) -> Iterator[dict[str, None]]:
-        by_length = _MOST_QUERY_LETTERS // max(map(len, pods), default=1)
-        size = min(_POD_POINTS_A_QUERY // self.grid.piece_points, _MOST_PODS_A_QUERY, by_length)
-        remaining = iter(pods)
-        while some := dict.fromkeys(itertools.islice(remaining, max(1, size))):
-            yield some
+    def _chunks(self, pods: Collection[str]) -> Iterator[list[str]]:
+        return in_lists(pods, _POD_POINTS_A_QUERY // self.grid.piece_points)
 
 
 def _at(points: tuple[Floats, Floats] | None, at: float) -> int:

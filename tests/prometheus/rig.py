@@ -5,6 +5,7 @@ import json
 import threading
 import time
 from collections import namedtuple
+from contextlib import ExitStack
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from unittest import mock
 from urllib.parse import parse_qsl, urlsplit
@@ -89,18 +90,19 @@ class Rig:
             self.usage[f"{name}-live"] = usage
 
     async def run_pass(self):
-        """A pass that waits for its attempt at history, however long that takes."""
+        """A pass that waits for its attempts at history and kills, however long they take."""
         loading = self.world.context.tasks = _Tasks()
-        backfill = self.recommender._backfill
-        if backfill is None:
-            return await self.recommender.run_pass()
-        advance = backfill.advance
 
-        async def to_the_end(*arguments, **options):
-            await advance(*arguments, **options)
-            await asyncio.gather(*loading)
+        def to_the_end(advance):
+            async def patiently(*arguments, **options):
+                await advance(*arguments, **options)
+                await asyncio.gather(*loading)
 
-        with mock.patch.object(backfill, "advance", to_the_end):
+            return patiently
+
+        with ExitStack() as patches:
+            for each in filter(None, (self.recommender._backfill, self.recommender._child_kills)):
+                patches.enter_context(mock.patch.object(each, "advance", to_the_end(each.advance)))
             return await self.recommender.run_pass()
 
     def status(self, name="web"):

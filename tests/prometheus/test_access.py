@@ -163,7 +163,8 @@ async def test_a_failure_is_named_retried_and_gives_no_secret_away(front, caplog
     for type_, value in [("UsageAvailable", "False"), ("FetchingHistory", "True")]:
         assert condition(rig.status(), type_)["status"] == value
         assert named in condition(rig.status(), type_)["message"]
-    assert len(front.asked) == (2 if script else 0)
+    # In each pass, one attempt at history and one at the kills of child processes.
+    assert len(front.asked) == (4 if script else 0)
     assert len(rig.world.client.sent("PATCH", "/status")) == 1
     logged = [vars(record) for record in caplog.records]
     assert SECRET not in repr([rig.status(), logged, generate_latest(rig.world.registry)])

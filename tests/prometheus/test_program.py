@@ -138,4 +138,5 @@ def test_a_prometheus_that_hangs_holds_up_neither_passes_nor_the_exit(sandbox, n
         status = status_once(sandbox, namespace, lambda each: condition(each, "LowConfidence"))
     assert condition(status, "FetchingHistory")["reason"] == "Loading"
     assert advice(status) is None
-    assert (len(front.asked), process.exit_code) == (1, 0)
+    # One query for history and one for kills, neither of them sent again.
+    assert (len(front.asked), process.exit_code) == (2, 0)
