@@ -12,7 +12,7 @@ from vpa.model.footprint import successor
 from vpa.model.guards import Situation, Surroundings, restrictions_for
 from vpa.model.guards.kueue import is_queued
 from vpa.model.ownership import autoscalers_of, controlling, owner_chain
-from vpa.model.patches import Operation, add, escaped, resource_operations, save_resources
+from vpa.model.patches import Operation, add, escaped, resource_operations
 from vpa.model.pod import (
     BOOST_ANNOTATION_PREFIX,
     OBSERVED_ANNOTATION,
@@ -24,6 +24,7 @@ from vpa.model.pod import (
 )
 from vpa.model.quantity import MAX_INT64
 from vpa.model.resources import CPU, RESOURCES, Resources, amount_of
+from vpa.model.saved import dump_resources
 from vpa.model.settings import Settings
 from vpa.model.sizing import Resized, Sizing
 
@@ -140,7 +141,7 @@ def pod_patch(wire: WirePod, vpa: Autoscaler, sizing: Sizing) -> list[Operation]
         main = container.role is Role.MAIN
         if resized.boosted:
             key = BOOST_ANNOTATION_PREFIX + container.name
-            patch.append(_annotate(key, save_resources(container.resources)))
+            patch.append(_annotate(key, dump_resources(container.resources)))
         siblings = (wire.spec.containers if main else wire.spec.init_containers) or []
         if siblings[container.index].resources is None:
             patch.append(add(f"{container.path}/resources", {}))

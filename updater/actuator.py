@@ -1,9 +1,11 @@
 """Carrying out a move, and telling of it."""
 
+from collections.abc import Mapping, Sequence
 from http import HTTPStatus
 
 import msgspec
 
+from updater.in_place import Resize
 from updater.scene import Move
 from vpa.kube.client import ApiError, Client, Patch
 from vpa.kube.events import Events
@@ -85,27 +87,36 @@ class Actuator:
         return None
 
     async def resize(self, move: Move, vpa: Autoscaler) -> Hold | None:
+        assert move.resize
+        if hold := await self.send_resize(move.pod, move.resize, move.candidate.unboosts):
+            return hold
+        log.info("Asked for a resize", vpa=vpa, change=move.summary)
+        return None
+
+    async def send_resize(
+        self, pod: Pod, resize: Resize, unboosts: Sequence[str] = ()
+    ) -> Hold | None:
         """`ResizeInfeasible` is a definite refusal. Any other hold may pass."""
-        pod, resize = move.pod, move.resize
-        path = POD.path(pod.namespace, pod.name)
         same_pod = {"op": "test", "path": "/metadata/uid", "value": pod.uid}
         try:
-            if resize and resize.operations:
-                await self._client.patch(
-                    f"{path}/resize", [same_pod, *resize.operations], Patch.JSON
-                )
+            if resize.operations:
+                path = POD.path(pod.namespace, pod.name, "resize")
+                await self._client.patch(path, [same_pod, *resize.operations], Patch.JSON)
         except ApiError as error:
             passing = error.transient or error.status == HTTPStatus.NOT_FOUND
             reason = Reason.REQUEST_FAILED if passing else Reason.RESIZE_INFEASIBLE
             return _failure(error, reason, f"the resize of pod {pod.name}")
-        log.info("Asked for a resize", vpa=vpa, change=move.summary)
-        unboosted = {BOOST_ANNOTATION_PREFIX + name: None for name in move.candidate.unboosts}
-        change = {"uid": pod.uid, "annotations": {RESIZED_ANNOTATION: "true", **unboosted}}
+        unboosted = {BOOST_ANNOTATION_PREFIX + name: None for name in unboosts}
+        await self.annotate(pod, {RESIZED_ANNOTATION: "true", **resize.annotations, **unboosted})
+        return None
+
+    async def annotate(self, pod: Pod, annotations: Mapping[str, str | None]) -> None:
+        """None removes one."""
+        change = {"metadata": {"uid": pod.uid, "annotations": annotations}}
         try:
-            await self._client.patch(path, {"metadata": change}, Patch.MERGE)
+            await self._client.patch(POD.path(pod.namespace, pod.name), change, Patch.MERGE)
         except ApiError as error:
             log.warning("Could not annotate a resized pod", pod=pod.name, cause=error)
-        return None
 
     async def confirm_resize(self, pod: Pod, vpa: Autoscaler, summary: str) -> None:
         """Called once the node has done it, which is when it is true."""

@@ -6,9 +6,9 @@ from msgspec import structs
 
 from vpa.model.autoscaler import Autoscaler, Mode
 from vpa.model.guards import Situation
-from vpa.model.patches import saved_resources
 from vpa.model.pod import BOOST_ANNOTATION_PREFIX, Container, Pod
 from vpa.model.resources import CPU, MEMORY, ResourceList, Resources
+from vpa.model.saved import load_resources
 from vpa.model.sizing import Resized, Sizing
 
 
@@ -30,7 +30,7 @@ def before_boost(pod: Pod, situation: Situation, expired: list[str]) -> Situatio
     def restored(container: Container) -> Container:
         if container.name not in expired:
             return container
-        saved = saved_resources(pod.annotations[BOOST_ANNOTATION_PREFIX + container.name])
+        saved = load_resources(pod.annotations[BOOST_ANNOTATION_PREFIX + container.name])
         now = container.resources
         resources = Resources(
             _with_cpu(now.requests, saved.requests), _with_cpu(now.limits, saved.limits)

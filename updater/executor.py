@@ -6,8 +6,7 @@ from updater.guards import restart_budget
 from updater.metrics import Metrics
 from updater.outcome import Outcome
 from updater.premises import Premises
-from updater.priority import Cause
-from updater.resizes import Refusal, Resizing
+from updater.resizes import Refusal
 from updater.rules import decide
 from updater.scene import Action, Candidate, Move, Scene
 from vpa.kube.cluster import Cluster
@@ -55,7 +54,7 @@ class Executor:
         later = [
             each
             for each in scene.candidates
-            if not (scene.vpa.mode.resizes or each.cause is Cause.BOOST_OVER)
+            if not (scene.vpa.mode.resizes or each.in_place_only)
             or not await self._try(each, scene, outcome, Action.RESIZE)
         ]
         for candidate in later:
@@ -128,11 +127,8 @@ class Executor:
         fleet.room.claim(pod, move.after)
         fleet.in_flight += move.disrupts and pod.ready
         if move.resize:
-            restarts = move.resize.restarts
-            rollout.resizes.under_way[pod.uid] = Resizing(
-                fleet.monotonic, move.after, restarts, move.summary
-            )
-            fleet.restarting[pod.namespace] += restarts
+            rollout.resizes.start(pod, move.resize, move.summary, monotonic=fleet.monotonic)
+            fleet.restarting[pod.namespace] += move.resize.restarts
         else:
             rollout.start_trial(pod, move.after, scene.pods, down=move.candidate.down)
             self._metrics.evicted(scene)

@@ -1,26 +1,31 @@
 """What a resize would send, and what it would do to the pod."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 from msgspec import structs
 
 from vpa.model.autoscaler import Autoscaler
-from vpa.model.footprint import qos_of
+from vpa.model.footprint import Qos, qos_of
+from vpa.model.limit_range import LimitRange
 from vpa.model.patches import Operation, resource_operations
-from vpa.model.pod import Pod, PodSpec, ResizeState
+from vpa.model.pod import Container, Pod, PodSpec
+from vpa.model.quantity import Quantity
 from vpa.model.reasons import Hold, Reason
 from vpa.model.resources import MEMORY, RESOURCES
 from vpa.model.sizing import Resized, Sizing
-from vpa.model.times import HOUR, MINUTE
 
-_PATIENCE_SECONDS = {ResizeState.DEFERRED: 5 * MINUTE, ResizeState.IN_PROGRESS: HOUR}
-_EXPLANATIONS = {
-    ResizeState.DEFERRED: "its node has no room for the new size at the moment",
-    ResizeState.IN_PROGRESS: "its node has not finished the resize",
-    ResizeState.INFEASIBLE: "its node can never hold the new size",
-    ResizeState.ERROR: "its node reports an error in the resize",
-    ResizeState.UNKNOWN: "its node holds up the resize for a reason of its own",
-}
+_NOTHING = Quantity(0)
+
+
+@dataclass(frozen=True, slots=True)
+class Omission:
+    """The parts of the advice that a resize leaves out, so that the rest gets through."""
+
+    # The resources whose requests do not rise.
+    increases: frozenset[str] = frozenset()
+    # The containers whose memory limits do not fall.
+    lower_limits: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,36 +33,92 @@ class Resize:
     operations: list[Operation]
     after: PodSpec
     restarts: bool
+    omission: Omission = Omission()
+    # To be set on the pod with it.
+    annotations: Mapping[str, str] = field(default_factory=dict)
 
 
-def plan_resize(pod: Pod, sizing: Sizing, vpa: Autoscaler) -> Resize:
-    """`sizing` is of the pod's actual resources."""
-    containers = {name: _live(resized, vpa) for name, resized in sizing.containers.items()}
+def plan_resize(
+    pod: Pod, sizing: Sizing, vpa: Autoscaler, ranges: LimitRange, omission: Omission
+) -> Resize:
+    """`sizing` is of the pod's actual resources. What it is silent on stays as it was asked for."""
+    # With a limit that stays, a lower request would change the class or break a ratio.
+    ratios = ranges.container.max_ratio, ranges.pod.max_ratio
+    tied = qos_of(pod.spec) is Qos.GUARANTEED or any(MEMORY in each for each in ratios)
+    containers = {}
+    for has, asked in zip(pod.actual.containers, pod.spec.containers, strict=True):
+        if resized := _on_top_of(asked, has, sizing.containers.get(has.name)):
+            containers[has.name] = _without(_live(resized, vpa), omission, tied=tied)
+    return resize_to(pod, containers, omission)
+
+
+def withdrawal(pod: Pod) -> Resize:
+    """Ask for what the pod has."""
+    containers = {}
+    for has, asked in zip(pod.actual.containers, pod.spec.containers, strict=True):
+        if pending := _on_top_of(asked, has, None):
+            requests = {n: has.resources.requests.get(n, _NOTHING) for n in pending.requests}
+            containers[has.name] = Resized(
+                has, requests, dict(has.resources.only(pending.limits).limits)
+            )
+    return resize_to(pod, containers, Omission())
+
+
+def resize_to(pod: Pod, containers: dict[str, Resized], omission: Omission) -> Resize:
     operations: list[Operation] = []
     restarts = False
     for stated in pod.spec.containers:
         if resized := containers.get(stated.name):
             operations += resource_operations(resized, stated.resources)
             old, new = resized.container.resources, resized.resources
-            restarts |= any(
-                (old.requests.get(name), old.limits.get(name))
-                != (new.requests.get(name), new.limits.get(name))
-                for name in stated.restarts_for
-            )
-    return Resize(operations, structs.replace(sizing, containers=containers).after, restarts)
+            restarts |= any(old.amounts(name) != new.amounts(name) for name in stated.restarts_for)
+    return Resize(operations, Sizing(pod.actual, containers).after, restarts, omission)
+
+
+def _on_top_of(asked: Container, has: Container, advised: Resized | None) -> Resized | None:
+    """Only CPU and memory can be resized."""
+    pending = asked.resources.only(
+        name for name in RESOURCES if asked.resources.amounts(name) != has.resources.amounts(name)
+    )
+    if advised is None and not (pending.requests or pending.limits):
+        return None
+    advised = advised or Resized(has)
+    requests = {name: value for name, value in advised.requests.items() if name in RESOURCES}
+    return structs.replace(
+        advised,
+        requests={**pending.requests, **requests},
+        limits={**pending.limits, **advised.limits},
+    )
 
 
 def _live(resized: Resized, vpa: Autoscaler) -> Resized:
-    """Only CPU and memory can be resized. A running process cannot give memory back, so its limit
-    is never lowered below what the recommender expects it to use, whatever capped the request."""
-    requests = {name: value for name, value in resized.requests.items() if name in RESOURCES}
-    limits = dict(resized.limits)
+    """A running process cannot give memory back, so its limit is never lowered below what the
+    recommender expects it to use, whatever capped the request."""
+    requests, limits = dict(resized.requests), dict(resized.limits)
     old, advice = resized.container.resources, vpa.status.advice.get(resized.container.name)
     if MEMORY in limits and MEMORY in old.limits and advice and MEMORY in advice.target:
-        guaranteed = requests[MEMORY] == limits[MEMORY]
+        guaranteed = requests.get(MEMORY) == limits[MEMORY]
         limits[MEMORY] = max(limits[MEMORY], min(old.limits[MEMORY], advice.target[MEMORY]))
         if guaranteed:
             requests[MEMORY] = limits[MEMORY]
+    return structs.replace(resized, requests=requests, limits=limits)
+
+
+def _without(resized: Resized, omission: Omission, *, tied: bool) -> Resized:
+    requests, limits = dict(resized.requests), dict(resized.limits)
+    old = resized.container.resources
+    for name in omission.increases:
+        if requests.get(name, _NOTHING) > (had := old.requests.get(name, _NOTHING)):
+            requests[name] = had
+            limits |= old.only([name]).limits
+    had_limit = old.limits.get(MEMORY, _NOTHING)
+    if (
+        resized.container.name in omission.lower_limits
+        and limits.get(MEMORY, had_limit) < had_limit
+    ):
+        limits[MEMORY] = had_limit
+        if tied:
+            requests |= old.only([MEMORY]).requests
     return structs.replace(resized, requests=requests, limits=limits)
 
 
@@ -70,30 +131,41 @@ def qos_obstacle(pod: Pod, resize: Resize) -> Hold | None:
     return Hold(Reason.QOS_CHANGE, message)
 
 
-def state_obstacle(pod: Pod, state: ResizeState, waited_seconds: float) -> Hold:
-    """`ResizePending` while the node may still get there; `ResizeInfeasible` once it will not."""
-    reason = (
-        Reason.RESIZE_PENDING if is_running(state, waited_seconds) else Reason.RESIZE_INFEASIBLE
-    )
-    return Hold(reason, f"pod {pod.name} is not resized: {_EXPLANATIONS[state]}")
-
-
-def is_running(state: ResizeState | None, waited_seconds: float) -> bool:
-    return state in _PATIENCE_SECONDS and waited_seconds <= _PATIENCE_SECONDS[state]
-
-
 def requests_of(spec: PodSpec) -> dict[tuple[str, str], int]:
     """By container and resource, in billionths; 0 where there is none."""
     return {
-        (container.name, name): request.nanos
-        if (request := container.resources.requests.get(name))
-        else 0
+        (container.name, name): container.resources.requests.get(name, _NOTHING).nanos
         for container in spec.lasting
         for name in RESOURCES
     }
+
+
+def limits_of(spec: PodSpec) -> dict[tuple[str, str], int]:
+    """The same for limits."""
+    return {
+        (container.name, name): container.resources.limits.get(name, _NOTHING).nanos
+        for container in spec.lasting
+        for name in RESOURCES
+    }
+
+
+def same_size(one: PodSpec, other: PodSpec) -> bool:
+    return one is other or (
+        requests_of(one) == requests_of(other) and limits_of(one) == limits_of(other)
+    )
 
 
 def asks_less(new: PodSpec, old: PodSpec) -> bool:
     """Whether any request is lower."""
     before = requests_of(old)
     return any(amount < before.get(key, 0) for key, amount in requests_of(new).items())
+
+
+def lowered_limits(new: PodSpec, old: PodSpec) -> frozenset[str]:
+    """The containers whose memory limit is lower."""
+    before = limits_of(old)
+    return frozenset(
+        container
+        for (container, name), amount in limits_of(new).items()
+        if name == MEMORY and 0 < amount < before.get((container, name), 0)
+    )

@@ -11,6 +11,8 @@ from updater.executor import OUT_OF_TIME, Executor
 from updater.flags import Flags
 from updater.metrics import Metrics
 from updater.outcome import Outcome, conclusion
+from updater.qos import class_change
+from updater.reapply import Reapplier
 from updater.report import Reporter
 from updater.rest import Resting
 from updater.rollout import IN_FLIGHT_PASSES, Rollout
@@ -27,6 +29,7 @@ from vpa.model.autoscaler import Mode
 from vpa.model.lint import lint
 from vpa.model.pod import container_names
 from vpa.model.reasons import Hold, Reason
+from vpa.model.unconfirmed import UnconfirmedLimits
 from vpa.program import Context
 from vpa.runtime.backlog import Backlog, time_for_a_pass
 from vpa.runtime.logs import Logger
@@ -55,6 +58,9 @@ class Updater:
         self._metrics = Metrics(context.registry)
         self._actuator = Actuator(cluster.client, events, self._clock)
         self._executor = Executor(flags, cluster, self.pods, self._actuator, self._metrics)
+        self._unconfirmed = UnconfirmedLimits(writes_annotation=True)
+        self.pods.listen(self._unconfirmed.follow)
+        self._reapplier = Reapplier(cluster, self.pods, self._actuator)
         self._reporter = Reporter(cluster, events)
         self._webhook = WebhookStatus(flags, cluster)
         self._resting = Resting(cluster, self.surroundings)
@@ -64,6 +70,7 @@ class Updater:
 
     async def run(self) -> None:
         await self._cluster.start(self._context.tasks)
+        self._context.tasks.create_task(self._reapplier.run())
         self._context.health.ready = True
         log.info("Started", vpas=len(self._cluster.autoscalers), pods=len(self.pods))
         async for _ in self._clock.every(self._flags.updater_interval):
@@ -74,6 +81,7 @@ class Updater:
     async def run_pass(self) -> list[Case]:
         # Either has logged why. Old pods would be miscounted, and back-offs would run on.
         if self._cluster.stale or not self._context.leading:
+            self._reapplier.allow([])
             self._metrics.end_pass([], [], set(self._rollouts))
             return []
         watch = self._metrics.steps.start()
@@ -85,6 +93,8 @@ class Updater:
         watch.lap("FilterPods")
         due = await self.line_up(cases, fleet)
         watch.lap("AdmissionInit")
+        self._reapplier.allow([c.scene for c in cases if c.scene and not c.at_rest])
+        await self._reapplier.catch_up()
         await self.act(due, self._executor.run)
         watch.lap("EvictPods")
 
@@ -108,8 +118,9 @@ class Updater:
         """Gives each case its scene, its hold or both, and returns what the scenes share."""
         room = Room(self.surroundings, self.pods)
         started, span = self._clock.monotonic(), time_for_a_pass(self._flags.updater_interval)
+        now, unconfirmed = self._clock.now(), self._unconfirmed.of
         fleet = Fleet(
-            self._flags, self._clock.now(), started, self.surroundings, room, started + span
+            self._flags, now, started, self.surroundings, room, started + span, unconfirmed
         )
         self._resting.settle(cases, now=fleet.now)
         async for some in in_slices((c for c in cases if not c.at_rest), _SCENES_A_SLICE):
@@ -214,7 +225,11 @@ class Updater:
                 # A back-off never waits, because the webhook and the next updater go by it.
                 if back_off or self._clock.monotonic() < deadline:
                     size_hold = back_off.size_hold if back_off else None
-                    findings = lint(case.vpa, self._cluster, container_names(case.pods))
+                    findings = list(lint(case.vpa, self._cluster, container_names(case.pods)))
+                    if case.scene and (change := class_change(case.scene)):
+                        findings.append(change)
+                        if hold.reason is Reason.UP_TO_DATE:  # An Event lasts only an hour.
+                            hold = Hold(hold.reason, f"{hold.message}; {change.message}")
                     quiet = await self._reporter.report(case.vpa, hold, size_hold, findings)
                     if case.scene:
                         self._resting.note(case.scene, hold, at_most_seconds=quiet)

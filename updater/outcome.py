@@ -35,6 +35,7 @@ def conclusion(scene: Scene, outcome: Outcome) -> Hold:
     if hold is None:
         return Hold(Reason.UP_TO_DATE, f"{len(pods)} of {len(pods)} pods are up to date")
     behind = {each.pod.uid for each in scene.candidates} | {p.uid for p in pods if not p.node}
+    behind |= scene.unsettled.keys()
     # Without a candidate, it is every pod that is kept from its target.
     done = len(pods) - len(behind) if behind or not scene.held else 0
     return Hold(hold.reason, f"{done} of {len(pods)} pods are up to date; {hold.message}")
@@ -55,6 +56,10 @@ def _main_hold(scene: Scene, outcome: Outcome) -> Hold | None:
     holds.sort(key=lambda hold: hold.reason.routine)
     if holds and not (outcome.moves and holds[0].reason.routine):
         return holds[0]
+    if troubles := [hold for hold in scene.unsettled.values() if not hold.reason.routine]:
+        return troubles[0]
+    if scene.unsettled and not outcome.moves:
+        return next(iter(scene.unsettled.values()))
     if settling:
         return Hold(Reason.IN_PROGRESS, "the update is under way")
     if rollout.trials or rollout.resizes.restarting():

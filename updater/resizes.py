@@ -3,13 +3,18 @@
 import math
 from dataclasses import dataclass, field
 
-from updater.in_place import asks_less, requests_of
+from updater.answers import memory_in_use, refused_part
+from updater.in_place import Omission, Resize, asks_less, lowered_limits, same_size
 from vpa.model.pod import Pod, PodSpec, ResizeState
 from vpa.model.reasons import Hold
 from vpa.model.times import HOUR
 
 # The cause of a refusal may be mended, as a missing permission is, without any sign of it.
 _REFUSAL_PASSES = 30
+# A page cache seldom shrinks, and each try leaves a pod a pass with a limit that it cannot take.
+_LIMIT_REFUSAL_PASSES = 120
+# A node that has not answered by then must not hold up the other replicas.
+_ANSWER_PASSES = 10
 
 
 @dataclass(slots=True)
@@ -18,7 +23,12 @@ class Resizing:
     # None if someone else asked for it.
     after: PodSpec | None = None
     restarts: bool = False
+    # Empty if it only takes back an earlier one.
     summary: str = ""
+    omission: Omission = field(default_factory=Omission)
+    lowers_limit: bool = False
+    # The spec that it was sent against, until the cache shows another.
+    replaces: PodSpec | None = None
     age: int = 0
     # The node has done it, but the container that it restarted is not Ready yet.
     done: bool = False
@@ -33,15 +43,41 @@ class Refusal:
 
 @dataclass(slots=True)
 class Resizes:
-    """By pod UID."""
-
+    # These two are by pod UID. It is the API server that has refused.
     under_way: dict[str, Resizing] = field(default_factory=dict)
     refused: dict[str, Refusal] = field(default_factory=dict)
+    # By container: a node has refused a lower memory limit, as those of other replicas would.
+    limits_refused: dict[str, Refusal] = field(default_factory=dict)
+    # A node has taken one, and resizes have been under way ever since.
+    limit_taken: bool = False
+
+    def start(self, pod: Pod, resize: Resize, summary: str, *, monotonic: float) -> None:
+        # Or advice that keeps moving would put off the end of the wait for room for ever.
+        waited = self.waited(pod, monotonic) if pod.resize is ResizeState.DEFERRED else 0
+        self.under_way[pod.uid] = Resizing(
+            monotonic - waited,
+            resize.after,
+            resize.restarts,
+            "" if pod.resize and same_size(resize.after, pod.actual) else summary,
+            resize.omission,
+            lowers_limit=bool(lowered_limits(resize.after, pod.actual)) and not resize.restarts,
+            replaces=None if same_size(resize.after, pod.spec) else pod.spec,
+        )
 
     def state(self, pod: Pod) -> ResizeState | None:
-        """Between our request and the node's first answer, the pod itself shows nothing."""
-        asked = pod.uid in self.under_way and not self.under_way[pod.uid].done
-        return pod.resize or (ResizeState.IN_PROGRESS if asked else None)
+        """Between our request and the node's first answer, the pod itself shows nothing of it."""
+        resizing = self.under_way.get(pod.uid)
+        if resizing is None or resizing.done:
+            return pod.resize
+        return (None if resizing.replaces else pod.resize) or ResizeState.IN_PROGRESS
+
+    def asked(self, pod: Pod) -> PodSpec:
+        """Its spec, even if the cache does not show our latest request yet."""
+        resizing = self.under_way.get(pod.uid)
+        return resizing.after if resizing and resizing.after and resizing.replaces else pod.spec
+
+    def is_ours(self, pod: Pod) -> bool:
+        return pod.uid in self.under_way and self.under_way[pod.uid].after is not None
 
     def waited(self, pod: Pod, monotonic: float) -> float:
         return monotonic - self.under_way[pod.uid].seen_at if pod.uid in self.under_way else 0
@@ -54,8 +90,34 @@ class Resizes:
         refusal = self.refused.get(pod.uid)
         return refusal.hold if refusal and not asks_less(after, refusal.after) else None
 
+    def omission(self, pod: Pod) -> Omission:
+        """An increase that was taken out of a resize is asked for again once the rest is done."""
+        resizing = self.under_way.get(pod.uid)
+        waits = resizing and not resizing.done and resizing.age < _REFUSAL_PASSES
+        increases = resizing.omission.increases if resizing and waits else frozenset()
+        return Omission(increases, frozenset(self.limits_refused))
+
+    def limit_refusal(self, pod: Pod, after: PodSpec) -> Hold | None:
+        """Why the pod keeps a memory limit that is above this size's."""
+        kept = lowered_limits(after, pod.actual) if self.limits_refused else ()
+        return next((r.hold for name, r in self.limits_refused.items() if name in kept), None)
+
+    def awaits_first_answer(self, pod: Pod) -> bool:
+        """Whether another pod is to show if a lower memory limit can be had."""
+        return not self.limit_taken and any(
+            uid != pod.uid and each.lowers_limit and not each.done and each.age < _ANSWER_PASSES
+            for uid, each in self.under_way.items()
+        )
+
+    def forget_refusals(self) -> None:
+        self.refused.clear()
+        self.limits_refused.clear()
+
     def review(self, pods: list[Pod], *, monotonic: float) -> list[tuple[Pod, str]]:
         """Gives the resizes of ours that the nodes have now carried out, each with its summary."""
+        self.refused = _aged(self.refused, _REFUSAL_PASSES)
+        self.limits_refused = _aged(self.limits_refused, _LIMIT_REFUSAL_PASSES)
+        self.limit_taken &= bool(self.under_way)
         finished, still = [], {}
         for pod in pods:
             resizing = self.under_way.get(pod.uid)
@@ -64,9 +126,16 @@ class Resizes:
             if resizing is None or not (pod.resize or resizing.after):
                 continue
             resizing.age += 1
-            if not (pod.resize or resizing.done) and resizing.after:
-                resizing.done = requests_of(pod.actual) == requests_of(resizing.after)
-                finished += [(pod, resizing.summary)] if resizing.done else []
+            if resizing.replaces and not same_size(pod.spec, resizing.replaces):
+                resizing.replaces = None
+            for container in refused_part(pod).lower_limits:
+                self.limits_refused[container] = Refusal(pod.spec, memory_in_use(pod))
+            if not (pod.resize or resizing.done or resizing.replaces) and resizing.after:
+                # Also if someone has asked for another size since, and the node has done that.
+                resizing.done = same_size(pod.actual, pod.spec)
+                if resizing.done and resizing.summary:
+                    finished.append((pod, resizing.summary))
+                    self.limit_taken |= resizing.lowers_limit
             if resizing.done:
                 is_open = resizing.restarts and not pod.ready
             else:  # With no answer for so long, someone has undone it.
@@ -74,7 +143,10 @@ class Resizes:
             if is_open:
                 still[pod.uid] = resizing
         self.under_way = still
-        for refusal in self.refused.values():
-            refusal.age += 1
-        self.refused = {uid: r for uid, r in self.refused.items() if r.age < _REFUSAL_PASSES}
         return finished
+
+
+def _aged(refusals: dict[str, Refusal], passes: int) -> dict[str, Refusal]:
+    for refusal in refusals.values():
+        refusal.age += 1
+    return {key: each for key, each in refusals.items() if each.age < passes}

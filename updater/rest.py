@@ -35,7 +35,8 @@ def calm_until(scene: Scene) -> float:
     """Until when only a change to some object can alter what is done and said about this VPA."""
     rollout, resizes, now = scene.rollout, scene.rollout.resizes, scene.fleet.now
     busy = rollout.trials or rollout.back_off or resizes.under_way or resizes.refused
-    if busy or scene.candidates or scene.held or scene.vpa.status.condition(SIZE_HELD):
+    behind = scene.candidates or scene.held or scene.unsettled or resizes.limits_refused
+    if busy or behind or scene.vpa.status.condition(SIZE_HELD):
         return -math.inf
     if not (scene.vpa.target and scene.vpa.target.built_in):
         return -math.inf  # A custom kind's scale is not watched.

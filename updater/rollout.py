@@ -119,7 +119,7 @@ class Rollout:
         edited, self.generation = vpa.generation != self.generation, vpa.generation
         if edited:
             self.back_off = None
-            self.resizes.refused.clear()
+            self.resizes.forget_refusals()
         if self.trials or self.back_off:
             new = [pod for pod in pods if pod.uid not in self.known and not pod.deleting]
             self._count_down(new, unsized)
@@ -137,7 +137,7 @@ class Rollout:
         """Follow pods that got a new size without our asking, or before this process began."""
         first_look = self.last_good is None
         ready = (pod for pod in pods if pod.ready and not pod.deleting)
-        self.last_good = max(ready, key=lambda pod: pod.ready_since or 0, default=self.last_good)
+        self.last_good = max(ready, key=_goodness, default=self.last_good)
         if self.last_good is None or self.back_off:
             return
         good, followed = self.last_good.actual, {each.replacement for each in self.trials}
@@ -223,6 +223,11 @@ class Rollout:
         passes = min(FIRST_BACK_OFF_PASSES * 2**self.failures, _LONGEST_BACK_OFF_PASSES)
         self.failures += 1
         self.back_off = BackOff(hold, passes, size_hold)
+
+
+def _goodness(pod: Pod) -> tuple[bool, float]:
+    """A pod in a crash loop is the latest to become Ready, over and over."""
+    return not any(each.kill for each in pod.statuses), pod.ready_since or 0
 
 
 def _missed(trial: Trial, pod: Pod, unsized: Unsized) -> bool:

@@ -64,7 +64,8 @@ class Room:
         for quota in self._surroundings.quotas(pod.namespace):
             for (resource, side), each in quota.allowances.items() if quota.covers(after) else ():
                 key = pod.namespace, quota.name, resource, side
-                growth = footprint(after, resource, side) - footprint(pod.actual, resource, side)
+                charged = max(footprint(spec, resource, side) for spec in pod.charged)
+                growth = footprint(after, resource, side) - charged
                 yield key, growth, each.hard - each.used - self._claimed[key]
 
     @cached_property

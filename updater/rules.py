@@ -1,30 +1,38 @@
 """What to do about one candidate: upstream's rules first, and then the guards."""
 
+import math
+from dataclasses import replace
+
 from updater import guards
-from updater.in_place import asks_less, plan_resize, qos_obstacle, state_obstacle
+from updater.answers import is_as_infeasible, not_enforced, state_obstacle
+from updater.in_place import Resize, plan_resize, qos_obstacle, same_size
 from updater.priority import Cause, meets_eviction_requirements
+from updater.revision import is_being_reapplied, is_pending
 from updater.scene import Candidate, Move, Scene
+from vpa.model import originals, unconfirmed
 from vpa.model.autoscaler import Mode
-from vpa.model.pod import ResizeState
+from vpa.model.pod import UNCONFIRMED_ANNOTATION, Pod, ResizeState
 from vpa.model.reasons import Hold, Reason
 
-_NO_CAUSE_TO_EVICT = (Reason.RESIZE_PENDING, Reason.CONTAINER_LIMIT)
+_NO_CAUSE_TO_EVICT = (Reason.RESIZE_PENDING, Reason.CONTAINER_LIMIT, Reason.MEMORY_IN_USE)
 
 
 def decide(candidate: Candidate, scene: Scene) -> Move | Hold:
-    if scene.fleet.lease_problem:
+    if scene.fleet.lease_problem and not candidate.revision:
         return Hold(Reason.WEBHOOK_UNREACHABLE, scene.fleet.lease_problem)
-    mode, unboost = scene.vpa.mode, candidate.cause is Cause.BOOST_OVER
-    if not unboost and (hold := _mode_hold(scene)):
+    mode, in_place_only = scene.vpa.mode, candidate.in_place_only
+    if not in_place_only and (hold := _mode_hold(scene)):
         return hold
 
     obstacle = None
-    if candidate.cause is not Cause.UNSCHEDULABLE:
-        found = _resize(candidate, scene, wanted=unboost or mode.resizes)
+    if candidate.cause is Cause.NOT_ENFORCED:
+        obstacle = not_enforced(candidate.pod, scene.fleet.unconfirmed(candidate.pod))
+    elif candidate.cause is not Cause.UNSCHEDULABLE:
+        found = _resize(candidate, scene, wanted=in_place_only or mode.resizes)
         if isinstance(found, Move):
             return _vetted(found, scene)
         obstacle = found
-    if obstacle and (unboost or not mode.evicts or obstacle.reason in _NO_CAUSE_TO_EVICT):
+    if obstacle and (in_place_only or not mode.evicts or obstacle.reason in _NO_CAUSE_TO_EVICT):
         return obstacle
 
     predicted = scene.predict(candidate.pod)
@@ -32,6 +40,17 @@ def decide(candidate: Candidate, scene: Scene) -> Move | Hold:
     if obstacle and isinstance(verdict, Hold):
         return Hold(obstacle.reason, f"{obstacle.message}, and it is kept since {verdict.message}")
     return verdict
+
+
+def annotated(resize: Resize, pod: Pod, scene: Scene) -> Resize:
+    """With what whoever sees the pod next must know of this resize."""
+    notes = originals.annotations_for(pod, resize.after, scene.template_of(pod), scene.settings)
+    # If its container may be stopped when the node acts, a restart of ours must not lose the doubt.
+    if any(each.kill for each in pod.statuses):
+        doubt = unconfirmed.raised(pod.actual, resize.after, scene.fleet.unconfirmed(pod), but=[])
+        if text := unconfirmed.annotation(doubt):
+            notes[UNCONFIRMED_ANNOTATION] = text
+    return replace(resize, annotations=notes)
 
 
 def _mode_hold(scene: Scene) -> Hold | None:
@@ -46,24 +65,47 @@ def _resize(candidate: Candidate, scene: Scene, *, wanted: bool) -> Move | Hold 
     """A resize, or what stands in the way of one. A resize that is under way also delays an
     eviction, whoever asked for it."""
     pod, resizes = candidate.pod, scene.rollout.resizes
-    resize = plan_resize(pod, candidate.sizing, scene.vpa) if wanted else None
-    if state := resizes.state(pod):
-        # With no eviction to fall back on, the only thing left to try is a smaller size.
-        again = state is ResizeState.INFEASIBLE and not scene.vpa.mode.evicts
-        if not (again and resize and asks_less(resize.after, pod.spec)):
-            return state_obstacle(pod, state, resizes.waited(pod, scene.fleet.monotonic))
+    resize = (candidate.revision or _plan(candidate, scene)) if wanted else None
+    reapplying = wanted and is_being_reapplied(pod, scene)
+    if state := ResizeState.IN_PROGRESS if reapplying else resizes.state(pod):
+        differs = resize and not reapplying and not same_size(resize.after, resizes.asked(pod))
+        if not (resize and differs) or is_as_infeasible(resize.after, pod):
+            # A pod that is down gains nothing by waiting for room on this one node.
+            hurried = candidate.down and state is ResizeState.DEFERRED and scene.vpa.mode.evicts
+            waited = math.inf if hurried else resizes.waited(pod, scene.fleet.monotonic)
+            return state_obstacle(pod, state, waited)
     if resize is None:
         return None
     if pod.pending:
-        return Hold(Reason.RESIZE_PENDING, f"pod {pod.name} has not started yet")
+        # A native sidecar that is killed at each start keeps its pod so for good.
+        reason = Reason.RESIZE_INFEASIBLE if candidate.down else Reason.RESIZE_PENDING
+        return Hold(reason, f"pod {pod.name} has not started yet")
     if not scene.fleet.can_resize:
         message = "this cluster has no pods/resize, which is on by default from Kubernetes 1.33"
         return Hold(Reason.RESIZE_UNSUPPORTED, message)
-    if resize.after == pod.actual and not candidate.unboosts:
-        message = f"a smaller memory limit for the running pod {pod.name} would be below its target"
-        return Hold(Reason.CONTAINER_LIMIT, message)
-    obstacle = resizes.refusal(pod, resize.after) or qos_obstacle(pod, resize)
-    return obstacle or Move(candidate, resize.after, candidate.sizing.held, resize)
+    if same_size(resize.after, resizes.asked(pod)) and not candidate.unboosts:
+        return _nothing_to_send(candidate, scene)
+    if obstacle := resizes.refusal(pod, resize.after) or qos_obstacle(pod, resize):
+        return obstacle
+    return Move(candidate, resize.after, candidate.sizing.held, annotated(resize, pod, scene))
+
+
+def _plan(candidate: Candidate, scene: Scene) -> Resize:
+    pod, resizes = candidate.pod, scene.rollout.resizes
+    omission = resizes.omission(pod)
+    # Others wait for that answer. These cannot, and so go without their lower limits.
+    if (candidate.urgent or candidate.unboosts) and resizes.awaits_first_answer(pod):
+        omission = replace(omission, lower_limits=frozenset(c.name for c in pod.spec.lasting))
+    return plan_resize(pod, candidate.sizing, scene.vpa, scene.ranges, omission)
+
+
+def _nothing_to_send(candidate: Candidate, scene: Scene) -> Hold:
+    pod = candidate.pod
+    if not same_size(pod.spec, pod.actual):
+        return state_obstacle(pod, ResizeState.IN_PROGRESS, 0)
+    message = f"a smaller memory limit for the running pod {pod.name} would be below its target"
+    refusal = scene.rollout.resizes.limit_refusal(pod, candidate.sizing.after)
+    return refusal or Hold(Reason.CONTAINER_LIMIT, message)
 
 
 def _vetted(move: Move, scene: Scene) -> Move | Hold:
@@ -84,7 +126,8 @@ def _rule_hold(move: Move, scene: Scene) -> Hold | None:
         if len(group.pods) < least:
             message = f"{pod.owner} has fewer than {least} live pods; add replicas, lower"
             return Hold(Reason.TOO_FEW_REPLICAS, f"{message} minReplicas, or resize in place")
-    if candidate.down:
+    # A pod with a pending resize has had its turn, and changing that takes nothing more down.
+    if candidate.down or (is_pending(pod, scene) and not move.disrupts):
         return None
     if not group.configured:
         return Hold(Reason.TOO_FEW_REPLICAS, f"{pod.owner} is missing or is to have no pods")

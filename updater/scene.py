@@ -11,13 +11,17 @@ from updater.in_place import Resize
 from updater.priority import Cause, Priority
 from updater.rollout import Rollout
 from updater.room import Room
-from vpa.model.autoscaler import Autoscaler
+from vpa.model.autoscaler import Autoscaler, Mode
+from vpa.model.footprint import as_created
 from vpa.model.guards import Surroundings
+from vpa.model.limit_range import LimitRange
 from vpa.model.pod import Pod, PodSpec
+from vpa.model.reasons import Hold
 from vpa.model.reference import Ref
 from vpa.model.resources import RESOURCES, readable
 from vpa.model.settings import Settings
 from vpa.model.sizing import Restriction, Sizing
+from vpa.model.unconfirmed import Unconfirmed
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,10 +33,21 @@ class Candidate:
     cause: Cause
     # The containers whose startup boost is to go.
     unboosts: Sequence[str] = ()
+    # What is to take the place of its pending resize, if that is all that it needs.
+    revision: Resize | None = None
 
     @property
     def urgent(self) -> bool:
-        return self.cause in (Cause.STARVED, Cause.UNSCHEDULABLE)
+        return self.cause in (Cause.STARVED, Cause.NOT_ENFORCED, Cause.UNSCHEDULABLE)
+
+    @property
+    def in_place_only(self) -> bool:
+        return self.cause is Cause.BOOST_OVER or self.revision is not None
+
+    @property
+    def undoes_our_own(self) -> bool:
+        """It needs neither fresh advice nor a window for disruptions."""
+        return self.cause in (Cause.BOOST_OVER, Cause.UNSCHEDULABLE, Cause.PARTLY_REFUSED)
 
     @property
     def down(self) -> bool:
@@ -96,6 +111,7 @@ class Fleet:
     room: Room
     # What is not done by then waits for the next pass, which sees the cluster as it is by then.
     deadline: float
+    unconfirmed: Callable[[Pod], Unconfirmed]
     can_resize: bool = True
     # Why the webhook's Lease is not fresh; why it would not size a pod although the Lease is.
     lease_problem: str = ""
@@ -122,3 +138,30 @@ class Scene:
     candidates: list[Candidate] = field(default_factory=list)
     # What keeps pods from their target, whether or not they are to be updated.
     held: list[Restriction] = field(default_factory=list)
+    # By UID, the pods that are neither candidates nor up to date.
+    unsettled: dict[str, Hold] = field(default_factory=dict)
+
+    @property
+    def updating(self) -> bool:
+        return self.vpa.mode is not Mode.OFF and not self.settings.paused
+
+    @property
+    def resizing(self) -> bool:
+        """Whether its running pods are resized to their advice."""
+        gated = self.vpa.mode is Mode.IN_PLACE and not self.fleet.flags.feature_gates.in_place
+        return self.updating and self.vpa.mode.resizes and not gated
+
+    @property
+    def ranges(self) -> LimitRange:
+        return self.fleet.surroundings.limit_range(self.vpa.namespace)
+
+    def template_of(self, pod: Pod) -> PodSpec | None:
+        return template_of(pod, self.fleet.surroundings)
+
+
+def template_of(pod: Pod, surroundings: Surroundings) -> PodSpec | None:
+    """Its controller's, with the API server's defaults."""
+    owner = surroundings.directory.workload(pod.owner) if pod.owner else None
+    if owner is None or owner.template is None:
+        return None
+    return as_created(owner.template, surroundings.limit_range(pod.namespace))

@@ -4,16 +4,18 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from updater import boost, guards
+from updater import boost, guards, revision
+from updater.answers import is_running
 from updater.budget import Group
-from updater.in_place import is_running
 from updater.priority import Cause, Priority, cause_of, observed, priority_of
 from updater.rollout import Rollout
-from updater.scene import Candidate, Fleet, Scene
+from updater.scene import Candidate, Fleet, Scene, template_of
+from updater.unsettled import unsettled
 from vpa.model.autoscaler import Autoscaler, Mode
 from vpa.model.footprint import successor
 from vpa.model.guards import Situation, restrictions_for
 from vpa.model.guards.kueue import is_queued
+from vpa.model.originals import originals_of
 from vpa.model.ownership import owner_chain
 from vpa.model.pod import OBSERVED_ANNOTATION, Pod, PodSpec
 from vpa.model.reasons import Reason
@@ -65,7 +67,7 @@ class Survey:
         return scene
 
     def assess(self, pod: Pod) -> Assessment:
-        key = id(pod.actual), id(pod.placement), pod.owner, id(pod.annotations)
+        key = id(pod.actual), id(pod.spec), id(pod.placement), pod.owner, id(pod.annotations)
         if (known := self.assessments.get(key)) is None:
             known = self.assessments[key] = self._assess(pod, self._earlier.get(key))
         return known[0]
@@ -84,36 +86,51 @@ class Survey:
         self, pod: Pod, earlier: tuple[Assessment, object] | None
     ) -> tuple[Assessment, object]:
         vpa = self._vpa
-        situation = self._situation(pod, pod.actual, in_place=vpa.mode.resizes)
+        situation = self._running(pod, in_place=vpa.mode.resizes)
         limits = restrictions_for(situation, self._flags.disable_guards)
-        inputs = vpa, situation.settings, situation.ranges, limits, pod.actual, pod.annotations
+        own = pod.actual, pod.annotations, situation.originals
+        inputs = vpa, situation.settings, situation.ranges, limits, own
         if earlier and earlier[1] == inputs:
             return earlier
         target, lower, upper = (situation.size(limits, b) for b in ("target", "lower", "upper"))
         return Assessment(target, priority_of(target, lower, upper, observed(pod))), inputs
 
     def _candidates(self, pods: list[Pod], scene: Scene) -> Iterator[Candidate]:
-        vpa, flags, now = self._vpa, self._flags, self._fleet.now
-        boosting = flags.feature_gates.cpu_startup_boost
-        updating = vpa.mode is not Mode.OFF and not self._settings.paused
+        updating = scene.updating
         for pod in pods:
-            boosted, live = boosting and pod.boosted, pod.live
-            if boosted and (expired := boost.expired_boosts(pod, vpa, now=now)):
-                if candidate := self._boost_removal(pod, expired):
-                    yield candidate
-            elif updating and (live or pod.unschedulable):
-                sizing, priority = self.assess(pod)
-                # A boosted pod that is killed before it is ever Ready would be out of reach.
-                cause = guards.hurry(pod, sizing, scene)
-                if cause is None and live and not boosted:
-                    cause = cause_of(pod, priority, vpa, flags, now=now)
-                if cause:
-                    yield Candidate(pod, sizing, priority, cause)
+            candidate = self._due(pod, scene) if updating or pod.annotations else None
+            if pod.live and (pod.resize or pod.spec is not pod.actual):
+                candidate = self._revised(pod, scene, candidate) or candidate
+            if candidate:
+                yield candidate
+            elif updating and pod.live and (hold := unsettled(pod, self.assess(pod).sizing, scene)):
+                scene.unsettled[pod.uid] = hold
+
+    def _due(self, pod: Pod, scene: Scene) -> Candidate | None:
+        vpa, flags, now = self._vpa, self._flags, self._fleet.now
+        boosted, live = flags.feature_gates.cpu_startup_boost and pod.boosted, pod.live
+        if boosted and (expired := boost.expired_boosts(pod, vpa, now=now)):
+            return self._boost_removal(pod, expired)
+        if not (scene.updating and (live or pod.unschedulable)):
+            return None
+        sizing, priority = self.assess(pod)
+        # A boosted pod that is killed before it is ever Ready would be out of reach.
+        cause = guards.hurry(pod, sizing, scene)
+        if cause is None and live and not boosted:
+            cause = cause_of(pod, priority, vpa, flags, now=now)
+        return Candidate(pod, sizing, priority, cause) if cause else None
+
+    def _revised(self, pod: Pod, scene: Scene, due: Candidate | None) -> Candidate | None:
+        """The rules revise the pending resize of a pod that is `due` by themselves."""
+        sizing, priority = self.assess(pod)
+        if rest := revision.without_refused_part(pod, scene, starved=bool(due and due.urgent)):
+            return Candidate(pod, sizing, priority, Cause.PARTLY_REFUSED, revision=rest)
+        if due is None and (advised := revision.up_to_advice(pod, sizing, scene)):
+            return Candidate(pod, sizing, priority, Cause.OUTDATED, revision=advised)
+        return None
 
     def _boost_removal(self, pod: Pod, expired: list[str]) -> Candidate | None:
-        situation = boost.before_boost(
-            pod, self._situation(pod, pod.actual, in_place=True), expired
-        )
+        situation = boost.before_boost(pod, self._running(pod, in_place=True), expired)
         afresh = situation.size(restrictions_for(situation, self._flags.disable_guards))
         sizing = boost.removal(pod, afresh, self._vpa, expired)
         if sizing is None or not pod.live:
@@ -121,6 +138,13 @@ class Survey:
         return Candidate(
             pod, sizing, Priority(grows=True, diff=float("inf")), Cause.BOOST_OVER, expired
         )
+
+    def _running(self, pod: Pod, *, in_place: bool) -> Situation:
+        situation = self._situation(pod, pod.actual, in_place=in_place)
+        if not in_place:
+            return situation
+        originals = originals_of(pod, template_of(pod, self._surroundings), self._settings)
+        return replace(situation, originals=originals, charged=pod.charged)
 
     def _situation(self, pod: Pod, spec: PodSpec, *, in_place: bool) -> Situation:
         chain = owner_chain(pod.owner, self._directory)

@@ -117,6 +117,8 @@ class Rehearsal:
             return Hold(Reason.NOT_READY, "it is on no node yet")
         if not (vpa.status.advice and case.scene):
             return Hold(Reason.NO_RECOMMENDATION, "there is no advice yet")
+        if pod.uid in case.scene.unsettled:
+            return case.scene.unsettled[pod.uid]
         if pod.boosted and flags.feature_gates.cpu_startup_boost:
             return Hold(Reason.BOOSTED, "its startup boost is not over")
         survey = Survey(vpa, self.updater.policies.settings_of(vpa), case.scene.fleet)

@@ -9,12 +9,13 @@ import msgspec
 from msgspec import Raw, Struct
 
 from recommender.history.oom import Oom
+from recommender.usage.limits import MemoryLimits
 from vpa.kube import kinds
 from vpa.kube.cluster import Cluster
 from vpa.kube.reflector import Cache
 from vpa.kube.wire.common import Meta, Wire
 from vpa.kube.wire.node import decode_node
-from vpa.model.pod import RESIZED_ANNOTATION, Pod
+from vpa.model.pod import RESIZED_ANNOTATION, Kill, Pod
 from vpa.model.quantity import parse_quantity
 from vpa.model.resources import MEMORY
 
@@ -63,20 +64,14 @@ def decode_event(raw: Raw | bytes) -> Event:
     return Event(meta.namespace, meta.name, about, meta.created_at, last_at, annotations)
 
 
-def new_kills(old: Pod | None, new: Pod) -> Iterator[tuple[str, Oom]]:
+def new_kills(old: Pod | None, new: Pod) -> Iterator[tuple[str, Kill]]:
     """The kills that `new` shows and `old` did not, however the container's state moved on."""
-    if old is not None and old.uid != new.uid:
-        old = None
     if old is None and RESIZED_ANNOTATION in new.annotations:
         return  # The limit that it has now need not be the one that it hit.
     known = {status.name: status.kill for status in old.statuses} if old else {}
     for status in new.statuses:
-        container = (old or new).actual.container(status.name)
-        if status.kill and status.kill != known.get(status.name) and container:
-            request = container.resources.requests.get(MEMORY)
-            limit = container.resources.limits.get(MEMORY)
-            sizes = request.whole if request else 0, limit.whole if limit else 0
-            yield status.name, Oom(status.kill.finished_at, *sizes)
+        if status.kill and status.kill != known.get(status.name):
+            yield status.name, status.kill
 
 
 def starved_containers(event: Event) -> Iterator[tuple[str, Oom]]:
@@ -100,6 +95,7 @@ class Kills:
     def __init__(self, cluster: Cluster, pods: Cache[Pod]) -> None:
         self._pods = pods
         self._clock = cluster.clock
+        self._limits = MemoryLimits()
         self._waiting: deque[Killed] = deque(maxlen=_MOST_WAITING)
         self._evictions: deque[tuple[Event, bool]] = deque(maxlen=_MOST_WAITING)
         self._departed: dict[tuple[str, str], Pod] = {}
@@ -130,12 +126,30 @@ class Kills:
         self._departed.clear()
         return [self._dated(killed) for killed in kills]
 
+    def note_child_kill(
+        self, namespace: str, pod: str, container: str, *, since: float, at: float
+    ) -> None:
+        """A process was killed at some time in this span, and its container ran on."""
+        found = self._pods.get(namespace, pod) or self._departed.get((namespace, pod))
+        if found and found.actual.container(container):
+            oom = Oom(at, *self._limits.lowest(found, container, since=since), child=True)
+            self._waiting.append(Killed(found, container, oom, witnessed=True))
+
     def _on_pod(self, old: Pod | None, new: Pod | None) -> None:
         if new is not None:
-            witnessed = self._pods.synced.is_set()
-            self._waiting += [Killed(new, *each, witnessed) for each in new_kills(old, new)]
+            same, witnessed = (
+                old if old and old.uid == new.uid else None,
+                self._pods.synced.is_set(),
+            )
+            for container, kill in new_kills(same, new):
+                if new.actual.container(container):
+                    oom = Oom(
+                        kill.finished_at, *self._limits.hit(same or new, new, container, kill)
+                    )
+                    self._waiting.append(Killed(new, container, oom, witnessed))
         elif old is not None and len(self._departed) < _MOST_WAITING:
             self._departed[old.namespace, old.name] = old
+        self._limits.follow(old, new, now=self._clock.now())
 
     def _on_eviction(self, old: Event | None, new: Event | None) -> None:
         if old is None and new is not None and new.about.kind == "Pod":
@@ -156,5 +170,5 @@ class Kills:
             for event in self._system_ooms.where(killed.pod.node)
             for at in (event.created_at, event.last_at)
         ):
-            oom = Oom(oom.at, oom.base_bytes)
+            oom = replace(oom, limit_hit_bytes=0)
         return Killed(killed.pod, killed.container, oom, killed.witnessed)

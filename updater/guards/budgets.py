@@ -8,8 +8,7 @@ from vpa.model.reasons import Hold, Reason
 
 
 def hold(move: Move, scene: Scene) -> Hold | None:
-    # These two undo something of our own, and should not wait for a window.
-    if move.candidate.cause in (Cause.BOOST_OVER, Cause.UNSCHEDULABLE):
+    if move.candidate.undoes_our_own or (move.candidate.revision and not move.disrupts):
         return None
     try:
         budgets = parse_budgets(scene.settings.disruption_budgets)
@@ -31,7 +30,7 @@ def hold(move: Move, scene: Scene) -> Hold | None:
 
 def _purposes(move: Move, scene: Scene) -> set[Purpose]:
     """A change can be both. A request that barely moves does not count, unless none does more."""
-    if move.candidate.cause in (Cause.STARVED, Cause.QUICK_OOM):
+    if move.candidate.cause in (Cause.STARVED, Cause.NOT_ENFORCED, Cause.QUICK_OOM):
         return {"OOM"}
     gets = requests_of(move.after)
     changes = [

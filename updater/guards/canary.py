@@ -1,5 +1,6 @@
 """Start with one pod, see what comes back, and back off if that goes wrong."""
 
+from updater.in_place import lowered_limits
 from updater.scene import Move, Scene
 from vpa.model.reasons import Hold, Reason
 from vpa.model.status import SIZE_HELD
@@ -8,6 +9,9 @@ from vpa.model.status import SIZE_HELD
 def hold(move: Move, scene: Scene) -> Hold | None:
     rollout, candidate, pod = scene.rollout, move.candidate, move.pod
     if move.resize:
+        lowers = not move.disrupts and lowered_limits(move.after, pod.actual)
+        if lowers and not candidate.revision and rollout.resizes.awaits_first_answer(pod):
+            return Hold(Reason.IN_PROGRESS, "a lower memory limit goes to one pod first")
         return None
     if back_off := rollout.back_off:
         # A rescue goes ahead if it risks nothing, or if the size that failed is being held back.

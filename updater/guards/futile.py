@@ -10,7 +10,8 @@ _FOR_LACK_OF_ROOM = (Reason.QUOTA, Reason.NODE_SIZE, Reason.REFUSED, Reason.UNSC
 
 def hold(move: Move, scene: Scene) -> Hold | None:
     candidate = move.candidate
-    if not move.disrupts or candidate.cause in (Cause.BOOST_OVER, Cause.UNSCHEDULABLE):
+    # A new pod of the very same size cures a limit that is not enforced.
+    if not move.disrupts or candidate.undoes_our_own or candidate.cause is Cause.NOT_ENFORCED:
         return None
     has, gets = requests_of(move.pod.actual), requests_of(move.after)
     wants = requests_of(candidate.sizing.after)

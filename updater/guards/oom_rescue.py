@@ -9,42 +9,61 @@ from collections.abc import Iterator
 from updater.priority import Cause, observed
 from updater.scene import Move, Scene
 from vpa.model.footprint import amount_in
-from vpa.model.pod import Container, Pod, PodSpec
+from vpa.model.pod import Container, ContainerStatus, Pod, PodSpec
 from vpa.model.reasons import Hold, Reason
-from vpa.model.resources import MEMORY
+from vpa.model.resources import MEMORY, Resources
 from vpa.model.sizing import Sizing
 from vpa.model.times import DAY
+from vpa.model.unconfirmed import enforced
 
 _RECENT_SECONDS = DAY
+# A cgroup's limit is a number of pages, so less than one changes nothing.
+_PAGE_BYTES = 4096
 
 
 def hurry(pod: Pod, sizing: Sizing, scene: Scene) -> Cause | None:
-    for container in _killed(pod, scene.fleet.now):
-        counted = observed(pod)
-        if (counted is None or container.name in counted) and _gain(container, sizing.after) > 0:
+    for container, status in _killed(pod, scene.fleet.now):
+        if (counted := observed(pod)) is not None and container.name not in counted:
+            continue
+        # While it runs, it may yet be cured in place.
+        had = enforced(container, scene.fleet.unconfirmed(pod))
+        if status.running_since is None and _gain(container.name, had, pod.actual) > 0:
+            return Cause.NOT_ENFORCED
+        if _gain(container.name, container.resources, sizing.after) > 0:
             return Cause.STARVED
     return None
 
 
 def hold(move: Move, scene: Scene) -> Hold | None:
-    for container in _killed(move.pod, scene.fleet.now):
-        if _gain(container, move.after) < 0:
-            message = f"container {container.name} was OOM-killed within the last day"
-            return Hold(Reason.RECENT_OOM, f"{message}, and would get less memory")
+    unconfirmed = scene.fleet.unconfirmed(move.pod)
+    gains = {
+        container.name: _gain(container.name, enforced(container, unconfirmed), move.after)
+        for container, _ in _killed(move.pod, scene.fleet.now)
+    }
+    starved = move.candidate.cause in (Cause.STARVED, Cause.NOT_ENFORCED)
+    in_vain = starved and not move.resize and not any(gain > 0 for gain in gains.values())
+    for name, gain in gains.items():
+        if gain < 0 or in_vain:
+            gets = "less memory" if gain else "no more memory in a new pod"
+            message = f"container {name} was OOM-killed within the last day, and would get {gets}"
+            cause = next((f", since {e.message}" for e in move.held if e.resource == MEMORY), "")
+            return Hold(Reason.RECENT_OOM, message + cause)
     return None
 
 
-def _killed(pod: Pod, now: float) -> Iterator[Container]:
+def _killed(pod: Pod, now: float) -> Iterator[tuple[Container, ContainerStatus]]:
     for status in pod.statuses:
         if status.kill and now - status.kill.finished_at < _RECENT_SECONDS:
-            yield from (each for each in pod.actual.lasting if each.name == status.name)
+            yield from ((each, status) for each in pod.actual.lasting if each.name == status.name)
 
 
-def _gain(container: Container, after: PodSpec) -> int:
-    """In bytes, of what decides when it is killed: its limit, or without one its request."""
-    old, new = container.resources, (after.container(container.name) or container).resources
+def _gain(container: str, old: Resources, after: PodSpec) -> int:
+    """In pages, of what decides when it is killed: its limit, or without one its request."""
+    new = found.resources if (found := after.container(container)) else old
     if MEMORY not in old.limits:
-        return amount_in(new.requests, MEMORY) - amount_in(old.requests, MEMORY)
-    if MEMORY not in new.limits:
-        return amount_in(old.limits, MEMORY)
-    return amount_in(new.limits, MEMORY) - amount_in(old.limits, MEMORY)
+        gain = amount_in(new.requests, MEMORY) - amount_in(old.requests, MEMORY)
+    elif MEMORY not in new.limits:
+        gain = amount_in(old.limits, MEMORY)
+    else:
+        gain = amount_in(new.limits, MEMORY) - amount_in(old.limits, MEMORY)
+    return int(gain / _PAGE_BYTES)

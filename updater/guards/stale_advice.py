@@ -1,6 +1,5 @@
 """Do not disturb pods for advice that the recommender itself no longer stands by."""
 
-from updater.priority import Cause
 from updater.scene import Move, Scene
 from vpa.model.reasons import Hold, Reason
 from vpa.model.status import USAGE_AVAILABLE
@@ -8,8 +7,7 @@ from vpa.model.status import USAGE_AVAILABLE
 
 def hold(move: Move, scene: Scene) -> Hold | None:
     status = scene.vpa.status
-    # These two undo something of our own, and need no fresh advice.
-    if move.candidate.cause in (Cause.BOOST_OVER, Cause.UNSCHEDULABLE):
+    if move.candidate.undoes_our_own:
         return None
     if status.says(USAGE_AVAILABLE, False):
         return Hold(Reason.STALE_ADVICE, "the recommender gets no usage; see UsageAvailable")

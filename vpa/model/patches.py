@@ -1,8 +1,5 @@
 """JSON Patch operations on pods."""
 
-import json
-
-from vpa.model.quantity import parse_quantity
 from vpa.model.resources import RESOURCES, Resources
 from vpa.model.sizing import Resized
 
@@ -33,22 +30,3 @@ def resource_operations(resized: Resized, existing: Resources) -> list[Operation
     for resource in resized.removed_limits:
         operations.append({"op": "remove", "path": f"{path}/limits/{resource}"})
     return operations
-
-
-def save_resources(resources: Resources) -> str:
-    """The value of a boost annotation, in upstream's format."""
-    sides = {"requests": resources.requests, "limits": resources.limits}
-    saved = {
-        side: {name: str(values[name]) for name in RESOURCES if name in values}
-        for side, values in sides.items()
-    }
-    return json.dumps(saved, separators=(",", ":"))
-
-
-def saved_resources(text: str) -> Resources:
-    """What `save_resources` wrote; nothing if someone has garbled it."""
-    try:
-        sides = (json.loads(text).get(side) or {} for side in ("requests", "limits"))
-        return Resources(*({n: parse_quantity(str(q)) for n, q in s.items()} for s in sides))
-    except (ValueError, AttributeError):
-        return Resources()

@@ -12,6 +12,9 @@ from vpa.model.resources import ResourceList, Resources
 OBSERVED_ANNOTATION = "vpaObservedContainers"
 UPDATES_ANNOTATION = "vpaUpdates"
 RESIZED_ANNOTATION = "vpaInPlaceUpdated"
+ORIGINAL_ANNOTATION = "snug.vpa/original-resources"
+REQUESTED_ANNOTATION = "snug.vpa/requested-resources"
+UNCONFIRMED_ANNOTATION = "snug.vpa/resources-before-unconfirmed-resize"
 BOOST_ANNOTATION_PREFIX = "vpaCpuStartupBoost/"
 SAFE_TO_EVICT_ANNOTATION = "cluster-autoscaler.kubernetes.io/safe-to-evict"
 DO_NOT_DISRUPT_ANNOTATION = "karpenter.sh/do-not-disrupt"
@@ -73,6 +76,8 @@ class Kill(Struct, frozen=True, gc=False):
 
     started_at: float
     finished_at: float
+    # Its main process ended some other way, so the kill was of a child, at any time in the run.
+    of_child: bool = False
 
 
 class ContainerStatus(Struct, frozen=True, gc=False):
@@ -95,7 +100,8 @@ class Pod(Struct, frozen=True, gc=False):
     name: str
     uid: str
     spec: PodSpec
-    # The spec with the resources that the node reports, which lag behind during a resize.
+    # The spec with the resources that the node reports. They lag behind during a resize, and
+    # `unconfirmed` tells when they are ahead of what the node enforces.
     actual: PodSpec
     placement: Placement = Placement()
     labels: Mapping[str, str] = {}
@@ -113,7 +119,17 @@ class Pod(Struct, frozen=True, gc=False):
     ready_since: float | None = None
     unschedulable: bool = False
     resize: ResizeState | None = None
+    # What the kubelet says of it.
+    resize_message: str = ""
     statuses: tuple[ContainerStatus, ...] = ()
+
+    def status_of(self, container: str) -> ContainerStatus | None:
+        return next((each for each in self.statuses if each.name == container), None)
+
+    @property
+    def charged(self) -> tuple[PodSpec, ...]:
+        """A quota counts the largest of these."""
+        return (self.actual,) if self.resize is ResizeState.INFEASIBLE else (self.actual, self.spec)
 
     @property
     def finished(self) -> bool:

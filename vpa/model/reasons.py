@@ -28,6 +28,7 @@ class Reason(StrEnum):
     DIRECTION = "Direction"
     SHORT_HISTORY = "ShortHistory"
     RECENT_OOM = "RecentOOM"
+    OOM_KILLED = "OOMKilled"
     KUEUE = "Kueue"
 
     # Taking a pod down.
@@ -54,6 +55,8 @@ class Reason(StrEnum):
     # In place.
     RESIZE_PENDING = "ResizePending"
     RESIZE_INFEASIBLE = "ResizeInfeasible"
+    RESIZE_INEFFECTIVE = "ResizeIneffective"
+    MEMORY_IN_USE = "MemoryInUse"
     RESIZE_UNSUPPORTED = "ResizeUnsupported"
     QOS_CHANGE = "QoSChange"
     BOOSTED = "Boosted"

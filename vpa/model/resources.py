@@ -1,6 +1,6 @@
 """Requests and limits."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from msgspec import Struct
 
@@ -19,6 +19,17 @@ ResourceList = Mapping[str, Quantity]
 class Resources(Struct, frozen=True, gc=False):
     requests: ResourceList = {}
     limits: ResourceList = {}
+
+    def amounts(self, resource: str) -> tuple[Quantity | None, Quantity | None]:
+        """Its request and its limit."""
+        return self.requests.get(resource), self.limits.get(resource)
+
+    def only(self, resources: Iterable[str]) -> "Resources":
+        names, sides = list(resources), (self.requests, self.limits)
+        return Resources(*({name: side[name] for name in names if name in side} for side in sides))
+
+    def updated(self, other: "Resources") -> "Resources":
+        return Resources({**self.requests, **other.requests}, {**self.limits, **other.limits})
 
 
 def nanos_per_amount(resource: str) -> int:

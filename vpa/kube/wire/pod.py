@@ -22,8 +22,11 @@ from vpa.model.pod import (
     BOOST_ANNOTATION_PREFIX,
     DO_NOT_DISRUPT_ANNOTATION,
     OBSERVED_ANNOTATION,
+    ORIGINAL_ANNOTATION,
+    REQUESTED_ANNOTATION,
     RESIZED_ANNOTATION,
     SAFE_TO_EVICT_ANNOTATION,
+    UNCONFIRMED_ANNOTATION,
     UPDATES_ANNOTATION,
     Container,
     ContainerStatus,
@@ -39,12 +42,16 @@ _ANNOTATIONS = (
     OBSERVED_ANNOTATION,
     UPDATES_ANNOTATION,
     RESIZED_ANNOTATION,
+    ORIGINAL_ANNOTATION,
+    REQUESTED_ANNOTATION,
+    UNCONFIRMED_ANNOTATION,
     BOOST_ANNOTATION_PREFIX,
     SAFE_TO_EVICT_ANNOTATION,
     DO_NOT_DISRUPT_ANNOTATION,
 )
 # Each pod of a StatefulSet has its own, which would keep replicas from sharing their labels.
 _OWN_LABELS = ("statefulset.kubernetes.io/pod-name", "apps.kubernetes.io/pod-index")
+_KILLED_EXIT_CODE = 137
 
 
 class _ResizePolicy(Wire):
@@ -79,6 +86,7 @@ class WirePodSpec(Wire):
 
 
 class _Run(Wire):
+    exit_code: int = _KILLED_EXIT_CODE
     reason: str = ""
     started_at: datetime | None = None
     finished_at: datetime | None = None
@@ -102,10 +110,12 @@ class _Condition(Wire):
     reason: str = ""
     message: str = ""
     last_transition_time: datetime | None = None
+    observed_generation: int = 0
 
 
 class _Status(Wire):
     phase: str = "Pending"
+    observed_generation: int = 0
     start_time: datetime | None = None
     conditions: list[_Condition] | None = None
     container_statuses: list[_ContainerStatus] | None = None
@@ -138,6 +148,7 @@ def pod(wire: WirePod) -> Pod:
     spec = pod_spec(wire.spec)
     true = {each.type: each for each in status.conditions or () if each.status == "True"}
     ready = true.get("Ready")
+    resize, resize_message = _resize_state(true, meta.generation, status.observed_generation)
     return Pod(
         namespace=sys.intern(meta.namespace),
         name=meta.name,
@@ -157,7 +168,8 @@ def pod(wire: WirePod) -> Pod:
         started_at=seconds(status.start_time),
         ready_since=(seconds(ready.last_transition_time) or 0.0) if ready else None,
         unschedulable=any(each.reason == "Unschedulable" for each in status.conditions or ()),
-        resize=_resize_state(true),
+        resize=resize,
+        resize_message=resize_message,
         statuses=tuple(map(_container_status, statuses)),
     )
 
@@ -202,17 +214,22 @@ def _container_status(wire: _ContainerStatus) -> ContainerStatus:
     running, ended = wire.state.running, wire.state.terminated or wire.last_state.terminated
     kill = None
     if ended and ended.reason == "OOMKilled":
-        kill = Kill(seconds(ended.started_at) or 0.0, seconds(ended.finished_at) or 0.0)
+        start, end = seconds(ended.started_at) or 0.0, seconds(ended.finished_at) or 0.0
+        kill = Kill(start, end, of_child=ended.exit_code != _KILLED_EXIT_CODE)
     running_since = seconds(running.started_at) if running else None
     return ContainerStatus(sys.intern(wire.name), running_since, kill)
 
 
-def _resize_state(true: dict[str, _Condition]) -> ResizeState | None:
-    if pending := true.get("PodResizePending"):
-        known = pending.reason in ("Deferred", "Infeasible")
-        return ResizeState(pending.reason) if known else ResizeState.UNKNOWN
-    if running := true.get("PodResizeInProgress"):
-        if running.reason == "Error":
-            return ResizeState.ERROR
-        return ResizeState.UNKNOWN if running.reason or running.message else ResizeState.IN_PROGRESS
-    return None
+def _resize_state(
+    true: dict[str, _Condition], generation: int, observed: int
+) -> tuple[ResizeState | None, str]:
+    said = true.get("PodResizePending") or true.get("PodResizeInProgress")
+    if said is None:
+        return None, ""
+    if 0 < max(said.observed_generation, observed) < generation:
+        return ResizeState.IN_PROGRESS, ""  # That was its answer to an earlier size.
+    known = ("Deferred", "Infeasible") if said.type == "PodResizePending" else ("Error",)
+    if said.reason in known:
+        return ResizeState(said.reason), said.message
+    plain = said.type == "PodResizeInProgress" and not (said.reason or said.message)
+    return ResizeState.IN_PROGRESS if plain else ResizeState.UNKNOWN, said.message

@@ -25,6 +25,7 @@ SIZE_GUARDS: dict[str, SizeGuard] = {
 UPDATE_GUARDS = (
     "stale-advice",
     "oom-rescue",
+    "reapply",
     "unschedulable",
     "do-not-evict",
     "jobs",

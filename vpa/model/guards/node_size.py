@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 from operator import attrgetter
 
-from vpa.model.footprint import size_of
+from vpa.model.footprint import amount_in, size_of
 from vpa.model.guards.situation import Situation
+from vpa.model.node import Size
 from vpa.model.reasons import Reason
-from vpa.model.resources import CPU, MEMORY
+from vpa.model.resources import CPU, MEMORY, quantity_of
 from vpa.model.sizing import Restriction, upper_estimate
 
 
@@ -29,8 +30,37 @@ def restrict(situation: Situation, earlier: list[Restriction]) -> Iterator[Restr
         size = size_of(situation.size([*earlier, *restrictions]).after)
         if fitting := [room for room in rooms if room.holds(size)]:
             break
+    if fitting and MEMORY in kept:
+        largest = max(fitting, key=attrgetter("memory_bytes"))
+        if enough := _for_starved(situation, earlier, largest):
+            restrictions[-1], fitting = enough, [largest]
     yield from restrictions
     yield _within(max((room.cpu_millis for room in fitting), default=size.cpu_millis))
+
+
+def _for_starved(
+    situation: Situation, earlier: list[Restriction], room: Size
+) -> Restriction | None:
+    """Advice comes from usage and kills, so a limit below the target is one that kills.
+
+    Such a container is not left as it is. It gets the least that takes its limit to the target, or
+    to the node's size, as far as the node can hold that.
+    """
+    at_most = {each.name: quantity_of(MEMORY, 0) for each in situation.spec.containers}
+    for name, resized in situation.size(earlier).containers.items():
+        target = amount_in(situation.vpa.status.advice[name].target, MEMORY)
+        needed = min(target, room.memory_bytes)
+        limit = amount_in(resized.container.resources.limits, MEMORY)
+        new_limit = amount_in(resized.limits, MEMORY)
+        if 0 < limit < min(needed, new_limit):
+            request = amount_in(resized.requests, MEMORY)
+            at_most[name] = quantity_of(MEMORY, request * min(needed, new_limit) // new_limit)
+    if not any(at_most.values()):
+        return None
+    message = _message(MEMORY)
+    return Restriction(
+        MEMORY, Reason.NODE_SIZE, message, at_most=at_most, total_requests=room.memory_bytes
+    )
 
 
 def _within(cpu_millis: int) -> Restriction:

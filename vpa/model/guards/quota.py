@@ -41,7 +41,7 @@ def restrict(situation: Situation, _: list[Restriction]) -> Iterator[Restriction
         others = ledger.demands(quota, without=top)
         for (resource, side), allowance in quota.allowances.items():
             measure = MEASURES.index((resource, side))
-            running = footprint(spec, resource, side) if situation.in_place else 0
+            running = max((footprint(s, resource, side) for s in situation.charged), default=0)
             most = _ceiling(allowance, own, own.sizes[measure], others[measure], running)
             message = (
                 f"ResourceQuota {quota.name} has too little {side}.{resource} for the advised size "

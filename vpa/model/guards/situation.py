@@ -9,6 +9,7 @@ from vpa.model.guards.ledger import Ledger
 from vpa.model.horizontal import HorizontalAutoscaler
 from vpa.model.limit_range import LimitRange
 from vpa.model.node import Node, Placement, Size
+from vpa.model.originals import Originals
 from vpa.model.ownership import Directory
 from vpa.model.pod import PodSpec
 from vpa.model.quantity import Quantity
@@ -58,6 +59,9 @@ class Situation:
     boosted: Sequence[str] = ()
     # Kueue has booked its quota.
     queued: bool = False
+    # Of a running pod: what its limits are worked out from, and what a quota counts it as.
+    originals: Originals | None = None
+    charged: Sequence[PodSpec] = ()
 
     @property
     def ranges(self) -> LimitRange:
@@ -81,4 +85,5 @@ class Situation:
             boosts=boosts,
             max_boost=max_boost,
             keep_cpu_of=self.boosted,
+            originals=self.originals,
         )

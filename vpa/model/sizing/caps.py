@@ -34,10 +34,10 @@ def apply_caps(resource: str, slots: list[Slot], ranges: LimitRange) -> list[Res
 
 def _request_at_limit(slot: Slot, limit: Quantity) -> Quantity | None:
     """The request whose scaled limit would be `limit`."""
-    had, had_limit = slot.request_amount, slot.limit_amount
+    had, had_limit = slot.basis_amounts
     if not (had_limit and slot.scales_limit):
         return None
-    if not had or (had == had_limit and slot.request == slot.limit):
+    if not had or (had == had_limit and slot.basis[0] == slot.basis[1]):
         return limit
     return slot.like(slot.request, had * slot.amount(limit) // had_limit)
 

@@ -77,8 +77,13 @@ def size_pod(
     boosts: Mapping[str, Boost] | None = None,
     max_boost: Quantity | None = None,
     keep_cpu_of: Iterable[str] = (),
+    originals: Mapping[str, Resources] | None = None,
 ) -> Sizing:
-    """Size a pod for its advice, or for one of the advice's bounds."""
+    """Size a pod for its advice, or for one of the advice's bounds.
+
+    Limits keep the proportions of the `originals`, or else of the spec.
+    """
+    originals = originals or {}
     policies = [(container, vpa.policy_for(container.name)) for container in spec.containers]
     wishes = {} if vpa.mode is Mode.OFF else _wishes(policies, vpa, bound)
     for name in keep_cpu_of:
@@ -91,8 +96,8 @@ def size_pod(
         limits = _limit_rule(resource, settings, ranges, own)
         default, advised = ranges.container.default_limit.get(resource), wishes[resource]
         slots = [
-            Slot(resource, container, policy, limits, default, advised.get(container.name))
-            for container, policy in policies
+            Slot(resource, c, policy, limits, default, advised.get(c.name), originals.get(c.name))
+            for c, policy in policies
         ]
         sizing.held += apply_caps(resource, slots, ranges)
         sizing.held += fit(slots, [None] * len(slots), spec, ranges, own)

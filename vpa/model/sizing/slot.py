@@ -3,7 +3,7 @@
 from vpa.model.autoscaler import ContainerPolicy
 from vpa.model.pod import Container
 from vpa.model.quantity import MAX_INT64, Quantity
-from vpa.model.resources import nanos_per_amount, quantity_of
+from vpa.model.resources import Resources, nanos_per_amount, quantity_of
 from vpa.model.settings import LimitRule
 
 # The rule, the headroom and the ceiling.
@@ -21,6 +21,7 @@ class Slot:
         limits: Limits,
         default_limit: Quantity | None,
         wish: Quantity | None,
+        original: Resources | None = None,
     ) -> None:
         self.resource = resource
         self.container = container
@@ -32,6 +33,12 @@ class Slot:
         if default_limit is not None and not self.limit:
             self.limit = default_limit
         self.request_amount, self.limit_amount = self.amount(self.request), self.amount(self.limit)
+        # The request and the limit whose proportion a new limit keeps.
+        self.basis: Outcome = self.request, self.limit
+        self.basis_amounts = self.request_amount, self.limit_amount
+        if original and self.limit and resource in original.limits:
+            self.basis = request, limit = original.amounts(resource)
+            self.basis_amounts = self.amount(request), self.amount(limit)
         rule, self._headroom, self._ceiling = limits
         self.rule: LimitRule = "keep" if policy.requests_only else rule
         self.scales_limit = self.rule == "ratio" and not self._ceiling
@@ -59,15 +66,17 @@ class Slot:
         """The limit that goes with this request; None if no limit is to be set."""
         if request is self._latest[0]:
             return self._latest[1]
-        gets, had, limit = self.amount(request), self.request_amount, self.limit_amount
+        gets, (had, limit) = self.amount(request), self.basis_amounts
         if request is None or not (gets and limit) or self.rule in ("keep", "remove"):
             return None
         if self.rule == "headroom":
             new = self.like(self.limit, gets + (self.amount(self._headroom) or max(0, limit - had)))
-        elif not had or (had == limit and self.request == self.limit):
+        elif not had or (had == limit and self.basis[0] == self.basis[1]):
             new = request
         else:
-            new = self.like(self.limit, min(limit * gets // had, MAX_INT64))
+            # A limit that rounded down to its request could make the pod Guaranteed.
+            least = gets + 1 if had <= limit else 0
+            new = self.like(self.limit, min(max(limit * gets // had, least), MAX_INT64))
         if self._ceiling:
             new = min(new, self._ceiling)
         self._latest = request, new
