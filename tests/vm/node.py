@@ -1,7 +1,9 @@
 """A real kubelet in the virtual machine, as the one node of a sandbox."""
 
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
+from urllib.parse import urlencode
 
 import yaml
 
@@ -11,6 +13,7 @@ from vpa.sandbox import Sandbox, wait_for
 from vpa.sandbox.loopback import HOST, free_port
 from vpa.sandbox.manifests import Manifest
 from vpa.sandbox.processes import scratch_directory
+from vpa.sandbox.prometheus import Prometheus
 
 # By this name the API server finds the kubelet's forwarded port, and so serves a pod's logs.
 NAME = "localhost"
@@ -32,9 +35,9 @@ class RealNode:
         )
         wait_for("the real node to be Ready", self._is_ready, timeout=180)
 
-    @property
-    def scrape_config(self) -> Manifest:
-        return {
+    def prometheus(self) -> Prometheus:
+        """One that scrapes this node's cAdvisor, started if it is not running."""
+        job = {
             "job_name": "kubelet",
             "scrape_interval": "4s",
             "scheme": "https",
@@ -42,6 +45,20 @@ class RealNode:
             "tls_config": {"insecure_skip_verify": True},
             "static_configs": [{"targets": [f"{HOST}:{self._port}"]}],
         }
+        prometheus = self.sandbox.prometheus()
+        prometheus.scrape(job)
+        return prometheus
+
+    def query(self, expression: str) -> list[Manifest]:
+        path = f"/api/v1/query?{urlencode({'query': expression})}"
+        return json.loads(self.prometheus().endpoint.request(path)[1])["data"]["result"]
+
+    def limit(self, pod: Manifest, resource: str, container: str = "") -> int:
+        """What the kernel enforces, in millicores or bytes."""
+        if resource == "memory":
+            return int(self.cgroup(pod, "memory.max", container))
+        quota, period = self.cgroup(pod, "cpu.max", container).split()
+        return 1000 * int(quota) // int(period)
 
     def cgroup(self, pod: Manifest, file: str, container: str = "") -> str:
         """A file of the pod's cgroup, or of that of one of its running containers."""

@@ -1,21 +1,11 @@
 """The pod statuses that a kubelet would write. No I/O: each step edits the pod it is given."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
-from vpa.model.quantity import parse_quantity
 from vpa.model.times import format_instant
 from vpa.sandbox.loopback import HOST
 from vpa.sandbox.manifests import Manifest
-from vpa.sandbox.pod_script import Resize
 
-_PENDING = "PodResizePending"
-_IN_PROGRESS = "PodResizeInProgress"
-_RESIZE_CONDITIONS = {
-    Resize.DEFERRED: (_PENDING, "Deferred", "Node didn't have enough resource"),
-    Resize.INFEASIBLE: (_PENDING, "Infeasible", "Node didn't have enough capacity"),
-    Resize.IN_PROGRESS: (_IN_PROGRESS, "", ""),
-    Resize.ERROR: (_IN_PROGRESS, "Error", "the runtime failed to update the container"),
-}
 _EXIT_CODES = {"Completed": 0, "OOMKilled": 137, "Error": 143}
 
 
@@ -50,11 +40,11 @@ def start(pod: Manifest, *, at: float) -> None:
     for each in spec.get("initContainers", []):
         container = _started(pod, each, at)
         if not _is_sidecar(each):
-            _terminate(container, "Completed", at)
+            terminate(container, "Completed", at)
             container["ready"] = True
         status.setdefault("initContainerStatuses", []).append(container)
-    _set_condition(pod, "PodReadyToStartContainers", True, at)
-    _set_condition(pod, "Initialized", True, at)
+    set_condition(pod, "PodReadyToStartContainers", True, at)
+    set_condition(pod, "Initialized", True, at)
 
 
 def report_readiness(pod: Manifest, *, probes_pass: bool, now: float) -> None:
@@ -66,40 +56,16 @@ def report_readiness(pod: Manifest, *, probes_pass: bool, now: float) -> None:
     reason = "ContainersNotReady" if unready else ""
     message = f"containers with unready status: [{' '.join(unready)}]" if unready else ""
     for condition in ("Ready", "ContainersReady"):
-        _set_condition(pod, condition, not unready, now, reason, message)
+        set_condition(pod, condition, not unready, now, reason, message)
 
 
 def finish(pod: Manifest, *, succeeded: bool, now: float) -> None:
     for _, status in long_running(pod):
         if "terminated" not in status["state"]:
-            _terminate(status, "Completed" if succeeded else "Error", now)
+            terminate(status, "Completed" if succeeded else "Error", now)
     pod["status"]["phase"] = "Succeeded" if succeeded else "Failed"
     for condition in ("Ready", "ContainersReady"):
-        _set_condition(pod, condition, False, now, "PodCompleted" if succeeded else "PodFailed")
-
-
-def answer_resize(pod: Manifest, answer: Resize, node: Mapping[str, str], *, now: float) -> None:
-    """Deal with any difference between the spec's resources and those in force."""
-    changed = [
-        (spec, status)
-        for spec, status in long_running(pod)
-        if _resources(spec) != _resources(status)
-    ]
-    if not changed:
-        answer = Resize.DONE
-    elif not _fits(pod, node):
-        answer = Resize.INFEASIBLE
-    condition, reason, message = _RESIZE_CONDITIONS.get(answer, ("", "", ""))
-    outdated = {_PENDING, _IN_PROGRESS} - {condition}
-    conditions = pod["status"]["conditions"]
-    conditions[:] = [each for each in conditions if each["type"] not in outdated]
-    if condition:
-        _set_condition(pod, condition, True, now, reason, message)
-    for spec, status in changed:
-        if condition != _PENDING:
-            _allocate(spec, status)
-        if answer is Resize.DONE:
-            _resize(pod, spec, status, now)
+        set_condition(pod, condition, False, now, "PodCompleted" if succeeded else "PodFailed")
 
 
 def oom_kill(pod: Manifest, name: str, *, ran_for: float, crash_loop: bool, now: float) -> None:
@@ -109,41 +75,45 @@ def oom_kill(pod: Manifest, name: str, *, ran_for: float, crash_loop: bool, now:
         raise LookupError(f"pod {pod['metadata']['name']} has no started container {name}")
     spec, status = found[0]
     status["state"] = {"running": {"startedAt": format_instant(now - ran_for)}}
-    _terminate(status, "OOMKilled", now)
-    if pod["spec"]["restartPolicy"] == "Never" and not _is_sidecar(spec):
-        if all("terminated" in each["state"] for each in pod["status"]["containerStatuses"]):
-            finish(pod, succeeded=False, now=now)
+    terminate(status, "OOMKilled", now)
+    if stays_down(pod, spec, now=now):
         return
-    _restart(pod, status, now)
+    restart(pod, status, now)
     if crash_loop:
-        message = f"back-off 5m0s restarting failed container={name}"
-        status["state"] = {"waiting": {"reason": "CrashLoopBackOff", "message": message}}
-        status["started"] = False
+        back_off(status)
+
+
+def stays_down(pod: Manifest, spec: Manifest, *, now: float) -> bool:
+    """Whether a container that has failed is not restarted. The last such fails its pod."""
+    if pod["spec"]["restartPolicy"] != "Never" or _is_sidecar(spec):
+        return False
+    if all("terminated" in each["state"] for each in pod["status"]["containerStatuses"]):
+        finish(pod, succeeded=False, now=now)
+    return True
+
+
+def back_off(status: Manifest) -> None:
+    if "terminated" in status["state"]:
+        status["lastState"] = status["state"]
+    message = f"back-off 5m0s restarting failed container={status['name']}"
+    status["state"] = {"waiting": {"reason": "CrashLoopBackOff", "message": message}}
+    status["started"] = False
 
 
 def end_crash_loops(pod: Manifest, *, now: float) -> None:
     for _, status in long_running(pod):
         if "waiting" in status["state"]:
-            _restart(pod, status, now)
+            restart(pod, status, now)
 
 
 def _is_sidecar(spec: Manifest) -> bool:
     return spec.get("restartPolicy") == "Always"
 
 
-def _resources(container: Manifest) -> dict[str, dict[str, str]]:
+def resources_of(container: Manifest) -> dict[str, dict[str, str]]:
     # The API server writes both spec and status canonically, so their texts can be compared.
     resources = container.get("resources", {})
     return {part: resources[part] for part in ("requests", "limits") if resources.get(part)}
-
-
-def _fits(pod: Manifest, node: Mapping[str, str]) -> bool:
-    requests = [_resources(spec).get("requests", {}) for spec, _ in long_running(pod)]
-    return all(
-        sum(parse_quantity(each.get(resource, "0")).nanos for each in requests)
-        <= parse_quantity(node[resource]).nanos
-        for resource in ("cpu", "memory")
-    )
 
 
 def _started(pod: Manifest, spec: Manifest, at: float) -> Manifest:
@@ -152,36 +122,17 @@ def _started(pod: Manifest, spec: Manifest, at: float) -> Manifest:
         "image": spec["image"],
         "imageID": f"sandbox://{spec['image']}",
         "restartCount": 0,
-        "resources": _resources(spec),
+        "resources": resources_of(spec),
     }
-    _allocate(spec, status)
+    allocate(spec, status)
     _run(pod, status, at)
     return status
 
 
-def _allocate(spec: Manifest, status: Manifest) -> None:
+def allocate(spec: Manifest, status: Manifest) -> None:
     status.pop("allocatedResources", None)
-    if requests := _resources(spec).get("requests"):
+    if requests := resources_of(spec).get("requests"):
         status["allocatedResources"] = requests
-
-
-def _resize(pod: Manifest, spec: Manifest, status: Manifest, now: float) -> None:
-    def amounts(container: Manifest, resource: str) -> list[str | None]:
-        resources = _resources(container)
-        return [resources.get(part, {}).get(resource) for part in ("requests", "limits")]
-
-    needs_restart = any(
-        policy["restartPolicy"] == "RestartContainer"
-        and amounts(spec, policy["resourceName"]) != amounts(status, policy["resourceName"])
-        for policy in spec.get("resizePolicy", [])
-    )
-    # New memory is taken to cure a crash loop; a scenario in which it does not kills again.
-    cured = "waiting" in status["state"] and amounts(spec, "memory") != amounts(status, "memory")
-    status["resources"] = _resources(spec)
-    if needs_restart and "running" in status["state"]:
-        _terminate(status, "Completed", now)
-    if needs_restart or cured:
-        _restart(pod, status, now)
 
 
 def _run(pod: Manifest, status: Manifest, at: float) -> None:
@@ -194,14 +145,14 @@ def _run(pod: Manifest, status: Manifest, at: float) -> None:
     }
 
 
-def _restart(pod: Manifest, status: Manifest, now: float) -> None:
+def restart(pod: Manifest, status: Manifest, now: float) -> None:
     if "terminated" in status["state"]:
         status["lastState"] = status["state"]
     status["restartCount"] += 1
     _run(pod, status, now)
 
 
-def _terminate(status: Manifest, reason: str, now: float) -> None:
+def terminate(status: Manifest, reason: str, now: float) -> None:
     terminated = {
         "reason": reason,
         "exitCode": _EXIT_CODES[reason],
@@ -212,9 +163,9 @@ def _terminate(status: Manifest, reason: str, now: float) -> None:
     status |= {"state": {"terminated": terminated}, "started": False, "ready": False}
 
 
-def _set_condition(
+def set_condition(
     pod: Manifest, name: str, holds: bool, now: float, reason: str = "", message: str = ""
-) -> None:
+) -> Manifest:
     conditions = pod["status"].setdefault("conditions", [])
     condition = next((each for each in conditions if each["type"] == name), None)
     if condition is None:
@@ -225,3 +176,4 @@ def _set_condition(
         condition.pop(field, None)
         if text:
             condition[field] = text
+    return condition

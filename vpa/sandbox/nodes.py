@@ -73,7 +73,7 @@ class Nodes:
         """Kill a container now, `ran_for` seconds after it last started.
 
         It restarts at once if the pod's policy allows. With `crash_loop` it stays down until
-        `end_crash_loop`, or until its memory is resized.
+        `end_crash_loop`, or until it is resized.
         """
 
         def kill(manifest: Manifest) -> None:
@@ -86,6 +86,10 @@ class Nodes:
     def end_crash_loop(self, namespace: str, pod: str) -> None:
         restart = partial(kubelet.end_crash_loops, now=time.time())
         self._background.run(self._runner.edit(namespace, pod, restart))
+
+    def cgroup(self, namespace: str, pod: str) -> Mapping[str, int]:
+        """The limits of the pod's own cgroup, in millicores and bytes. No status shows these."""
+        return self._background.run(self._runner.cgroup(namespace, pod))
 
     def _annotate(self, namespace: str, pod: str, key: str, value: str) -> None:
         self._objects.patch("Pod", pod, namespace, {"metadata": {"annotations": {key: value}}})

@@ -5,6 +5,7 @@ import math
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from http import HTTPStatus
 
 import msgspec
@@ -15,7 +16,8 @@ from vpa.kube.reflector import Cache, Key
 from vpa.runtime.logs import Logger
 from vpa.sandbox import kubelet
 from vpa.sandbox.manifests import Manifest
-from vpa.sandbox.pod_script import read_script
+from vpa.sandbox.resizing import Room
+from vpa.sandbox.running_pod import RunningPod
 
 log = Logger(__name__)
 
@@ -35,17 +37,6 @@ class Pod:
         return manifest
 
 
-@dataclass(slots=True)
-class _Life:
-    """The instants that a status cannot give back, since it holds whole seconds."""
-
-    uid: str
-    started_at: float
-    restarted_at: float
-    restarts: int = 0
-    alarm: asyncio.TimerHandle | None = None
-
-
 def _decode(raw: msgspec.Raw) -> Pod:
     metadata = msgspec.json.decode(raw)["metadata"]
     return Pod(metadata["namespace"], metadata["name"], bytes(raw))
@@ -57,7 +48,8 @@ class PodRunner:
         self.pods.listen(self._on_change)
         self._client = client
         self._allocatable: dict[str, Mapping[str, str]] = {}
-        self._lives: dict[Key, _Life] = {}
+        self._running: dict[Key, RunningPod] = {}
+        self._alarms: dict[Key, asyncio.TimerHandle] = {}
         # A key waits at most once, which bounds the queue by the number of pods.
         self._queue: asyncio.Queue[Key] = asyncio.Queue()
         self._queued: set[Key] = set()
@@ -73,6 +65,9 @@ class PodRunner:
         self._allocatable[node] = allocatable
         for pod in self.pods:
             self._enqueue((pod.namespace, pod.name))
+
+    async def cgroup(self, namespace: str, name: str) -> Mapping[str, int]:
+        return dict(self._running[namespace, name].cgroup)
 
     async def edit(self, namespace: str, name: str, change: Callable[[Manifest], None]) -> None:
         """Change a pod's status, and write it together with all that follows from the change."""
@@ -90,8 +85,9 @@ class PodRunner:
     def _on_change(self, old: Pod | None, new: Pod | None) -> None:
         if new:
             self._enqueue((new.namespace, new.name))
-        elif old and (life := self._lives.pop((old.namespace, old.name), None)) and life.alarm:
-            life.alarm.cancel()
+        elif old:
+            self._running.pop((old.namespace, old.name), None)
+            self._cancel_alarm((old.namespace, old.name))
 
     def _enqueue(self, key: Key) -> None:
         if key not in self._queued:
@@ -137,25 +133,19 @@ class PodRunner:
         if allocatable is None or kubelet.has_ended(pod):
             return
         now = time.time()
-        script = read_script(pod["metadata"].get("annotations", {}))
-        life = self._lives.get(key)
-        if life is None or life.uid != pod["metadata"]["uid"]:
-            life = self._lives[key] = _Life(pod["metadata"]["uid"], now, now)
+        running = self._running.get(key)
+        if running is None or running.uid != pod["metadata"]["uid"]:
+            running = self._running[key] = RunningPod(pod, now=now)
+        due_at = running.advance(pod, Room(allocatable, partial(self._booked, running)), now=now)
+        self._cancel_alarm(key)
+        if due_at < math.inf:
+            loop = asyncio.get_running_loop()
+            self._alarms[key] = loop.call_later(due_at - now, self._enqueue, key)
 
-        if not kubelet.has_started(pod):
-            kubelet.start(pod, at=now - script.started_ago_seconds)
-        kubelet.answer_resize(pod, script.resize, allocatable, now=now)
-        if (restarts := kubelet.restart_count(pod)) > life.restarts:
-            life.restarts, life.restarted_at = restarts, now
-        ready_at = life.restarted_at + script.ready_after_seconds
-        ends_at = life.started_at + script.run_for_seconds
-        kubelet.report_readiness(pod, probes_pass=now >= ready_at, now=now)
-        if now >= ends_at:
-            kubelet.finish(pod, succeeded=True, now=now)
-        if generation := pod["metadata"].get("generation"):
-            pod["status"]["observedGeneration"] = generation
+    def _cancel_alarm(self, key: Key) -> None:
+        if alarm := self._alarms.pop(key, None):
+            alarm.cancel()
 
-        if life.alarm:
-            life.alarm.cancel()
-        if ahead := [at - now for at in (ready_at, ends_at) if now < at < math.inf]:
-            life.alarm = asyncio.get_running_loop().call_later(min(ahead), self._enqueue, key)
+    def _booked(self, beside: RunningPod, resource: str) -> int:
+        others = (each for each in self._running.values() if each is not beside)
+        return sum(each.allocated.get(resource, 0) for each in others if each.node == beside.node)

@@ -1,12 +1,29 @@
-"""The annotations by which a pod, or its template, tells the simulated node how to behave."""
+"""The annotations by which a pod, or its template, says how its containers behave.
+
+A simulated node acts them out. On the real node of the tests, a program in the container obeys
+those from `READY_AFTER` to `CHILD_HOLDS`, and wants sizes in Mi and CPU in millicores.
+"""
 
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 
+from vpa.model.quantity import parse_quantity
+
 # Seconds from a start or restart until Ready, or "never".
 READY_AFTER = "sandbox.snug.vpa/ready-after"
+# The memory that each container needs, and the seconds after its start at which it takes that.
+HOLDS = "sandbox.snug.vpa/holds"
+HOLDS_AFTER = "sandbox.snug.vpa/holds-after"
+# The idle page cache that each has beside that.
+CACHES = "sandbox.snug.vpa/caches"
+# A number. Each change of it makes the running containers exit with an error.
+CRASHES = "sandbox.snug.vpa/crashes"
+# These two show only in cAdvisor's series, which a simulated node does not have: the CPU that each
+# uses, and the memory that a child process needs, which is started again whenever it is killed.
+BURNS = "sandbox.snug.vpa/burns"
+CHILD_HOLDS = "sandbox.snug.vpa/child-holds"
 # Seconds after which the containers exit with code 0, as a Job's do.
 RUN_FOR = "sandbox.snug.vpa/run-for"
 # Seconds by which the start is dated back, for rules that go by a pod's age.
@@ -31,6 +48,10 @@ class PodScript:
     run_for_seconds: float
     started_ago_seconds: float
     resize: Resize
+    holds_bytes: int
+    holds_after_seconds: float
+    caches_bytes: int
+    crashes: str
 
 
 def read_script(annotations: Mapping[str, str]) -> PodScript:
@@ -41,4 +62,8 @@ def read_script(annotations: Mapping[str, str]) -> PodScript:
         run_for_seconds=float(annotations.get(RUN_FOR, math.inf)),
         started_ago_seconds=float(annotations.get(STARTED_AGO, 0)),
         resize=Resize(annotations.get(RESIZE, Resize.DONE)),
+        holds_bytes=parse_quantity(annotations.get(HOLDS, "0")).whole,
+        holds_after_seconds=float(annotations.get(HOLDS_AFTER, 0)),
+        caches_bytes=parse_quantity(annotations.get(CACHES, "0")).whole,
+        crashes=annotations.get(CRASHES, "0"),
     )

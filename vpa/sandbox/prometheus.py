@@ -1,4 +1,4 @@
-"""A real Prometheus behind basic auth, which scrapes nothing and takes back-dated series."""
+"""A real Prometheus behind basic auth, which takes back-dated series."""
 
 import base64
 import functools
@@ -14,6 +14,7 @@ import yaml
 from vpa.sandbox import programs
 from vpa.sandbox.errors import SandboxError
 from vpa.sandbox.loopback import HOST, Endpoint, free_port
+from vpa.sandbox.manifests import Manifest
 from vpa.sandbox.processes import Process, Supervisor
 
 # The login is there to exercise clients, not to keep a secret. A fixed hash spares a dependency.
@@ -37,6 +38,7 @@ class Prometheus:
         self._directory = directory
         self._supervisor = supervisor
         self._process: Process | None = None
+        self._scrape_configs: list[Manifest] = []
         login = base64.b64encode(f"{self.username}:{self.password}".encode()).decode()
         self.endpoint = Endpoint(free_port(), headers={"Authorization": f"Basic {login}"})
 
@@ -50,7 +52,7 @@ class Prometheus:
             return
         self._directory.mkdir(exist_ok=True)
         config, web_config = self._directory / "config.yaml", self._directory / "web.yaml"
-        config.write_text("{}\n")
+        config.write_text(yaml.safe_dump({"scrape_configs": self._scrape_configs}))
         web_config.write_text(
             yaml.safe_dump({"basic_auth_users": {self.username: _PASSWORD_BCRYPT}})
         )
@@ -71,6 +73,13 @@ class Prometheus:
     def stop(self) -> None:
         if self._process:
             self._process.stop()
+
+    def scrape(self, config: Manifest) -> None:
+        """Add a job, unless it is there."""
+        if config not in self._scrape_configs:
+            self._scrape_configs.append(config)
+            self.stop()
+            self.start()
 
     def write(self, series: Iterable[Series]) -> None:
         """Store the series. A later write to the same series must carry later samples."""
