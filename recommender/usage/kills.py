@@ -131,6 +131,9 @@ class Kills:
     ) -> None:
         """A process was killed at some time in this span, and its container ran on."""
         found = self._pods.get(namespace, pod) or self._departed.get((namespace, pod))
+        status = found.status_of(container) if found else None
+        if status and status.kill and since <= status.kill.finished_at <= at:
+            return  # It was the container itself, which its status has told.
         if found and found.actual.container(container):
             oom = Oom(at, *self._limits.lowest(found, container, since=since), child=True)
             self._waiting.append(Killed(found, container, oom, witnessed=True))

@@ -11,6 +11,9 @@ from vpa.model.pod import Kill, Pod
 from vpa.model.resources import MEMORY, Resources
 from vpa.model.unconfirmed import UnconfirmedLimits, enforced
 
+# A kill takes a moment to be counted, and it is dated by another clock than the raise.
+_SLACK_SECONDS = 10.0
+
 
 class Memory(NamedTuple):
     """In bytes; 0 where there is none."""
@@ -58,7 +61,7 @@ class MemoryLimits:
 
     def lowest(self, pod: Pod, container: str, *, since: float) -> Memory:
         has, latest = self._of(pod, container), self._raises.get(pod.uid, {}).get(container)
-        return _lower(has, latest.before) if latest and latest.at >= since else has
+        return _lower(has, latest.before) if latest and latest.at + _SLACK_SECONDS >= since else has
 
     def _note_raise(self, old: Pod, container: str, before: Memory, now: float) -> None:
         raises, status = self._raises.setdefault(old.uid, {}), old.status_of(container)

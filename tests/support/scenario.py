@@ -40,7 +40,7 @@ class Scenario(Offline):
         self.reviewer = Reviewer(flags_from(WebhookFlags, None, *shared), self.cluster)
         self.vpas, self.owners, self.pods = {}, {}, {}
         self._numbers = itertools.count()
-        self._resize_patches = {}
+        self._resize_patches, self._annotations = {}, {}
         self.lease_age = 0
         self.lease_notes = {}
         self.webhook_start = "first"
@@ -170,7 +170,10 @@ class Scenario(Offline):
             self.pods[r.path.split("/")[-2]] for r in self.client.sent("PATCH", "/resize")
         ]
         for request in self.client.sent("PATCH", "/resize"):
-            self._resize_patches[request.path.split("/")[-2]] = request.body
+            name = request.path.split("/")[-2]
+            self._resize_patches[name] = request.body
+            for annotating in self.client.sent("PATCH", f"/pods/{name}"):
+                self._annotations[name] = annotating.body["metadata"]["annotations"]
         return [
             self.pods[b["metadata"]["name"]] for b in bodies if not b["deleteOptions"]["dryRun"]
         ]
@@ -191,16 +194,18 @@ class Scenario(Offline):
     def delete(self, pod):
         self.remove(self.pods.pop(pod["metadata"]["name"]))
 
-    def answer_resize(self, pod, condition=None, reason="", *, state="ready"):
+    def answer_resize(self, pod, condition=None, reason="", message="", *, state="ready"):
         """Store the resize that was sent. With a condition, the node has not carried it out."""
         status = pod["status"]
         old = [{"name": c["name"], "resources": c["resources"]} for c in pod["spec"]["containers"]]
         status.setdefault("containerStatuses", copy.deepcopy(old))
         patch = self._resize_patches.pop(pod["metadata"]["name"], [])
         jsonpatch.apply_patch(pod, patch, in_place=True)
+        annotate(pod, self._annotations.pop(pod["metadata"]["name"], {}))
         self.set_state(pod, state)
         if condition:
-            status["conditions"].append({"type": condition, "status": "True", "reason": reason})
+            said = {"type": condition, "status": "True", "reason": reason, "message": message}
+            status["conditions"].append(said)
         else:
             del status["containerStatuses"]
         self.put(pod)
@@ -241,6 +246,11 @@ class Scenario(Offline):
         vpa["status"]["conditions"] = list(vpa["status"]["conditions"])
         self.put(vpa)
         return vpa
+
+
+def annotate(pod, changes):
+    merged = pod["metadata"]["annotations"] | changes
+    pod["metadata"]["annotations"] = {k: v for k, v in merged.items() if v is not None}
 
 
 def _key(thing):

@@ -1,0 +1,167 @@
+"""Limits that were raised while the container was stopped, one status at a time."""
+
+import copy
+
+import jsonpatch
+import pytest
+
+from tests.support.objects import advice, requests, restarts_for
+from tests.support.scenario import BUDGET_SPENT, Scenario, annotate
+from vpa.kube.client import ApiError
+from vpa.model.pod import UNCONFIRMED_ANNOTATION
+from vpa.sandbox.manifests import container
+
+GATE = "--feature-gates=InPlace=true"
+APP = container(cpu="1", memory="256Mi", memory_limit="256Mi")
+MORE = advice(cpu="1", memory="400Mi")
+A_BYTE_LESS = str(400 * 2**20 - 1)
+
+
+class CrashLoop(Scenario):
+    """One pod that has been killed, and is stopped."""
+
+    def __init__(self, *flags, mode="InPlace", app=APP, advised=MORE):
+        super().__init__(GATE, *flags)
+        (self.pod,) = self.workload("web", app, replicas=1, mode=mode, advised=[advised])
+        self.client.answers["PATCH", "/resize"] = self._store_resize
+        self.client.answers["PATCH", "/pods/web-0"] = self._store_annotations
+        self.die()
+
+    def die(self):
+        self.clock.at += 5
+        self.kill(self.pod, ago=0, running=False)
+        self.report()
+
+    def start(self):
+        self.clock.at += 5
+        self.pod["status"]["containerStatuses"][0]["state"] = {
+            "running": {"startedAt": self.ago(0)}
+        }
+        self.put(self.pod)
+
+    def report(self):
+        resources = copy.deepcopy(self.pod["spec"]["containers"][0]["resources"])
+        self.pod["status"]["containerStatuses"][0]["resources"] = resources
+        self.put(self.pod)
+
+    async def rescue(self):
+        assert (await self.run(), self.resized) == ([], [self.pod])
+        self.report()
+
+    async def between_passes(self):
+        """Gives the memory limit that is asked for afterwards."""
+        await self.updater._reapplier.catch_up()
+        return requests(self.pod, side="limits")["memory"]
+
+    def _store_resize(self, request):
+        jsonpatch.apply_patch(self.pod, request.body, in_place=True)
+        self.put(self.pod)
+        return {}
+
+    def _store_annotations(self, request):
+        annotate(self.pod, request.body["metadata"]["annotations"])
+        self.put(self.pod)
+        return {}
+
+
+async def test_it_is_applied_again_the_moment_the_container_runs_and_only_once():
+    world = CrashLoop()
+    await world.rescue()
+    assert await world.between_passes() == "400Mi"
+    assert '"memory":"256Mi"' in world.pod["metadata"]["annotations"][UNCONFIRMED_ANNOTATION]
+    world.start()
+    assert await world.between_passes() == A_BYTE_LESS
+    assert await world.run() == world.resized == []
+    world.report()
+    assert await world.between_passes() == A_BYTE_LESS
+    assert UNCONFIRMED_ANNOTATION not in world.pod["metadata"]["annotations"]
+
+
+async def test_a_rescue_of_a_running_container_needs_nothing_more():
+    world = CrashLoop()
+    world.start()
+    await world.rescue()
+    assert await world.between_passes() == "400Mi"
+    await world.run()
+    assert (world.resized, world.reason()) == ([], "UpToDate")
+    assert UNCONFIRMED_ANNOTATION not in world.pod["metadata"]["annotations"]
+
+
+async def test_steps_that_come_too_late_do_not_add_up():
+    world, asked = CrashLoop(), []
+    await world.rescue()
+    for _ in range(4):
+        world.start()
+        asked.append(await world.between_passes())
+        world.die()
+        assert await world.run() == []
+        assert world.reason() == "ResizeIneffective"
+    assert asked == [A_BYTE_LESS, "400Mi"] * 2
+
+
+async def test_a_cpu_limit_is_applied_again_too():
+    app = container(cpu="100m", cpu_limit="200m", memory="256Mi", memory_limit="256Mi")
+    world = CrashLoop(app=app)
+    await world.rescue()
+    world.start()
+    await world.between_passes()
+    assert requests(world.pod, side="limits") == {"cpu": "1999m", "memory": A_BYTE_LESS}
+    assert requests(world.pod) == {"cpu": "1", "memory": A_BYTE_LESS}
+
+
+async def test_where_a_limit_cannot_fall_it_rises():
+    world = CrashLoop()
+    await world.rescue()
+    errors, store = [ApiError(422, "cannot be decreased")], world._store_resize
+    world.client.answers["PATCH", "/resize"] = lambda r: errors.pop() if errors else store(r)
+    world.start()
+    assert await world.between_passes() == str(400 * 2**20 + 1)
+
+
+async def test_a_pod_that_is_still_down_is_replaced_where_the_mode_allows():
+    world = CrashLoop(mode="InPlaceOrRecreate")
+    await world.rescue()
+    assert await world.run() == [world.pod]
+
+
+async def test_a_new_updater_knows_of_it():
+    world = CrashLoop(mode="InPlaceOrRecreate")
+    await world.rescue()
+    again = Scenario()
+    again.pods = world.pods
+    again.vpas = world.vpas
+    again.put(*world.stored.values())
+    assert await again.run() == [world.pod]
+
+
+@pytest.mark.parametrize("edit", ["paused", "mode", "guard"])
+async def test_it_stops_at_once_when_resizes_are_switched_off(edit):
+    world = CrashLoop(*["--disable-guards=reapply"] * (edit == "guard"))
+    await world.rescue()
+    metadata = world.vpas["web"]["metadata"]
+    if edit == "paused":
+        metadata["annotations"] = {"snug.vpa/paused": "true"}
+    elif edit == "mode":
+        metadata["generation"] += 1
+        world.vpas["web"]["spec"]["updatePolicy"]["updateMode"] = "Off"
+    world.put(world.vpas["web"])
+    world.start()
+    assert await world.between_passes() == "400Mi"
+    assert await world.run() == world.resized == []
+
+
+@pytest.mark.parametrize(("budget", "asked"), [({}, A_BYTE_LESS), (BUDGET_SPENT, "400Mi")])
+async def test_a_ready_pod_is_restarted_for_it_only_within_its_budget(budget, asked):
+    world = CrashLoop(app=APP | {"resizePolicy": restarts_for("memory")})
+    await world.rescue()
+    world.client.answers["POST", "/eviction"] = budget
+    world.start()
+    world.set_state(world.pod, "ready")
+    assert await world.between_passes() == asked
+
+
+async def test_a_pod_that_is_down_with_nothing_more_advised_is_not_up_to_date():
+    world = CrashLoop(advised=advice(cpu="1", memory="256Mi"))
+    await world.run()
+    assert world.reason() == "OOMKilled"
+    assert "memory limit: 256Mi" in world.condition()["message"]
