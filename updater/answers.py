@@ -2,7 +2,7 @@
 
 import re
 
-from updater.in_place import Omission, limits_of, lowered_limits, requests_of
+from updater.in_place import Omission, lowered_limits, requests_of
 from vpa.model.pod import Pod, PodSpec, ResizeState
 from vpa.model.reasons import Hold, Reason
 from vpa.model.resources import RESOURCES, readable
@@ -33,15 +33,10 @@ def refused_part(pod: Pod) -> Omission:
     return Omission()
 
 
-def is_as_infeasible(after: PodSpec, pod: Pod) -> bool:
-    """Whether this differs from the pod's infeasible size only by more of what does not fit."""
-    refused = refused_part(pod).increases
-    return pod.resize is ResizeState.INFEASIBLE and all(
-        amount >= asked[key] if key[1] in refused else amount == asked[key]
-        for side in (requests_of, limits_of)
-        for asked in [side(pod.spec)]
-        for key, amount in side(after).items()
-    )
+def needs_less_room(after: PodSpec, pod: Pod) -> bool:
+    """Whether this asks for less of what the node has no room for."""
+    refused, asked = refused_part(pod).increases, requests_of(pod.spec)
+    return any(key[1] in refused and each < asked[key] for key, each in requests_of(after).items())
 
 
 def is_running(state: ResizeState | None, waited_seconds: float) -> bool:

@@ -127,7 +127,10 @@ class Executor:
         fleet.room.claim(pod, move.after)
         fleet.in_flight += move.disrupts and pod.ready
         if move.resize:
-            rollout.resizes.start(pod, move.resize, move.summary, monotonic=fleet.monotonic)
+            unboosts = bool(move.candidate.unboosts)
+            rollout.resizes.start(
+                pod, move.resize, move.summary, unboosts=unboosts, monotonic=fleet.monotonic
+            )
             fleet.restarting[pod.namespace] += move.resize.restarts
         else:
             rollout.start_trial(pod, move.after, scene.pods, down=move.candidate.down)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from msgspec import structs
 
 from vpa.model.autoscaler import Autoscaler
-from vpa.model.footprint import Qos, qos_of
+from vpa.model.footprint import Qos, amount_in, qos_of
 from vpa.model.limit_range import LimitRange
 from vpa.model.patches import Operation, resource_operations
 from vpa.model.pod import Container, Pod, PodSpec
@@ -26,6 +26,9 @@ class Omission:
     increases: frozenset[str] = frozenset()
     # The containers whose memory limits do not fall.
     lower_limits: frozenset[str] = frozenset()
+
+    def __or__(self, other: "Omission") -> "Omission":
+        return Omission(self.increases | other.increases, self.lower_limits | other.lower_limits)
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,19 +51,20 @@ def plan_resize(
     containers = {}
     for has, asked in zip(pod.actual.containers, pod.spec.containers, strict=True):
         if resized := _on_top_of(asked, has, sizing.containers.get(has.name)):
-            containers[has.name] = _without(_live(resized, vpa), omission, tied=tied)
+            containers[has.name] = _without(_live(resized, vpa), omission, vpa, tied=tied)
     return resize_to(pod, containers, omission)
 
 
-def withdrawal(pod: Pod) -> Resize:
-    """Ask for what the pod has."""
+def withdrawal(pod: Pod, vpa: Autoscaler) -> Resize:
+    """Ask for what the pod has, of all that the VPA controls."""
     containers = {}
     for has, asked in zip(pod.actual.containers, pod.spec.containers, strict=True):
         if pending := _on_top_of(asked, has, None):
-            requests = {n: has.resources.requests.get(n, _NOTHING) for n in pending.requests}
-            containers[has.name] = Resized(
-                has, requests, dict(has.resources.only(pending.limits).limits)
-            )
+            ours = list(filter(vpa.policy_for(has.name).controls, RESOURCES))
+            for name in pending.requests.keys() & ours:
+                pending.requests[name] = has.resources.requests.get(name, _NOTHING)
+            pending.limits |= has.resources.only(pending.limits.keys() & ours).limits
+            containers[has.name] = pending
     return resize_to(pod, containers, Omission())
 
 
@@ -104,16 +108,18 @@ def _live(resized: Resized, vpa: Autoscaler) -> Resized:
     return structs.replace(resized, requests=requests, limits=limits)
 
 
-def _without(resized: Resized, omission: Omission, *, tied: bool) -> Resized:
+def _without(resized: Resized, omission: Omission, vpa: Autoscaler, *, tied: bool) -> Resized:
+    """What the VPA does not control was asked for by someone else, and stays."""
     requests, limits = dict(resized.requests), dict(resized.limits)
-    old = resized.container.resources
-    for name in omission.increases:
+    old, policy = resized.container.resources, vpa.policy_for(resized.container.name)
+    for name in filter(policy.controls, omission.increases):
         if requests.get(name, _NOTHING) > (had := old.requests.get(name, _NOTHING)):
             requests[name] = had
             limits |= old.only([name]).limits
     had_limit = old.limits.get(MEMORY, _NOTHING)
     if (
         resized.container.name in omission.lower_limits
+        and policy.controls(MEMORY)
         and limits.get(MEMORY, had_limit) < had_limit
     ):
         limits[MEMORY] = had_limit
@@ -132,9 +138,9 @@ def qos_obstacle(pod: Pod, resize: Resize) -> Hold | None:
 
 
 def requests_of(spec: PodSpec) -> dict[tuple[str, str], int]:
-    """By container and resource, in billionths; 0 where there is none."""
+    """By container and resource, in millicores or bytes; 0 where there is none."""
     return {
-        (container.name, name): container.resources.requests.get(name, _NOTHING).nanos
+        (container.name, name): amount_in(container.resources.requests, name)
         for container in spec.lasting
         for name in RESOURCES
     }
@@ -143,7 +149,7 @@ def requests_of(spec: PodSpec) -> dict[tuple[str, str], int]:
 def limits_of(spec: PodSpec) -> dict[tuple[str, str], int]:
     """The same for limits."""
     return {
-        (container.name, name): container.resources.limits.get(name, _NOTHING).nanos
+        (container.name, name): amount_in(container.resources.limits, name)
         for container in spec.lasting
         for name in RESOURCES
     }

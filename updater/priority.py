@@ -20,7 +20,7 @@ class Cause(StrEnum):
     DRIFTED = "its requests have drifted from the target"
     QUICK_OOM = "a container was OOM-killed soon after starting"
     STARVED = "a container was OOM-killed and needs more memory"
-    NOT_ENFORCED = "a container is OOM-killed at the limit that it had before its resize"
+    NOT_ENFORCED = "its node does not enforce the limit of its last resize"
     UNSCHEDULABLE = "it cannot be scheduled at the size that it was given"
     BOOST_OVER = "its startup boost is over"
     PARTLY_REFUSED = "its node refuses another part of its resize"

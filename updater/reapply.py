@@ -6,51 +6,28 @@ for the pods that the last pass would have resized.
 """
 
 import asyncio
-from dataclasses import replace
 from typing import NamedTuple
 
+from updater import guards
 from updater.actuator import Actuator
-from updater.in_place import Omission, Resize, resize_to, same_size
+from updater.in_place import Resize, same_size
 from updater.rules import annotated
-from updater.scene import Scene
+from updater.scene import Move, Scene
+from updater.step import as_candidate, carriers, smallest_resize
 from vpa.kube.cluster import Cluster
 from vpa.kube.reflector import Cache, Key
 from vpa.model import unconfirmed as limits
-from vpa.model.footprint import amount_in
 from vpa.model.pod import UNCONFIRMED_ANNOTATION, Pod
 from vpa.model.reasons import Reason
-from vpa.model.resources import quantity_of
-from vpa.model.sizing import Resized
-from vpa.model.unconfirmed import Unconfirmed
 from vpa.runtime.logs import Logger
 
 log = Logger(__name__)
-
-GUARD = "reapply"
 
 
 class _Attempt(NamedTuple):
     # When each of the containers that it was for had started.
     runs: tuple[float | None, ...]
     step: int
-
-
-def smallest_resize(pod: Pod, unconfirmed: Unconfirmed, step: int) -> Resize | None:
-    """Moves each limit in doubt by one `step`, if its container runs and nothing is pending."""
-    if pod.resize or pod.deleting or not same_size(pod.spec, pod.actual):
-        return None
-    containers = {}
-    for container in pod.actual.lasting:
-        status, has = pod.status_of(container.name), container.resources
-        if container.name not in unconfirmed or not status or status.running_since is None:
-            continue
-        resized = containers[container.name] = Resized(container)
-        for name in unconfirmed[container.name].limits:
-            request, limit = amount_in(has.requests, name), amount_in(has.limits, name)
-            resized.limits[name] = quantity_of(name, limit + step)
-            if limit - request <= 1:  # Or the pod's QoS class could change.
-                resized.requests[name] = quantity_of(name, request + step)
-    return resize_to(pod, containers, Omission()) if containers else None
 
 
 class Reapplier:
@@ -70,8 +47,7 @@ class Reapplier:
         """From now until the next call, act on these workloads only."""
         self._scenes, uids = {}, set()
         for scene in scenes:
-            flags = scene.fleet.flags
-            if not scene.resizing or flags.dry_run or GUARD in flags.disable_guards:
+            if scene.fleet.flags.dry_run or not scene.updating:
                 continue
             marked = [pod for pod in scene.pods if _needs_attention(pod, scene)]
             self._due.update((pod.namespace, pod.name) for pod in marked)
@@ -112,21 +88,21 @@ class Reapplier:
         )
 
     async def _reapply(self, pod: Pod, scene: Scene) -> None:
-        unconfirmed, last = scene.fleet.unconfirmed(pod), self._attempts.get(pod.uid)
-        runs = tuple(each.running_since for each in pod.statuses if each.name in unconfirmed)
+        statuses = (pod.status_of(each.name) for each in carriers(pod, scene).values())
+        runs, last = (
+            tuple(each.running_since for each in statuses if each),
+            self._attempts.get(pod.uid),
+        )
         if last and last.runs == runs:
             return
         # Down first, which no quota or maximum forbids, and then by turns, so as not to drift.
         first = -last.step if last else -1
         for step in (first, -first):
-            resize = smallest_resize(pod, unconfirmed, step)
-            if resize is None or (resize.restarts and not await self._may_restart(pod)):
+            resize = smallest_resize(pod, scene, step)
+            if resize is None or (resize.restarts and not _may_restart(pod, resize, scene)):
                 return
             self._attempts[pod.uid] = _Attempt(runs, step)
-            resize = annotated(resize, pod, scene)
-            # The old limit stays on record, and the one before this step is of no interest.
-            kept = {k: v for k, v in resize.annotations.items() if k != UNCONFIRMED_ANNOTATION}
-            hold = await self._actuator.send_resize(pod, replace(resize, annotations=kept))
+            hold = await self._actuator.send_resize(pod, annotated(resize, pod, scene))
             if hold is None:
                 log.info("Applied a limit again", vpa=scene.vpa, pod=pod.name)
                 return
@@ -135,19 +111,18 @@ class Reapplier:
                 del self._attempts[pod.uid]
                 return
 
-    async def _may_restart(self, pod: Pod) -> bool:
-        """A pod that is Ready is restarted only in a crash loop, and within its budget."""
-        if not pod.ready:
-            return True
-        killed = any(each.kill for each in pod.statuses)
-        return killed and await self._actuator.ask_to_evict(pod, dry_run=True) is None
-
     async def _record(self, pod: Pod, scene: Scene) -> None:
         text = limits.annotation(scene.fleet.unconfirmed(pod))
         # A resize brings its annotation along, before the node has shown whether there is doubt.
         too_soon = text is None and (pod.resize or not same_size(pod.spec, pod.actual))
         if text != pod.annotations.get(UNCONFIRMED_ANNOTATION) and not too_soon:
             await self._actuator.annotate(pod, {UNCONFIRMED_ANNOTATION: text})
+
+
+def _may_restart(pod: Pod, resize: Resize, scene: Scene) -> bool:
+    """Restarting a pod that is Ready spends budgets, which only a pass keeps count of."""
+    move = Move(as_candidate(pod, resize), resize.after, [], resize)
+    return not pod.ready and guards.hold(move, scene) is None
 
 
 def _needs_attention(pod: Pod, scene: Scene) -> bool:

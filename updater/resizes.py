@@ -2,8 +2,9 @@
 
 import math
 from dataclasses import dataclass, field
+from typing import TypeVar
 
-from updater.answers import memory_in_use, refused_part
+from updater.answers import NO_ROOM, memory_in_use, refused_part
 from updater.in_place import Omission, Resize, asks_less, lowered_limits, same_size
 from vpa.model.pod import Pod, PodSpec, ResizeState
 from vpa.model.reasons import Hold
@@ -27,6 +28,7 @@ class Resizing:
     summary: str = ""
     omission: Omission = field(default_factory=Omission)
     lowers_limit: bool = False
+    unboosts: bool = False
     # The spec that it was sent against, until the cache shows another.
     replaces: PodSpec | None = None
     age: int = 0
@@ -42,18 +44,31 @@ class Refusal:
 
 
 @dataclass(slots=True)
+class Split:
+    """An increase has been taken out of a resize, to be asked for again by itself."""
+
+    no_room_since: float
+    age: int = 0
+
+
+@dataclass(slots=True)
 class Resizes:
-    # These two are by pod UID. It is the API server that has refused.
+    # These three are by pod UID. It is the API server that has `refused`.
     under_way: dict[str, Resizing] = field(default_factory=dict)
     refused: dict[str, Refusal] = field(default_factory=dict)
+    splits: dict[str, Split] = field(default_factory=dict)
     # By container: a node has refused a lower memory limit, as those of other replicas would.
     limits_refused: dict[str, Refusal] = field(default_factory=dict)
     # A node has taken one, and resizes have been under way ever since.
     limit_taken: bool = False
 
-    def start(self, pod: Pod, resize: Resize, summary: str, *, monotonic: float) -> None:
+    def start(
+        self, pod: Pod, resize: Resize, summary: str, *, unboosts: bool, monotonic: float
+    ) -> None:
         # Or advice that keeps moving would put off the end of the wait for room for ever.
         waited = self.waited(pod, monotonic) if pod.resize is ResizeState.DEFERRED else 0
+        if pod.resize in NO_ROOM and resize.omission.increases:
+            self.splits[pod.uid] = Split(monotonic - waited)
         self.under_way[pod.uid] = Resizing(
             monotonic - waited,
             resize.after,
@@ -61,6 +76,7 @@ class Resizes:
             "" if pod.resize and same_size(resize.after, pod.actual) else summary,
             resize.omission,
             lowers_limit=bool(lowered_limits(resize.after, pod.actual)) and not resize.restarts,
+            unboosts=unboosts or self.removes_a_boost(pod),
             replaces=None if same_size(resize.after, pod.spec) else pod.spec,
         )
 
@@ -79,7 +95,13 @@ class Resizes:
     def is_ours(self, pod: Pod) -> bool:
         return pod.uid in self.under_way and self.under_way[pod.uid].after is not None
 
+    def removes_a_boost(self, pod: Pod) -> bool:
+        resizing = self.under_way.get(pod.uid)
+        return resizing is not None and resizing.unboosts and not resizing.done
+
     def waited(self, pod: Pod, monotonic: float) -> float:
+        if pod.resize is ResizeState.DEFERRED and pod.uid in self.splits:
+            return monotonic - self.splits[pod.uid].no_room_since
         return monotonic - self.under_way[pod.uid].seen_at if pod.uid in self.under_way else 0
 
     def restarting(self, *, younger_than: float = math.inf) -> int:
@@ -117,6 +139,7 @@ class Resizes:
         """Gives the resizes of ours that the nodes have now carried out, each with its summary."""
         self.refused = _aged(self.refused, _REFUSAL_PASSES)
         self.limits_refused = _aged(self.limits_refused, _LIMIT_REFUSAL_PASSES)
+        self.splits = _aged(self.splits, _ANSWER_PASSES)
         self.limit_taken &= bool(self.under_way)
         finished, still = [], {}
         for pod in pods:
@@ -126,6 +149,8 @@ class Resizes:
             if resizing is None or not (pod.resize or resizing.after):
                 continue
             resizing.age += 1
+            if split := self.splits.get(pod.uid):
+                split.age = 0
             if resizing.replaces and not same_size(pod.spec, resizing.replaces):
                 resizing.replaces = None
             for container in refused_part(pod).lower_limits:
@@ -133,6 +158,8 @@ class Resizes:
             if not (pod.resize or resizing.done or resizing.replaces) and resizing.after:
                 # Also if someone has asked for another size since, and the node has done that.
                 resizing.done = same_size(pod.actual, pod.spec)
+                if resizing.done and not resizing.omission.increases:
+                    self.splits.pop(pod.uid, None)
                 if resizing.done and resizing.summary:
                     finished.append((pod, resizing.summary))
                     self.limit_taken |= resizing.lowers_limit
@@ -146,7 +173,10 @@ class Resizes:
         return finished
 
 
-def _aged(refusals: dict[str, Refusal], passes: int) -> dict[str, Refusal]:
-    for refusal in refusals.values():
-        refusal.age += 1
-    return {key: each for key, each in refusals.items() if each.age < passes}
+Aging = TypeVar("Aging", Refusal, Split)
+
+
+def _aged(records: dict[str, Aging], passes: int) -> dict[str, Aging]:
+    for record in records.values():
+        record.age += 1
+    return {key: each for key, each in records.items() if each.age < passes}

@@ -4,17 +4,25 @@ import math
 from dataclasses import replace
 
 from updater import guards
-from updater.answers import is_as_infeasible, not_enforced, state_obstacle
+from updater.answers import (
+    NO_ROOM,
+    is_running,
+    needs_less_room,
+    not_enforced,
+    refused_part,
+    state_obstacle,
+)
 from updater.in_place import Resize, plan_resize, qos_obstacle, same_size
 from updater.priority import Cause, meets_eviction_requirements
-from updater.revision import is_being_reapplied, is_pending
+from updater.revision import is_being_reapplied, is_pending, without_increase
 from updater.scene import Candidate, Move, Scene
 from vpa.model import originals, unconfirmed
 from vpa.model.autoscaler import Mode
 from vpa.model.pod import UNCONFIRMED_ANNOTATION, Pod, ResizeState
 from vpa.model.reasons import Hold, Reason
+from vpa.model.resources import MEMORY
 
-_NO_CAUSE_TO_EVICT = (Reason.RESIZE_PENDING, Reason.CONTAINER_LIMIT, Reason.MEMORY_IN_USE)
+_NO_CAUSE_TO_EVICT = (Reason.RESIZE_PENDING, Reason.CONTAINER_LIMIT)
 
 
 def decide(candidate: Candidate, scene: Scene) -> Move | Hold:
@@ -25,7 +33,7 @@ def decide(candidate: Candidate, scene: Scene) -> Move | Hold:
         return hold
 
     obstacle = None
-    if candidate.cause is Cause.NOT_ENFORCED:
+    if candidate.cause is Cause.NOT_ENFORCED and not candidate.revision:
         obstacle = not_enforced(candidate.pod, scene.fleet.unconfirmed(candidate.pod))
     elif candidate.cause is not Cause.UNSCHEDULABLE:
         found = _resize(candidate, scene, wanted=in_place_only or mode.resizes)
@@ -34,20 +42,28 @@ def decide(candidate: Candidate, scene: Scene) -> Move | Hold:
         obstacle = found
     if obstacle and (in_place_only or not mode.evicts or obstacle.reason in _NO_CAUSE_TO_EVICT):
         return obstacle
+    if obstacle and obstacle.reason is Reason.MEMORY_IN_USE and mode.resizes:
+        return obstacle  # All else has been done in place.
 
     predicted = scene.predict(candidate.pod)
     verdict = _vetted(Move(candidate, predicted.after, predicted.held), scene)
-    if obstacle and isinstance(verdict, Hold):
-        return Hold(obstacle.reason, f"{obstacle.message}, and it is kept since {verdict.message}")
-    return verdict
+    if not obstacle or isinstance(verdict, Move):
+        return verdict
+    if mode.resizes and (rest := without_increase(candidate.pod, candidate.sizing, scene)):
+        move = Move(
+            candidate, rest.after, candidate.sizing.held, annotated(rest, candidate.pod, scene)
+        )
+        if isinstance(_vetted(move, scene), Move):
+            return move
+    return Hold(obstacle.reason, f"{obstacle.message}, and it is kept since {verdict.message}")
 
 
 def annotated(resize: Resize, pod: Pod, scene: Scene) -> Resize:
     """With what whoever sees the pod next must know of this resize."""
     notes = originals.annotations_for(pod, resize.after, scene.template_of(pod), scene.settings)
     # If its container may be stopped when the node acts, a restart of ours must not lose the doubt.
-    if any(each.kill for each in pod.statuses):
-        doubt = unconfirmed.raised(pod.actual, resize.after, scene.fleet.unconfirmed(pod), but=[])
+    if any(each.kill for each in pod.statuses) and not scene.fleet.unconfirmed(pod):
+        doubt = unconfirmed.raised(pod.actual, resize.after, {}, but=[])
         if text := unconfirmed.annotation(doubt):
             notes[UNCONFIRMED_ANNOTATION] = text
     return replace(resize, annotations=notes)
@@ -66,13 +82,17 @@ def _resize(candidate: Candidate, scene: Scene, *, wanted: bool) -> Move | Hold 
     eviction, whoever asked for it."""
     pod, resizes = candidate.pod, scene.rollout.resizes
     resize = (candidate.revision or _plan(candidate, scene)) if wanted else None
-    reapplying = wanted and is_being_reapplied(pod, scene)
-    if state := ResizeState.IN_PROGRESS if reapplying else resizes.state(pod):
-        differs = resize and not reapplying and not same_size(resize.after, resizes.asked(pod))
-        if not (resize and differs) or is_as_infeasible(resize.after, pod):
-            # A pod that is down gains nothing by waiting for room on this one node.
-            hurried = candidate.down and state is ResizeState.DEFERRED and scene.vpa.mode.evicts
-            waited = math.inf if hurried else resizes.waited(pod, scene.fleet.monotonic)
+    if wanted and is_being_reapplied(pod, scene):
+        return state_obstacle(pod, ResizeState.IN_PROGRESS, 0)
+    if state := resizes.state(pod):
+        # A pod that is down gains nothing by waiting for room on this one node.
+        hurried = candidate.down and state is ResizeState.DEFERRED and scene.vpa.mode.evicts
+        waited = math.inf if hurried else resizes.waited(pod, scene.fleet.monotonic)
+        if resize and state in NO_ROOM and not candidate.revision:
+            resize = _despite_lack_of_room(
+                candidate, resize, scene, waits=is_running(state, waited)
+            )
+        if resize is None or same_size(resize.after, resizes.asked(pod)):
             return state_obstacle(pod, state, waited)
     if resize is None:
         return None
@@ -88,6 +108,22 @@ def _resize(candidate: Candidate, scene: Scene, *, wanted: bool) -> Move | Hold 
     if obstacle := resizes.refusal(pod, resize.after) or qos_obstacle(pod, resize):
         return obstacle
     return Move(candidate, resize.after, candidate.sizing.held, annotated(resize, pod, scene))
+
+
+def _despite_lack_of_room(
+    candidate: Candidate, advised: Resize, scene: Scene, *, waits: bool
+) -> Resize | None:
+    """What to ask of a node that has no room for the pending resize, if anything."""
+    pod = candidate.pod
+    if needs_less_room(advised.after, pod):
+        return advised
+    if scene.vpa.mode.evicts and not waits and not candidate.unboosts:
+        # The rest gets one turn before the eviction, unless the pod is short of memory.
+        starved = candidate.urgent and MEMORY in refused_part(pod).increases
+        if starved or pod.uid in scene.rollout.resizes.splits:
+            return None
+    rest = without_increase(pod, candidate.sizing, scene)
+    return rest or (advised if waits or candidate.unboosts else None)
 
 
 def _plan(candidate: Candidate, scene: Scene) -> Resize:
@@ -118,7 +154,7 @@ def _rule_hold(move: Move, scene: Scene) -> Hold | None:
         return None
     group, unboost = scene.groups[pod.owner], candidate.cause is Cause.BOOST_OVER
     if move.disrupts and not unboost:
-        if not meets_eviction_requirements(candidate.sizing, vpa):
+        if not (candidate.revision or meets_eviction_requirements(candidate.sizing, vpa)):
             message = "the change does not meet the VPA's evictionRequirements"
             return Hold(Reason.EVICTION_REQUIREMENTS, message)
         # The flag protects a service from losing its last pod, which a pod that is down has done.

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from updater import boost, guards, revision
+from updater import boost, guards, revision, step
 from updater.answers import is_running
 from updater.budget import Group
 from updater.priority import Cause, Priority, cause_of, observed, priority_of
@@ -116,14 +116,21 @@ class Survey:
         sizing, priority = self.assess(pod)
         # A boosted pod that is killed before it is ever Ready would be out of reach.
         cause = guards.hurry(pod, sizing, scene)
-        if cause is None and live and not boosted:
+        if cause is None and pod.ready and self._fleet.unconfirmed(pod):
+            resize = step.smallest_resize(pod, scene, -1)
+            if resize and resize.restarts:
+                return step.as_candidate(pod, resize)
+        if cause is None and live and not (boosted or step.would_restart_to_undo(pod, sizing)):
             cause = cause_of(pod, priority, vpa, flags, now=now)
         return Candidate(pod, sizing, priority, cause) if cause else None
 
     def _revised(self, pod: Pod, scene: Scene, due: Candidate | None) -> Candidate | None:
-        """The rules revise the pending resize of a pod that is `due` by themselves."""
+        """The rules see to the rest of the pending resize of a pod that is `due` for one."""
         sizing, priority = self.assess(pod)
-        if rest := revision.without_refused_part(pod, scene, starved=bool(due and due.urgent)):
+        rest = revision.without_refused_limit(pod, sizing, scene)
+        if not (rest or (due and (scene.resizing or due.unboosts))):
+            rest = revision.without_increase(pod, sizing, scene)
+        if rest:
             return Candidate(pod, sizing, priority, Cause.PARTLY_REFUSED, revision=rest)
         if due is None and (advised := revision.up_to_advice(pod, sizing, scene)):
             return Candidate(pod, sizing, priority, Cause.OUTDATED, revision=advised)

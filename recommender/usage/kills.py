@@ -130,7 +130,9 @@ class Kills:
         self, namespace: str, pod: str, container: str, *, since: float, at: float
     ) -> None:
         """A process was killed at some time in this span, and its container ran on."""
-        found = self._pods.get(namespace, pod) or self._departed.get((namespace, pod))
+        # A StatefulSet's next pod has the same name.
+        named = self._departed.get((namespace, pod)), self._pods.get(namespace, pod)
+        found = next((each for each in named if each and each.created_at <= at), None)
         status = found.status_of(container) if found else None
         if status and status.kill and since <= status.kill.finished_at <= at:
             return  # It was the container itself, which its status has told.

@@ -77,7 +77,8 @@ def test_a_killed_child_gets_its_container_more_memory(bed, real_node):
     bed.let_pass(8)
     (after,) = bed.pods()
     assert (names([after]), status(after)["restartCount"]) == (names([pod]), 0)
-    assert 300 * MIB < min(bed.enforced(after, "memory")) < 400 * MIB
+    # One bump of 100Mi, and the margin. A second would take it past 600Mi.
+    assert 356 * MIB <= min(bed.enforced(after, "memory")) < 450 * MIB
 
 
 def test_two_new_pods_are_evicted_once_each(bed):

@@ -66,9 +66,13 @@ def test_a_pending_limit_does_not_wait_in_the_spec_to_kill_the_next_run(bed):
 @pytest.mark.quick
 def test_a_deferred_resize_holds_up_nothing_and_follows_the_advice(bed):
     bed.run("neighbour", program(cpu="1500m"))
-    bed.run("web", program(cpu="100m", memory="100Mi"))
+    # A real node reports this limit, which is no whole number of bytes, as another quantity.
+    bed.run("web", program(cpu="100m", memory="100Mi", memory_limit="0.2Gi"))
     bed.until("neighbour", "to be Ready")
     before = bed.until("web", "to be Ready")
+
+    bed.advise("web", advice(cpu="100m", memory="100Mi"), **IN_PLACE)
+    bed.wait_for_reason("UpToDate")
 
     def defer():
         bed.advise("web", advice(cpu="900m", memory="50Mi"), **IN_PLACE)

@@ -138,3 +138,12 @@ async def test_a_kill_that_both_status_and_counter_show_counts_once(story):
     story.end()
     kills.note_child_kill("n", "web-0", "app", since=clock.at - 60, at=clock.at)
     assert await story.blamed() == [256]
+
+
+async def test_a_childs_kill_is_not_blamed_on_the_next_pod_of_that_name(story):
+    world, at = story.world, story.world.clock.at - 5
+    world.delete("Pod", "web-0")
+    await world.run()
+    world.add_pod("web-0", "web", container(memory="1Gi", memory_limit="1Gi"))
+    world.recommender._kills.note_child_kill("n", "web-0", "app", since=at - 30, at=at)
+    assert await story.blamed() == []

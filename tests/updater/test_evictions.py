@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.objects import advice, node, requests
 from tests.support.scenario import BUDGET_SPENT, GROW, NS, SMALL, Scenario, reference
-from updater import guards, reapply
+from updater import guards, step
 from updater.rollout import FIRST_BACK_OFF_PASSES, PATIENCE_PASSES
 from vpa.kube.client import ApiError
 from vpa.model.guards import UPDATE_GUARDS
@@ -12,7 +12,7 @@ from vpa.sandbox.manifests import container
 
 
 def test_every_guard_can_be_named():
-    assert set(UPDATE_GUARDS) == {*guards.HOLDS, *guards.HURRIES, reapply.GUARD}
+    assert set(UPDATE_GUARDS) == {*guards.HOLDS, *guards.HURRIES, step.GUARD}
 
 
 async def test_one_pod_goes_first_and_then_as_many_as_the_budget_allows():

@@ -112,6 +112,8 @@ async def test_someone_elses_refused_limit_is_left_to_them_where_we_do_not_resiz
     assert await world.run() == world.resized == []
     assert world.reason() == "MemoryInUse"
     assert world.condition()["message"].startswith("3 of 4")
+    world.advise(advice(cpu="2", memory="200Mi"))
+    assert await world.run() == pods[:1]
 
 
 @pytest.mark.parametrize("reason", ["Deferred", "Infeasible"])
@@ -164,7 +166,79 @@ async def test_advice_that_keeps_moving_does_not_prolong_the_wait_for_room():
         world.advise(advice(cpu=f"{millis}m", memory="200Mi"))
         await world.run()
         world.answer_resize(pod, PENDING, "Deferred")
+    world.advise(advice(cpu="506m", memory="200Mi"))
     assert await world.run() == [pod]
+
+
+@pytest.mark.parametrize(("reason", "within"), [("Deferred", 9), ("Infeasible", 4)])
+@pytest.mark.parametrize("evictable", [True, False])
+async def test_nor_does_another_resource_that_keeps_moving(reason, within, evictable):
+    world = Scenario(f"--min-replicas={1 if evictable else 2}")
+    (pod,) = world.workload("web", APP, replicas=1, mode="InPlaceOrRecreate")
+    evicted = []
+    for number in range(within if evictable else 20):
+        world.advise(advice(cpu=f"{300 + 100 * number}m", memory="9Gi"))
+        if evicted := await world.run():
+            break
+        (sent,) = world.client.sent("PATCH", "/resize")
+        no_room = PENDING, reason, "not enough: memory"
+        world.answer_resize(pod, *(no_room if "9Gi" in str(sent.body) else ()))
+    assert evicted == [pod] * evictable
+
+
+async def test_the_rest_is_that_of_the_present_advice():
+    world = Scenario()
+    app = container(cpu="2", cpu_limit="2", memory="400Mi", memory_limit="800Mi")
+    (pod,) = world.workload(
+        "web", app, replicas=1, mode="InPlaceOrRecreate", advised=[advice(cpu="100m", memory="4Gi")]
+    )
+    await world.run()
+    world.answer_resize(pod, PENDING, "Deferred", "not enough: memory")
+    world.advise(advice(cpu="2", memory="400Mi"))
+    await settle(world, 1)
+    assert size(pod) == ("2", "400Mi", "800Mi")
+
+
+async def test_a_pause_releases_no_part_of_a_deferred_resize():
+    world = Scenario()
+    (pod,) = world.workload("web", APP, replicas=1, mode="InPlaceOrRecreate", advised=[LESS_MEMORY])
+    await world.run()
+    world.answer_resize(pod, PENDING, "Deferred", "not enough: cpu")
+    pause(world)
+    world.put(world.vpas["web"])
+    assert await world.run() == world.resized == []
+
+
+async def test_a_pending_resize_of_a_container_that_is_off_is_not_ours():
+    world = Scenario()
+    off = {"container_policies": [{"containerName": "db", "mode": "Off"}]}
+    (pod,) = world.workload(
+        "web",
+        APP,
+        container("db", memory="1Gi"),
+        replicas=1,
+        mode="InPlaceOrRecreate",
+        advised=[advice(cpu="105m", memory="200Mi")],
+        vpa=off,
+    )
+    world.answer_resize(pod, PENDING, "Deferred", "not enough: memory")
+    requests(pod, "db")["memory"] = "4Gi"
+    world.put(pod)
+    assert await world.run() == world.resized == []
+    assert world.reason() == "ResizePending"
+
+
+async def test_a_limit_that_the_node_reports_in_whole_bytes_is_not_pending():
+    world = Scenario()
+    app = container(cpu="100m", memory="200Mi", memory_limit="1288490188800m")
+    (pod,) = world.workload(
+        "web", app, replicas=1, mode="InPlaceOrRecreate", advised=[advice(cpu="105m")]
+    )
+    reported = container(cpu="100m", memory="200Mi", memory_limit="1288490189")
+    pod["status"]["containerStatuses"] = [{"name": "app", "resources": reported["resources"]}]
+    world.put(pod)
+    assert await world.run() == world.resized == []
+    assert world.reason() == "UpToDate"
 
 
 async def test_an_answer_to_an_earlier_size_is_no_cause_to_evict():

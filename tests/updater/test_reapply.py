@@ -82,7 +82,7 @@ async def test_a_rescue_of_a_running_container_needs_nothing_more():
     world.start()
     await world.rescue()
     assert await world.between_passes() == "400Mi"
-    await world.run()
+    await world.run_times(2)
     assert (world.resized, world.reason()) == ([], "UpToDate")
     assert UNCONFIRMED_ANNOTATION not in world.pod["metadata"]["annotations"]
 
@@ -150,14 +150,70 @@ async def test_it_stops_at_once_when_resizes_are_switched_off(edit):
     assert await world.run() == world.resized == []
 
 
+RESTARTS = APP | {"resizePolicy": restarts_for("memory")}
+
+
 @pytest.mark.parametrize(("budget", "asked"), [({}, A_BYTE_LESS), (BUDGET_SPENT, "400Mi")])
-async def test_a_ready_pod_is_restarted_for_it_only_within_its_budget(budget, asked):
-    world = CrashLoop(app=APP | {"resizePolicy": restarts_for("memory")})
+async def test_a_ready_pod_is_restarted_for_it_only_by_a_pass_and_within_its_budget(budget, asked):
+    world = CrashLoop("--min-replicas=1", app=RESTARTS)
     await world.rescue()
     world.client.answers["POST", "/eviction"] = budget
-    world.start()
     world.set_state(world.pod, "ready")
+    world.start()
+    assert await world.between_passes() == "400Mi"
+    await world.run()
     assert await world.between_passes() == asked
+
+
+@pytest.mark.parametrize(("protected", "asked"), [("false", A_BYTE_LESS), ("true", "400Mi")])
+async def test_a_pod_that_is_not_ready_is_restarted_for_it_at_once_unless_it_asks_not_to_be(
+    protected, asked
+):
+    world = CrashLoop(app=RESTARTS)
+    await world.rescue()
+    annotate(world.pod, {"karpenter.sh/do-not-disrupt": protected})
+    world.start()
+    assert await world.between_passes() == asked
+
+
+async def test_no_container_is_restarted_to_get_that_byte_back():
+    exact = advice(cpu="1", memory="400Mi", lower={"memory": "400Mi"})
+    world = CrashLoop("--min-replicas=1", app=RESTARTS, advised=exact)
+    await world.rescue()
+    world.start()
+    await world.between_passes()
+    world.report()
+    world.set_state(world.pod, "ready")
+    for _ in range(2):
+        assert await world.run() == world.resized == []
+    assert world.reason() == "UpToDate"
+
+
+async def test_a_running_sidecar_serves_for_a_container_that_never_runs():
+    world = CrashLoop()
+    world.pod["spec"]["containers"].append(container("mesh", memory="10Mi", memory_limit="64Mi"))
+    running = {"name": "mesh", "state": {"running": {"startedAt": world.ago(100)}}}
+    world.pod["status"]["containerStatuses"].append(running)
+    world.put(world.pod)
+    await world.rescue()
+    assert await world.between_passes() == "400Mi"
+    assert requests(world.pod, "mesh", "limits") == {"memory": str(64 * 2**20 - 1)}
+
+
+async def test_a_pod_whose_cgroup_has_no_limit_is_not_in_doubt():
+    world = CrashLoop(mode="InPlaceOrRecreate")
+    world.pod["spec"]["initContainers"] = [container("setup")]
+    world.put(world.pod)
+    await world.rescue()
+    assert await world.run() == []
+
+
+async def test_the_annotation_is_taken_off_with_the_guard_off_too():
+    world = CrashLoop("--disable-guards=reapply")
+    world.start()
+    await world.rescue()
+    await world.between_passes()
+    assert UNCONFIRMED_ANNOTATION not in world.pod["metadata"]["annotations"]
 
 
 async def test_a_pod_that_is_down_with_nothing_more_advised_is_not_up_to_date():
@@ -165,3 +221,9 @@ async def test_a_pod_that_is_down_with_nothing_more_advised_is_not_up_to_date():
     await world.run()
     assert world.reason() == "OOMKilled"
     assert "memory limit: 256Mi" in world.condition()["message"]
+    world.start()
+    world.set_state(world.pod, "ready")
+    # It was killed after a minute.
+    for reason in ("OOMKilled", "UpToDate"):
+        await world.run()
+        assert world.reason() == reason

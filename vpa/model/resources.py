@@ -20,9 +20,10 @@ class Resources(Struct, frozen=True, gc=False):
     requests: ResourceList = {}
     limits: ResourceList = {}
 
-    def amounts(self, resource: str) -> tuple[Quantity | None, Quantity | None]:
-        """Its request and its limit."""
-        return self.requests.get(resource), self.limits.get(resource)
+    def amounts(self, resource: str) -> tuple[int, ...]:
+        """Its request and its limit as a node takes them, which makes `1.2Gi` whole bytes."""
+        sides = self.requests, self.limits
+        return tuple(amount_of(resource, s[resource]) if resource in s else 0 for s in sides)
 
     def only(self, resources: Iterable[str]) -> "Resources":
         names, sides = list(resources), (self.requests, self.limits)

@@ -7,6 +7,7 @@ new pod, sets that right. No one state of the pod shows this, so its changes are
 
 from collections.abc import Mapping
 
+from vpa.model.footprint import amount_in
 from vpa.model.pod import UNCONFIRMED_ANNOTATION, Container, Pod, PodSpec, ResizeState
 from vpa.model.resources import MEMORY, RESOURCES, Resources
 from vpa.model.saved import dump_by_container, load_by_container
@@ -52,15 +53,20 @@ def unconfirmed_after(old: Pod, new: Pod, known: Unconfirmed) -> Unconfirmed:
 
 def raised(old: PodSpec, new: PodSpec, known: Unconfirmed, *, but: list[str]) -> Unconfirmed:
     """The limits of `new` that are above what was last known to be enforced."""
-    # A pod's cgroup has a limit only if each container has one.
-    bounded = [r for r in RESOURCES if all(r in c.resources.limits for c in new.lasting)]
+    # A pod's cgroup follows its containers only if each has a limit, and the pod none of its own.
+    bounded = [
+        name
+        for name in RESOURCES
+        if name not in new.resources.limits
+        and all(name in each.resources.limits for each in new.containers)
+    ]
     found = {}
     for container in new.lasting:
         had, has = enforced(old.container(container.name) or container, known), container.resources
         names = [
             name
             for name in bounded
-            if name not in but and had.limits.get(name, has.limits[name]) < has.limits[name]
+            if name not in but and 0 < amount_in(had.limits, name) < amount_in(has.limits, name)
         ]
         if names:
             found[container.name] = had.only(names)
@@ -86,10 +92,10 @@ def _is_confirmed(resource: str, old: Pod, new: Pod, known: Unconfirmed) -> bool
         ):
             return True
         # The node refuses a limit for being below the usage, so that has passed the old limit.
-        asked, before = new.spec.container(has.name) or has, enforced(has, known).limits.get(MEMORY)
-        if resource == MEMORY and new.resize is ResizeState.ERROR and before:
-            limit = asked.resources.limits.get(MEMORY)
-            if limit and before < limit < has.resources.limits.get(MEMORY, limit):
+        if resource == MEMORY and new.resize is ResizeState.ERROR:
+            sizes = enforced(has, known), (new.spec.container(has.name) or has).resources
+            before, asked, now = (amount_in(s.limits, MEMORY) for s in (*sizes, has.resources))
+            if before < asked < now:
                 return True
     return False
 

@@ -70,8 +70,9 @@ class RunningPod:
 
     def _follow_sizes(self, pod: Manifest, enforced: set[str]) -> None:
         statuses = [status for _, status in kubelet.long_running(pod)]
+        init = pod["spec"].get("initContainers", [])
         for name in enforced:
-            if all(amount(each, "limits", name) for each in statuses):
+            if all(amount(each, "limits", name) for each in (*statuses, *init)):
                 self.cgroup[name] = total(statuses, "limits", name)
         self.allocated = {name: total(statuses, "requests", name) for name in RESOURCES}
 

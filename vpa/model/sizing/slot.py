@@ -37,8 +37,8 @@ class Slot:
         self.basis: Outcome = self.request, self.limit
         self.basis_amounts = self.request_amount, self.limit_amount
         if original and self.limit and resource in original.limits:
-            self.basis = request, limit = original.amounts(resource)
-            self.basis_amounts = self.amount(request), self.amount(limit)
+            self.basis = original.requests.get(resource), original.limits[resource]
+            self.basis_amounts = self.amount(self.basis[0]), self.amount(self.basis[1])
         rule, self._headroom, self._ceiling = limits
         self.rule: LimitRule = "keep" if policy.requests_only else rule
         self.scales_limit = self.rule == "ratio" and not self._ceiling

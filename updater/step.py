@@ -1,0 +1,64 @@
+"""The smallest resize, of a byte or a millicore, which makes a kubelet set a pod's cgroup."""
+
+from updater.in_place import Omission, Resize, requests_of, resize_to, same_size
+from updater.priority import Cause, Priority
+from updater.scene import Candidate, Scene
+from vpa.model.footprint import amount_in
+from vpa.model.pod import RESIZED_ANNOTATION, Container, Pod
+from vpa.model.resources import RESOURCES, quantity_of
+from vpa.model.sizing import Resized, Sizing
+
+GUARD = "reapply"
+
+
+def carriers(pod: Pod, scene: Scene) -> dict[str, Container]:
+    """For each resource with a limit in doubt, a running container to resize. Any will do."""
+    unconfirmed, found = scene.fleet.unconfirmed(pod), {}
+    if not scene.resizing or GUARD in scene.fleet.flags.disable_guards:
+        return {}
+    for name in RESOURCES:
+        doubted = {container for container, had in unconfirmed.items() if name in had.limits}
+        running = [
+            each
+            for each in (pod.actual.lasting if doubted else ())
+            if (status := pod.status_of(each.name)) and status.running_since is not None
+            if scene.vpa.policy_for(each.name).controls(name)
+            if each.name in doubted or name not in each.restarts_for
+        ]
+        if running:
+            found[name] = min(
+                running, key=lambda c: (name in c.restarts_for, c.name not in doubted)
+            )
+    return found
+
+
+def smallest_resize(pod: Pod, scene: Scene, step: int) -> Resize | None:
+    """`step` is 1 or -1. None while another resize is pending."""
+    if pod.resize or pod.deleting or not same_size(pod.spec, pod.actual):
+        return None
+    containers: dict[str, Resized] = {}
+    for name, container in carriers(pod, scene).items():
+        resized, has = (
+            containers.setdefault(container.name, Resized(container)),
+            container.resources,
+        )
+        request, limit = amount_in(has.requests, name), amount_in(has.limits, name)
+        resized.limits[name] = quantity_of(name, limit + step)
+        if limit - request <= 1:  # Or the pod's QoS class could change.
+            resized.requests[name] = quantity_of(name, request + step)
+    return resize_to(pod, containers, Omission()) if containers else None
+
+
+def as_candidate(pod: Pod, resize: Resize) -> Candidate:
+    """One that restarts a container has to pass the rules, as any restart does."""
+    return Candidate(pod, Sizing(pod.actual), Priority(), Cause.NOT_ENFORCED, revision=resize)
+
+
+def would_restart_to_undo(pod: Pod, sizing: Sizing) -> bool:
+    """Whether all that sets the pod apart from its advice is such a step, at that price."""
+    if RESIZED_ANNOTATION not in pod.annotations or not any(
+        each.restarts_for for each in pod.spec.lasting
+    ):
+        return False
+    has = requests_of(pod.actual)
+    return all(abs(gets - has[key]) <= 1 for key, gets in requests_of(sizing.after).items())
