@@ -11,7 +11,7 @@ from typing import NamedTuple
 from updater import guards
 from updater.actuator import Actuator
 from updater.in_place import Resize, same_size
-from updater.rules import annotated
+from updater.resize_rules import annotated
 from updater.scene import Move, Scene
 from updater.step import as_candidate, carriers, smallest_resize
 from vpa.kube.cluster import Cluster
@@ -89,10 +89,8 @@ class Reapplier:
 
     async def _reapply(self, pod: Pod, scene: Scene) -> None:
         statuses = (pod.status_of(each.name) for each in carriers(pod, scene).values())
-        runs, last = (
-            tuple(each.running_since for each in statuses if each),
-            self._attempts.get(pod.uid),
-        )
+        runs = tuple(each.running_since for each in statuses if each)
+        last = self._attempts.get(pod.uid)
         if last and last.runs == runs:
             return
         # Down first, which no quota or maximum forbids, and then by turns, so as not to drift.
