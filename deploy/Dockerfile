@@ -10,8 +10,10 @@ ARG BASE=python:3.11-slim
 FROM ${BASE} AS build
 COPY . /src
 RUN python -m venv /opt/snug
-RUN /opt/snug/bin/pip install --no-cache-dir -c /src/constraints.txt /src
+RUN /opt/snug/bin/pip install --no-cache-dir --no-compile -c /src/constraints.txt /src
 RUN /opt/snug/bin/pip uninstall --yes pip setuptools
+# By hash, since Buildah's COPY rounds file times, which would make half of pip's .pyc files stale.
+RUN python -m compileall -q --invalidation-mode checked-hash /opt/snug
 
 FROM ${BASE} AS programs
 # The base has no .pyc files and a pod cannot write any, so every start would compile its imports.
