@@ -53,13 +53,14 @@ _TEXTS = {
 }
 
 
-def build() -> Path:
+def build(*more_packages: str) -> Path:
     """A folder with `kernel`, `initrd` and `disk`. It is built again when its sources change."""
     kubelet = programs.find("kube-apiserver").with_name("kubelet")
     if not kubelet.exists():
         raise SandboxError(f"there is no kubelet beside {kubelet.with_name('kube-apiserver')}")
     sources = sorted([*_GUEST.iterdir(), Path(__file__), _HERE / "images.py"])
     digest = hashlib.sha256(b"".join(each.read_bytes() for each in [*sources, kubelet]))
+    digest.update(" ".join(more_packages).encode())
     built = programs.cache_directory() / f"vm-{digest.hexdigest()[:12]}"
     if built.exists():
         return built
@@ -67,7 +68,7 @@ def build() -> Path:
     built.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=built.parent) as scratch:
         root, initrd, out = (Path(scratch) / name for name in ("root", "initrd", "out"))
-        unpack(root, *_PACKAGES)
+        unpack(root, *_PACKAGES, *more_packages)
         _furnish(root, kubelet)
         out.mkdir()
         shutil.copy(next(root.glob("boot/vmlinuz-*")), out / "kernel")

@@ -2,7 +2,8 @@
 
 import socket
 from collections.abc import Iterable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
+from ipaddress import IPv4Address
 from pathlib import Path
 
 from vpa.sandbox import Process, SandboxError, wait_for
@@ -20,8 +21,13 @@ _END = "exit-code:"
 class Machine(Process):
     """It boots when it is made. Writes to its disk are thrown away."""
 
-    def __init__(self, built: Path, log_file: Path, *, ports: Iterable[int] = ()) -> None:
-        """`ports` lead from the host's loopback to the same ports of the guest."""
+    def __init__(
+        self, built: Path, log_file: Path, *, ports: Iterable[int] = (), drive: Path | None = None
+    ) -> None:
+        """`ports` lead from the host's loopback to the same ports of the guest.
+
+        `drive` is a file that the guest can read as /dev/vdb.
+        """
         if others := [name for _, name in socket.if_nameindex() if name != "lo"]:
             raise SandboxError(
                 f"a kubelet runs only where the network is loopback alone, and here there is "
@@ -45,6 +51,8 @@ class Machine(Process):
             "-device": "virtio-net-pci,netdev=net,romfile=",
         }
         flags = [word for option in options.items() for word in option]
+        if drive:
+            flags += ["-drive", f"file={drive},format=raw,if=virtio,readonly=on"]
         command = ["qemu-system-x86_64", "-nodefaults", "-no-reboot", *flags]
         super().__init__("the virtual machine", command, log_file=log_file)
 
@@ -65,6 +73,18 @@ class Machine(Process):
         if code.strip() != "0":
             raise SandboxError(f"{script.splitlines()[0]} failed in the guest:\n{tail(output)}")
         return output
+
+    def dial(self, address: IPv4Address, port: int) -> socket.socket:
+        """A connection that the guest makes, and so one that follows its routes and rules."""
+        with ExitStack() as stack:
+            shell = stack.enter_context(socket.create_connection((HOST, self.shell_port), 60))
+            shell.sendall(f"echo; exec nc {address} {port} 2>/dev/null\n".encode())
+            # Until it has answered, the shell might read ahead into what is meant for nc.
+            if not shell.recv(1):
+                raise ConnectionError("the guest's shell hung up")
+            shell.settimeout(None)
+            stack.pop_all()
+        return shell
 
     def write(self, path: str, text: str) -> None:
         self.run(f"cat >{path} <<'END-OF-FILE'\n{text}\nEND-OF-FILE")

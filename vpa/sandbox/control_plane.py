@@ -6,6 +6,7 @@ import secrets
 import shutil
 import ssl
 import time
+from dataclasses import dataclass
 from pathlib import Path
 
 import yaml
@@ -14,6 +15,8 @@ from vpa.runtime import pki
 from vpa.sandbox import programs
 from vpa.sandbox.loopback import HOST, Endpoint, free_port
 from vpa.sandbox.processes import Process, Supervisor
+
+SERVICE_RANGE = "10.96.0.0/16"
 
 _CERTIFICATE_SECONDS = 365 * 24 * 3600
 _SHARED_MEMORY = Path("/dev/shm")
@@ -38,6 +41,15 @@ _CONTROLLERS = (
 )
 
 
+@dataclass(frozen=True, slots=True)
+class Extras:
+    """What a control plane needs on top when real pods call it, and it calls them."""
+
+    api_server_flags: tuple[str, ...] = ()
+    controllers: tuple[str, ...] = ()
+    certificate_names: tuple[str, ...] = ()
+
+
 def memory_backed_folder() -> Path | None:
     """Say where etcd, which syncs every write, is fastest. A container's /dev/shm is too small."""
     if os.access(_SHARED_MEMORY, os.W_OK):
@@ -46,12 +58,15 @@ def memory_backed_folder() -> Path | None:
 
 
 class ControlPlane:
-    def __init__(self, directory: Path, supervisor: Supervisor) -> None:
+    def __init__(
+        self, directory: Path, supervisor: Supervisor, extras: Extras | None = None
+    ) -> None:
         self.ca_file = directory / "ca.crt"
         self.cert_file = directory / "tls.crt"
         self.key_file = directory / "tls.key"
         self.kubeconfig = directory / "kubeconfig"
         self._supervisor = supervisor
+        self._extras = extras or Extras()
         self._token_file = directory / "tokens.csv"
         self._etcd = Endpoint(free_port())
         self._api_server: Process | None = None
@@ -108,7 +123,7 @@ class ControlPlane:
             f"--bind-address={HOST}",
             f"--advertise-address={HOST}",
             "--endpoint-reconciler-type=none",
-            "--service-cluster-ip-range=10.96.0.0/16",
+            f"--service-cluster-ip-range={SERVICE_RANGE}",
             f"--tls-cert-file={self.cert_file}",
             f"--tls-private-key-file={self.key_file}",
             f"--service-account-key-file={self.key_file}",
@@ -119,6 +134,7 @@ class ControlPlane:
             "--kubelet-preferred-address-types=Hostname",
             # It taints new nodes as not ready, and only node-lifecycle would lift that.
             "--disable-admission-plugins=TaintNodesByCondition",
+            *self._extras.api_server_flags,
             endpoint=self.endpoint,
         )
         self._api_server.wait_until_ready("/readyz")
@@ -143,7 +159,7 @@ class ControlPlane:
             "--kube-api-qps=200",
             "--kube-api-burst=400",
         )
-        controllers = f"--controllers={','.join(_CONTROLLERS)}"
+        controllers = f"--controllers={','.join(_CONTROLLERS + self._extras.controllers)}"
         self.controllers = [
             self._start("kube-controller-manager", *flags, controllers),
             self._start("kube-scheduler", *flags),
@@ -157,8 +173,9 @@ class ControlPlane:
         authority = pki.new_authority(
             "snug-sandbox", now=now, lifetime_seconds=_CERTIFICATE_SECONDS
         )
+        names = [HOST, "localhost", *self._extras.certificate_names]
         serving = pki.new_serving_certificate(
-            authority, [HOST, "localhost"], now=now, lifetime_seconds=_CERTIFICATE_SECONDS
+            authority, names, now=now, lifetime_seconds=_CERTIFICATE_SECONDS
         )
         self.ca_file.write_bytes(authority.certificate)
         self.cert_file.write_bytes(serving.certificate)

@@ -13,7 +13,7 @@ import yaml
 from vpa.kube.client import connect
 from vpa.sandbox import loopback, manifests, metrics_api, programs
 from vpa.sandbox.background import Background
-from vpa.sandbox.control_plane import ControlPlane, memory_backed_folder
+from vpa.sandbox.control_plane import ControlPlane, Extras, memory_backed_folder
 from vpa.sandbox.errors import SandboxError
 from vpa.sandbox.loopback import HOST, Endpoint
 from vpa.sandbox.nodes import Nodes
@@ -36,7 +36,7 @@ class Sandbox(Objects):
     Use it in a `with` block. Nothing of it outlives this process, however that ends.
     """
 
-    def __init__(self, *, crds: bool = True, nodes: int = 3) -> None:
+    def __init__(self, *, crds: bool = True, nodes: int = 3, extras: Extras | None = None) -> None:
         with ExitStack() as stack:
             stack.enter_context(sigterm_as_interrupt())
             self.directory = stack.enter_context(scratch_directory())
@@ -44,7 +44,7 @@ class Sandbox(Objects):
             self._supervisor = stack.enter_context(Supervisor(self.directory))
             self._prometheus = Prometheus(self.directory / "prometheus", self._supervisor)
 
-            self._plane = plane = ControlPlane(self.directory, self._supervisor)
+            self._plane = plane = ControlPlane(self.directory, self._supervisor, extras)
             self.kubeconfig, self.ca_file = plane.kubeconfig, plane.ca_file
             self.cert_file, self.key_file = plane.cert_file, plane.key_file
             plane.start_etcd(etcd_data)
