@@ -51,7 +51,7 @@ def plan_resize(
     containers = {}
     for has, asked in zip(pod.actual.containers, pod.spec.containers, strict=True):
         if resized := _on_top_of(asked, has, sizing.containers.get(has.name)):
-            containers[has.name] = _without(_live(resized, vpa), omission, vpa, tied=tied)
+            containers[has.name] = _without(_calm(_live(resized, vpa)), omission, vpa, tied=tied)
     return resize_to(pod, containers, omission)
 
 
@@ -105,6 +105,18 @@ def _live(resized: Resized, vpa: Autoscaler) -> Resized:
         limits[MEMORY] = max(limits[MEMORY], min(old.limits[MEMORY], advice.target[MEMORY]))
         if guaranteed:
             requests[MEMORY] = limits[MEMORY]
+    return structs.replace(resized, requests=requests, limits=limits)
+
+
+def _calm(resized: Resized) -> Resized:
+    """No container is restarted for a byte or a millicore, such as `step` leaves."""
+    old, new = resized.container.resources, resized.resources
+    same = old.only(
+        name
+        for name in resized.container.restarts_for
+        if all(abs(a - b) <= 1 for a, b in zip(old.amounts(name), new.amounts(name), strict=True))
+    )
+    requests, limits = {**resized.requests, **same.requests}, {**resized.limits, **same.limits}
     return structs.replace(resized, requests=requests, limits=limits)
 
 

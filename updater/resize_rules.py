@@ -24,7 +24,8 @@ def resize_for(candidate: Candidate, scene: Scene, *, wanted: bool) -> Move | Ho
     pod, resizes = candidate.pod, scene.rollout.resizes
     resize = (candidate.revision or _plan(candidate, scene)) if wanted else None
     if wanted and is_being_reapplied(pod, scene):
-        return state_obstacle(pod, ResizeState.IN_PROGRESS, 0)
+        waited = resizes.waited(pod, scene.fleet.monotonic)
+        return state_obstacle(pod, ResizeState.IN_PROGRESS, waited)
     if state := resizes.state(pod):
         # A pod that is down gains nothing by waiting for room on this one node.
         hurried = candidate.down and state is ResizeState.DEFERRED and scene.vpa.mode.evicts

@@ -15,7 +15,7 @@ _REFUSAL_PASSES = 30
 # A page cache seldom shrinks, and each try leaves a pod a pass with a limit that it cannot take.
 _LIMIT_REFUSAL_PASSES = 120
 # A node that has not answered by then must not hold up the other replicas.
-_ANSWER_PASSES = 10
+ANSWER_PASSES = 10
 
 
 @dataclass(slots=True)
@@ -127,7 +127,7 @@ class Resizes:
     def awaits_first_answer(self, pod: Pod) -> bool:
         """Whether another pod is to show if a lower memory limit can be had."""
         return not self.limit_taken and any(
-            uid != pod.uid and each.lowers_limit and not each.done and each.age < _ANSWER_PASSES
+            uid != pod.uid and each.lowers_limit and not each.done and each.age < ANSWER_PASSES
             for uid, each in self.under_way.items()
         )
 
@@ -139,7 +139,7 @@ class Resizes:
         """Gives the resizes of ours that the nodes have now carried out, each with its summary."""
         self.refused = _aged(self.refused, _REFUSAL_PASSES)
         self.limits_refused = _aged(self.limits_refused, _LIMIT_REFUSAL_PASSES)
-        self.splits = _aged(self.splits, _ANSWER_PASSES)
+        self.splits = _aged(self.splits, ANSWER_PASSES)
         self.limit_taken &= bool(self.under_way)
         finished, still = [], {}
         for pod in pods:

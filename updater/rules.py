@@ -27,7 +27,13 @@ def decide(candidate: Candidate, scene: Scene) -> Move | Hold:
     elif candidate.cause is not Cause.UNSCHEDULABLE:
         found = resize_for(candidate, scene, wanted=in_place_only or mode.resizes)
         if isinstance(found, Move):
-            return _vetted(found, scene)
+            verdict = _vetted(found, scene)
+            if isinstance(verdict, Hold) and candidate.cause is Cause.NOT_ENFORCED:
+                doubt = not_enforced(candidate.pod, scene.fleet.unconfirmed(candidate.pod))
+                return Hold(
+                    doubt.reason, f"{doubt.message}; a restart waits since {verdict.message}"
+                )
+            return verdict
         obstacle = found
     if obstacle and (in_place_only or not mode.evicts or obstacle.reason in _NO_CAUSE_TO_EVICT):
         return obstacle

@@ -22,8 +22,8 @@ def carriers(pod: Pod, scene: Scene) -> dict[str, Container]:
             each
             for each in (pod.actual.lasting if doubted else ())
             if (status := pod.status_of(each.name)) and status.running_since is not None
-            if scene.vpa.policy_for(each.name).controls(name)
-            if each.name in doubted or name not in each.restarts_for
+            if (policy := scene.vpa.policy_for(each.name)).controls(name)
+            if each.name in doubted or not (name in each.restarts_for or policy.requests_only)
         ]
         if running:
             found[name] = min(

@@ -116,12 +116,12 @@ class Survey:
         sizing, priority = self.assess(pod)
         # A boosted pod that is killed before it is ever Ready would be out of reach.
         cause = guards.hurry(pod, sizing, scene)
+        if cause is None and live and not (boosted or step.would_restart_to_undo(pod, sizing)):
+            cause = cause_of(pod, priority, vpa, flags, now=now)
         if cause is None and pod.ready and self._fleet.unconfirmed(pod):
             resize = step.smallest_resize(pod, scene, -1)
             if resize and resize.restarts:
                 return step.as_candidate(pod, resize)
-        if cause is None and live and not (boosted or step.would_restart_to_undo(pod, sizing)):
-            cause = cause_of(pod, priority, vpa, flags, now=now)
         return Candidate(pod, sizing, priority, cause) if cause else None
 
     def _revised(self, pod: Pod, scene: Scene, due: Candidate | None) -> Candidate | None:

@@ -131,7 +131,7 @@ class Kills:
     ) -> None:
         """A process was killed at some time in this span, and its container ran on."""
         # A StatefulSet's next pod has the same name.
-        named = self._departed.get((namespace, pod)), self._pods.get(namespace, pod)
+        named = self._pods.get(namespace, pod), self._departed.get((namespace, pod))
         found = next((each for each in named if each and each.created_at <= at), None)
         status = found.status_of(container) if found else None
         if status and status.kill and since <= status.kill.finished_at <= at:

@@ -47,15 +47,18 @@ def test_a_rescue_cures_whenever_it_arrives(bed, seconds, mode, moment):
 
 
 @pytest.mark.quick
-def test_a_stopped_container_is_cured_with_and_without_replacing_its_pod(bed, seconds):
-    modes = {"either": "InPlaceOrRecreate", "strict": "InPlace"}
+def test_a_stopped_container_is_cured_with_and_without_replacing_its_pod(bed, seconds, real_node):
+    modes = {"strict": "InPlace", "either": "InPlaceOrRecreate"}
     for name in modes:
         starve(bed, name, holds_after=seconds)
     for name, mode in modes.items():
         rescue(bed, name, mode, "stopped")
-    for name in modes:
-        assert_cured(bed, name)
-    assert bed.evictions("strict") == 0
+    (pod,) = names(bed.pods("strict"))
+    assert_cured(bed, "either")
+    assert names(assert_cured(bed, "strict")) == {pod}
+    # Or the rescue met a running container. A simulated back-off is too short to rule that out.
+    again = [line for line in bed.updater.log().splitlines() if "Applied a limit again" in line]
+    assert not real_node or any(pod in line for line in again)
 
 
 def test_a_rescue_cures_where_a_budget_forbids_every_eviction(bed, seconds):

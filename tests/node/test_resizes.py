@@ -63,7 +63,6 @@ def test_a_pending_limit_does_not_wait_in_the_spec_to_kill_the_next_run(bed):
     assert bed.enforced(pod, "memory") == (400 * MIB, 400 * MIB)
 
 
-@pytest.mark.quick
 def test_a_deferred_resize_holds_up_nothing_and_follows_the_advice(bed):
     bed.run("neighbour", program(cpu="1500m"))
     # A real node reports this limit, which is no whole number of bytes, as another quantity.

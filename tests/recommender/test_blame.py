@@ -147,3 +147,13 @@ async def test_a_childs_kill_is_not_blamed_on_the_next_pod_of_that_name(story):
     world.add_pod("web-0", "web", container(memory="1Gi", memory_limit="1Gi"))
     world.recommender._kills.note_child_kill("n", "web-0", "app", since=at - 30, at=at)
     assert await story.blamed() == []
+
+
+async def test_nor_on_the_one_before(story):
+    world = story.world
+    world.delete("Pod", "web-0")
+    world.add_pod("web-0", "web", container(memory="300Mi", memory_limit="300Mi"))
+    world.use("web-0", cpu="1", memory="100Mi")
+    at = world.clock.at + 30
+    world.recommender._kills.note_child_kill("n", "web-0", "app", since=at - 15, at=at)
+    assert await story.blamed() == [300]

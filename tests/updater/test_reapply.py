@@ -187,6 +187,22 @@ async def test_no_container_is_restarted_to_get_that_byte_back():
     for _ in range(2):
         assert await world.run() == world.resized == []
     assert world.reason() == "UpToDate"
+    world.advise(advice(cpu="3", memory="400Mi"))
+    await world.run()
+    assert requests(world.pod) == {"cpu": "3", "memory": A_BYTE_LESS}
+
+
+async def test_a_restart_that_must_wait_holds_up_no_other_resize_and_is_told_of():
+    world = CrashLoop(app=RESTARTS)
+    await world.rescue()
+    world.set_state(world.pod, "ready")
+    world.start()
+    await world.run()
+    assert world.reason() == "ResizeIneffective"
+    assert "fewer than 2 live pods" in world.condition()["message"]
+    world.advise(advice(cpu="3", memory="400Mi"))
+    await world.run()
+    assert requests(world.pod) == {"cpu": "3", "memory": "400Mi"}
 
 
 async def test_a_running_sidecar_serves_for_a_container_that_never_runs():
