@@ -15,7 +15,7 @@ from vpa.kube.wire.placement import placement
 from vpa.kube.wire.pod import WirePodSpec, pod_spec
 from vpa.model.autoscaler import Autoscaler
 from vpa.model.footprint import as_created
-from vpa.model.guards import Situation, Surroundings, restrictions_for
+from vpa.model.guards import ClusterView, SizingRequest, restrictions_for
 from vpa.model.guards.kueue import QUEUE_LABEL
 from vpa.model.ownership import controlling, owner_chain
 from vpa.model.patches import Operation, resource_operations
@@ -41,7 +41,7 @@ def job_patch(
     raw: Raw,
     namespace: str,
     flags: Flags,
-    surroundings: Surroundings,
+    view: ClusterView,
     settings_of: Callable[[Autoscaler], Settings],
     *,
     kueue_installed: bool,
@@ -52,7 +52,7 @@ def job_patch(
     # Without Kueue there is no need: the pods are sized, and the Job stays as it was written.
     if not (job.spec.suspend and (kueue_installed or QUEUE_LABEL in (meta.labels or {}))):
         return []
-    meta.namespace, directory = namespace, surroundings.directory
+    meta.namespace, directory = namespace, view.directory
     chain = [Ref(namespace, "Job", meta.name), *owner_chain(meta.controller, directory)]
     vpa = controlling(vpa for ref in chain for vpa in directory.autoscalers_for(ref))
     if vpa is None or vpa.problem:
@@ -64,9 +64,9 @@ def job_patch(
     check_container_count(wire)
     written = pod_spec(wire)
     where = placement((wire.node_selector, wire.affinity, wire.tolerations))
-    spec = as_created(written, surroundings.limit_range(namespace))
-    situation = Situation(vpa, settings, spec, where, chain, surroundings, now)
-    sizing = situation.size(restrictions_for(situation, flags.disable_guards))
+    spec = as_created(written, view.limit_range(namespace))
+    request = SizingRequest(vpa, settings, spec, where, chain, view, now)
+    sizing = request.size(restrictions_for(request, flags.disable_guards))
     patch: list[Operation] = []
     for container in written.containers:
         if (resized := sizing.containers.get(container.name)) and resized.changed:

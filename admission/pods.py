@@ -9,7 +9,7 @@ from admission.flags import Flags
 from vpa.kube.wire.pod import WirePod, WirePodSpec
 from vpa.model.autoscaler import Autoscaler
 from vpa.model.footprint import successor
-from vpa.model.guards import Situation, Surroundings, restrictions_for
+from vpa.model.guards import ClusterView, SizingRequest, restrictions_for
 from vpa.model.guards.kueue import is_queued
 from vpa.model.ownership import autoscalers_of, controlling, owner_chain
 from vpa.model.patches import Operation, add, escaped, resource_operations
@@ -40,12 +40,12 @@ def check_container_count(spec: WirePodSpec) -> None:
 def size_new_pod(
     pod: Pod,
     flags: Flags,
-    surroundings: Surroundings,
+    view: ClusterView,
     settings_of: Callable[[Autoscaler], Settings],
     *,
     now: float,
 ) -> tuple[Autoscaler, Sizing] | None:
-    directory = surroundings.directory
+    directory = view.directory
     vpa = controlling(autoscalers_of(pod.owner, pod.labels, directory))
     if vpa is None or vpa.problem:
         return None
@@ -58,13 +58,13 @@ def size_new_pod(
     boosted = pod.boosted
     seen = pod.annotations.get(OBSERVED_ANNOTATION, "").split(", ") if boosted else []
     queued = is_queued(pod.labels, pod.gates, chain, directory)
-    situation = Situation(
+    request = SizingRequest(
         vpa,
         settings,
         pod.spec,
         pod.placement,
         chain,
-        surroundings,
+        view,
         now,
         boosted=boosted,
         queued=queued,
@@ -75,18 +75,18 @@ def size_new_pod(
         if container.name not in (*seen, *boosted) and (boost := vpa.boost_for(container.name))
     }
 
-    def size(situation: Situation) -> Sizing:
-        restrictions = restrictions_for(situation, flags.disable_guards)
-        return situation.size(restrictions, boosts=boosts, max_boost=flags.max_allowed_cpu_boost)
+    def size(request: SizingRequest) -> Sizing:
+        restrictions = restrictions_for(request, flags.disable_guards)
+        return request.size(restrictions, boosts=boosts, max_boost=flags.max_allowed_cpu_boost)
 
-    if rewound := _before_first_call(pod, situation):
-        again = size(replace(situation, spec=rewound))
+    if rewound := _before_first_call(pod, request):
+        again = size(replace(request, spec=rewound))
         if again.held:
             return vpa, _from(pod.spec, again)
-    return vpa, size(situation)
+    return vpa, size(request)
 
 
-def _before_first_call(pod: Pod, situation: Situation) -> PodSpec | None:
+def _before_first_call(pod: Pod, request: SizingRequest) -> PodSpec | None:
     """If a container was injected after we sized the pod, the pod with our changes undone.
 
     Sizing never goes back beyond what a pod came with, and the newcomer may need that room.
@@ -96,8 +96,8 @@ def _before_first_call(pod: Pod, situation: Situation) -> PodSpec | None:
     seen = pod.annotations.get(OBSERVED_ANNOTATION, "").split(", ")
     if all(container.name in seen for container in pod.spec.lasting):
         return None
-    owner = situation.surroundings.directory.workload(situation.chain[0])
-    fresh = successor(pod.spec, owner.template if owner else None, situation.ranges)
+    owner = request.view.directory.workload(request.chain[0])
+    fresh = successor(pod.spec, owner.template if owner else None, request.ranges)
 
     def rewound(now: Container, was: Container) -> Container:
         requests, limits = dict(now.resources.requests), dict(now.resources.limits)

@@ -14,9 +14,9 @@ from admission.pods import check_container_count, pod_patch, size_new_pod
 from admission.scheduling import Scheduling
 from admission.validation import MOST_FINDINGS, Violation, violations, warnings
 from vpa.kube.cluster import Cluster
+from vpa.kube.cluster_view import NODE_GUARDS_OF_THE_UPDATER, CachedClusterView
 from vpa.kube.kinds import JOB, POD, VPA
 from vpa.kube.policies import Policies
-from vpa.kube.surroundings import NODE_GUARDS_OF_THE_UPDATER, ClusterSurroundings
 from vpa.kube.wire import pod as wire_pod
 from vpa.kube.wire.autoscaler import decode_autoscaler, decode_wire_autoscaler
 from vpa.kube.wire.common import Wire
@@ -81,7 +81,7 @@ class Reviewer:
         self._cluster = cluster
         # The webhook has no use for the updater's guards, nor for what they watch.
         disabled = flags.disable_guards | NODE_GUARDS_OF_THE_UPDATER
-        self._surroundings = ClusterSurroundings(cluster, disabled, flags.largest_node)
+        self._view = CachedClusterView(cluster, disabled, flags.largest_node)
         self._policies = Policies(cluster, flags.settings)
         self._scheduling = Scheduling(
             cluster, self._policies.namespaces, kube_system=flags.scheduling_policies_in_kube_system
@@ -149,7 +149,7 @@ class Reviewer:
         if placement:
             pod = structs.replace(pod, placement=placement)
         settings_of, now = self._policies.settings_of, self._cluster.clock.now()
-        sized = size_new_pod(pod, self._flags, self._surroundings, settings_of, now=now)
+        sized = size_new_pod(pod, self._flags, self._view, settings_of, now=now)
         return Answer("Pod", pod_patch(wire, *sized) if sized else [])
 
     def _answer_job(self, request: Request) -> Answer:
@@ -162,7 +162,7 @@ class Reviewer:
                 request.object,
                 request.namespace,
                 flags,
-                self._surroundings,
+                self._view,
                 self._policies.settings_of,
                 kueue_installed=kueue.GROUP in cluster.groups,
                 now=cluster.clock.now(),

@@ -15,7 +15,7 @@ from vpa.model.autoscaler import INTEGER_CPU_ANNOTATION_PREFIX, Autoscaler
 from vpa.model.quantity import Quantity
 from vpa.model.resources import CPU, MEMORY, RESOURCES, ResourceList, quantity_of
 from vpa.model.settings import DEFAULT_SETTINGS, Settings
-from vpa.model.status import Advice
+from vpa.model.status import Recommendation
 
 _BINARY_UNITS = (2**40, 2**30, 2**20, 2**10)
 _UNITS = {each: astuple(quantity_of(each, 1)) for each in RESOURCES}
@@ -47,14 +47,14 @@ class Subject:
 
 def advise(
     subjects: Sequence[Subject], history: History, strategy: Classic, finish: Finish, *, now: float
-) -> list[dict[str, Advice]]:
+) -> list[dict[str, Recommendation]]:
     """`strategy` is `classic` as the flags have it, before each subject's own settings."""
     # Equal settings are one object, so most of a fleet is one batch.
     batches: dict[tuple[int, bool], list[int]] = defaultdict(list)
     for index, each in enumerate(subjects):
         in_place = each.settings.strategy == "adaptive" and each.vpa.mode.resizes
         batches[id(each.settings), in_place and not each.restarts].append(index)
-    advised: list[dict[str, Advice]] = [{} for _ in subjects]
+    advised: list[dict[str, Recommendation]] = [{} for _ in subjects]
     for (_, in_place), indexes in batches.items():
         batch = [subjects[index] for index in indexes]
         rows = np.array([row for each in batch for row in each.rows.values()], np.int64)
@@ -124,7 +124,7 @@ def _listed(estimate: Estimate) -> list[list[int] | None]:
 
 def advice_for(
     subject: Subject, container: str, amounts: Sequence[list[int] | None], finish: Finish
-) -> Advice | None:
+) -> Recommendation | None:
     vpa = subject.vpa
     policy, stored = vpa.policy_for(container), vpa.status.advice.get(container)
     lower: dict[str, Quantity] = {}
@@ -164,7 +164,7 @@ def advice_for(
         lower[resource], target[resource], upper[resource] = values
     if not target and (not any(amounts) or any(map(policy.controls, RESOURCES))):
         return None
-    return Advice(target, lower, upper, uncapped)
+    return Recommendation(target, lower, upper, uncapped)
 
 
 def _polished(

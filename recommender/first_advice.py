@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from vpa.model.autoscaler import Autoscaler
 from vpa.model.pod import Pod
-from vpa.model.status import Advice
+from vpa.model.status import Recommendation
 from vpa.model.times import MINUTE
 
 # What has not come by then may never come.
@@ -30,12 +30,12 @@ class Progress:
 
 def withhold_partial(
     vpa: Autoscaler,
-    advised: Mapping[str, Advice],
+    advised: Mapping[str, Recommendation],
     containers: Mapping[str, Progress],
     reported: Collection[str],
     *,
     now: float,
-) -> tuple[Mapping[str, Advice], dict[str, list[str]]]:
+) -> tuple[Mapping[str, Recommendation], dict[str, list[str]]]:
     """The advice to publish and, by container, the resources that the rest is waiting for.
 
     `reported` are the resources that the source of usage can give.
@@ -43,7 +43,7 @@ def withhold_partial(
     stored = vpa.status.advice
     awaited = {}
     for name, progress in containers.items():
-        has, policy = advised.get(name, Advice()).target, vpa.policy_for(name)
+        has, policy = advised.get(name, Recommendation()).target, vpa.policy_for(name)
         lacking = [each for each in reported if policy.controls(each) and each not in has]
         if lacking and name not in stored and progress.may_wait(now):
             awaited[name] = lacking

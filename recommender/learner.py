@@ -20,7 +20,7 @@ from vpa.model.autoscaler import Autoscaler
 from vpa.model.pod import Pod, container_names
 from vpa.model.reference import Ref
 from vpa.model.settings import Settings, settings_for
-from vpa.model.status import Advice, read_instant
+from vpa.model.status import Recommendation, read_instant
 
 
 class Learner:
@@ -208,8 +208,8 @@ class Learner:
         return Subject(vpa, rows, held, settings, restarts)
 
     def _publishable(
-        self, subject: Subject, advised: Mapping[str, Advice], *, now: float
-    ) -> tuple[Mapping[str, Advice], dict[str, list[str]]]:
+        self, subject: Subject, advised: Mapping[str, Recommendation], *, now: float
+    ) -> tuple[Mapping[str, Recommendation], dict[str, list[str]]]:
         vpa = subject.vpa
         if vpa.problem:
             return vpa.status.advice, {}

@@ -7,7 +7,14 @@ from vpa.model import status as types
 from vpa.model.autoscaler import Autoscaler
 from vpa.model.pod import Pod
 from vpa.model.resources import MEMORY, ResourceList
-from vpa.model.status import Advice, Condition, Status, condition, history_note, merge_conditions
+from vpa.model.status import (
+    Condition,
+    Recommendation,
+    Status,
+    condition,
+    history_note,
+    merge_conditions,
+)
 from vpa.model.times import format_instant
 
 _OWNED = (
@@ -37,7 +44,7 @@ class Findings:
     """What one pass knows about one VPA."""
 
     vpa: Autoscaler
-    advice: Mapping[str, Advice]
+    advice: Mapping[str, Recommendation]
     has_pods: bool
     target_problem: str = ""
     usage_problem: str = ""
@@ -129,7 +136,7 @@ def matters(old: Status, new: Status, pods: Iterable[Pod]) -> bool:
     return False
 
 
-def _outside(requests: ResourceList, advice: Advice) -> list[bool]:
+def _outside(requests: ResourceList, advice: Recommendation) -> list[bool]:
     return [
         has < advice.lower.get(name, has) or advice.upper.get(name, has) < has
         for name, has in requests.items()
@@ -142,6 +149,6 @@ def _exceeds(high: ResourceList, low: ResourceList) -> bool:
     )
 
 
-def memory_rose(old: Advice | None, new: Advice) -> bool:
+def memory_rose(old: Recommendation | None, new: Recommendation) -> bool:
     before = old and old.uncapped.get(MEMORY)
     return bool(before and MEMORY in new.uncapped and new.uncapped[MEMORY] > before)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from msgspec import structs
 
 from vpa.model.autoscaler import Autoscaler, Mode
-from vpa.model.guards import Situation
+from vpa.model.guards import SizingRequest
 from vpa.model.pod import BOOST_ANNOTATION_PREFIX, Container, Pod
 from vpa.model.resources import CPU, MEMORY, ResourceList, Resources
 from vpa.model.saved import load_resources
@@ -24,7 +24,7 @@ def expired_boosts(pod: Pod, vpa: Autoscaler, *, now: float) -> list[str]:
     return [container for container in pod.boosted if is_over(container, now - pod.ready_since)]
 
 
-def before_boost(pod: Pod, situation: Situation, expired: list[str]) -> Situation:
+def before_boost(pod: Pod, request: SizingRequest, expired: list[str]) -> SizingRequest:
     """The pod as if the expired containers had never been boosted, to be sized afresh."""
 
     def restored(container: Container) -> Container:
@@ -38,7 +38,7 @@ def before_boost(pod: Pod, situation: Situation, expired: list[str]) -> Situatio
         return structs.replace(container, resources=resources)
 
     spec = structs.replace(pod.actual, containers=tuple(map(restored, pod.actual.containers)))
-    return replace(situation, spec=spec, boosted=[n for n in pod.boosted if n not in expired])
+    return replace(request, spec=spec, boosted=[n for n in pod.boosted if n not in expired])
 
 
 def removal(pod: Pod, afresh: Sizing, vpa: Autoscaler, expired: list[str]) -> Sizing | None:

@@ -21,9 +21,9 @@ from updater.scene import Fleet, Scene
 from updater.survey import Assessments, Survey
 from updater.webhook import WebhookStatus
 from vpa.kube import kinds
+from vpa.kube.cluster_view import CachedClusterView
 from vpa.kube.events import Events
 from vpa.kube.policies import Policies
-from vpa.kube.surroundings import ClusterSurroundings
 from vpa.kube.wire.pod import decode_pod
 from vpa.model.autoscaler import Mode
 from vpa.model.lint import lint
@@ -52,7 +52,7 @@ class Updater:
         self._clock = cluster.clock
         unfinished = "status.phase!=Succeeded,status.phase!=Failed"
         self.pods = cluster.watch(kinds.POD, decode_pod, fields=unfinished)
-        self.surroundings = ClusterSurroundings(cluster, flags.disable_guards, flags.largest_node)
+        self.view = CachedClusterView(cluster, flags.disable_guards, flags.largest_node)
         self.policies = Policies(cluster, flags.settings)
         events = Events(cluster.client, "vpa-updater", self._clock)
         self._metrics = Metrics(context.registry)
@@ -63,7 +63,7 @@ class Updater:
         self._reapplier = Reapplier(cluster, self.pods, self._actuator)
         self._reporter = Reporter(cluster, events)
         self._webhook = WebhookStatus(flags, cluster)
-        self._resting = Resting(cluster, self.surroundings)
+        self._resting = Resting(cluster, self.view)
         self._rollouts: dict[str, Rollout] = {}
         self._unserved, self._unreported = Backlog(), Backlog()
         self._assessments: dict[str, Assessments] = {}
@@ -116,12 +116,10 @@ class Updater:
 
     async def survey(self, cases: list[Case]) -> Fleet:
         """Gives each case its scene, its hold or both, and returns what the scenes share."""
-        room = Room(self.surroundings, self.pods)
+        room = Room(self.view, self.pods)
         started, span = self._clock.monotonic(), time_for_a_pass(self._flags.updater_interval)
         now, unconfirmed = self._clock.now(), self._unconfirmed.of
-        fleet = Fleet(
-            self._flags, now, started, self.surroundings, room, started + span, unconfirmed
-        )
+        fleet = Fleet(self._flags, now, started, self.view, room, started + span, unconfirmed)
         self._resting.settle(cases, now=fleet.now)
         async for some in in_slices((c for c in cases if not c.at_rest), _SCENES_A_SLICE):
             for case in some:

@@ -26,7 +26,7 @@ from vpa.model.autoscaler import Autoscaler
 from vpa.model.pod import Pod
 from vpa.model.reasons import Hold, Reason
 from vpa.model.reference import Ref
-from vpa.model.status import USAGE_AVAILABLE, Advice
+from vpa.model.status import USAGE_AVAILABLE, Recommendation
 
 T = TypeVar("T")
 
@@ -154,7 +154,7 @@ def _vpa_stands(was: Autoscaler, now: Autoscaler | None) -> bool:
     )
 
 
-def _advice_stands(was: Advice, now: Advice) -> bool:
+def _advice_stands(was: Recommendation, now: Recommendation) -> bool:
     """Bounds close in with every sample, which leaves outside them whatever was."""
     return (
         now.target == was.target

@@ -14,7 +14,7 @@ from vpa.kube.cluster import Cluster
 from vpa.kube.kinds import Kind
 from vpa.kube.reflector import Named
 from vpa.model.autoscaler import Autoscaler
-from vpa.model.guards import Surroundings
+from vpa.model.guards import ClusterView
 from vpa.model.reasons import Hold
 from vpa.model.status import SIZE_HELD
 from vpa.runtime.backlog import has_turn
@@ -50,8 +50,8 @@ def calm_until(scene: Scene) -> float:
 class Resting:
     """Make it after all of the program's caches, since it listens to each."""
 
-    def __init__(self, cluster: Cluster, surroundings: Surroundings) -> None:
-        self._surroundings = surroundings
+    def __init__(self, cluster: Cluster, view: ClusterView) -> None:
+        self._view = view
         self._rests: dict[str, _Rest] = {}
         self._stirred: set[str] = set()
         self._passes = 0
@@ -90,5 +90,5 @@ class Resting:
     def _on_autoscaler(self, old: Autoscaler | None, new: Autoscaler | None) -> None:
         """Its status matters to others only where they share a quota."""
         same_spec = old and new and (old.uid, old.generation) == (new.uid, new.generation)
-        if (vpa := new or old) and (not same_spec or self._surroundings.quotas(vpa.namespace)):
+        if (vpa := new or old) and (not same_spec or self._view.quotas(vpa.namespace)):
             self._stirred.add(vpa.namespace)

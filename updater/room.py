@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 from vpa.model.footprint import Side, footprint, size_of
-from vpa.model.guards import Surroundings
+from vpa.model.guards import ClusterView
 from vpa.model.node import Node, Size
 from vpa.model.pod import Pod, PodSpec
 
@@ -15,8 +15,8 @@ _QuotaKey = tuple[str, str, str, Side]
 class Room:
     """The sums are made only if somebody asks."""
 
-    def __init__(self, surroundings: Surroundings, pods: Iterable[Pod]) -> None:
-        self._surroundings = surroundings
+    def __init__(self, view: ClusterView, pods: Iterable[Pod]) -> None:
+        self._view = view
         self._pods = pods
         self._claimed: Counter[_QuotaKey] = Counter()
         # Where a pod has been updated in this pass.
@@ -31,7 +31,7 @@ class Room:
     def node_can_be_added(self, pod: Pod, after: PodSpec) -> bool:
         if pod.owner is None or pod.owner.kind == "DaemonSet":
             return False
-        addable = self._surroundings.addable_rooms(pod.placement)
+        addable = self._view.addable_rooms(pod.placement)
         return self.groups_can_grow or any(room.holds(size_of(after)) for room in addable)
 
     def short_quota(self, pod: Pod, after: PodSpec) -> str:
@@ -61,7 +61,7 @@ class Room:
         return size_of(pod.actual) if node.name == pod.node else Size()
 
     def _quota_needs(self, pod: Pod, after: PodSpec) -> Iterator[tuple[_QuotaKey, int, int]]:
-        for quota in self._surroundings.quotas(pod.namespace):
+        for quota in self._view.quotas(pod.namespace):
             for (resource, side), each in quota.allowances.items() if quota.covers(after) else ():
                 key = pod.namespace, quota.name, resource, side
                 charged = max(footprint(spec, resource, side) for spec in pod.charged)
@@ -70,7 +70,7 @@ class Room:
 
     @cached_property
     def _nodes(self) -> dict[str, Node]:
-        return {node.name: node for node in self._surroundings.nodes()}
+        return {node.name: node for node in self._view.nodes()}
 
     @cached_property
     def _used(self) -> defaultdict[str, Size]:

@@ -13,7 +13,7 @@ from updater.rollout import Rollout
 from updater.room import Room
 from vpa.model.autoscaler import Autoscaler, Mode
 from vpa.model.footprint import as_created
-from vpa.model.guards import Surroundings
+from vpa.model.guards import ClusterView
 from vpa.model.limit_range import LimitRange
 from vpa.model.pod import Pod, PodSpec
 from vpa.model.reasons import Hold
@@ -107,7 +107,7 @@ class Fleet:
     flags: Flags
     now: float
     monotonic: float
-    surroundings: Surroundings
+    view: ClusterView
     room: Room
     # What is not done by then waits for the next pass, which sees the cluster as it is by then.
     deadline: float
@@ -153,15 +153,15 @@ class Scene:
 
     @property
     def ranges(self) -> LimitRange:
-        return self.fleet.surroundings.limit_range(self.vpa.namespace)
+        return self.fleet.view.limit_range(self.vpa.namespace)
 
     def template_of(self, pod: Pod) -> PodSpec | None:
-        return template_of(pod, self.fleet.surroundings)
+        return template_of(pod, self.fleet.view)
 
 
-def template_of(pod: Pod, surroundings: Surroundings) -> PodSpec | None:
+def template_of(pod: Pod, view: ClusterView) -> PodSpec | None:
     """Its controller's, with the API server's defaults."""
-    owner = surroundings.directory.workload(pod.owner) if pod.owner else None
+    owner = view.directory.workload(pod.owner) if pod.owner else None
     if owner is None or owner.template is None:
         return None
-    return as_created(owner.template, surroundings.limit_range(pod.namespace))
+    return as_created(owner.template, view.limit_range(pod.namespace))

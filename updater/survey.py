@@ -13,7 +13,7 @@ from updater.scene import Candidate, Fleet, Scene, template_of
 from updater.unsettled import unsettled
 from vpa.model.autoscaler import Autoscaler, Mode
 from vpa.model.footprint import successor
-from vpa.model.guards import Situation, restrictions_for
+from vpa.model.guards import SizingRequest, restrictions_for
 from vpa.model.guards.kueue import is_queued
 from vpa.model.originals import originals_of
 from vpa.model.ownership import owner_chain
@@ -42,8 +42,8 @@ class Survey:
         """`earlier` are the `assessments` of the last pass, most of which still hold."""
         self._vpa = vpa
         self._settings = settings
-        self._surroundings = fleet.surroundings
-        self._directory = fleet.surroundings.directory
+        self._view = fleet.view
+        self._directory = fleet.view.directory
         self._fleet = fleet
         self._flags = fleet.flags
         # Replicas share their records, so most of a workload is worked out once.
@@ -75,24 +75,22 @@ class Survey:
     def predict(self, pod: Pod) -> Sizing:
         key = id(pod.spec), id(pod.placement), pod.owner
         if key not in self._predictions:
-            situation = replace(
-                self._situation(pod, self._successor(pod), in_place=False), boosted=()
-            )
-            limits = restrictions_for(situation, self._flags.disable_guards)
-            self._predictions[key] = situation.size(limits)
+            request = replace(self._request(pod, self._successor(pod), in_place=False), boosted=())
+            limits = restrictions_for(request, self._flags.disable_guards)
+            self._predictions[key] = request.size(limits)
         return self._predictions[key]
 
     def _assess(
         self, pod: Pod, earlier: tuple[Assessment, object] | None
     ) -> tuple[Assessment, object]:
         vpa = self._vpa
-        situation = self._running(pod, in_place=vpa.mode.resizes)
-        limits = restrictions_for(situation, self._flags.disable_guards)
-        own = pod.actual, pod.annotations, situation.originals
-        inputs = vpa, situation.settings, situation.ranges, limits, own
+        request = self._running(pod, in_place=vpa.mode.resizes)
+        limits = restrictions_for(request, self._flags.disable_guards)
+        own = pod.actual, pod.annotations, request.originals
+        inputs = vpa, request.settings, request.ranges, limits, own
         if earlier and earlier[1] == inputs:
             return earlier
-        target, lower, upper = (situation.size(limits, b) for b in ("target", "lower", "upper"))
+        target, lower, upper = (request.size(limits, b) for b in ("target", "lower", "upper"))
         return Assessment(target, priority_of(target, lower, upper, observed(pod))), inputs
 
     def _candidates(self, pods: list[Pod], scene: Scene) -> Iterator[Candidate]:
@@ -137,8 +135,8 @@ class Survey:
         return None
 
     def _boost_removal(self, pod: Pod, expired: list[str]) -> Candidate | None:
-        situation = boost.before_boost(pod, self._running(pod, in_place=True), expired)
-        afresh = situation.size(restrictions_for(situation, self._flags.disable_guards))
+        request = boost.before_boost(pod, self._running(pod, in_place=True), expired)
+        afresh = request.size(restrictions_for(request, self._flags.disable_guards))
         sizing = boost.removal(pod, afresh, self._vpa, expired)
         if sizing is None or not pod.live:
             return None
@@ -146,22 +144,22 @@ class Survey:
             pod, sizing, Priority(grows=True, diff=float("inf")), Cause.BOOST_OVER, expired
         )
 
-    def _running(self, pod: Pod, *, in_place: bool) -> Situation:
-        situation = self._situation(pod, pod.actual, in_place=in_place)
+    def _running(self, pod: Pod, *, in_place: bool) -> SizingRequest:
+        request = self._request(pod, pod.actual, in_place=in_place)
         if not in_place:
-            return situation
-        originals = originals_of(pod, template_of(pod, self._surroundings), self._settings)
-        return replace(situation, originals=originals, charged=pod.charged)
+            return request
+        originals = originals_of(pod, template_of(pod, self._view), self._settings)
+        return replace(request, originals=originals, charged=pod.charged)
 
-    def _situation(self, pod: Pod, spec: PodSpec, *, in_place: bool) -> Situation:
+    def _request(self, pod: Pod, spec: PodSpec, *, in_place: bool) -> SizingRequest:
         chain = owner_chain(pod.owner, self._directory)
-        return Situation(
+        return SizingRequest(
             vpa=self._vpa,
             settings=self._settings.without_removals() if in_place else self._settings,
             spec=spec,
             placement=pod.placement,
             chain=chain,
-            surroundings=self._surroundings,
+            view=self._view,
             now=self._fleet.now,
             in_place=in_place,
             queued=is_queued(pod.labels, pod.gates, chain, self._directory),
@@ -170,7 +168,7 @@ class Survey:
 
     def _successor(self, pod: Pod) -> PodSpec:
         owner = self._directory.workload(pod.owner) if pod.owner else None
-        ranges = self._surroundings.limit_range(pod.namespace)
+        ranges = self._view.limit_range(pod.namespace)
         return successor(pod.spec, owner.template if owner else None, ranges)
 
     def _unsized(self, pod: Pod) -> bool:

@@ -21,8 +21,8 @@ from updater.cluster_autoscaler import CONFIG_MAP_NAME
 from updater.flags import Flags as UpdaterFlags
 from vpa.kube import kinds
 from vpa.kube.client import ApiError, Client
+from vpa.kube.cluster_view import NODE_GUARDS_OF_THE_UPDATER
 from vpa.kube.kinds import Kind
-from vpa.kube.surroundings import NODE_GUARDS_OF_THE_UPDATER
 from vpa.runtime.common_flags import CommonFlags
 from vpa.runtime.sizing_flags import SizingFlags
 

@@ -23,7 +23,7 @@ from vpa.model.autoscaler import Autoscaler
 from vpa.model.pod import Pod
 from vpa.model.resources import CPU, MEMORY, RESOURCES
 from vpa.model.settings import Settings
-from vpa.model.status import FETCHING_HISTORY, Advice, Status
+from vpa.model.status import FETCHING_HISTORY, Recommendation, Status
 
 _FLOOR = "OOM floor"
 # By resource, and by whether a pod is resized without a restart.
@@ -102,9 +102,9 @@ class Recomputation:
         learner.follow(learner.attach(self._pods), [self._vpa])
         return learner
 
-    def _stages(self) -> Iterator[tuple[str, Mapping[str, Advice]]]:
+    def _stages(self) -> Iterator[tuple[str, Mapping[str, Recommendation]]]:
         # Without the status's numbers, which the recommender falls back on where it has no data.
-        blank = Status(dict.fromkeys(self._vpa.status.advice, Advice()))
+        blank = Status(dict.fromkeys(self._vpa.status.advice, Recommendation()))
         capped = structs.replace(self._vpa, status=blank)
         opened = (structs.replace(each, min_allowed={}, max_allowed={}) for each in capped.policies)
         free = structs.replace(capped, policies=tuple(opened))
@@ -132,7 +132,7 @@ class Recomputation:
             yield name, self._learner(flags).findings([vpa], "", now=self._now)[0].advice
 
     def _derive(
-        self, name: str, resource: str, stages: dict[str, Mapping[str, Advice]]
+        self, name: str, resource: str, stages: dict[str, Mapping[str, Recommendation]]
     ) -> Derivation:
         reached = {
             stage: amounts(advised[name].target)[resource]
@@ -149,7 +149,7 @@ class Recomputation:
             detail = self._detail(stage, name, resource, siblings=len(self._rows))
             if detail or not steps or value != steps[-1].amount:
                 steps.append(Step(stage, detail, value))
-        stored = self._vpa.status.advice.get(name, Advice())
+        stored = self._vpa.status.advice.get(name, Recommendation())
         target, lower, upper = (
             amounts(each).get(resource) for each in (stored.target, stored.lower, stored.upper)
         )

@@ -28,10 +28,10 @@ from updater.flags import Flags as UpdaterFlags
 from updater.outcome import conclusion
 from vpa.kube.client import ApiError
 from vpa.kube.cluster import Cluster
+from vpa.kube.cluster_view import CachedClusterView
 from vpa.kube.kinds import CHECKPOINT
 from vpa.kube.lease import last_renewed
 from vpa.kube.policies import Policies
-from vpa.kube.surroundings import ClusterSurroundings
 from vpa.model.autoscaler import Autoscaler
 from vpa.model.ownership import autoscalers_of
 from vpa.runtime.common_flags import CommonFlags
@@ -56,12 +56,10 @@ class Inquiry:
         recommending, updating, admitting = await self._flags(vpa)
 
         rehearsal = Rehearsal(updating, cluster)
-        updater, surroundings = rehearsal.updater, rehearsal.updater.surroundings
+        updater, view = rehearsal.updater, rehearsal.updater.view
         if _sizing(admitting) != _sizing(updating):
             self._notes.append("The updater and the webhook differ in flags that size a pod.")
-            surroundings = ClusterSurroundings(
-                cluster, admitting.disable_guards, admitting.largest_node
-            )
+            view = CachedClusterView(cluster, admitting.disable_guards, admitting.largest_node)
         policies = Policies(cluster, admitting.settings)
         learning = Policies(cluster, recommending.default_settings())
         if hidden := sorted(set(map(str, await fill(cluster)))):
@@ -82,7 +80,7 @@ class Inquiry:
             f"{vpa.target.kind}/{vpa.target.name}" if vpa.target else "",
             vpa.mode,
             recomputation.containers(),
-            new_pod(vpa, pods, admitting, surroundings, policies.settings_of, now=now),
+            new_pod(vpa, pods, admitting, view, policies.settings_of, now=now),
             rehearsal.fates(case),
             Obstacle(*hold) if hold else None,
             vpa.status.conditions,

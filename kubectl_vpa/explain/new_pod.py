@@ -7,7 +7,7 @@ from admission.pods import size_new_pod
 from kubectl_vpa.explain.record import NewContainer, NewPod, Obstacle, amounts
 from vpa.model.autoscaler import Autoscaler, Mode
 from vpa.model.footprint import as_created, successor
-from vpa.model.guards import Surroundings
+from vpa.model.guards import ClusterView
 from vpa.model.pod import Pod
 from vpa.model.settings import Settings
 from vpa.model.sizing import Resized
@@ -17,15 +17,15 @@ def new_pod(
     vpa: Autoscaler,
     pods: list[Pod],
     flags: Flags,
-    surroundings: Surroundings,
+    view: ClusterView,
     settings_of: Callable[[Autoscaler], Settings],
     *,
     now: float,
 ) -> NewPod:
-    pod = _next_pod(vpa, pods, surroundings)
+    pod = _next_pod(vpa, pods, view)
     if pod is None:
         return NewPod(note="there is neither a pod nor a template to go by")
-    sized = size_new_pod(pod, flags, surroundings, settings_of, now=now)
+    sized = size_new_pod(pod, flags, view, settings_of, now=now)
     sizer, sizing = sized or (vpa, None)
     containers = []
     for container in pod.spec.lasting:
@@ -48,8 +48,8 @@ def new_pod(
     return NewPod(containers, [Obstacle(*each) for each in held], note)
 
 
-def _next_pod(vpa: Autoscaler, pods: list[Pod], surroundings: Surroundings) -> Pod | None:
-    ranges, directory = surroundings.limit_range(vpa.namespace), surroundings.directory
+def _next_pod(vpa: Autoscaler, pods: list[Pod], view: ClusterView) -> Pod | None:
+    ranges, directory = view.limit_range(vpa.namespace), view.directory
     # The newest pod also has the sidecars that are injected, which no template shows.
     if newest := max(pods, key=lambda pod: pod.created_at, default=None):
         workload = directory.workload(newest.owner) if newest.owner else None

@@ -74,7 +74,7 @@ class Rehearsal:
         everywhere = self._cluster.watch(kinds.POD, decode_pod, scoped=False, needed_for="room")
         await fill(self._cluster)
         if everywhere.available:
-            return Room(self.updater.surroundings, [pod for pod in everywhere if not pod.finished])
+            return Room(self.updater.view, [pod for pod in everywhere if not pod.finished])
         self.notes.append("Room on the nodes is counted without other namespaces' pods.")
         return None
 

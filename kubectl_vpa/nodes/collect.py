@@ -10,9 +10,9 @@ from kubectl_vpa.report.patches import ROOM_GUARDS
 from kubectl_vpa.report.subjects import Subject
 from vpa.kube import kinds
 from vpa.kube.cluster import Cluster
-from vpa.kube.surroundings import ClusterSurroundings
+from vpa.kube.cluster_view import CachedClusterView
 from vpa.model.autoscaler import Mode
-from vpa.model.guards import Situation, restrictions_for
+from vpa.model.guards import SizingRequest, restrictions_for
 from vpa.model.ownership import owner_chain
 from vpa.model.pod import Pod, PodSpec
 from vpa.runtime.errors import FatalError
@@ -23,7 +23,7 @@ class Estimator:
         """Adds caches, so it must be made before the cluster is filled."""
         self._cluster = cluster
         # The question is how much room a pod takes, not how much there is.
-        self._surroundings = ClusterSurroundings(cluster, ROOM_GUARDS, None)
+        self._view = CachedClusterView(cluster, ROOM_GUARDS, None)
         # Pods take room on a node from whichever namespace they are in.
         self._tenants = cluster.watch(kinds.POD, decode_tenant, scoped=False, needed_for="--nodes")
         self._hosts = cluster.watch(kinds.NODE, decode_host, scoped=False, needed_for="--nodes")
@@ -54,10 +54,10 @@ class Estimator:
         for pod in subject.pods:
             if id(pod.spec) not in sized:  # Replicas share one record.
                 chain = owner_chain(pod.owner, self._cluster)
-                situation = Situation(
-                    vpa, subject.settings, pod.spec, pod.placement, chain, self._surroundings, now
+                request = SizingRequest(
+                    vpa, subject.settings, pod.spec, pod.placement, chain, self._view, now
                 )
-                sizing = situation.size(restrictions_for(situation, ROOM_GUARDS))
+                sizing = request.size(restrictions_for(request, ROOM_GUARDS))
                 sized[id(pod.spec)] = sizing.after
             advised[pod.namespace, pod.name] = sized[id(pod.spec)]
         return advised

@@ -10,14 +10,14 @@ from kubectl_vpa.report.rows import Confidence, Row
 from kubectl_vpa.report.subjects import Subject
 from kubectl_vpa.report.words import count
 from vpa.kube.cluster import Cluster
-from vpa.kube.surroundings import NODE_GUARDS_OF_THE_UPDATER, ClusterSurroundings
+from vpa.kube.cluster_view import NODE_GUARDS_OF_THE_UPDATER, CachedClusterView
 from vpa.model.autoscaler import Autoscaler, Mode
-from vpa.model.guards import Situation, restrictions_for
+from vpa.model.guards import SizingRequest, restrictions_for
 from vpa.model.pod import Container, Role
 from vpa.model.quantity import Quantity
 from vpa.model.reference import Ref
 from vpa.model.resources import MEMORY, MIB, RESOURCES, quantity_of
-from vpa.model.status import Advice
+from vpa.model.status import Recommendation
 
 # These fit a pod to the room that the cluster has today, and a patch is applied some other day.
 ROOM_GUARDS = frozenset({"quota", "node-size", "size-hold", *NODE_GUARDS_OF_THE_UPDATER})
@@ -41,7 +41,7 @@ class Patcher:
     def __init__(self, cluster: Cluster) -> None:
         """Adds caches, so it must be made before the cluster is filled."""
         self._cluster = cluster
-        self._surroundings = ClusterSurroundings(cluster, ROOM_GUARDS, None)
+        self._view = CachedClusterView(cluster, ROOM_GUARDS, None)
 
     def plan(self, subjects: list[Subject], rows: list[Row], *, now: float) -> Plan:
         plan = Plan()
@@ -74,17 +74,17 @@ class Patcher:
             raise ValueError(vpa.problem)
         if not any(each.name in vpa.status.advice for each in workload.template.lasting):
             raise ValueError("no container of its template has advice")
-        situation = Situation(
+        request = SizingRequest(
             vpa=_for_git(vpa),
             settings=subject.settings,
             spec=workload.template,
             placement=workload.placement,
             chain=[ref],
-            surroundings=self._surroundings,
+            view=self._view,
             now=now,
         )
-        sizing = situation.size(restrictions_for(situation, ROOM_GUARDS))
-        spec = {"template": {"spec": dict(_lists(sizing.after.containers, situation))}}
+        sizing = request.size(restrictions_for(request, ROOM_GUARDS))
+        spec = {"template": {"spec": dict(_lists(sizing.after.containers, request))}}
         body = {
             "apiVersion": self._cluster.workloads[ref.kind].kind.api_version,
             "kind": ref.kind,
@@ -103,7 +103,7 @@ def _for_git(vpa: Autoscaler) -> Autoscaler:
         return quantity_of(MEMORY, -(-quantity.whole // MIB) * MIB)
 
     advice = {
-        name: Advice(
+        name: Recommendation(
             {key: rounded(key, each.target[key]) for key in RESOURCES if key in each.target}
         )
         for name, each in vpa.status.advice.items()
@@ -114,29 +114,27 @@ def _for_git(vpa: Autoscaler) -> Autoscaler:
 
 
 def _lists(
-    containers: tuple[Container, ...], situation: Situation
+    containers: tuple[Container, ...], request: SizingRequest
 ) -> Iterator[tuple[str, list[dict[str, Any]]]]:
     for key, main in (("initContainers", False), ("containers", True)):
         # Kustomize moves the entries of a patch to the front, so one that left any out would
         # change the order in which init containers run.
-        entries = [
-            _entry(each, situation) for each in containers if (each.role is Role.MAIN) == main
-        ]
+        entries = [_entry(each, request) for each in containers if (each.role is Role.MAIN) == main]
         if any("resources" in each for each in entries):
             yield key, entries
 
 
-def _entry(container: Container, situation: Situation) -> dict[str, Any]:
+def _entry(container: Container, request: SizingRequest) -> dict[str, Any]:
     """Values that stay are written too: the cluster may have them from the patch this replaces."""
-    advice = situation.vpa.status.advice.get(container.name, Advice())
-    policy, sized = situation.vpa.policy_for(container.name), container.resources
+    advice = request.vpa.status.advice.get(container.name, Recommendation())
+    policy, sized = request.vpa.policy_for(container.name), container.resources
     sides: dict[str, dict[str, str | None]] = {"requests": {}, "limits": {}}
     for resource in filter(policy.controls, () if container.role is Role.INIT else advice.target):
         if resource in sized.requests:
             sides["requests"][resource] = str(sized.requests[resource])
         if resource in sized.limits:
             sides["limits"][resource] = str(sized.limits[resource])
-        elif situation.settings.limit(resource)[0] == "remove":
+        elif request.settings.limit(resource)[0] == "remove":
             sides["limits"][resource] = None
     resources = {side: values for side, values in sides.items() if values}
     return {"name": container.name} | ({"resources": resources} if resources else {})

@@ -10,7 +10,7 @@ from vpa.model import status as conditions
 from vpa.model.pod import Container
 from vpa.model.reference import Ref
 from vpa.model.resources import CPU, MEMORY, RESOURCES, ResourceList, amount_of
-from vpa.model.status import Advice, history_start
+from vpa.model.status import Recommendation, history_start
 from vpa.model.times import DAY
 
 HOURS_A_MONTH = 730
@@ -102,7 +102,7 @@ def rows_of(subject: Subject, prices: Prices | None, *, now: float) -> Iterator[
     for name in subject.containers or [""]:
         running = [each for pod in pods if (each := pod.actual.container(name))]
         planned = template.container(name) if template else None
-        advice = status.advice.get(name, Advice())
+        advice = status.advice.get(name, Recommendation())
         measures = {
             resource: _measure(
                 resource, running, planned, advice, subject.usage.get((name, resource))
@@ -131,7 +131,7 @@ def _measure(
     resource: str,
     running: list[Container],
     planned: Container | None,
-    advice: Advice,
+    advice: Recommendation,
     usage: Usage | None,
 ) -> Measure:
     def amount(resources: ResourceList) -> int | None:

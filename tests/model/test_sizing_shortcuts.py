@@ -7,7 +7,7 @@ import pytest
 
 from tests.support import objects, random_pods
 from tests.support.offline import Offline
-from vpa.kube.surroundings import ClusterSurroundings
+from vpa.kube.cluster_view import CachedClusterView
 from vpa.model.autoscaler import Autoscaler
 from vpa.model.footprint import as_created, size_of
 from vpa.model.guards import ledger
@@ -19,7 +19,7 @@ from vpa.model.reference import Ref
 from vpa.model.resources import Resources
 from vpa.model.selector import Requirement
 from vpa.model.sizing import size_pod, upper_estimate
-from vpa.model.status import Advice, Status
+from vpa.model.status import Recommendation, Status
 
 CUSTOM = {"apiVersion": "example.com/v1", "kind": "Shard", "name": "shard"}
 QUOTA = objects.quota("shop", {"cpu": "1"})
@@ -30,10 +30,10 @@ QUOTAS = [
 
 def watching(*things):
     world = Offline()
-    surroundings = ClusterSurroundings(world.cluster, (), None)
+    view = CachedClusterView(world.cluster, (), None)
     for thing in things:
         world.put(thing)
-    return world, surroundings
+    return world, view
 
 
 def workload(rng, name):
@@ -49,8 +49,8 @@ def workload(rng, name):
     return owner, vpa, hpa
 
 
-def totals(surroundings):
-    found = surroundings.ledger("shop")
+def totals(view):
+    found = view.ledger("shop")
     refs = [Ref("shop", "StatefulSet", "a"), Ref("shop", "Shard", "shard", "example.com")]
     demands = [found.demands(quota, without=ref) for quota in QUOTAS for ref in refs]
     return demands, set(found.parts_of(refs[1]))
@@ -59,7 +59,7 @@ def totals(surroundings):
 @pytest.mark.parametrize("seed", range(4))
 def test_a_ledger_that_has_followed_changes_equals_one_that_is_made_afresh(seed):
     rng, stored = random.Random(seed), {}
-    world, surroundings = watching(QUOTA)
+    world, view = watching(QUOTA)
     for _ in range(100):
         ranges = [c for c in random_pods.constraints(rng, "shop") if c["kind"] == "LimitRange"]
         scaled = [
@@ -74,7 +74,7 @@ def test_a_ledger_that_has_followed_changes_equals_one_that_is_made_afresh(seed)
         else:
             world.put(thing)
             stored[key] = thing
-        assert totals(surroundings) == totals(watching(*stored.values(), QUOTA)[1])
+        assert totals(view) == totals(watching(*stored.values(), QUOTA)[1])
 
 
 def test_a_rollout_and_a_quotas_status_size_no_pod(monkeypatch):
@@ -94,8 +94,8 @@ def test_no_pod_is_sized_above_its_upper_estimate():
     rng, estimated = random.Random(1), 0
     for _ in range(400):
         owner, _, vpa = random_pods.workload(rng, "shop")
-        world, surroundings = watching(owner, vpa, *random_pods.constraints(rng, "shop"))
-        (vpa,), ranges = world.cluster.autoscalers, surroundings.limit_range("shop")
+        world, view = watching(owner, vpa, *random_pods.constraints(rng, "shop"))
+        (vpa,), ranges = world.cluster.autoscalers, view.limit_range("shop")
         spec = as_created(world.cluster.workload(vpa.target).template, ranges)
         if estimate := upper_estimate(spec, vpa, ranges):
             estimated += 1
@@ -108,7 +108,7 @@ def test_no_estimate_is_made_for_a_pod_that_is_older_than_its_limit_range():
         return {"memory": parse_quantity(text)}
 
     spec = PodSpec((Container("app", resources=Resources(memory("2000Mi"))),))
-    vpa = Autoscaler("n", "web", status=Status({"app": Advice(memory("100Mi"))}))
+    vpa = Autoscaler("n", "web", status=Status({"app": Recommendation(memory("100Mi"))}))
     ranges = LimitRange(container=Range(min=memory("700Mi"), default_limit=memory("1000Mi")))
     assert size_of(size_pod(spec, vpa, ranges).after).memory_bytes == 1400 * 2**20
     assert upper_estimate(spec, vpa, ranges) is None

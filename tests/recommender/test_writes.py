@@ -12,7 +12,7 @@ from vpa.kube.client import ApiError
 from vpa.model.pod import Container, Pod, PodSpec
 from vpa.model.quantity import parse_quantity
 from vpa.model.resources import Resources
-from vpa.model.status import Advice, Status, condition
+from vpa.model.status import Recommendation, Status, condition
 from vpa.model.times import DAY
 from vpa.sandbox.manifests import container
 
@@ -22,7 +22,7 @@ def cpu(millis):
 
 
 def status(lower=400, target=500, upper=1000, **more):
-    return Status({"app": Advice(cpu(target), cpu(lower), cpu(upper), cpu(target))}, **more)
+    return Status({"app": Recommendation(cpu(target), cpu(lower), cpu(upper), cpu(target))}, **more)
 
 
 def pod(millis):

@@ -1,4 +1,4 @@
-"""A program's surroundings without a network: caches filled by hand, and requests recorded."""
+"""A program's context without a network: caches filled by hand, and requests recorded."""
 
 import asyncio
 import json

@@ -18,7 +18,7 @@ def hold(move: Move, scene: Scene) -> Hold | None:
         safe = candidate.down or (candidate.urgent and scene.vpa.status.says(SIZE_HELD, True))
         if back_off.hold.reason is Reason.NO_EFFECT or not safe:
             return back_off.hold
-    owner = scene.fleet.surroundings.directory.workload(pod.owner) if pod.owner else None
+    owner = scene.fleet.view.directory.workload(pod.owner) if pod.owner else None
     if owner and owner.failure and pod.ready:
         return Hold(Reason.REFUSED, f"{owner.ref} cannot create pods: {owner.failure}")
     waiting = [trial for trial in rollout.trials if trial.replacement != pod.uid]

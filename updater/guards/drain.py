@@ -6,7 +6,7 @@ from vpa.model.reasons import Hold, Reason
 
 
 def hold(move: Move, scene: Scene) -> Hold | None:
-    node = scene.fleet.surroundings.node(move.pod.node)
+    node = scene.fleet.view.node(move.pod.node)
     if node is None or node.fate is Fate.STAYS:
         return None
     if node.fate is Fate.UNNEEDED and (move.candidate.urgent or move.candidate.unboosts):

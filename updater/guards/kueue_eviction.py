@@ -7,7 +7,7 @@ from vpa.model.reasons import Hold, Reason
 
 
 def hold(move: Move, scene: Scene) -> Hold | None:
-    pod, directory = move.pod, scene.fleet.surroundings.directory
+    pod, directory = move.pod, scene.fleet.view.directory
     if move.disrupts and is_queued(
         pod.labels, pod.gates, owner_chain(pod.owner, directory), directory
     ):

@@ -20,7 +20,7 @@ LOW_CONFIDENCE = "LowConfidence"
 FETCHING_HISTORY = "FetchingHistory"
 
 
-class Advice(Struct, frozen=True, gc=False):
+class Recommendation(Struct, frozen=True, gc=False):
     """The recommendation for one container."""
 
     target: ResourceList = {}
@@ -41,7 +41,7 @@ class Condition(Struct, frozen=True, gc=False, rename="camel", omit_defaults=Tru
 
 
 class Status(Struct, frozen=True, gc=False):
-    advice: Mapping[str, Advice] = {}
+    advice: Mapping[str, Recommendation] = {}
     conditions: tuple[Condition, ...] = ()
     observed_generation: int | None = None
 

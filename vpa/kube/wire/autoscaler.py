@@ -22,7 +22,7 @@ from vpa.model.quantity import Quantity, parse_quantity
 from vpa.model.reference import reference
 from vpa.model.resources import ResourceList, as_text
 from vpa.model.settings import ANNOTATION_PREFIX
-from vpa.model.status import Advice, Condition, Status
+from vpa.model.status import Condition, Recommendation, Status
 
 _ANNOTATIONS = (INTEGER_CPU_ANNOTATION_PREFIX, ANNOTATION_PREFIX)
 
@@ -173,7 +173,7 @@ def encode_status(status: Status) -> dict[str, Any]:
 
 
 def _status(wire: _Status) -> Status:
-    advice: dict[str, Advice] = {}
+    advice: dict[str, Recommendation] = {}
     entries = wire.recommendation.container_recommendations if wire.recommendation else None
     try:
         for each in entries or ():
@@ -183,7 +183,7 @@ def _status(wire: _Status) -> Status:
             capped = each.uncapped_target != each.target
             uncapped = resource_list(each.uncapped_target) if capped else target
             advice.setdefault(
-                sys.intern(each.container_name), Advice(target, lower, upper, uncapped)
+                sys.intern(each.container_name), Recommendation(target, lower, upper, uncapped)
             )
     except ValueError:
         advice = {}  # Nobody can act on it, and the recommender's next pass replaces it.

@@ -7,11 +7,11 @@ module and list it here.
 from collections.abc import Callable, Collection, Iterable
 
 from vpa.model.guards import direction, hpa, kueue, node_size, quota, size_hold
-from vpa.model.guards.situation import Situation, Surroundings
+from vpa.model.guards.request import ClusterView, SizingRequest
 from vpa.model.sizing import Restriction
 
 # The second argument is what the guards before it have asked for.
-SizeGuard = Callable[[Situation, list[Restriction]], Iterable[Restriction]]
+SizeGuard = Callable[[SizingRequest, list[Restriction]], Iterable[Restriction]]
 
 SIZE_GUARDS: dict[str, SizeGuard] = {
     "hpa": hpa.restrict,
@@ -43,12 +43,12 @@ UPDATE_GUARDS = (
 )
 
 
-def restrictions_for(situation: Situation, disabled: Collection[str]) -> list[Restriction]:
-    restrictions = list(direction.restrict(situation))
+def restrictions_for(request: SizingRequest, disabled: Collection[str]) -> list[Restriction]:
+    restrictions = list(direction.restrict(request))
     for name, guard in SIZE_GUARDS.items():
         if name not in disabled:
-            restrictions += list(guard(situation, restrictions))
+            restrictions += list(guard(request, restrictions))
     return restrictions
 
 
-__all__ = ["SIZE_GUARDS", "UPDATE_GUARDS", "Situation", "Surroundings", "restrictions_for"]
+__all__ = ["SIZE_GUARDS", "UPDATE_GUARDS", "ClusterView", "SizingRequest", "restrictions_for"]

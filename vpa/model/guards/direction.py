@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from vpa.model.guards.situation import Situation
+from vpa.model.guards.request import SizingRequest
 from vpa.model.reasons import Reason
 from vpa.model.resources import RESOURCES
 from vpa.model.sizing import Restriction
@@ -10,16 +10,16 @@ from vpa.model.status import history_start
 from vpa.model.times import format_instant
 
 
-def restrict(situation: Situation) -> Iterator[Restriction]:
-    direction, needed = situation.settings.direction, situation.settings.min_history_before_decrease
+def restrict(request: SizingRequest) -> Iterator[Restriction]:
+    direction, needed = request.settings.direction, request.settings.min_history_before_decrease
     for resource in RESOURCES:
         if direction != "both":
             message = f"the setting direction is {direction}, and the advised {resource} is not"
             up = direction == "up"
             yield Restriction(resource, Reason.DIRECTION, message, may_rise=up, may_fall=not up)
         if needed:
-            start = history_start(situation.vpa.status)
-            if start is None or situation.now < start + needed:
+            start = history_start(request.vpa.status)
+            if start is None or request.now < start + needed:
                 until = "there is history" if start is None else format_instant(start + needed)
                 message = f"min-history-before-decrease keeps {resource} from falling until {until}"
                 yield Restriction(resource, Reason.SHORT_HISTORY, message, may_fall=False)

@@ -6,14 +6,14 @@ which lowers the request again.
 
 from collections.abc import Iterator
 
-from vpa.model.guards.situation import Situation
+from vpa.model.guards.request import SizingRequest
 from vpa.model.reasons import Reason
 from vpa.model.sizing import Restriction
 
 
-def restrict(situation: Situation, _: list[Restriction]) -> Iterator[Restriction]:
-    for ref in situation.chain:
-        for hpa in situation.surroundings.horizontal_autoscalers(ref):
+def restrict(request: SizingRequest, _: list[Restriction]) -> Iterator[Restriction]:
+    for ref in request.chain:
+        for hpa in request.view.horizontal_autoscalers(ref):
             for resource in sorted(hpa.by_utilization):
                 message = (
                     f"{resource} is left alone because HorizontalPodAutoscaler {hpa.name} scales "

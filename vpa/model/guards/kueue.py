@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from vpa.model.footprint import successor
-from vpa.model.guards.situation import Situation
+from vpa.model.guards.request import SizingRequest
 from vpa.model.ownership import Directory
 from vpa.model.quantity import Quantity
 from vpa.model.reasons import Reason
@@ -29,11 +29,11 @@ def is_queued(
     return any(QUEUE_LABEL in owner.labels for ref in chain if (owner := directory.workload(ref)))
 
 
-def restrict(situation: Situation, _: list[Restriction]) -> Iterator[Restriction]:
-    if not situation.queued:
+def restrict(request: SizingRequest, _: list[Restriction]) -> Iterator[Restriction]:
+    if not request.queued:
         return
-    owner = situation.surroundings.directory.workload(situation.chain[0])
-    booked = successor(situation.spec, owner.template if owner else None, situation.ranges)
+    owner = request.view.directory.workload(request.chain[0])
+    booked = successor(request.spec, owner.template if owner else None, request.ranges)
     for resource in RESOURCES:
         most = {c.name: c.resources.requests.get(resource, Quantity(0)) for c in booked.lasting}
         message = f"Kueue has booked less {resource} than is advised; only a new Job can get more"

@@ -4,20 +4,20 @@ from collections.abc import Iterator
 from operator import attrgetter
 
 from vpa.model.footprint import amount_in, size_of
-from vpa.model.guards.situation import Situation
+from vpa.model.guards.request import SizingRequest
 from vpa.model.node import Size
 from vpa.model.reasons import Reason
 from vpa.model.resources import CPU, MEMORY, quantity_of
 from vpa.model.sizing import Restriction, upper_estimate
 
 
-def restrict(situation: Situation, earlier: list[Restriction]) -> Iterator[Restriction]:
-    rooms = situation.surroundings.rooms(situation.placement, situation.chain[0])
+def restrict(request: SizingRequest, earlier: list[Restriction]) -> Iterator[Restriction]:
+    rooms = request.view.rooms(request.placement, request.chain[0])
     if not rooms:
         return
     # Most pods are so far below the largest node that there is no need to size them.
     widest = max(rooms, key=attrgetter("cpu_millis"))
-    estimate = upper_estimate(situation.spec, situation.vpa, situation.ranges)
+    estimate = upper_estimate(request.spec, request.vpa, request.ranges)
     if estimate and widest.holds(estimate):
         yield _within(widest.cpu_millis)
         return
@@ -27,34 +27,34 @@ def restrict(situation: Situation, earlier: list[Restriction]) -> Iterator[Restr
             Restriction(resource, Reason.NODE_SIZE, _message(resource), may_rise=False)
             for resource in kept
         ]
-        size = size_of(situation.size([*earlier, *restrictions]).after)
+        size = size_of(request.size([*earlier, *restrictions]).after)
         if fitting := [room for room in rooms if room.holds(size)]:
             break
     if fitting and MEMORY in kept:
         largest = max(fitting, key=attrgetter("memory_bytes"))
-        if enough := _for_starved(situation, earlier, largest):
+        if enough := _for_starved(request, earlier, largest):
             restrictions[-1], fitting = enough, [largest]
     yield from restrictions
     yield _within(max((room.cpu_millis for room in fitting), default=size.cpu_millis))
 
 
 def _for_starved(
-    situation: Situation, earlier: list[Restriction], room: Size
+    request: SizingRequest, earlier: list[Restriction], room: Size
 ) -> Restriction | None:
     """Advice comes from usage and kills, so a limit below the target is one that kills.
 
     Such a container is not left as it is. It gets the least that takes its limit to the target, or
     to the node's size, as far as the node can hold that.
     """
-    at_most = {each.name: quantity_of(MEMORY, 0) for each in situation.spec.containers}
-    for name, resized in situation.size(earlier).containers.items():
-        target = amount_in(situation.vpa.status.advice[name].target, MEMORY)
+    at_most = {each.name: quantity_of(MEMORY, 0) for each in request.spec.containers}
+    for name, resized in request.size(earlier).containers.items():
+        target = amount_in(request.vpa.status.advice[name].target, MEMORY)
         needed = min(target, room.memory_bytes)
         limit = amount_in(resized.container.resources.limits, MEMORY)
         new_limit = amount_in(resized.limits, MEMORY)
         if 0 < limit < min(needed, new_limit):
-            request = amount_in(resized.requests, MEMORY)
-            at_most[name] = quantity_of(MEMORY, request * min(needed, new_limit) // new_limit)
+            wanted = amount_in(resized.requests, MEMORY)
+            at_most[name] = quantity_of(MEMORY, wanted * min(needed, new_limit) // new_limit)
     if not any(at_most.values()):
         return None
     message = _message(MEMORY)

@@ -14,7 +14,7 @@ from collections.abc import Iterator
 
 from vpa.model.footprint import MEASURES, footprint, footprints, successor
 from vpa.model.guards.ledger import Claim, Demand, Ledger
-from vpa.model.guards.situation import Situation
+from vpa.model.guards.request import SizingRequest
 from vpa.model.quota import Allowance, Traits
 from vpa.model.reasons import Reason
 from vpa.model.reference import Ref
@@ -23,13 +23,13 @@ from vpa.model.sizing import Restriction
 from vpa.model.workload import Workload
 
 
-def restrict(situation: Situation, _: list[Restriction]) -> Iterator[Restriction]:
-    spec, namespace = situation.spec, situation.vpa.namespace
-    if not (quotas := situation.surroundings.quotas(namespace)):
+def restrict(request: SizingRequest, _: list[Restriction]) -> Iterator[Restriction]:
+    spec, namespace = request.spec, request.vpa.namespace
+    if not (quotas := request.view.quotas(namespace)):
         return
     once_sized = Traits(False, spec.has_deadline, spec.priority_class)
-    ledger = situation.surroundings.ledger(namespace)
-    top, own = _own_claim(situation, ledger, once_sized)
+    ledger = request.view.ledger(namespace)
+    top, own = _own_claim(request, ledger, once_sized)
     for quota in quotas:
         if not quota.selects(once_sized):
             continue
@@ -41,7 +41,7 @@ def restrict(situation: Situation, _: list[Restriction]) -> Iterator[Restriction
         others = ledger.demands(quota, without=top)
         for (resource, side), allowance in quota.allowances.items():
             measure = MEASURES.index((resource, side))
-            running = max((footprint(s, resource, side) for s in situation.charged), default=0)
+            running = max((footprint(s, resource, side) for s in request.charged), default=0)
             most = _ceiling(allowance, own, own.sizes[measure], others[measure], running)
             message = (
                 f"ResourceQuota {quota.name} has too little {side}.{resource} for the advised size "
@@ -61,15 +61,15 @@ def _ceiling(allowance: Allowance, own: Claim, size: int, others: Demand, runnin
     return size + max(0, min(share, free // (others.imminent + own.imminent)))
 
 
-def _own_claim(situation: Situation, ledger: Ledger, traits: Traits) -> tuple[Ref, Claim]:
+def _own_claim(request: SizingRequest, ledger: Ledger, traits: Traits) -> tuple[Ref, Claim]:
     """The workload that speaks for the pod, and its claim with this pod still to be created."""
-    owners = list(filter(None, map(situation.surroundings.directory.workload, situation.chain)))
+    owners = list(filter(None, map(request.view.directory.workload, request.chain)))
     # The highest owner with a template; a custom kind's scale, failing that.
-    top = owners[0] if owners else Workload(situation.chain[-1])
+    top = owners[0] if owners else Workload(request.chain[-1])
     for each in owners:
         if each.template:
             top = each
-    pod = successor(situation.spec, owners[0].template if owners else None, situation.ranges)
+    pod = successor(request.spec, owners[0].template if owners else None, request.ranges)
     imminent = max(1, top.desired - top.present)
     # In a rollout this pod may be the surge itself. At any other time the surge is still to come.
     rolling = len(ledger.parts_of(top.ref)) > 1

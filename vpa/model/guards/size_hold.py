@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 
 from vpa.model.footprint import footprint
-from vpa.model.guards.situation import Situation
+from vpa.model.guards.request import SizingRequest
 from vpa.model.pod import PodSpec
 from vpa.model.quantity import Quantity, parse_quantity
 from vpa.model.reasons import Reason
@@ -35,9 +35,9 @@ def hold_at(good: PodSpec, failed: PodSpec, reason: Reason) -> Condition | None:
     return condition(SIZE_HELD, True, reason, message) if entries else None
 
 
-def restrict(situation: Situation, _: list[Restriction]) -> Iterator[Restriction]:
-    held = situation.vpa.status.condition(SIZE_HELD)
-    if not held or held.status != "True" or situation.now > (since(held) or 0) + _LONGEST_SECONDS:
+def restrict(request: SizingRequest, _: list[Restriction]) -> Iterator[Restriction]:
+    held = request.vpa.status.condition(SIZE_HELD)
+    if not held or held.status != "True" or request.now > (since(held) or 0) + _LONGEST_SECONDS:
         return
     most: dict[str, dict[str, Quantity]] = {}
     for container, resource, text in _ENTRY.findall(held.message):
@@ -46,5 +46,5 @@ def restrict(situation: Situation, _: list[Restriction]) -> Iterator[Restriction
     for resource, by_container in most.items():
         message = f"a pod with more {resource} failed to start, so the last good size is held"
         yield Restriction(
-            resource, reason, message, at_most=by_container, forces=not situation.in_place
+            resource, reason, message, at_most=by_container, forces=not request.in_place
         )

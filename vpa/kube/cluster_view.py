@@ -28,7 +28,7 @@ NODE_GUARDS_OF_THE_UPDATER = frozenset({"last-pod", "room", "drain"})
 _NO_RANGES = LimitRange()
 
 
-class ClusterSurroundings:
+class CachedClusterView:
     def __init__(self, cluster: Cluster, disabled: Collection[str], largest: Size | None) -> None:
         self.directory = cluster
         self.largest_node = largest

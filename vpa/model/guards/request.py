@@ -19,7 +19,7 @@ from vpa.model.settings import Settings
 from vpa.model.sizing import Bound, Restriction, Sizing, size_pod
 
 
-class Surroundings(Protocol):
+class ClusterView(Protocol):
     @property
     def directory(self) -> Directory: ...
 
@@ -44,14 +44,14 @@ class Surroundings(Protocol):
 
 
 @dataclass(frozen=True, slots=True)
-class Situation:
+class SizingRequest:
     vpa: Autoscaler
     settings: Settings
     spec: PodSpec
     placement: Placement
     # The pod's owners, nearest first.
     chain: list[Ref]
-    surroundings: Surroundings
+    view: ClusterView
     now: float
     # True for a running pod that keeps its place, false for a pod that has yet to be created.
     in_place: bool = False
@@ -65,7 +65,7 @@ class Situation:
 
     @property
     def ranges(self) -> LimitRange:
-        return self.surroundings.limit_range(self.vpa.namespace)
+        return self.view.limit_range(self.vpa.namespace)
 
     def size(
         self,
