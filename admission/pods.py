@@ -8,6 +8,7 @@ from msgspec import structs
 from admission.flags import Flags
 from vpa.kube.wire.pod import WirePod, WirePodSpec
 from vpa.model.autoscaler import Autoscaler
+from vpa.model.boosts import boosted_containers
 from vpa.model.footprint import successor
 from vpa.model.guards import ClusterView, SizingRequest, restrictions_for
 from vpa.model.guards.kueue import is_queued
@@ -16,6 +17,7 @@ from vpa.model.patches import Operation, add, escaped, resource_operations
 from vpa.model.pod import (
     BOOST_ANNOTATION_PREFIX,
     OBSERVED_ANNOTATION,
+    UNCONFIRMED_ANNOTATION,
     UPDATES_ANNOTATION,
     Container,
     Pod,
@@ -55,7 +57,7 @@ def size_new_pod(
         return None  # The updater reports it.
     chain = owner_chain(pod.owner, directory)
     # We are called again when a later webhook changes the pod. A boost is never added twice.
-    boosted = pod.boosted
+    boosted = _boosted_by_us(pod, view)
     seen = pod.annotations.get(OBSERVED_ANNOTATION, "").split(", ") if boosted else []
     queued = is_queued(pod.labels, pod.gates, chain, directory)
     request = SizingRequest(
@@ -86,6 +88,21 @@ def size_new_pod(
     return vpa, size(request)
 
 
+def _boosted_by_us(pod: Pod, view: ClusterView) -> list[str]:
+    if not (pod.owner and pod.boosted):
+        return []
+    owner, ranges = view.directory.workload(pod.owner), view.limit_range(pod.namespace)
+    return boosted_containers(pod, owner, ranges)
+
+
+def without_inherited_annotations(pod: Pod, view: ClusterView) -> list[Operation]:
+    """A template that was copied from a running pod tells of what was done to that pod."""
+    ours = _boosted_by_us(pod, view)
+    keys = [BOOST_ANNOTATION_PREFIX + name for name in pod.boosted if name not in ours]
+    keys += pod.annotations.keys() & {UNCONFIRMED_ANNOTATION}
+    return [{"op": "remove", "path": f"/metadata/annotations/{escaped(key)}"} for key in keys]
+
+
 def _before_first_call(pod: Pod, request: SizingRequest) -> PodSpec | None:
     """If a container was injected after we sized the pod, the pod with our changes undone.
 
@@ -102,7 +119,7 @@ def _before_first_call(pod: Pod, request: SizingRequest) -> PodSpec | None:
     def rewound(now: Container, was: Container) -> Container:
         requests, limits = dict(now.resources.requests), dict(now.resources.limits)
         for name in was.resources.requests.keys() & set(RESOURCES):
-            boosted = name == CPU and now.name in pod.boosted
+            boosted = name == CPU and now.name in request.boosted
             # A limit that only one of them has came from someone else, whose values must stay.
             if not boosted and (name in limits) == (name in was.resources.limits):
                 requests[name] = was.resources.requests[name]

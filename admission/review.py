@@ -10,7 +10,12 @@ from msgspec import Raw, Struct, structs
 
 from admission.flags import Flags
 from admission.jobs import job_patch
-from admission.pods import check_container_count, pod_patch, size_new_pod
+from admission.pods import (
+    check_container_count,
+    pod_patch,
+    size_new_pod,
+    without_inherited_annotations,
+)
 from admission.scheduling import Scheduling
 from admission.validation import MOST_FINDINGS, Violation, violations, warnings
 from vpa.kube.cluster import Cluster
@@ -150,7 +155,11 @@ class Reviewer:
             pod = structs.replace(pod, placement=placement)
         settings_of, now = self._policies.settings_of, self._cluster.clock.now()
         sized = size_new_pod(pod, self._flags, self._view, settings_of, now=now)
-        return Answer("Pod", pod_patch(wire, *sized) if sized else [])
+        if sized is None:
+            return Answer("Pod")
+        return Answer(
+            "Pod", without_inherited_annotations(pod, self._view) + pod_patch(wire, *sized)
+        )
 
     def _answer_job(self, request: Request) -> Answer:
         cluster, flags = self._cluster, self._flags

@@ -38,6 +38,9 @@ rules:
   - apiGroups: [autoscaling.k8s.io]
     resources: [verticalpodautoscalers/status]
     verbs: [get, patch]
+  - apiGroups: [snug.vpa]
+    resources: [verticalpodautoscalerstates]
+    verbs: [list, watch, create, patch, delete]
   # To see whether the API server can call the webhook.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations]
@@ -56,6 +59,9 @@ kind: ClusterRole
 metadata:
   name: snug-add-on-webhook
 rules:
+  - apiGroups: [snug.vpa]
+    resources: [verticalpodautoscalerstates]
+    verbs: [list, watch]
   - apiGroups: [kupid.gardener.cloud]
     resources: [clusterpodschedulingpolicies, podschedulingpolicies]
     verbs: [list, watch]

@@ -1,19 +1,23 @@
 """The updater's metrics: upstream's under their own names, and two by reason."""
 
 from collections import Counter as Tally
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from prometheus_client import CollectorRegistry, Counter, Gauge
 
-from updater.outcome import Outcome
-from updater.scene import Action, Scene
-from vpa.model.autoscaler import Autoscaler, Mode
+from updater.plan.actions import Action, Evict, Resize
+from updater.plan.candidates import Selection
+from updater.plan.planner import Plan
+from updater.snapshot.workload import WorkloadSnapshot
+from vpa.model.autoscaler import Mode
 from vpa.model.reasons import Reason
 from vpa.runtime.metrics import Steps
 
 _PREFIX = "vpa_updater_"
 _SIZE, _MODE, _VPA = "vpa_size_log2", "update_mode", ("vpa_name", "vpa_namespace")
 _SIZES = 20
+# A gauge with its labels, and a value.
+_Sample = tuple[tuple[Gauge, tuple[str, ...]], int]
 
 
 class Metrics:
@@ -38,9 +42,9 @@ class Metrics:
         )
         self._evicted = counter("evicted_pods_total", "Evictions.", _MODE)
         self._resized = counter("in_place_updated_pods_total", "Resizes that the node carried out.")
-        self._failed = {
-            Action.EVICT: counter("failed_eviction_attempts_total", "Failures.", _MODE, "reason"),
-            Action.RESIZE: counter("failed_in_place_update_attempts_total", "Failures.", "reason"),
+        self._failed: dict[type, Counter] = {
+            Evict: counter("failed_eviction_attempts_total", "Failures.", _MODE, "reason"),
+            Resize: counter("failed_in_place_update_attempts_total", "Failures.", "reason"),
         }
         self._held = Counter(
             "snug_updater_held_total", "Pods held back, a pass each.", ["reason"], registry=registry
@@ -51,68 +55,74 @@ class Metrics:
         for reason in Reason:
             self._held.labels(reason)
         self._series: dict[str, set[tuple[Counter, tuple[str, ...]]]] = {}
-        self.end_pass([], [], set())
+        # By the VPA's UID, what it added to the gauges when it was last looked at.
+        self._latest: dict[str, tuple[Reason, list[_Sample]]] = {}
+        self.end_pass(set())
 
-    def evicted(self, scene: Scene) -> None:
-        self._count(self._evicted, scene, scene.vpa.mode)
+    def evicted(self, workload: WorkloadSnapshot) -> None:
+        self._count(self._evicted, workload, workload.vpa.mode)
 
-    def resized(self, scene: Scene) -> None:
-        self._count(self._resized, scene)
+    def resized(self, workload: WorkloadSnapshot) -> None:
+        self._count(self._resized, workload)
 
-    def failed(self, scene: Scene, action: Action, reason: str) -> None:
-        mode = [scene.vpa.mode] if action is Action.EVICT else []
-        self._count(self._failed[action], scene, *mode, reason)
-
-    def end_pass(
-        self, results: Iterable[tuple[Scene, Outcome]], reasons: Iterable[Reason], uids: set[str]
+    def failed(
+        self, workload: WorkloadSnapshot, action: Action, *, rate_limited: bool = False
     ) -> None:
+        mode, what = (
+            ([workload.vpa.mode], "Eviction")
+            if isinstance(action, Evict)
+            else ([], "InPlaceUpdate")
+        )
+        error = "UnboostError" if action.candidate.unboosts else f"{what}Error"
+        reason = f"{what}RateLimiterWaitFailed" if rate_limited else error
+        self._count(self._failed[type(action)], workload, *mode, reason)
+
+    def note(self, selection: Selection, plan: Plan, reason: Reason) -> None:
+        for held, pods in Tally(hold.reason for hold in plan.holds.values()).items():
+            self._held.labels(held).inc(pods)
+        self._latest[plan.after.vpa.uid] = reason, list(self._gauged(selection, plan))
+
+    def end_pass(self, uids: set[str]) -> None:
+        """The gauges then tell of these VPAs."""
         for gauge in (*self._by_mode, *self._in_place):
             gauge.clear()
-        for gauge in self._in_place:
-            for size in range(_SIZES):
-                gauge.labels(str(size))
         # Summed here first, since the library takes microseconds to find a series.
         sums: Tally[tuple[Gauge, tuple[str, ...]]] = Tally()
-        for scene, outcome in results:
-            for hold in outcome.holds:
-                self._held.labels(hold.reason).inc()
-            for gauge, labels, value in self._gauged(scene, outcome):
-                sums[gauge, labels] += value
+        sums.update({(g, (str(size),)): 0 for g in self._in_place for size in range(_SIZES)})
+        reasons = Tally(dict.fromkeys(Reason, 0))
+        for reason, samples in (self._latest[uid] for uid in self._latest.keys() & uids):
+            reasons[reason] += 1
+            for series, value in samples:
+                sums[series] += value
         for (gauge, labels), value in sums.items():
             gauge.labels(*labels).set(value)
-        tally = Tally(reasons)
-        for reason in Reason:
-            self._vpas.labels(reason).set(tally[reason])
+        for reason, vpas in reasons.items():
+            self._vpas.labels(reason).set(vpas)
+
+    def keep_only(self, uids: set[str]) -> None:
+        self._latest = {uid: each for uid, each in self._latest.items() if uid in uids}
         for uid in self._series.keys() - uids:
             for counter, labels in self._series.pop(uid):
                 counter.remove(*labels)
 
-    def _gauged(
-        self, scene: Scene, outcome: Outcome
-    ) -> Iterator[tuple[Gauge, tuple[str, ...], int]]:
-        mode, size, due = scene.vpa.mode, _size(scene), len(scene.candidates)
-        if mode in (Mode.OFF, Mode.INITIAL):
+    def _gauged(self, selection: Selection, plan: Plan) -> Iterator[_Sample]:
+        workload, mode, due = plan.after.workload, plan.after.vpa.mode, len(selection.candidates)
+        if mode in (Mode.OFF, Mode.INITIAL) or workload.problem:
             return
-        actions = {move.action for move in outcome.moves}
-        evictable = 0 if mode.resizes else due
-        values = _live(scene), evictable, bool(evictable), Action.EVICT in actions
-        for gauge, value in zip(self._by_mode, values, strict=True):
-            yield gauge, (size, mode), value
+        live = sum(len(each.pods) for each in plan.after.replicas.values())
+        done, evictable = set(map(type, plan.actions)), 0 if mode.resizes else due
+        values = live, evictable, bool(evictable), Evict in done
+        yield from zip([(g, (_size(live), mode)) for g in self._by_mode], values, strict=True)
         if mode.resizes:
-            resizes = due, bool(due), Action.RESIZE in actions
-            for gauge, value in zip(self._in_place, resizes, strict=True):
-                yield gauge, (size,), value
+            resizes = due, bool(due), Resize in done
+            yield from zip([(g, (_size(live),)) for g in self._in_place], resizes, strict=True)
 
-    def _count(self, counter: Counter, scene: Scene, *more: str) -> None:
-        vpa: Autoscaler = scene.vpa
-        labels = (_size(scene), vpa.name, vpa.namespace, *more)
+    def _count(self, counter: Counter, workload: WorkloadSnapshot, *more: str) -> None:
+        vpa, live = workload.vpa, sum(pod.live for pod in workload.pods)
+        labels = (_size(live), vpa.name, vpa.namespace, *more)
         counter.labels(*labels).inc()
         self._series.setdefault(vpa.uid, set()).add((counter, labels))
 
 
-def _live(scene: Scene) -> int:
-    return sum(len(group.pods) for group in scene.groups.values())
-
-
-def _size(scene: Scene) -> str:
-    return str(min(max(0, _live(scene).bit_length() - 1), _SIZES - 1))
+def _size(pods: int) -> str:
+    return str(min(max(0, pods.bit_length() - 1), _SIZES - 1))

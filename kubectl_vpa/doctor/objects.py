@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Iterator
 from kubectl_vpa.doctor.finding import Finding, forbidden, ok, problem, skipped, some, warning
 from kubectl_vpa.doctor.site import Site
 from recommender.targets import serves
-from vpa.kube.kinds import CHECKPOINT, POLICY, VPA
+from vpa.kube.kinds import CHECKPOINT, POLICY, STATE, VPA
 from vpa.model.autoscaler import Autoscaler, Mode
 from vpa.model.budgets import parse_budgets
 from vpa.model.lint import lint
@@ -26,8 +26,11 @@ async def check_crds(site: Site) -> AsyncIterator[Finding]:
         yield problem("the VPA CRD has no status subresource, so no advice can be written", _APPLY)
     elif POLICY.plural not in await site.served(POLICY.api_version):
         yield warning(f"the cluster does not serve {POLICY}, which only policies need", _APPLY)
+    elif STATE.plural not in await site.served(STATE.api_version):
+        lost = "so a restart of the updater forgets rollouts under way"
+        yield warning(f"the cluster does not serve {STATE}, {lost}", _APPLY)
     else:
-        yield ok("VPAs, checkpoints and AutoscalingPolicies are served")
+        yield ok("VPAs, checkpoints, states and AutoscalingPolicies are served")
 
 
 async def check_in_place(site: Site) -> AsyncIterator[Finding]:

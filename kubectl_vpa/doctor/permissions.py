@@ -17,12 +17,13 @@ from kubectl_vpa.doctor.usage import EXTERNAL_API
 from kubectl_vpa.installation import Program
 from recommender.flags import Flags as RecommenderFlags
 from recommender.prometheus.flags import EXTERNAL, METRICS_SERVER
-from updater.cluster_autoscaler import CONFIG_MAP_NAME
 from updater.flags import Flags as UpdaterFlags
+from updater.snapshot.cluster_autoscaler import CONFIG_MAP_NAME
 from vpa.kube import kinds
 from vpa.kube.client import ApiError, Client
 from vpa.kube.cluster_view import NODE_GUARDS_OF_THE_UPDATER
 from vpa.kube.kinds import Kind
+from vpa.model.guards import size_hold
 from vpa.runtime.common_flags import CommonFlags
 from vpa.runtime.sizing_flags import SizingFlags
 
@@ -60,6 +61,8 @@ def needs_of(program: Program[CommonFlags]) -> Iterator[Need]:
         yield from _updater(flags, program.home)
     if isinstance(flags, WebhookFlags):
         yield Need("create", kinds.VPA, feature="the webhook's test of its own route")
+        if size_hold.NAME not in flags.disable_guards:
+            yield Need(_FOLLOW, kinds.STATE, feature=f"part of guard {size_hold.NAME}")
         yield Need(_FOLLOW, kinds.SCHEDULING_POLICY, feature="Kupid's policies")
         yield Need(_FOLLOW, kinds.CLUSTER_SCHEDULING_POLICY, "", "Kupid's policies", _EVERYWHERE)
         if flags.register_webhook:
@@ -113,6 +116,7 @@ def _updater(flags: UpdaterFlags, home: str) -> Iterator[Need]:
     yield Need("patch", kinds.POD, "resize", "resizing in place")
     yield Need("patch", kinds.POD, "", "resizing in place")
     yield Need("create", kinds.EVENT, feature="Events")
+    yield Need(f"{_FOLLOW} create patch delete", kinds.STATE, feature="its records")
     yield Need("patch", kinds.VPA, "status", "the condition RecommendationApplied")
     if "room" not in flags.disable_guards:
         # Also with no Cluster Autoscaler: an updater that may not look assumes that there is one.

@@ -10,8 +10,8 @@ from admission.flags import Flags as WebhookFlags
 from kubectl_vpa.connection import autoscaler_named, fill
 from kubectl_vpa.explain.advice import Recomputation
 from kubectl_vpa.explain.new_pod import new_pod
+from kubectl_vpa.explain.next_pass import next_pass
 from kubectl_vpa.explain.record import Explanation, Obstacle
-from kubectl_vpa.explain.rehearsal import Rehearsal
 from kubectl_vpa.installation import (
     RECOMMENDER,
     UPDATER,
@@ -25,7 +25,7 @@ from recommender.checkpoints.store import Store
 from recommender.flags import Flags as RecommenderFlags
 from recommender.targets import serves
 from updater.flags import Flags as UpdaterFlags
-from updater.outcome import conclusion
+from updater.snapshot.observer import Observer
 from vpa.kube.client import ApiError
 from vpa.kube.cluster import Cluster
 from vpa.kube.cluster_view import CachedClusterView
@@ -39,7 +39,7 @@ from vpa.runtime.common_flags import CommonFlags
 F = TypeVar("F", bound=CommonFlags)
 
 # The updater's log is about the updater's permissions. The user's are in the notes.
-logging.getLogger("snug.updater.webhook").addHandler(logging.NullHandler())
+logging.getLogger("snug.updater").addHandler(logging.NullHandler())
 
 
 class Inquiry:
@@ -55,8 +55,8 @@ class Inquiry:
         vpa = autoscaler_named(cluster, name)
         recommending, updating, admitting = await self._flags(vpa)
 
-        rehearsal = Rehearsal(updating, cluster)
-        updater, view = rehearsal.updater, rehearsal.updater.view
+        observer = Observer(updating, cluster)
+        view = observer.view
         if _sizing(admitting) != _sizing(updating):
             self._notes.append("The updater and the webhook differ in flags that size a pod.")
             view = CachedClusterView(cluster, admitting.disable_guards, admitting.largest_node)
@@ -66,14 +66,11 @@ class Inquiry:
             self._notes.append(f"You may not list all {', '.join(hidden)}, so they are left out.")
         checkpoints = await self._checkpoints(vpa)
 
-        case = await rehearsal.run(name)
-        hold = case.hold or (conclusion(case.scene, case.outcome) if case.scene else None)
+        planned = await next_pass(name, observer, cluster)
         # Also those that another VPA sizes.
-        pods = [p for p in updater.pods if vpa in autoscalers_of(p.owner, p.labels, cluster)]
+        pods = [p for p in observer.pods if vpa in autoscalers_of(p.owner, p.labels, cluster)]
         now = cluster.clock.now()
         recomputation = Recomputation(vpa, pods, checkpoints, recommending, cluster, learning)
-        if case.outcome.moves:
-            self._notes.append("No PodDisruptionBudget was asked; one may still hold a pod back.")
         return Explanation(
             vpa.namespace,
             vpa.name,
@@ -81,10 +78,10 @@ class Inquiry:
             vpa.mode,
             recomputation.containers(),
             new_pod(vpa, pods, admitting, view, policies.settings_of, now=now),
-            rehearsal.fates(case),
-            Obstacle(*hold) if hold else None,
+            planned.fates,
+            Obstacle(*planned.summary),
             vpa.status.conditions,
-            self._notes + rehearsal.notes,
+            self._notes + planned.notes,
         )
 
     async def _flags(self, vpa: Autoscaler) -> tuple[RecommenderFlags, UpdaterFlags, WebhookFlags]:

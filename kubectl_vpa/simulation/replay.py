@@ -17,7 +17,9 @@ from recommender.flags import Flags
 from recommender.history.oom import Oom
 from recommender.history.table import Bools, Floats, Ints
 from updater.flags import Flags as UpdaterFlags
-from updater.priority import cause_of, priority_of
+from updater.plan.causes import cause_of
+from updater.plan.timer import Timer
+from updater.snapshot.priority import priority_of
 from vpa.model.autoscaler import Autoscaler
 from vpa.model.pod import Container, ContainerStatus, Kill, Pod, PodSpec
 from vpa.model.reference import Ref
@@ -118,7 +120,7 @@ class Replay:
         # A trace does not say how long a container would have lasted, so every kill is a quick one.
         status = ContainerStatus(_CONTAINER, kill=Kill(now, now) if self._killed[column] else None)
         pod = Pod("", "", "", spec, spec, started_at=self._started_at[column], statuses=(status,))
-        if cause_of(pod, priority_of(target, lower, upper, None), vpa, self._updater, now=now):
+        if cause_of(pod, priority_of(target, lower, upper, None), vpa, self._updater, Timer(now)):
             self._specs[column] = target.after
             for resource, request in target.containers[_CONTAINER].requests.items():
                 self._requests[RESOURCES.index(resource), column] = amount_of(resource, request)

@@ -9,8 +9,9 @@ from tests.conformance.cases import every
 from tests.support.offline import Offline, flags_from, instant
 from updater.flags import Flags
 from updater.loop import Updater
-from updater.priority import cause_of, meets_eviction_requirements
-from updater.survey import Survey
+from updater.plan.causes import cause_of, meets_eviction_requirements
+from updater.plan.timer import Timer
+from updater.snapshot.sizer import Sizer
 from vpa.model.autoscaler import Mode
 from vpa.model.settings import DEFAULT_SETTINGS
 
@@ -62,7 +63,7 @@ async def test_a_pass(case):
     ]
     world.put(given["vpa"], *given["owners"], *given["limitRanges"], *pods)
 
-    (result,) = await updater.run_pass()
+    await updater.run_pass()
 
     evicted = [
         request.body["metadata"]["name"] for request in world.client.sent("POST", "/eviction")
@@ -71,9 +72,10 @@ async def test_a_pass(case):
     assert expected["evicted"] in (evicted, None)
 
     # These two fields of the vectors ignore the mode.
-    vpa = structs.replace(result.vpa, mode=Mode.RECREATE)
-    survey = Survey(vpa, DEFAULT_SETTINGS, result.scene.fleet)
-    assessed = {pod.name: (pod, *survey.assess(pod)) for pod in result.pods if pod.live}
+    (group,) = await updater.observer.pods_by_vpa()
+    vpa = structs.replace(group.vpa, mode=Mode.RECREATE)
+    sizer = Sizer(vpa, DEFAULT_SETTINGS, await updater.observer.cluster(group.pods))
+    assessed = {pod.name: (pod, *sizer.assess(pod)[:2]) for pod in group.pods if pod.live}
     priorities = {
         name: priority(p.outside, p.grows, p.diff) for name, (_, _, p) in assessed.items()
     }
@@ -84,7 +86,7 @@ async def test_a_pass(case):
     ranked = sorted(
         (not p.grows, -p.diff, name)
         for name, (pod, sizing, p) in assessed.items()
-        if cause_of(pod, p, vpa, flags, now=world.clock.now())
+        if cause_of(pod, p, vpa, flags, Timer(world.clock.now()))
         and meets_eviction_requirements(sizing, vpa)
     )
     ties = itertools.groupby(ranked, key=lambda each: each[:2])

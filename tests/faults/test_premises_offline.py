@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.objects import advice
 from tests.support.scenario import GROW, Scenario
-from updater.rollout import FIRST_BACK_OFF_PASSES
+from updater.progress.back_off import FIRST_BACK_OFF_PASSES
 from vpa.kube.client import ApiError
 from vpa.kube.reflector import PAGE_SIZE
 

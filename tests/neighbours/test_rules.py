@@ -9,7 +9,7 @@ from tests.support.objects import advice, node, quota, requests
 from tests.support.offline import Offline
 from tests.support.reviews import admit
 from tests.support.scenario import NS, SMALL, Scenario, reference
-from updater.queue import Ticket, order
+from updater.plan.queue import Ticket, order
 from vpa.kube import kinds
 from vpa.kube.client import ApiError
 from vpa.kube.wire.node_pool import decode_node_pool

@@ -5,7 +5,8 @@ import json
 from collections import namedtuple
 from datetime import datetime
 
-from msgspec import Raw, to_builtins
+import msgspec
+from msgspec import Raw
 from prometheus_client import CollectorRegistry
 
 from vpa.kube.client import ApiError, Client
@@ -61,7 +62,7 @@ class RecordingClient(Client):
         return self
 
     async def request(self, method, path, *, body=None, params=None, **_):
-        request = Request(method, path, to_builtins(body), params)
+        request = Request(method, path, msgspec.json.decode(msgspec.json.encode(body)), params)
         self.requests.append(request)
         keys = [key for key in self.answers if key[0] == method and path.endswith(key[1])]
         answer = self.answers[max(keys, key=lambda key: len(key[1]))] if keys else {}
@@ -79,7 +80,12 @@ class Offline:
     def __init__(self, now=1_800_000_000.0, scope=None):
         self.clock = ManualClock(now)
         self.client = RecordingClient()
-        self.cluster = Cluster(self.client, scope or Scope(), self.clock)
+        self._scope = scope or Scope()
+        self.connect()
+
+    def connect(self):
+        """What a new process starts with."""
+        self.cluster = Cluster(self.client, self._scope, self.clock)
         self.registry = CollectorRegistry()
         self.context = Context(self.cluster, Health(self.clock), self.registry, asyncio.TaskGroup())
 

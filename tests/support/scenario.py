@@ -25,6 +25,7 @@ from vpa.runtime.logs import Logger
 from vpa.sandbox import manifests
 
 NS = "shop"
+PATIENCE_PASSES = Flags().patience_passes
 SMALL = manifests.container(cpu="100m", memory="200Mi")
 GROW = advice(cpu="500m", memory="200Mi")
 BUDGET_SPENT = ApiError(
@@ -33,11 +34,11 @@ BUDGET_SPENT = ApiError(
 
 
 class Scenario(Offline):
-    def __init__(self, *flags, shared=()):
-        """`shared` flags go to both programs."""
+    def __init__(self, *flags, shared=(), webhook=(), records=True):
+        """`shared` flags go to both programs. Without `records` their CRD is missing."""
         super().__init__()
-        self.updater = Updater(flags_from(Flags, None, *flags, *shared), self.context)
-        self.reviewer = Reviewer(flags_from(WebhookFlags, None, *shared), self.cluster)
+        self._flags, self._webhook_flags = (*flags, *shared), (*webhook, *shared)
+        self._records = records
         self.vpas, self.owners, self.pods = {}, {}, {}
         self._numbers = itertools.count()
         self._resize_patches, self._annotations = {}, {}
@@ -52,8 +53,17 @@ class Scenario(Offline):
             ("GET", "/api/v1"): {"resources": [{"name": "pods/resize"}]},
             ("GET", "/leases/vpa-admission-controller"): self._lease,
             ("PATCH", "/status"): self._store_status,
+            ("PATCH", ""): self._store_record,
         }
-        self.put()
+        self.restart()
+
+    def restart(self):
+        """Start the programs anew, with nothing but what the API server holds."""
+        self.connect()
+        self.updater = Updater(flags_from(Flags, None, *self._flags), self.context)
+        self.reviewer = Reviewer(flags_from(WebhookFlags, None, *self._webhook_flags), self.cluster)
+        self.updater.observer.records.available = self._records
+        self.put(*self.stored.values())
 
     def put(self, *things):
         self.stored |= {_key(thing): copy.deepcopy(thing) for thing in things}
@@ -239,6 +249,16 @@ class Scenario(Offline):
     def _lease(self, _):
         spec = {"renewTime": self.ago(self.lease_age), "acquireTime": self.webhook_start}
         return {"metadata": {"annotations": self.lease_notes}, "spec": spec}
+
+    def record(self, name="web"):
+        stored = self.stored.get((kinds.STATE.name, NS, name))
+        return stored and stored["status"]["updater"]
+
+    def _store_record(self, request):
+        if kinds.STATE.plural not in request.path:
+            return {}
+        self.put(request.body)
+        return request.body
 
     def _store_status(self, request):
         vpa = self.vpas[request.path.split("/")[-2]]

@@ -3,16 +3,25 @@
 import pytest
 
 from tests.support.objects import advice, node, requests
-from tests.support.scenario import BUDGET_SPENT, GROW, NS, SMALL, Scenario, reference
-from updater import guards, step
-from updater.rollout import FIRST_BACK_OFF_PASSES, PATIENCE_PASSES
+from tests.support.scenario import (
+    BUDGET_SPENT,
+    GROW,
+    NS,
+    PATIENCE_PASSES,
+    SMALL,
+    Scenario,
+    reference,
+)
+from updater.plan import guards
+from updater.plan.in_place import step
+from updater.progress.back_off import FIRST_BACK_OFF_PASSES
 from vpa.kube.client import ApiError
 from vpa.model.guards import UPDATE_GUARDS
 from vpa.sandbox.manifests import container
 
 
 def test_every_guard_can_be_named():
-    assert set(UPDATE_GUARDS) == {*guards.HOLDS, *guards.HURRIES, step.GUARD}
+    assert set(UPDATE_GUARDS) == {guard.NAME for guard in (*guards.HOLDS, *guards.HURRIES, step)}
 
 
 async def test_one_pod_goes_first_and_then_as_many_as_the_budget_allows():
@@ -267,7 +276,7 @@ async def test_stale_advice_is_not_acted_on(status):
 async def test_nothing_is_done_on_a_stale_cache():
     world = Scenario()
     world.workload()
-    world.updater.pods.current = False
+    world.updater.observer.pods.current = False
     await world.run()
     assert world.client.requests == []
 

@@ -3,8 +3,7 @@
 import pytest
 
 from tests.support.objects import advice, hpa, node, requests, restarts_for
-from tests.support.scenario import NS, Scenario
-from updater.rollout import PATIENCE_PASSES
+from tests.support.scenario import NS, PATIENCE_PASSES, Scenario
 from vpa.kube.client import ApiError
 from vpa.sandbox.manifests import container
 

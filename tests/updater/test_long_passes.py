@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.objects import advice
 from tests.support.scenario import BUDGET_SPENT, Scenario
-from updater import executor
+from updater.plan import planner
 
 
 def slow_world(ending, method):
@@ -44,7 +44,7 @@ async def test_conditions_that_find_no_time_are_written_by_later_passes():
 async def test_a_hold_on_a_whole_workload_is_worked_out_once_and_counted_for_each_pod():
     world = Scenario("--dry-run")
     world.workload(replicas=5)
-    with mock.patch.object(executor, "decide", wraps=executor.decide) as decide:
+    with mock.patch.object(planner, "decide", wraps=planner.decide) as decide:
         await world.run()
     held = world.registry.get_sample_value("snug_updater_held_total", {"reason": "DryRun"})
     assert (decide.call_count, held, world.reason()) == (1, 5, "DryRun")

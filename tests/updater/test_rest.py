@@ -7,7 +7,7 @@ import pytest
 from tests.support import objects
 from tests.support.objects import advice
 from tests.support.scenario import GROW, NS, Scenario
-from updater.survey import Survey
+from updater import loop
 from vpa.kube.client import ApiError
 from vpa.model.times import HOUR
 
@@ -16,9 +16,9 @@ NEAR = advice(cpu="150m", memory="200Mi", lower={"cpu": "50m"})
 
 
 async def looks(world, passes=1):
-    with mock.patch.object(Survey, "scene", autospec=True, side_effect=Survey.scene) as scene:
+    with mock.patch.object(loop, "select", wraps=loop.select) as select:
         await world.run_times(passes)
-    return scene.call_count
+    return select.call_count
 
 
 @pytest.fixture

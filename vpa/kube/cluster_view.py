@@ -11,9 +11,11 @@ from vpa.kube.wire.limit_range import decode_limit_range
 from vpa.kube.wire.node import decode_node
 from vpa.kube.wire.node_pool import decode_node_pool
 from vpa.kube.wire.quota import decode_quota
+from vpa.kube.wire.state import decode_size_hold
 from vpa.kube.wire.workload import decode_workload
 from vpa.model import capacity
 from vpa.model.autoscaler import Autoscaler
+from vpa.model.guards import size_hold
 from vpa.model.guards.ledger import Ledger
 from vpa.model.horizontal import HorizontalAutoscaler
 from vpa.model.limit_range import LimitRange, merge_limit_ranges
@@ -21,6 +23,7 @@ from vpa.model.node import Node, Placement, Size
 from vpa.model.node_pool import NodePool
 from vpa.model.quota import Quota
 from vpa.model.reference import Ref
+from vpa.model.state import SizeHold, StateRecord
 from vpa.model.workload import Workload
 
 _REMEMBERED = 4096
@@ -29,7 +32,15 @@ _NO_RANGES = LimitRange()
 
 
 class CachedClusterView:
-    def __init__(self, cluster: Cluster, disabled: Collection[str], largest: Size | None) -> None:
+    def __init__(
+        self,
+        cluster: Cluster,
+        disabled: Collection[str],
+        largest: Size | None,
+        *,
+        states: Cache[StateRecord] | None = None,
+    ) -> None:
+        """`states` is for a program that watches the records anyway."""
         self.directory = cluster
         self.largest_node = largest
         self._limit_ranges = cluster.watch(
@@ -49,6 +60,14 @@ class CachedClusterView:
             self._horizontal = cluster.watch(
                 kinds.HPA, decode_horizontal, index=lambda each: each.target, needed_for="guard hpa"
             )
+        if states is None and size_hold.NAME not in disabled:
+            states = cluster.watch(
+                kinds.STATE,
+                decode_size_hold,
+                needed_for=f"part of guard {size_hold.NAME}",
+                when=kinds.STATE.group,
+            )
+        self._states = states
         self._ledgers: dict[str, Ledger] = {}
         if self._quotas is not None:
             self._quotas.listen(self._on_quota)
@@ -75,6 +94,10 @@ class CachedClusterView:
 
     def horizontal_autoscalers(self, target: Ref) -> list[HorizontalAutoscaler]:
         return [] if self._horizontal is None else self._horizontal.where(target)
+
+    def recorded_size_hold(self, vpa: Autoscaler) -> SizeHold | None:
+        record = self._states.get(vpa.namespace, vpa.name) if self._states else None
+        return record.size_hold if record else None
 
     def nodes(self) -> Iterable[Node]:
         return self._nodes or ()

@@ -49,6 +49,7 @@ CHECKPOINT = Kind(
 )
 NODE_POOL = Kind("NodePool", "karpenter.sh/v1", "nodepools")
 POLICY = Kind("AutoscalingPolicy", "snug.vpa/v1alpha1", "autoscalingpolicies")
+STATE = Kind("VerticalPodAutoscalerState", "snug.vpa/v1alpha1", "verticalpodautoscalerstates")
 _KUPID = "kupid.gardener.cloud/v1alpha1"
 SCHEDULING_POLICY = Kind("PodSchedulingPolicy", _KUPID, "podschedulingpolicies")
 CLUSTER_SCHEDULING_POLICY = Kind(

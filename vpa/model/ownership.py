@@ -57,3 +57,13 @@ def controlling(autoscalers: Iterable[Autoscaler]) -> Autoscaler | None:
         if acts and (chosen is None or vpa.age_order < chosen.age_order):
             chosen = vpa
     return chosen
+
+
+def template_revision(vpa: Autoscaler, owner: Ref | None, directory: Directory) -> int:
+    """Of the template that a VPA's pods are made from; 0 if that is unknown.
+
+    A custom kind's cannot be read, so that of the pod's `owner` stands for it.
+    """
+    ref = vpa.target if vpa.target and vpa.target.built_in else owner
+    workload = directory.workload(ref) if ref else None
+    return workload.revision if workload else 0

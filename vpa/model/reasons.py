@@ -51,6 +51,7 @@ class Reason(StrEnum):
     NO_EFFECT = "NoEffect"
     REFUSED = "Refused"
     UNSCHEDULABLE = "Unschedulable"
+    EVICTION_LOOP = "EvictionLoop"
 
     # In place.
     RESIZE_PENDING = "ResizePending"

@@ -18,6 +18,7 @@ CONFIG_DEPRECATED = "ConfigDeprecated"
 USAGE_AVAILABLE = "UsageAvailable"
 LOW_CONFIDENCE = "LowConfidence"
 FETCHING_HISTORY = "FetchingHistory"
+LONGEST_MESSAGE = 1024
 
 
 class Recommendation(Struct, frozen=True, gc=False):

@@ -11,6 +11,8 @@ from vpa.model.selector import Selector
 
 
 class Workload(Struct, frozen=True, gc=False):
+    """A Deployment, a ReplicaSet, a Job or the like."""
+
     ref: Ref
     owner: Ref | None = None
     labels: Mapping[str, str] = {}
@@ -20,6 +22,10 @@ class Workload(Struct, frozen=True, gc=False):
     # None for a custom kind, of which only the scale subresource is read.
     template: PodSpec | None = None
     placement: Placement = Placement()
+    # A checksum of the whole template, also of what Snug does not read; 0 if there is none.
+    revision: int = 0
+    # Those of the template's annotations that tell of a startup boost.
+    boost_annotations: Mapping[str, str] = {}
     # The pods that it wants, the extra ones that a rollout adds, and those that it has.
     desired: int = 0
     surge: int = 0

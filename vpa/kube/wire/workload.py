@@ -1,5 +1,6 @@
 """The built-in workload kinds, and the scale subresource of any other."""
 
+import zlib
 from typing import Any
 
 import msgspec
@@ -8,12 +9,14 @@ from msgspec import Raw, field
 from vpa.kube.wire.common import LabelSelector, Meta, Wire, selector, shared_map
 from vpa.kube.wire.placement import placement
 from vpa.kube.wire.pod import WirePodSpec, pod_spec
+from vpa.model.pod import BOOST_ANNOTATION_PREFIX
 from vpa.model.reference import Ref
 from vpa.model.selector import Selector, parse_selector
 from vpa.model.workload import Workload
 
 
 class _Template(Wire):
+    metadata: Meta | None = None
     spec: WirePodSpec = field(default_factory=WirePodSpec)
 
 
@@ -33,7 +36,7 @@ class _Spec(Wire):
     replicas: int | None = None
     parallelism: int = 1
     selector: dict[str, Any] | None = None
-    template: _Template = field(default_factory=_Template)
+    template: Raw = Raw(b"{}")
     job_template: _JobTemplate | None = None
     strategy: _Strategy | None = None
     update_strategy: _Strategy | None = None
@@ -62,6 +65,7 @@ class _Workload(Wire):
 
 
 _decode = msgspec.json.Decoder(_Workload).decode
+_decode_template = msgspec.json.Decoder(_Template).decode
 
 
 def decode_workload(kind: str, raw: Raw | bytes) -> Workload:
@@ -79,7 +83,8 @@ def decode_workload(kind: str, raw: Raw | bytes) -> Workload:
         replicas, active = None, status.active or 0
         desired = 0 if "Complete" in true or "Failed" in true else spec.parallelism
         present = active if isinstance(active, int) else len(active) * spec.parallelism
-    pod = spec.template.spec
+    template = _decode_template(spec.template)
+    pod, pod_meta = template.spec, template.metadata or Meta()
     return Workload(
         ref=Ref(meta.namespace, kind, meta.name),
         owner=meta.controller,
@@ -88,6 +93,8 @@ def decode_workload(kind: str, raw: Raw | bytes) -> Workload:
         replicas=replicas,
         template=pod_spec(pod),
         placement=placement((pod.node_selector, pod.affinity, pod.tolerations)),
+        revision=zlib.crc32(spec.template) or 1,
+        boost_annotations=pod_meta.annotations_under((BOOST_ANNOTATION_PREFIX,)),
         desired=desired,
         surge=_surge(spec.strategy or spec.update_strategy, desired),
         present=present,

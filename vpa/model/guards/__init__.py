@@ -16,7 +16,7 @@ SizeGuard = Callable[[SizingRequest, list[Restriction]], Iterable[Restriction]]
 SIZE_GUARDS: dict[str, SizeGuard] = {
     "hpa": hpa.restrict,
     "kueue": kueue.restrict,
-    "size-hold": size_hold.restrict,
+    size_hold.NAME: size_hold.restrict,
     "quota": quota.restrict,
     "node-size": node_size.restrict,
 }
@@ -34,6 +34,7 @@ UPDATE_GUARDS = (
     "budgets",
     "futile",
     "canary",
+    "eviction-loop",
     "readiness",
     "restart-budget",
     "last-pod",

@@ -17,9 +17,12 @@ from vpa.model.quota import Quota
 from vpa.model.reference import Ref
 from vpa.model.settings import Settings
 from vpa.model.sizing import Bound, Restriction, Sizing, size_pod
+from vpa.model.state import SizeHold
 
 
 class ClusterView(Protocol):
+    """The objects around a pod that bear on its size."""
+
     @property
     def directory(self) -> Directory: ...
 
@@ -31,6 +34,8 @@ class ClusterView(Protocol):
         """Only of a namespace that has quotas."""
 
     def horizontal_autoscalers(self, target: Ref) -> list[HorizontalAutoscaler]: ...
+
+    def recorded_size_hold(self, vpa: Autoscaler) -> SizeHold | None: ...
 
     def nodes(self) -> Iterable[Node]: ...
 
@@ -45,6 +50,8 @@ class ClusterView(Protocol):
 
 @dataclass(frozen=True, slots=True)
 class SizingRequest:
+    """A pod to be sized, with all that the size depends on."""
+
     vpa: Autoscaler
     settings: Settings
     spec: PodSpec

@@ -23,6 +23,9 @@
   - apiGroups: [autoscaling.k8s.io]
     resources: [verticalpodautoscalers/status]
     verbs: [get, patch]
+  - apiGroups: [snug.vpa]
+    resources: [verticalpodautoscalerstates]
+    verbs: [list, watch, create, patch, delete]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

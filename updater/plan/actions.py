@@ -1,0 +1,132 @@
+"""A pod that is due for an update, and what can be done to it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+from msgspec.structs import replace
+
+from updater.plan.causes import Cause
+from updater.plan.in_place.patch import ResizePatch
+from updater.progress.resizes import PendingResize
+from updater.progress.state import PendingReplacement, UpdateState
+from updater.snapshot.priority import Priority
+from updater.snapshot.workload import WorkloadSnapshot
+from vpa.model.comparison import lowered_limits, same_size
+from vpa.model.pod import Pod, PodSpec
+from vpa.model.resources import RESOURCES, readable
+from vpa.model.sizing import Restriction, Sizing
+
+
+@dataclass(frozen=True, slots=True)
+class Candidate:
+    pod: Pod
+    # What it would get in place.
+    sizing: Sizing
+    priority: Priority
+    cause: Cause
+    # The containers whose startup boost is to go.
+    unboosts: Sequence[str] = ()
+    # What is to take the place of its pending resize, if that is all that it needs.
+    revision: ResizePatch | None = None
+
+    @property
+    def urgent(self) -> bool:
+        return self.cause in (Cause.STARVED, Cause.NOT_ENFORCED, Cause.UNSCHEDULABLE)
+
+    @property
+    def in_place_only(self) -> bool:
+        return self.cause is Cause.BOOST_OVER or self.revision is not None
+
+    @property
+    def undoes_our_own(self) -> bool:
+        """It needs neither fresh advice nor a window for disruptions."""
+        return self.cause in (Cause.BOOST_OVER, Cause.UNSCHEDULABLE, Cause.PARTLY_REFUSED)
+
+    @property
+    def down(self) -> bool:
+        """Its size has put it out of service already, so replacing it costs nothing."""
+        return self.urgent and not self.pod.ready
+
+    @property
+    def rank(self) -> tuple[bool, bool, float]:
+        """Lowest first: starved pods, then those that grow, then the largest change."""
+        return not self.urgent, not self.priority.grows, -self.priority.diff
+
+
+@dataclass(frozen=True, slots=True)
+class Action(ABC):
+    verb: ClassVar[str]
+    candidate: Candidate
+    # The pod afterwards, or its replacement as the webhook will size it, and what limits that.
+    after: PodSpec
+    held: list[Restriction]
+
+    @property
+    def pod(self) -> Pod:
+        return self.candidate.pod
+
+    @property
+    def disrupts(self) -> bool:
+        return True
+
+    @abstractmethod
+    def applied_to(self, state: UpdateState, workload: WorkloadSnapshot) -> UpdateState:
+        """What is to be followed once this is done."""
+
+    @property
+    def summary(self) -> str:
+        changes = [
+            f"{old.name} {name} {readable(name, had)} -> {readable(name, gets)}"
+            for old in self.pod.actual.lasting
+            if (new := self.after.container(old.name))
+            for name in RESOURCES
+            if (had := old.resources.requests.get(name))
+            != (gets := new.resources.requests.get(name))
+        ]
+        listed = ", ".join(changes) or "same requests"
+        return f"pod {self.pod.name} ({listed}) because {self.candidate.cause}"
+
+
+@dataclass(frozen=True, slots=True)
+class Evict(Action):
+    verb = "evict"
+
+    def applied_to(self, state: UpdateState, workload: WorkloadSnapshot) -> UpdateState:
+        pod, cluster = self.pod, workload.cluster
+        # If it is a replacement itself, its own size has never been shown to work.
+        before = next((p.before for p in state.pending if p.replacement == pod.uid), pod.actual)
+        facts = cluster.now, pod.ready, self.candidate.down, cluster.webhook.started
+        awaited = PendingReplacement(pod.uid, pod.owner, before, self.after, *facts)
+        resizing = {uid: each for uid, each in state.resizes.under_way.items() if uid != pod.uid}
+        return replace(
+            state,
+            pending=(*(each for each in state.pending if each.replacement != pod.uid), awaited),
+            known=state.known or frozenset(each.uid for each in workload.pods),
+            resizes=replace(state.resizes, under_way=resizing),
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Resize(Action):
+    verb = "resize"
+    patch: ResizePatch
+
+    @property
+    def disrupts(self) -> bool:
+        return self.patch.restarts
+
+    def applied_to(self, state: UpdateState, workload: WorkloadSnapshot) -> UpdateState:
+        pod, after = self.pod, self.after
+        awaited = PendingResize(
+            workload.cluster.monotonic,
+            after,
+            self.disrupts,
+            "" if pod.resize and same_size(after, pod.actual) else self.summary,
+            self.patch.omission,
+            lowers_limit=bool(lowered_limits(after, pod.actual)) and not self.disrupts,
+            unboosts=bool(self.candidate.unboosts) or state.resizes.removes_a_boost(pod),
+            replaces=None if same_size(after, pod.spec) else pod.spec,
+        )
+        return replace(state, resizes=state.resizes.started(pod, awaited))

@@ -1,0 +1,84 @@
+"""Which of a workload's pods are due for an update, and why."""
+
+from collections.abc import Mapping, Sequence
+
+from msgspec import Struct
+
+from updater.plan import boost, guards
+from updater.plan.actions import Candidate
+from updater.plan.budgets import replicas_by_owner
+from updater.plan.causes import Cause, cause_of
+from updater.plan.context import PlanContext
+from updater.plan.in_place import revision, step
+from updater.plan.timer import Timer
+from updater.plan.unsettled import unsettled
+from updater.progress.state import UpdateState
+from updater.snapshot.workload import WorkloadSnapshot
+from vpa.model.pod import Pod
+from vpa.model.reasons import Hold
+from vpa.model.sizing import Restriction
+
+
+class Selection(Struct, frozen=True):
+    """One workload's candidates, the neediest first."""
+
+    context: PlanContext
+    candidates: Sequence[Candidate]
+    # By UID, the pods that are neither candidates nor up to date.
+    unsettled: Mapping[str, Hold]
+    # What keeps pods from their target, whether or not they are to be updated.
+    held: Sequence[Restriction]
+
+
+def select(workload: WorkloadSnapshot, state: UpdateState) -> Selection:
+    # The cache may not show yet what the last pass did.
+    evicted = {each.uid for each in state.pending}
+    staying = [pod for pod in workload.pods if not pod.deleting and pod.uid not in evicted]
+    replicas = replicas_by_owner(staying, workload, state)
+    context = PlanContext(workload, state, replicas, Timer(workload.cluster.now))
+    candidates, others, held, updating = [], {}, {}, workload.updating
+    for pod in () if workload.problem else staying:
+        candidate = _due(pod, context) if updating or pod.annotations else None
+        if pod.live and (pod.resize or pod.spec is not pod.actual):
+            candidate = _revised(pod, context, candidate) or candidate
+        if candidate:
+            candidates.append(candidate)
+        if updating and (pod.live or pod.unschedulable):
+            sizing = workload.sizer.assess(pod).sizing
+            held[id(sizing)] = sizing.held
+            if pod.live and not candidate and (hold := unsettled(pod, sizing, context)):
+                others[pod.uid] = hold
+    candidates.sort(key=lambda candidate: candidate.rank)
+    return Selection(context, candidates, others, [r for each in held.values() for r in each])
+
+
+def _due(pod: Pod, context: PlanContext) -> Candidate | None:
+    workload, vpa, flags, timer = context.workload, context.vpa, context.flags, context.timer
+    boosted = workload.sizer.boosted(pod) if flags.feature_gates.cpu_startup_boost else ()
+    if boosted and (expired := boost.expired_boosts(pod, boosted, vpa, timer)):
+        return boost.removal(pod, expired, workload)
+    if not (workload.updating and (pod.live or pod.unschedulable)):
+        return None
+    sizing, priority, _ = workload.sizer.assess(pod)
+    # A boosted pod that is killed before it is ever Ready would be out of reach.
+    cause = guards.hurry(pod, sizing, context)
+    if cause is None and pod.live and not (boosted or step.would_restart_to_undo(pod, sizing)):
+        cause = cause_of(pod, priority, vpa, flags, timer)
+    if cause is None and context.unconfirmed(pod) and pod.ready:
+        patch = step.smallest_resize(pod, context, -1)
+        if patch and patch.restarts:
+            return step.as_candidate(pod, patch)
+    return Candidate(pod, sizing, priority, cause) if cause else None
+
+
+def _revised(pod: Pod, context: PlanContext, due: Candidate | None) -> Candidate | None:
+    """The rules see to the rest of the pending resize of a pod that is `due` for one."""
+    sizing, priority, _ = context.workload.sizer.assess(pod)
+    rest = revision.without_refused_limit(pod, sizing, context)
+    if not (rest or (due and (context.workload.resizing or due.unboosts))):
+        rest = revision.without_increase(pod, sizing, context)
+    if rest:
+        return Candidate(pod, sizing, priority, Cause.PARTLY_REFUSED, revision=rest)
+    if due is None and (advised := revision.up_to_advice(pod, sizing, context)):
+        return Candidate(pod, sizing, priority, Cause.OUTDATED, revision=advised)
+    return None

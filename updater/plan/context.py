@@ -1,0 +1,73 @@
+"""What the rules and the guards look at."""
+
+from collections.abc import Mapping
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from updater.flags import Flags
+from updater.plan.actions import Action, Evict
+from updater.plan.budgets import Budgets, Replicas
+from updater.plan.timer import Timer
+from updater.progress import rounds
+from updater.progress.resizes import Resizes
+from updater.progress.state import UpdateState
+from updater.snapshot.workload import WorkloadSnapshot
+from vpa.model.autoscaler import Autoscaler
+from vpa.model.pod import Pod
+from vpa.model.reference import Ref
+from vpa.model.unconfirmed import Unconfirmed
+
+
+class PlanContext(Struct, frozen=True):
+    """A workload, with the state and the budgets that the actions so far have left."""
+
+    workload: WorkloadSnapshot
+    state: UpdateState
+    replicas: Mapping[Ref | None, Replicas]
+    timer: Timer
+    budgets: Budgets = Budgets()
+
+    @property
+    def vpa(self) -> Autoscaler:
+        return self.workload.vpa
+
+    @property
+    def flags(self) -> Flags:
+        return self.workload.cluster.flags
+
+    @property
+    def resizes(self) -> Resizes:
+        return self.state.resizes
+
+    def unconfirmed(self, pod: Pod) -> Unconfirmed:
+        return self.workload.unconfirmed.get(pod.uid, {})
+
+    def waited(self, pod: Pod) -> float:
+        """Seconds for which its resize has been pending."""
+        return self.resizes.waited(pod, self.workload.cluster.monotonic)
+
+    def awaits_first_answer(self, pod: Pod) -> bool:
+        """Whether another pod is to show if a lower memory limit can be had."""
+        patience = self.flags.patience_passes
+        return not self.resizes.limit_taken and any(
+            uid != pod.uid and each.lowers_limit and not each.done and each.age < patience
+            for uid, each in self.resizes.under_way.items()
+        )
+
+    def after(self, action: Action) -> "PlanContext":
+        pod, workload, replicas = action.pod, self.workload, dict(self.replicas)
+        if own := replicas.get(pod.owner):
+            replicas[pod.owner] = replace(own, disturbed=own.disturbed | {pod.uid})
+        state = action.applied_to(self.state, workload)
+        if counts_as_a_round(action):
+            pods = sum(max(len(r.pods), r.configured, r.desired) for r in replicas.values())
+            state = replace(state, rounds=rounds.counted(state.rounds, workload, pods=pods))
+        budgets = self.budgets.after(action, workload)
+        return PlanContext(workload, state, replicas, self.timer, budgets)
+
+
+def counts_as_a_round(action: Action) -> bool:
+    """A rescue in place may take several restarts, and taking back our own change is no repeat."""
+    rescues_in_place = action.candidate.urgent and not isinstance(action, Evict)
+    return action.disrupts and not (rescues_in_place or action.candidate.undoes_our_own)

@@ -1,0 +1,21 @@
+"""Replace a pod that is unschedulable at the size we gave it, once it would get a smaller one."""
+
+from updater.plan.causes import Cause
+from updater.plan.context import PlanContext
+from vpa.model.footprint import size_of
+from vpa.model.pod import UPDATES_ANNOTATION, Pod
+from vpa.model.sizing import Sizing
+
+NAME = "unschedulable"
+
+
+def hurry(pod: Pod, _: Sizing, context: PlanContext) -> Cause | None:
+    if not (
+        pod.unschedulable and UPDATES_ANNOTATION in pod.annotations and context.vpa.mode.evicts
+    ):
+        return None
+    has, gets = size_of(pod.spec), size_of(context.workload.sizer.predict(pod).after)
+    # Its replacement will be boosted too, which the prediction leaves out, unless a hold caps that.
+    if pod.boosted and not context.workload.size_hold:
+        return Cause.UNSCHEDULABLE if gets.memory_bytes < has.memory_bytes else None
+    return None if gets.holds(has) else Cause.UNSCHEDULABLE

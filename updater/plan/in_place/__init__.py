@@ -1,0 +1,1 @@
+"""What to ask of a node for a pod that keeps running."""

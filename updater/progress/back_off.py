@@ -1,0 +1,96 @@
+"""When a back-off begins, how long it lasts, and what ends it early."""
+
+from msgspec.structs import replace
+
+from updater.flags import Flags
+from updater.progress.state import BackOff, Failure, UpdateState
+from updater.snapshot.workload import WorkloadSnapshot
+from vpa.model.comparison import asks_less, requests_of
+from vpa.model.pod import OBSERVED_ANNOTATION, UPDATES_ANNOTATION, Pod, PodSpec
+from vpa.model.quantity import Quantity
+from vpa.model.reasons import Reason
+from vpa.model.resources import RESOURCES
+from vpa.model.state import SizeHold
+from vpa.model.times import MINUTE
+
+FIRST_BACK_OFF_PASSES = 120
+LONGEST_BACK_OFF_PASSES = 1440
+WAY_OUT = "backing off; editing the VPA's spec ends that"
+# A controller tries again to create a pod at least every 1,000 s.
+_CONTROLLER_RETRY_SECONDS = 20 * MINUTE
+_FAR_OFF = 0.25
+
+
+def duration(earlier_failures: int, flags: Flags) -> float:
+    passes: int = min(FIRST_BACK_OFF_PASSES * 2**earlier_failures, LONGEST_BACK_OFF_PASSES)
+    return passes * flags.updater_interval
+
+
+def begin(
+    state: UpdateState, failure: Failure, good: PodSpec, workload: WorkloadSnapshot
+) -> UpdateState:
+    """A failure in a back-off takes the place of the first one, and does not prolong it."""
+    hold, cluster = _size_hold(failure, good, workload), workload.cluster
+    if old := state.back_off:
+        failures, back_off = state.failures, BackOff(failure, old.until, old.size_hold or hold)
+    else:
+        until = cluster.now + duration(state.failures, cluster.flags)
+        failures, back_off = state.failures + 1, BackOff(failure, until, hold)
+    return replace(state, back_off=back_off, failures=failures, proven=False, gets_through=False)
+
+
+def review(back_off: BackOff, new: list[Pod], workload: WorkloadSnapshot) -> BackOff | None:
+    """None once its time is up or its cause has ended. `new` are the pods since the last pass."""
+    failure, hold, now = back_off.failure, back_off.size_hold, workload.cluster.now
+    if now >= back_off.until or _is_mended(failure, new, workload):
+        return None
+    if failure.short and (owner := workload.sizer.controller(failure.short)):
+        present = sum(pod.owner == owner.ref and not pod.deleting for pod in workload.pods)
+        if present >= owner.desired and not owner.failure:
+            # If the hold was the cure, the pod would have come at the controller's next try.
+            cured_by_hold = hold and now - hold.since < _CONTROLLER_RETRY_SECONDS
+            return (
+                replace(back_off, failure=replace(failure, short=None)) if cured_by_hold else None
+            )
+    return back_off
+
+
+def is_unsized(pod: Pod, workload: WorkloadSnapshot) -> bool:
+    """A new pod that we would evict again."""
+    sizing, priority, _ = workload.sizer.assess(pod)
+    if OBSERVED_ANNOTATION not in pod.annotations:
+        return priority.changes
+    # A quota gives the webhook what is free at that very moment, which cannot be foreseen.
+    tight = any(each.reason is Reason.QUOTA for each in sizing.held)
+    return priority.changes and priority.outside and priority.diff >= _FAR_OFF and not tight
+
+
+def _is_mended(failure: Failure, new: list[Pod], workload: WorkloadSnapshot) -> bool:
+    if failure.hold.reason is Reason.NO_EFFECT:
+        # A webhook that has started since it missed a pod was most likely down at the time.
+        started = workload.cluster.webhook.started
+        if failure.webhook_started and started not in ("", failure.webhook_started):
+            return True
+        return any(UPDATES_ANNOTATION in p.annotations and not is_unsized(p, workload) for p in new)
+    if (size := failure.size) is None:
+        return False
+    tried = new + [pod for pod in workload.pods if pod.uid == failure.stuck]
+    if any(pod.node and not asks_less(pod.spec, size) for pod in tried):
+        return True
+    nodes = workload.cluster.nodes
+    return failure.lacked_room and any(nodes.fits(pod, size) for pod in workload.pods[-1:])
+
+
+def _size_hold(failure: Failure, good: PodSpec, workload: WorkloadSnapshot) -> SizeHold | None:
+    """Only a resource that rose can be at fault, so the other stays free."""
+    rise = dict.fromkeys(RESOURCES, 0)
+    for sign, size in ((1, failure.size or good), (-1, good)):
+        for (_, resource), amount in requests_of(size).items():
+            rise[resource] += sign * amount
+    if not (rose := [resource for resource in RESOURCES if rise[resource] > 0]):
+        return None
+    at_most = {
+        each.name: {name: each.resources.requests.get(name, Quantity(0)) for name in rose}
+        for each in good.lasting
+    }
+    return SizeHold(failure.hold.reason, at_most, workload.cluster.now, workload.revision)

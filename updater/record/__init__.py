@@ -1,0 +1,1 @@
+"""What outlives the process: the updater's fields of each VerticalPodAutoscalerState."""

@@ -1,0 +1,111 @@
+"""From a state to its record. Nothing that moves with each pass is kept, or each would write."""
+
+from datetime import UTC, datetime
+
+from updater.progress.state import BackOff, PendingReplacement, Rounds, UpdateState
+from updater.record import format as stored
+from updater.snapshot.workload import WorkloadSnapshot
+from vpa.kube.wire.common import WireResourceList
+from vpa.kube.wire.state import WireSizeHold
+from vpa.model.pod import PodSpec
+from vpa.model.reference import Ref
+from vpa.model.resources import RESOURCES, ResourceList
+from vpa.model.state import SizeHold
+
+
+def encode(
+    state: UpdateState, workload: WorkloadSnapshot, evicting: PendingReplacement | None = None
+) -> stored.Updater:
+    good, back_off, resizes = state.last_good, state.back_off, state.resizes
+    return stored.Updater(
+        target=_reference(state.target),
+        vpa_uid=state.uid,
+        vpa_generation=state.generation,
+        template_revision=state.revision,
+        last_good=stored.LastGood(_size(good.size), _reference(good.owner)) if good else None,
+        back_off=_back_off(back_off) if back_off else None,
+        size_hold=_size_hold(back_off.size_hold) if back_off and back_off.size_hold else None,
+        failures=state.failures,
+        rollout=_rollout(state, workload, evicting) if state.known or evicting else None,
+        rounds=_rounds(state.rounds) if state.rounds else None,
+        restarting_pods=sorted(uid for uid, each in resizes.under_way.items() if each.restarts),
+        refused_limits={name: each.hold.message for name, each in resizes.limits_refused.items()},
+    )
+
+
+def _reference(ref: Ref | None) -> stored.Reference | None:
+    return stored.Reference(ref.kind, ref.name, ref.group) if ref else None
+
+
+def _back_off(back_off: BackOff) -> stored.BackOff:
+    failure = back_off.failure
+    return stored.BackOff(
+        failure.hold.reason,
+        failure.hold.message,
+        _instant(back_off.until),
+        _size(failure.size) if failure.size else None,
+        _reference(failure.short),
+        failure.stuck,
+        failure.lacked_room,
+        failure.webhook_started,
+    )
+
+
+def _size_hold(hold: SizeHold) -> WireSizeHold:
+    at_most = {container: _texts(each) for container, each in hold.at_most.items()}
+    return WireSizeHold(hold.reason, at_most, _instant(hold.since), hold.revision)
+
+
+def _rollout(
+    state: UpdateState, workload: WorkloadSnapshot, evicting: PendingReplacement | None
+) -> stored.Rollout:
+    newest_at = max((pod.created_at for pod in workload.pods), default=0)
+    evicted = {each.uid for each in state.pending}
+    staying = sum(not pod.deleting and pod.uid not in evicted for pod in workload.pods)
+    return stored.Rollout(
+        _instant(newest_at),
+        sorted(pod.uid for pod in workload.pods if pod.created_at == newest_at),
+        [_replacement(each, _instant(each.since), each.uid) for each in state.pending],
+        # Undated and nameless, so that an eviction that is refused in each pass writes once.
+        evicting=_replacement(evicting, None, "") if evicting else None,
+        pods=staying if evicting else 0,
+        gets_through=state.gets_through,
+        proven=state.proven,
+    )
+
+
+def _replacement(each: PendingReplacement, since: datetime | None, uid: str) -> stored.Replacement:
+    return stored.Replacement(
+        _size(each.before),
+        _size(each.after),
+        _reference(each.owner),
+        since,
+        evicted_pod=uid,
+        new_pod=each.replacement,
+        was_ready=each.was_ready,
+        was_down=each.was_down,
+        webhook_started=each.webhook_started,
+        waited_passes=each.waited,
+    )
+
+
+def _rounds(rounds: Rounds) -> stored.Rounds:
+    targets = {container: _texts(each) for container, each in rounds.targets.items()}
+    return stored.Rounds(targets, _instant(rounds.last_at), rounds.completed, rounds.pods_in_this)
+
+
+def _size(spec: PodSpec) -> stored.Size:
+    return {
+        each.name: stored.Resources(
+            _texts(each.resources.requests) or None, _texts(each.resources.limits) or None
+        )
+        for each in spec.lasting
+    }
+
+
+def _texts(resources: ResourceList) -> WireResourceList:
+    return {name: str(resources[name]) for name in RESOURCES if name in resources}
+
+
+def _instant(at: float) -> datetime:
+    return datetime.fromtimestamp(int(at), UTC)

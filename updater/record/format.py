@@ -1,0 +1,94 @@
+"""`status.updater` as it is stored. The CRD describes each field.
+
+A field may be added. One that is renamed, or changes its meaning, takes a new version of the CRD.
+"""
+
+from datetime import datetime
+
+from msgspec import Struct
+
+from vpa.kube.wire.common import WireResourceList
+from vpa.kube.wire.state import WireSizeHold
+from vpa.model.reasons import Reason
+
+
+class Fields(Struct, rename="camel", omit_defaults=True, gc=False):
+    pass
+
+
+class Resources(Fields):
+    requests: WireResourceList = None
+    limits: WireResourceList = None
+
+
+# By container.
+Size = dict[str, Resources]
+
+
+class Reference(Fields):
+    kind: str
+    name: str
+    group: str = ""
+
+
+class LastGood(Fields):
+    size: Size
+    controller: Reference | None = None
+
+
+class BackOff(Fields):
+    reason: Reason
+    message: str
+    until: datetime
+    failed_size: Size | None = None
+    short_controller: Reference | None = None
+    stuck_pod: str = ""
+    lacked_room: bool = False
+    webhook_started: str = ""
+
+
+class Replacement(Fields):
+    before: Size
+    after: Size
+    controller: Reference | None = None
+    since: datetime | None = None
+    evicted_pod: str = ""
+    new_pod: str = ""
+    was_ready: bool = False
+    was_down: bool = False
+    webhook_started: str = ""
+    waited_passes: int = 0
+
+
+class Rollout(Fields):
+    # When the newest pods so far were created, and their UIDs. Any later pod is a replacement.
+    newest_at: datetime
+    newest_pods: list[str] = []
+    pending: list[Replacement] = []
+    # Written before an eviction: each of these `pods` that is missing later went like this one.
+    evicting: Replacement | None = None
+    pods: int = 0
+    gets_through: bool = False
+    proven: bool = False
+
+
+class Rounds(Fields):
+    targets: dict[str, WireResourceList]
+    last_at: datetime
+    completed: int = 0
+    pods_in_this: int = 0
+
+
+class Updater(Fields):
+    target: Reference | None = None
+    vpa_uid: str = ""
+    vpa_generation: int = 0
+    template_revision: int = 0
+    last_good: LastGood | None = None
+    back_off: BackOff | None = None
+    size_hold: WireSizeHold | None = None
+    failures: int = 0
+    rollout: Rollout | None = None
+    rounds: Rounds | None = None
+    restarting_pods: list[str] = []
+    refused_limits: dict[str, str] = {}

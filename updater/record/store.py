@@ -1,0 +1,151 @@
+"""Each VPA's state: in memory, and in its record wherever there can be one."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+
+from msgspec import Raw
+
+from updater.plan.actions import Action, Evict
+from updater.plan.context import PlanContext
+from updater.progress.state import PendingReplacement, UpdateState
+from updater.record.encode import encode
+from updater.record.restore import restore, take_over
+from updater.snapshot.workload import WorkloadSnapshot
+from vpa.kube.client import ApiError, Patch
+from vpa.kube.cluster import Cluster
+from vpa.kube.kinds import STATE
+from vpa.kube.permission import Permission
+from vpa.kube.reflector import Cache, Key
+from vpa.kube.wire.state import canonical
+from vpa.model.autoscaler import Autoscaler, Mode
+from vpa.model.state import StateRecord
+from vpa.model.times import HOUR
+from vpa.runtime.logs import Logger
+
+log = Logger(__name__)
+
+# So that a VPA that is deleted and created again, as a deployment tool may do, forgets nothing.
+KEPT_SECONDS = HOUR
+_DELETIONS_A_PASS = 100
+# Server-side apply leaves other programs' fields alone, and drops those of ours that are gone.
+_AS_OWNER = {"fieldManager": "vpa-updater", "force": "true"}
+
+
+class StateStore:
+    def __init__(self, cluster: Cluster, records: Cache[StateRecord]) -> None:
+        self._cluster, self._records = cluster, records
+        self._states: dict[Key, UpdateState] = {}
+        # The states that were not restored from a record, and have not been written to one.
+        self._unrecorded: set[Key] = set()
+        # What has been written in this pass ahead of an action.
+        self._ahead: dict[Key, tuple[UpdateState, PendingReplacement | None]] = {}
+        self._gone_since: dict[Key, float] = {}
+        self._may_write = Permission(
+            f"create, patch and delete {STATE}", needed_for=STATE.name, clock=cluster.clock
+        )
+        self._warned = False
+
+    def of(self, workload: WorkloadSnapshot) -> UpdateState:
+        """Once a pass, before anything is done to the workload."""
+        key = workload.vpa.namespace, workload.vpa.name
+        self._ahead.pop(key, None)
+        state, record = self._states.get(key), self._records.get(*key)
+        # The records may have been out of reach at the start.
+        if state and not (key in self._unrecorded and record and not state.busy):
+            return state
+        self._unrecorded.discard(key)
+        if record and record.updater != b"{}":
+            try:
+                return restore(record, workload)
+            except ValueError as error:
+                log.warning("Replacing a record that cannot be read", vpa=workload.vpa, cause=error)
+        elif not record:
+            self._unrecorded.add(key)
+        return take_over(workload)
+
+    def remember(self, vpa: Autoscaler, state: UpdateState) -> None:
+        self._states[vpa.namespace, vpa.name] = state
+
+    def remembered(self, vpas: Iterable[Autoscaler]) -> list[tuple[str, UpdateState]]:
+        """Each with its namespace."""
+        states = ((vpa.namespace, self._states.get((vpa.namespace, vpa.name))) for vpa in vpas)
+        return [(namespace, state) for namespace, state in states if state]
+
+    async def save_ahead(self, action: Action, context: PlanContext) -> None:
+        """Before a pod is taken down, so that the next process would know of it.
+
+        One write covers all evictions of a pass, and holds until the next pass.
+        """
+        workload, key = context.workload, (context.vpa.namespace, context.vpa.name)
+        state, evicting = self._ahead.get(key, (context.state, None))
+        if isinstance(action, Evict):
+            evicting = evicting or action.applied_to(state, workload).pending[-1]
+        else:
+            state = action.applied_to(state, workload)
+        if await self._write(workload, state, evicting):
+            self._ahead[key] = state, evicting
+
+    async def save(self, workload: WorkloadSnapshot, state: UpdateState) -> bool:
+        """At the end of a pass. False if that failed, and is worth trying again."""
+        covered = (workload.vpa.namespace, workload.vpa.name) in self._ahead
+        return covered or await self._write(workload, state, None)
+
+    async def _write(
+        self,
+        workload: WorkloadSnapshot,
+        state: UpdateState,
+        evicting: PendingReplacement | None,
+    ) -> bool:
+        vpa = workload.vpa
+        record = self._records.get(vpa.namespace, vpa.name)
+        if not vpa.name or workload.problem or (vpa.mode is Mode.OFF and not record):
+            return True
+        if not (self._records.available and self._may_write.worth_trying):
+            self._warn_once()
+            return True
+        fields = canonical(encode(state, workload, evicting))
+        if record and record.updater == fields:
+            return True
+        body = {
+            "apiVersion": STATE.api_version,
+            "kind": STATE.name,
+            "metadata": {"namespace": vpa.namespace, "name": vpa.name},
+            "status": {"updater": Raw(fields)},
+        }
+        try:
+            path = STATE.path(vpa.namespace, vpa.name)
+            answer = await self._cluster.client.patch(path, body, Patch.APPLY, _AS_OWNER)
+        except ApiError as error:
+            if error.denied:
+                self._may_write.note_denial(quietly=True)
+                self._warn_once()
+            else:
+                log.warning("Could not write a record", vpa=vpa, cause=error)
+            return False
+        self._may_write.note_success()
+        self._unrecorded.discard((vpa.namespace, vpa.name))
+        self._records.put(Raw(answer))  # The next comparison may come before the watch's news.
+        return True
+
+    async def forget_all_but(self, vpas: Iterable[Autoscaler]) -> None:
+        now, present = self._cluster.clock.monotonic(), {(v.namespace, v.name) for v in vpas}
+        keys = self._states.keys() | {(each.namespace, each.name) for each in self._records}
+        self._gone_since = {key: self._gone_since.get(key, now) for key in keys - present}
+        expired = [key for key, since in self._gone_since.items() if now - since >= KEPT_SECONDS]
+        for key in expired:
+            self._states.pop(key, None)
+            self._ahead.pop(key, None)
+            self._unrecorded.discard(key)
+        for key in [each for each in expired if self._records.get(*each)][:_DELETIONS_A_PASS]:
+            del self._gone_since[key]  # If it fails, it is tried again as much later.
+            with suppress(ApiError):
+                await self._cluster.client.delete(STATE.path(*key))
+
+    def _warn_once(self) -> None:
+        if not self._warned:
+            self._warned = True
+            log.warning(
+                "Working from memory: a restart will forget rollouts under way, the last good "
+                "sizes and how long each back-off has lasted",
+                needs=f"the CRD {STATE}, and to list, watch, create, patch and delete them",
+            )

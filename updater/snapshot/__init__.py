@@ -1,0 +1,1 @@
+"""Step 1: what is true now. The observer does the I/O, and the snapshots are values."""

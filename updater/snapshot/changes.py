@@ -1,0 +1,79 @@
+"""Which workloads a pass has to look at. In most passes that is few of them."""
+
+from typing import NamedTuple
+
+from updater.snapshot.grouping import VpaPods
+from vpa.kube import kinds
+from vpa.kube.cluster import Cluster
+from vpa.kube.reflector import Named
+from vpa.model.autoscaler import Autoscaler
+from vpa.model.guards import ClusterView
+from vpa.model.ownership import owner_chain
+from vpa.model.reference import Ref
+from vpa.model.workload import Workload
+from vpa.runtime.backlog import has_turn
+
+# In case a rule depends on something that no watch tells of.
+_RESYNC_PASSES = 30
+# The namespace of nodes and policies.
+_EVERYWHERE = ""
+
+
+class _Settled(NamedTuple):
+    seen: VpaPods
+    # Its namespace and its controllers.
+    depends_on: set[str | Ref]
+    until: float
+
+
+class Changes:
+    """Make it after all of the program's caches, since it listens to each."""
+
+    def __init__(self, cluster: Cluster, view: ClusterView) -> None:
+        self._view = view
+        self._settled: dict[str, _Settled] = {}
+        self._dirty: set[str | Ref] = set()
+        self._passes = 0
+        for cache in cluster.caches:
+            if cache.kind not in (kinds.POD, kinds.STATE):
+                cache.listen(self._on_change)
+
+    def due(self, groups: list[VpaPods], *, now: float) -> list[VpaPods]:
+        """Each stays due until it is settled."""
+        dirty, self._dirty, self._passes = self._dirty, set(), self._passes + 1
+        self._settled = {
+            uid: settled
+            for group in (() if _EVERYWHERE in dirty else groups)
+            if (settled := self._settled.get(uid := group.vpa.uid))
+            and now < settled.until
+            and settled.seen == group
+            and dirty.isdisjoint(settled.depends_on)
+            and not has_turn(uid, self._passes, every=_RESYNC_PASSES)
+        }
+        return [group for group in groups if group.vpa.uid not in self._settled]
+
+    def settle(self, group: VpaPods, *, until: float) -> None:
+        """Pass over this VPA until then, unless something about it changes."""
+        vpa, directory = group.vpa, self._view.directory
+        owners = {vpa.target, *(pod.owner for pod in group.pods)}
+        chains = {ref for owner in owners for ref in owner_chain(owner, directory)}
+        if vpa.target and vpa.target.built_in:  # A custom kind's scale is not watched.
+            self._settled[vpa.uid] = _Settled(group, {vpa.namespace, *chains}, until)
+
+    def _on_change(self, old: Named | None, new: Named | None) -> None:
+        changed = new or old
+        assert changed
+        # Under a quota, every workload's share depends on all the others.
+        alone = not self._view.quotas(changed.namespace)
+        if isinstance(changed, Workload):
+            self._dirty.add(changed.ref if alone else changed.namespace)
+            same = isinstance(old, Workload) and new and old.revision == changed.revision
+            if changed.ref.kind == "DaemonSet" and not same:  # It takes room on every node.
+                self._dirty.add(_EVERYWHERE)
+        elif not (alone and _same_spec(old, new)):
+            self._dirty.add(changed.namespace)
+
+
+def _same_spec(old: object, new: object) -> bool:
+    vpas = [(each.uid, each.generation) for each in (old, new) if isinstance(each, Autoscaler)]
+    return len(vpas) == 2 and vpas[0] == vpas[1]

@@ -1,0 +1,123 @@
+"""From the caches and the API server to snapshots."""
+
+from collections.abc import Iterable
+
+import msgspec
+
+from updater.flags import Flags
+from updater.snapshot.cluster import ClusterSnapshot
+from updater.snapshot.cluster_autoscaler import can_add_a_node
+from updater.snapshot.grouping import PodsByVpa, VpaPods
+from updater.snapshot.nodes import Nodes
+from updater.snapshot.sizer import Sizer
+from updater.snapshot.webhook import WebhookStatus
+from updater.snapshot.workload import WorkloadSnapshot
+from vpa.kube import kinds
+from vpa.kube.client import ApiError
+from vpa.kube.cluster import Cluster
+from vpa.kube.cluster_view import CachedClusterView
+from vpa.kube.policies import Policies
+from vpa.kube.wire.pod import decode_pod
+from vpa.kube.wire.state import decode_state
+from vpa.model.autoscaler import Mode
+from vpa.model.guards import size_hold
+from vpa.model.ownership import template_revision
+from vpa.model.pod import Pod
+from vpa.model.reasons import Hold, Reason
+from vpa.model.unconfirmed import UnconfirmedLimits
+from vpa.runtime.logs import Logger
+from vpa.runtime.workers import in_slices
+
+log = Logger(__name__)
+
+_DISCOVERY_SECONDS = 300.0
+_GROUPED_A_SLICE = 5000
+_SIZED_A_SLICE = 250
+
+
+class _Resource(msgspec.Struct):
+    name: str
+
+
+class _Discovery(msgspec.Struct):
+    resources: list[_Resource] = []
+
+
+class Observer:
+    """Holds the updater's caches. It only reads, so `vpa explain` uses it too."""
+
+    def __init__(self, flags: Flags, cluster: Cluster) -> None:
+        self._flags, self._cluster = flags, cluster
+        unfinished = "status.phase!=Succeeded,status.phase!=Failed"
+        self.pods = cluster.watch(kinds.POD, decode_pod, fields=unfinished)
+        self.records = cluster.watch(
+            kinds.STATE, decode_state, needed_for=kinds.STATE.name, when=kinds.STATE.group
+        )
+        disabled, largest = flags.disable_guards, flags.largest_node
+        self.view = CachedClusterView(cluster, disabled, largest, states=self.records)
+        self.policies = Policies(cluster, flags.settings)
+        self.unconfirmed = UnconfirmedLimits(writes_annotation=True)
+        self.pods.listen(self.unconfirmed.follow)
+        self._webhook = WebhookStatus(flags, cluster)
+        self._can_resize, self._discover_at = True, cluster.clock.monotonic()
+
+    async def pods_by_vpa(self) -> list[VpaPods]:
+        grouping = PodsByVpa(self._cluster, self._cluster.autoscalers)
+        async for some in in_slices(self.pods, _GROUPED_A_SLICE):
+            grouping.add(some)
+        return list(grouping.by_uid.values())
+
+    async def cluster(self, pods_on_nodes: Iterable[Pod]) -> ClusterSnapshot:
+        clock, nodes = self._cluster.clock, Nodes(self.view, pods_on_nodes)
+        webhook, can_resize = await self._webhook.health(), await self._serves_resize()
+        now, monotonic = clock.now(), clock.monotonic()
+        return ClusterSnapshot(self._flags, now, monotonic, self.view, nodes, webhook, can_resize)
+
+    async def workload(self, group: VpaPods, cluster: ClusterSnapshot) -> WorkloadSnapshot:
+        vpa, pods, settings, problem = group.vpa, group.pods, self._flags.settings, None
+        try:
+            settings = self.policies.settings_of(vpa)
+        except ValueError as error:
+            problem = f"nothing is sized until this is mended: {error}"
+        problem, sizer = problem or vpa.problem, Sizer(vpa, settings, cluster)
+        if vpa.mode is not Mode.OFF and not (problem or settings.paused):
+            behind = set()
+            async for some in in_slices(pods, _SIZED_A_SLICE):
+                behind |= {pod.owner for pod in some if sizer.assess(pod).priority.changes}
+            # A custom kind's size is not watched, and an old reading could let too many pods go.
+            if custom := {owner for owner in behind if owner and not owner.built_in}:
+                await self._cluster.scales.refresh(custom, force=True)
+        newest = max(pods, key=lambda pod: pod.created_at).owner if pods else None
+        holds = size_hold.NAME not in self._flags.disable_guards
+        return WorkloadSnapshot(
+            cluster,
+            vpa,
+            pods,
+            settings,
+            sizer,
+            quotas=self.view.quotas(vpa.namespace),
+            revision=template_revision(vpa, newest, self._cluster),
+            size_hold=size_hold.published(vpa, self.view, now=cluster.now) if holds else None,
+            unconfirmed={pod.uid: found for pod in pods if (found := self.unconfirmed.of(pod))},
+            problem=Hold(Reason.INVALID_SETTINGS, problem) if problem else None,
+            rival=group.rival,
+        )
+
+    async def can_add_node(self) -> bool:
+        where, asked = (
+            self._flags.cluster_autoscaler_namespace,
+            "room" not in self._flags.disable_guards,
+        )
+        return asked and await can_add_a_node(self._cluster.client, where)
+
+    async def _serves_resize(self) -> bool:
+        clock, client = self._cluster.clock, self._cluster.client
+        if clock.monotonic() >= self._discover_at:
+            try:
+                found = msgspec.json.decode(await client.get("/api/v1"), type=_Discovery)
+            except (ApiError, msgspec.DecodeError) as error:
+                log.warning("Could not find out whether pods can be resized", cause=error)
+            else:
+                self._can_resize = any(each.name == "pods/resize" for each in found.resources)
+                self._discover_at = clock.monotonic() + _DISCOVERY_SECONDS
+        return self._can_resize

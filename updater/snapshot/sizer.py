@@ -1,0 +1,111 @@
+"""What a workload's pods should have, and what their replacements would get."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+from updater.snapshot.cluster import ClusterSnapshot
+from updater.snapshot.priority import Priority, observed, priority_of
+from vpa.model.autoscaler import Autoscaler
+from vpa.model.boosts import boosted_containers
+from vpa.model.footprint import as_created, successor
+from vpa.model.guards import SizingRequest, restrictions_for
+from vpa.model.guards.kueue import is_queued
+from vpa.model.originals import originals_of
+from vpa.model.ownership import owner_chain
+from vpa.model.pod import Pod, PodSpec
+from vpa.model.reference import Ref
+from vpa.model.settings import Settings
+from vpa.model.sizing import Restriction, Sizing
+from vpa.model.workload import Workload
+
+
+class Assessment(NamedTuple):
+    """What a running pod would get, and how far it is from that."""
+
+    sizing: Sizing
+    priority: Priority
+    # Kueue has booked its quota.
+    queued: bool
+
+
+class Sizer:
+    """Reads each fact once and keeps it, so that its answers do not move with the caches.
+
+    Equal records are the very same object, so replicas share an answer by `id`.
+    """
+
+    def __init__(self, vpa: Autoscaler, settings: Settings, cluster: ClusterSnapshot) -> None:
+        self._vpa, self._settings, self._cluster = vpa, settings, cluster
+        self._directory, self._disabled = cluster.view.directory, cluster.flags.disable_guards
+        self.ranges = cluster.view.limit_range(vpa.namespace)
+        self._controllers: dict[Ref, Workload | None] = {}
+        self._assessments: dict[object, Assessment] = {}
+        self._predictions: dict[object, Sizing] = {}
+        # A DaemonSet's pods each have a placement of their own, but few sets of restrictions.
+        self._variants: dict[object, list[tuple[list[Restriction], Assessment]]] = {}
+
+    def controller(self, ref: Ref | None) -> Workload | None:
+        if ref and ref not in self._controllers:
+            self._controllers[ref] = self._directory.workload(ref)
+        return self._controllers[ref] if ref else None
+
+    def template_of(self, pod: Pod) -> PodSpec | None:
+        """Its controller's, with the API server's defaults."""
+        owner = self._built_in_owner(pod)
+        return as_created(owner.template, self.ranges) if owner and owner.template else None
+
+    def boosted(self, pod: Pod) -> list[str]:
+        return boosted_containers(pod, self._built_in_owner(pod), self.ranges)
+
+    def keeps_boost(self, pod: Pod) -> list[str]:
+        """The containers whose CPU stays as it is. Without the gate a resize still ends a boost,
+        but an eviction would only bring the next one."""
+        if self._cluster.flags.feature_gates.cpu_startup_boost:
+            return self.boosted(pod)
+        boosted = () if self._vpa.mode.resizes else self.boosted(pod)
+        return [name for name in boosted if self._vpa.boost_for(name)]
+
+    def assess(self, pod: Pod) -> Assessment:
+        kind = id(pod.actual), id(pod.spec), id(pod.annotations), pod.owner
+        if (known := self._assessments.get(key := (kind, id(pod.placement)))) is None:
+            request = self.request(pod, pod.actual, in_place=self._vpa.mode.resizes)
+            limits = restrictions_for(request, self._disabled)
+            variants = self._variants.setdefault(kind, [])
+            if (known := next((each for were, each in variants if were == limits), None)) is None:
+                sizes = [request.size(limits, bound) for bound in ("target", "lower", "upper")]
+                priority = priority_of(sizes[0], sizes[1], sizes[2], observed(pod))
+                variants.append((limits, known := Assessment(sizes[0], priority, request.queued)))
+            self._assessments[key] = known
+        return known
+
+    def predict(self, pod: Pod) -> Sizing:
+        """How the webhook would size the pod's replacement, before any boost."""
+        if (key := (id(pod.spec), id(pod.placement), pod.owner)) not in self._predictions:
+            owner = self._built_in_owner(pod)
+            spec = successor(pod.spec, owner.template if owner else None, self.ranges)
+            self._predictions[key] = self.size(replace(self.request(pod, spec), boosted=()))
+        return self._predictions[key]
+
+    def size(self, request: SizingRequest) -> Sizing:
+        return request.size(restrictions_for(request, self._disabled))
+
+    def request(self, pod: Pod, spec: PodSpec, *, in_place: bool = False) -> SizingRequest:
+        chain, settings = owner_chain(pod.owner, self._directory), self._settings
+        return SizingRequest(
+            vpa=self._vpa,
+            settings=settings.without_removals() if in_place else settings,
+            spec=spec,
+            placement=pod.placement,
+            chain=chain,
+            view=self._cluster.view,
+            now=self._cluster.now,
+            in_place=in_place,
+            queued=is_queued(pod.labels, pod.gates, chain, self._directory),
+            boosted=self.keeps_boost(pod),
+            originals=originals_of(pod, self.template_of(pod), settings) if in_place else None,
+            charged=pod.charged if in_place else (),
+        )
+
+    def _built_in_owner(self, pod: Pod) -> Workload | None:
+        """A custom kind has no template, and its scale may yet be read afresh."""
+        return self.controller(pod.owner) if pod.owner and pod.owner.built_in else None

@@ -1,0 +1,1 @@
+"""Step 5: telling users why, in conditions and Events."""

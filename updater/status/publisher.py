@@ -1,0 +1,102 @@
+"""Telling users why: the condition `RecommendationApplied`, Events and the log."""
+
+import math
+from http import HTTPStatus
+
+from updater.progress.state import UpdateState
+from updater.snapshot.workload import WorkloadSnapshot
+from updater.status.qos import class_change
+from vpa.kube.client import ApiError
+from vpa.kube.cluster import Cluster
+from vpa.kube.events import Events
+from vpa.kube.kinds import VPA
+from vpa.kube.permission import Permission
+from vpa.kube.status import patch_status
+from vpa.model.autoscaler import Autoscaler
+from vpa.model.guards.size_hold import as_condition
+from vpa.model.lint import Finding, lint
+from vpa.model.pod import container_names
+from vpa.model.reasons import Hold, Reason
+from vpa.model.status import (
+    APPLIED,
+    LONGEST_MESSAGE,
+    SIZE_HELD,
+    Condition,
+    condition,
+    merge_conditions,
+)
+from vpa.model.times import format_instant
+from vpa.runtime.logs import Logger
+
+log = Logger(__name__)
+
+# Where every VPA begins. Saying so would be an Event for each of them at each start.
+_UNEVENTFUL = (Reason.UP_TO_DATE, Reason.NO_RECOMMENDATION, Reason.NO_PODS, Reason.UPDATE_MODE)
+
+
+class Publisher:
+    def __init__(self, cluster: Cluster, events: Events) -> None:
+        self._cluster, self._events = cluster, events
+        self._reasons: dict[str, str] = {}
+        self._findings: dict[str, set[Finding]] = {}
+        self._may_write = Permission(
+            f"patch {VPA.plural}/status",
+            needed_for=f"the condition {APPLIED} and guard size-hold",
+            clock=cluster.clock,
+        )
+
+    def keep_only(self, uids: set[str]) -> None:
+        self._reasons = {uid: each for uid, each in self._reasons.items() if uid in uids}
+        self._findings = {uid: each for uid, each in self._findings.items() if uid in uids}
+
+    async def publish(self, workload: WorkloadSnapshot, state: UpdateState, hold: Hold) -> float:
+        """Gives for how many seconds there is no need to publish the same again."""
+        vpa, held = workload.vpa, state.back_off and state.back_off.size_hold
+        found = set(lint(vpa, self._cluster, container_names(workload.pods)))
+        if not workload.problem and (change := class_change(workload)):
+            found.add(change)
+            if hold.reason is Reason.UP_TO_DATE:  # An Event lasts only an hour.
+                hold = Hold(hold.reason, f"{hold.message}; {change.message}")
+        message = (hold.message[:1].upper() + hold.message[1:])[:LONGEST_MESSAGE]
+        stored = vpa.status.condition(APPLIED)
+        before = self._reasons.get(vpa.uid, stored.reason if stored else "")
+        self._reasons[vpa.uid] = hold.reason
+        uneventful = hold.reason in _UNEVENTFUL and before in ("", *_UNEVENTFUL)
+        if hold.reason != before and not uneventful:
+            log.info("A VPA's state has changed", vpa=vpa, reason=hold.reason, detail=message)
+            await self._events.emit(VPA, vpa, hold.reason, message, warning=not hold.reason.routine)
+
+        for finding in sorted(found - self._findings.get(vpa.uid, set())):
+            await self._events.emit(VPA, vpa, finding.reason, finding.message, warning=True)
+        self._findings[vpa.uid] = found
+
+        applied = condition(APPLIED, hold.reason is Reason.UP_TO_DATE, hold.reason, message)
+        return await self._write(vpa, [applied, as_condition(held)] if held else [applied])
+
+    async def _write(self, vpa: Autoscaler, ours: list[Condition]) -> float:
+        stored = (each for each in vpa.status.conditions if each.type in (APPLIED, SIZE_HELD))
+        if set(map(_gist, stored)) == set(map(_gist, ours)):
+            return math.inf
+        if not self._may_write.worth_trying:
+            return self._may_write.pause
+        instant = format_instant(self._cluster.clock.now())
+
+        def merged(latest: Autoscaler) -> tuple[Condition, ...]:
+            return merge_conditions(
+                latest.status, ours, owned=(APPLIED, SIZE_HELD), instant=instant
+            )
+
+        try:
+            await patch_status(self._cluster, vpa, lambda latest: {"conditions": merged(latest)})
+        except ApiError as error:
+            if error.status == HTTPStatus.FORBIDDEN:
+                self._may_write.note_denial()
+            else:
+                log.warning("Could not write a condition", vpa=vpa, cause=error)
+        else:
+            self._may_write.note_success()
+        return 0
+
+
+def _gist(said: Condition) -> tuple[str, ...]:
+    return said.type, said.status, said.reason, said.message

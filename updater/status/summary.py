@@ -1,0 +1,84 @@
+"""What a pass comes to for one VPA, as the one reason that its user is told."""
+
+from updater.plan.candidates import Selection
+from updater.plan.planner import Plan
+from updater.progress.state import IN_FLIGHT_PASSES
+from updater.snapshot.workload import WorkloadSnapshot
+from vpa.model.autoscaler import Mode
+from vpa.model.reasons import Hold, Reason
+
+# While our own changes are settling, these are just the pace of the rollout.
+_PACING = (
+    Reason.SCHEDULED_BUDGET,
+    Reason.NOT_READY,
+    Reason.EVICTION_TOLERANCE,
+    Reason.DISRUPTION_BUDGET,
+)
+
+
+def left_alone(workload: WorkloadSnapshot) -> Hold | None:
+    """Why the VPA as a whole is not acted on."""
+    if workload.settings.paused and not workload.problem:
+        return Hold(Reason.PAUSED, "running pods are left alone while the setting paused is on")
+    if workload.rival and not (workload.pods or workload.problem):
+        message = f"the older VPA {workload.rival} sizes these pods; delete one of the two"
+        return Hold(Reason.SUPERSEDED, message)
+    return workload.problem
+
+
+def summarize(selection: Selection, plan: Plan) -> Hold:
+    workload, vpa, state = plan.after.workload, plan.after.vpa, plan.after.state
+    pods = [pod for pod in workload.pods if not pod.deleting]
+    if hold := left_alone(workload):
+        return hold
+    if vpa.mode is Mode.OFF and not plan.holds:
+        return Hold(Reason.UPDATE_MODE, "in mode Off the advice is only shown")
+    if not vpa.status.advice and not plan.holds:
+        return Hold(Reason.NO_RECOMMENDATION, "there is no advice yet; see RecommendationProvided")
+    if not (pods or state.pending or state.back_off):
+        return Hold(Reason.NO_PODS, "there are no pods; new ones will be sized")
+    if (hold := _main_hold(selection, plan)) is None:
+        return Hold(Reason.UP_TO_DATE, f"{len(pods)} of {len(pods)} pods are up to date")
+    behind = {each.pod.uid for each in selection.candidates} | {p.uid for p in pods if not p.node}
+    behind |= selection.unsettled.keys()
+    # Without a candidate, it is every pod that is kept from its target.
+    done = len(pods) - len(behind) if behind or not selection.held else 0
+    return Hold(hold.reason, f"{done} of {len(pods)} pods are up to date; {hold.message}")
+
+
+def boost_hold(gate: bool) -> Hold:
+    until = "a pod is Ready and has a CPU request to return to"
+    if not gate:
+        until = "the updater has the feature gate CPUStartupBoost, as the webhook had"
+    return Hold(Reason.BOOSTED, f"the startup boost stays until {until}")
+
+
+def _main_hold(selection: Selection, plan: Plan) -> Hold | None:
+    workload, state, flags = plan.after.workload, plan.after.state, plan.after.flags
+    if state.back_off:
+        return state.back_off.failure.hold
+    stuck = next((pod for pod in workload.pods if pod.unschedulable and not pod.deleting), None)
+    if stuck and any(each.replacement == stuck.uid for each in state.pending):
+        message = f"pod {stuck.name} waits for a node; if its size is at fault, the old one is"
+        return Hold(
+            Reason.UNSCHEDULABLE, f"{message} restored after {flags.patience_passes} passes"
+        )
+    ages = [each.age for each in state.pending]
+    ages += [each.age for each in state.resizes.under_way.values()]
+    settling = bool(plan.actions) or any(age < IN_FLIGHT_PASSES for age in ages)
+    holds = [hold for hold in plan.holds.values() if not (settling and hold.reason in _PACING)]
+    holds.sort(key=lambda hold: hold.reason.routine)
+    if holds and not (plan.actions and holds[0].reason.routine):
+        return holds[0]
+    unsettled = sorted(selection.unsettled.values(), key=lambda hold: hold.reason.routine)
+    if unsettled and not (plan.actions and unsettled[0].reason.routine):
+        return unsettled[0]
+    if settling:
+        return Hold(Reason.IN_PROGRESS, "the update is under way")
+    if state.pending or state.resizes.restarting():
+        return Hold(Reason.NOT_READY, "an updated pod has not become Ready; see its events")
+    if selection.held:
+        return Hold(selection.held[0].reason, selection.held[0].message)
+    if any(pod.annotations and workload.sizer.keeps_boost(pod) for pod in workload.pods):
+        return boost_hold(flags.feature_gates.cpu_startup_boost)
+    return None

@@ -1,0 +1,45 @@
+"""Comparing two sizes of a pod, container by container."""
+
+from vpa.model.footprint import amount_in
+from vpa.model.pod import PodSpec
+from vpa.model.resources import MEMORY, RESOURCES
+
+
+def requests_of(spec: PodSpec) -> dict[tuple[str, str], int]:
+    """By container and resource, in millicores or bytes; 0 where there is none."""
+    return {
+        (container.name, name): amount_in(container.resources.requests, name)
+        for container in spec.lasting
+        for name in RESOURCES
+    }
+
+
+def limits_of(spec: PodSpec) -> dict[tuple[str, str], int]:
+    """The same for limits."""
+    return {
+        (container.name, name): amount_in(container.resources.limits, name)
+        for container in spec.lasting
+        for name in RESOURCES
+    }
+
+
+def same_size(one: PodSpec, other: PodSpec) -> bool:
+    return one is other or (
+        requests_of(one) == requests_of(other) and limits_of(one) == limits_of(other)
+    )
+
+
+def asks_less(new: PodSpec, old: PodSpec) -> bool:
+    """Whether any request is lower."""
+    before = requests_of(old)
+    return any(amount < before.get(key, 0) for key, amount in requests_of(new).items())
+
+
+def lowered_limits(new: PodSpec, old: PodSpec) -> frozenset[str]:
+    """The containers whose memory limit is lower."""
+    before = limits_of(old)
+    return frozenset(
+        container
+        for (container, name), amount in limits_of(new).items()
+        if name == MEMORY and 0 < amount < before.get((container, name), 0)
+    )
