@@ -143,15 +143,17 @@ class Updater:
                 hold, state = summarize(selection, made), made.after.state
                 self._metrics.note(selection, made, hold.reason)
                 # A back-off's start and end never wait, because the webhook goes by them.
-                if self._clock.monotonic() > deadline and not (
-                    state.back_off or workload.size_hold
-                ):
+                can_wait = not (state.back_off or workload.size_hold)
+                if can_wait and self._clock.monotonic() > deadline:
                     self._unreported.put_off(vpa.uid)
                     return
-                # The condition first, or the webhook would fall back on a hold that is over.
+                # The record is the first to have a back-off, so that no crash loses it, and the
+                # last to drop it, or the webhook would fall back on the condition.
+                if state.back_off:
+                    await self._states.save(workload, state)
                 quiet = await self._publisher.publish(workload, state, hold)
-                if await self._states.save(workload, state):
-                    until = min(made.look_again_at, workload.cluster.now + quiet)
+                until = min(made.look_again_at, workload.cluster.now + quiet)
+                if await self._states.save(workload, state) and until > workload.cluster.now:
                     self._changes.settle(VpaPods(vpa, workload.pods, workload.rival), until=until)
 
         self._unreported.begin_pass()

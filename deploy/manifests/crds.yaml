@@ -593,3 +593,150 @@ spec:
                     type: object
                     required: [status, type]
                     properties: *condition
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: verticalpodautoscalerstates.snug.vpa
+spec:
+  group: snug.vpa
+  scope: Namespaced
+  names:
+    kind: VerticalPodAutoscalerState
+    listKind: VerticalPodAutoscalerStateList
+    plural: verticalpodautoscalerstates
+    singular: verticalpodautoscalerstate
+    shortNames: [vpastate]
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      additionalPrinterColumns:
+        - {name: Back-off, type: string, jsonPath: .status.updater.backOff.reason}
+        - {name: Until, type: string, jsonPath: .status.updater.backOff.until}
+        - {name: Failures, type: integer, jsonPath: .status.updater.failures}
+        - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
+      schema:
+        openAPIV3Schema:
+          description: What Snug remembers of the VerticalPodAutoscaler of the same name. Snug writes it.
+          type: object
+          properties:
+            apiVersion: {type: string}
+            kind: {type: string}
+            metadata: {type: object}
+            status:
+              type: object
+              properties:
+                updater:
+                  description: The updater's fields.
+                  type: object
+                  properties:
+                    target: &reference
+                      description: A workload in this namespace.
+                      type: object
+                      required: [kind, name]
+                      properties:
+                        kind: {type: string}
+                        name: {type: string}
+                        group: {type: string, description: Only of a custom kind.}
+                    vpaUid: {type: string}
+                    vpaGeneration:
+                      description: Another generation of the same VPA ends a back-off.
+                      type: integer
+                    templateRevision:
+                      description: A checksum of the pod template. Another one ends a back-off.
+                      type: integer
+                    lastGood:
+                      description: The pod that most recently became Ready.
+                      type: object
+                      required: [size]
+                      properties:
+                        controller: *reference
+                        size: &size
+                          description: Requests and limits, by container.
+                          type: object
+                          additionalProperties:
+                            type: object
+                            properties:
+                              requests: &quantities
+                                type: object
+                                additionalProperties: {type: string}
+                              limits: *quantities
+                    backOff:
+                      description: A replacement has failed, and no pod is evicted for a while.
+                      type: object
+                      required: [reason, message, until]
+                      properties:
+                        reason: {type: string}
+                        message: {type: string, description: For people. Nothing is read out of it.}
+                        until: &instant {type: string, format: date-time}
+                        failedSize: *size
+                        shortController: *reference
+                        stuckPod: {type: string, description: The UID of the pod that found no node.}
+                        lackedRoom: {type: boolean, description: No node had room for that pod.}
+                        webhookStarted:
+                          description: The latest start of the webhook before it missed a pod.
+                          type: string
+                    sizeHold:
+                      description: The most that the webhook gives new pods of this template.
+                      type: object
+                      required: [reason, atMost, since]
+                      properties:
+                        reason: {type: string}
+                        atMost: &by-container
+                          type: object
+                          additionalProperties: *quantities
+                        since: *instant
+                        templateRevision: {type: integer}
+                    failures:
+                      description: Back-offs since a replacement last became Ready. Each doubles the next.
+                      type: integer
+                    rollout:
+                      description: The pods that are on their way.
+                      type: object
+                      required: [newestAt]
+                      properties:
+                        newestAt:
+                          description: When the newest pods were created. A later one is a replacement.
+                          type: string
+                          format: date-time
+                        newestPods: &uids
+                          type: array
+                          items: {type: string, description: A pod's UID.}
+                        pending:
+                          type: array
+                          items: &replacement
+                            description: A pod that has gone, until its replacement is Ready.
+                            type: object
+                            required: [before, after]
+                            properties:
+                              before: *size
+                              after: *size
+                              controller: *reference
+                              since: *instant
+                              evictedPod: {type: string}
+                              newPod: {type: string}
+                              wasReady: {type: boolean}
+                              wasDown: {type: boolean}
+                              webhookStarted: {type: string}
+                              waitedPasses: {type: integer}
+                        evicting: *replacement
+                        pods:
+                          description: How many there were before an eviction. Each one fewer went like `evicting`.
+                          type: integer
+                        getsThrough: {type: boolean, description: A replacement has come back sized.}
+                        proven: {type: boolean, description: A replacement has become Ready.}
+                    rounds:
+                      description: How often each pod has been taken down for these targets.
+                      type: object
+                      required: [targets, lastAt]
+                      properties:
+                        targets: *by-container
+                        lastAt: *instant
+                        completed: {type: integer}
+                        podsInThis: {type: integer}
+                    restartingPods: *uids
+                    refusedLimits:
+                      description: By container, why a node has refused a lower memory limit.
+                      type: object
+                      additionalProperties: {type: string}

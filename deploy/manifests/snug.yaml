@@ -114,6 +114,9 @@ rules:
     resources: [mutatingwebhookconfigurations]
     resourceNames: [vpa-webhook-config]
     verbs: [patch]
+  - apiGroups: [snug.vpa]
+    resources: [verticalpodautoscalerstates]
+    verbs: [list, watch]
   - apiGroups: [kupid.gardener.cloud]
     resources: [clusterpodschedulingpolicies, podschedulingpolicies]
     verbs: [list, watch]
@@ -243,6 +246,9 @@ rules:
   - apiGroups: [autoscaling.k8s.io]
     resources: [verticalpodautoscalers/status]
     verbs: [get, patch]
+  - apiGroups: [snug.vpa]
+    resources: [verticalpodautoscalerstates]
+    verbs: [list, watch, create, patch, delete]
 ---
 # Source: snug/templates/admission-controller-rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1

@@ -56,7 +56,10 @@ async def next_pass(name: str, observer: Observer, cluster: Cluster) -> NextPass
     made = plan(selection, budgets)
     if made.actions:
         notes.insert(0, "No PodDisruptionBudget was asked; one may still hold a pod back.")
-    verdicts: dict[str, Action | Hold] = {**made.holds, **{action.pod.uid: action for action in made.actions}}
+    verdicts: dict[str, Action | Hold] = {
+        **made.holds,
+        **{action.pod.uid: action for action in made.actions},
+    }
     pods = sorted(group.pods, key=lambda pod: pod.name)
     fates = [_fate(pod, verdicts.get(pod.uid), selection) for pod in pods]
     return NextPass(fates, summarize(selection, made), notes)

@@ -61,9 +61,9 @@ def test_under_upstreams_permissions_the_extras_turn_off_and_say_so_once(stock, 
         assert stage.condition() == {}
     missing = [line for line in running["updater"].log().splitlines() if "WARNING" in line]
     permissions = "resourcequotas horizontalpodautoscalers mutatingwebhookconfigurations /status"
-    permissions += " autoscalingpolicies namespaces"
-    assert [sum(name in line for line in missing) for name in permissions.split()] == [1] * 6
-    assert len(missing) == 6
+    permissions += " autoscalingpolicies namespaces verticalpodautoscalerstates"
+    assert [sum(name in line for line in missing) for name in permissions.split()] == [1] * 7
+    assert len(missing) == 7
 
 
 def test_what_is_learned_reaches_the_next_pod(chart, sandbox, namespace):

@@ -50,9 +50,8 @@ class Applier:
         refusals: dict[object, Hold] = {}
         while True:
             left = [each for each in selection.candidates if each.pod.uid not in done]
-            made = plan(
-                replace(selection, context=context, candidates=left), context.budgets, refusals
-            )
+            rest = replace(selection, context=context, candidates=left)
+            made = plan(rest, context.budgets, refusals)
             for action in made.actions:
                 if hold := await self._carry_out(action, context, revalidator, deadline):
                     context, keys = _refused(action, hold, context)
@@ -74,15 +73,15 @@ class Applier:
         if kind not in self._in_hand and not await self._limits[kind].acquire(deadline=next_pass):
             self._metrics.failed(workload, action, rate_limited=True)
             return _RATE_LIMITED
-        if hold := await revalidator.check(action, context):
-            self._in_hand.add(kind)
-            return hold
-        self._in_hand.discard(kind)
+        self._in_hand.add(kind)
         ask = restart_budget.must_ask(action) and restart_budget.NAME not in flags.disable_guards
         if ask and (hold := await self._requests.ask_to_evict(action.pod, dry_run=True)):
             return hold
         if action.disrupts:
             await self._states.save_ahead(action, context)
+        if hold := await revalidator.check(action, context):
+            return hold
+        self._in_hand.remove(kind)
         hold = await self._requests.send(action, workload.vpa)
         if isinstance(hold, Unanswered) and action.disrupts:
             revalidator.given_up = True  # There is no telling how many pods are up.
@@ -101,9 +100,8 @@ def _refused(action: Action, hold: Hold, context: PlanContext) -> tuple[PlanCont
     for_good = hold.reason is Reason.RESIZE_INFEASIBLE and not action.candidate.unboosts
     if for_good and not (earlier and earlier.age == 0):
         # The pod gets another turn, in which the rules may evict it.
-        resizes = replace(
-            resizes, refused={**resizes.refused, pod.uid: Refusal(action.after, hold)}
-        )
+        refused = {**resizes.refused, pod.uid: Refusal(action.after, hold)}
+        resizes = replace(resizes, refused=refused)
         return replace(context, state=replace(context.state, resizes=resizes)), []
     if hold.reason is Reason.RATE_LIMIT:
         return context, [type(action)]

@@ -53,9 +53,8 @@ def replicas_by_owner(
             configured, desired = owner.replicas, owner.desired
         elif owner or (ref and not ref.built_in):
             # With only the live pods to go by, those that we took away still count.
-            configured = len(pods) + sum(
-                p.owner == ref and not p.replacement for p in state.pending
-            )
+            away = sum(each.owner == ref and not each.replacement for each in state.pending)
+            configured = len(pods) + away
         running = frozenset(pod.uid for pod in pods if not pod.pending)
         ready = frozenset(pod.uid for pod in pods if pod.ready)
         resizing = frozenset(

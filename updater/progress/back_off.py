@@ -9,6 +9,7 @@ from vpa.model.comparison import asks_less, requests_of
 from vpa.model.pod import OBSERVED_ANNOTATION, UPDATES_ANNOTATION, Pod, PodSpec
 from vpa.model.quantity import Quantity
 from vpa.model.reasons import Reason
+from vpa.model.reference import Ref
 from vpa.model.resources import RESOURCES
 from vpa.model.state import SizeHold
 from vpa.model.times import MINUTE
@@ -42,17 +43,20 @@ def begin(
 def review(back_off: BackOff, new: list[Pod], workload: WorkloadSnapshot) -> BackOff | None:
     """None once its time is up or its cause has ended. `new` are the pods since the last pass."""
     failure, hold, now = back_off.failure, back_off.size_hold, workload.cluster.now
-    if now >= back_off.until or _is_mended(failure, new, workload):
+    owner = workload.sizer.controller(failure.short)
+    if now >= back_off.until:
         return None
-    if failure.short and (owner := workload.sizer.controller(failure.short)):
-        present = sum(pod.owner == owner.ref and not pod.deleting for pod in workload.pods)
-        if present >= owner.desired and not owner.failure:
-            # If the hold was the cure, the pod would have come at the controller's next try.
-            cured_by_hold = hold and now - hold.since < _CONTROLLER_RETRY_SECONDS
-            return (
-                replace(back_off, failure=replace(failure, short=None)) if cured_by_hold else None
-            )
-    return back_off
+    if owner and (owner.failure or len(pods_of(owner.ref, workload)) < owner.desired):
+        return back_off
+    # If the hold was the cure, the missing pod would have come at the controller's next try.
+    back_anyway = owner and not (hold and now - hold.since < _CONTROLLER_RETRY_SECONDS)
+    if back_anyway or _is_mended(failure, new, workload):
+        return None
+    return replace(back_off, failure=replace(failure, short=None))
+
+
+def pods_of(owner: Ref | None, workload: WorkloadSnapshot) -> list[Pod]:
+    return [pod for pod in workload.pods if pod.owner == owner and not pod.deleting]
 
 
 def is_unsized(pod: Pod, workload: WorkloadSnapshot) -> bool:
@@ -75,10 +79,10 @@ def _is_mended(failure: Failure, new: list[Pod], workload: WorkloadSnapshot) -> 
     if (size := failure.size) is None:
         return False
     tried = new + [pod for pod in workload.pods if pod.uid == failure.stuck]
-    if any(pod.node and not asks_less(pod.spec, size) for pod in tried):
+    if any(not asks_less(pod.spec, size) for pod in tried) and all(p.node for p in workload.pods):
         return True
-    nodes = workload.cluster.nodes
-    return failure.lacked_room and any(nodes.fits(pod, size) for pod in workload.pods[-1:])
+    another = (replace(pod, node="") for pod in workload.pods[-1:])
+    return failure.lacked_room and any(workload.cluster.nodes.fits(pod, size) for pod in another)
 
 
 def _size_hold(failure: Failure, good: PodSpec, workload: WorkloadSnapshot) -> SizeHold | None:

@@ -15,12 +15,14 @@ from vpa.model.workload import Workload
 _REPORT_FAILURES = ("ReplicaSet", "ReplicationController")
 # So that the way out still fits into a condition's message.
 _LONGEST_QUOTE = 700
+# None once there is nothing more to follow.
+_Progress = PendingReplacement | Failure | None
 
 
 def review(state: UpdateState, new: list[Pod], workload: WorkloadSnapshot) -> UpdateState:
     """`new` are the pods since the last pass."""
     unclaimed, still = list(new), []
-    pods = {pod.uid: pod for pod in workload.pods if not pod.deleting}
+    ready = {pod.uid for pod in workload.pods if pod.ready and not pod.deleting}
     for pending in state.pending:
         pending = replace(pending, age=pending.age + 1)
         if not pending.replacement and unclaimed:
@@ -31,12 +33,9 @@ def review(state: UpdateState, new: list[Pod], workload: WorkloadSnapshot) -> Up
                 continue
             pending = replace(pending, replacement=arrived.uid, waited=0)
             state = replace(state, gets_through=True)
-        pod = pods.get(pending.replacement)
-        if pod and pod.ready and pending.uid and not state.back_off:
+        if pending.replacement in ready and pending.uid and not state.back_off:
             state = replace(state, proven=True, failures=0)
-        found = (
-            _follow(pending, pod, workload) if pending.replacement else _await(pending, workload)
-        )
+        found = (_follow if pending.replacement else _await)(pending, workload)
         if isinstance(found, Failure):
             state = back_off.begin(state, found, pending.before, workload)
         elif found:
@@ -49,38 +48,30 @@ def refusal(what: str, owner: Workload, size: PodSpec) -> Failure:
     return Failure(_hold(Reason.REFUSED, f"{what} was not created ({cause})"), size, owner.ref)
 
 
-def _follow(
-    pending: PendingReplacement, pod: Pod | None, workload: WorkloadSnapshot
-) -> PendingReplacement | Failure | None:
-    if pod is None or pod.ready:
+def _follow(pending: PendingReplacement, workload: WorkloadSnapshot) -> _Progress:
+    pod = next((each for each in workload.pods if each.uid == pending.replacement), None)
+    if pod is None or pod.deleting or pod.ready:
         return None
     patience = workload.cluster.flags.patience_passes
     waited = min(pending.waited + pod.unschedulable, patience)
     if waited == patience and pod.unschedulable and asks_less(pending.before, pod.spec):
-        hold = _hold(
-            Reason.UNSCHEDULABLE, f"pod {pod.name} found no node with room for its new size"
-        )
-        lacked_room = not workload.cluster.nodes.fits(pod, pod.spec)
+        hold = _hold(Reason.UNSCHEDULABLE, f"pod {pod.name} found no node at its new size")
+        # Room on some other node does nothing for a DaemonSet's pod.
+        may_move = pod.owner is None or pod.owner.kind != "DaemonSet"
+        lacked_room = may_move and not workload.cluster.nodes.fits(pod, pod.spec)
         return Failure(hold, pod.spec, stuck=pod.uid, lacked_room=lacked_room)
     # A pod that was down may stay so for reasons of its own, and must not block the others.
     return replace(pending, waited=waited) if pod.pending or not pending.was_down else None
 
 
-def _await(
-    pending: PendingReplacement, workload: WorkloadSnapshot
-) -> PendingReplacement | Failure | None:
-    owner, patience = (
-        workload.sizer.controller(pending.owner),
-        workload.cluster.flags.patience_passes,
-    )
-    gone = all(pod.uid != pending.uid for pod in workload.pods)
-    others = [pod for pod in workload.pods if pod.owner == pending.owner and not pod.deleting]
+def _await(pending: PendingReplacement, workload: WorkloadSnapshot) -> _Progress:
+    owner, flags = workload.sizer.controller(pending.owner), workload.cluster.flags
+    gone, patience = all(pod.uid != pending.uid for pod in workload.pods), flags.patience_passes
+    others = back_off.pods_of(pending.owner, workload)
     # A controller whose status has not noticed the loss is not running, and so refuses nothing.
-    noticed = not owner or (
-        owner.present < owner.desired and owner.ref.kind not in _REPORT_FAILURES
-    )
+    blameless = owner and (owner.present >= owner.desired or owner.ref.kind in _REPORT_FAILURES)
     # A StatefulSet creates its next pod only once those before it are Ready.
-    due = gone and noticed and all(pod.ready for pod in others)
+    due = gone and not blameless and all(pod.ready for pod in others)
     waited = min(pending.waited + due, patience)
     if gone and (len(others) >= owner.desired if owner else waited == patience):
         return None  # It was scaled down or deleted, and nothing will come.
@@ -113,10 +104,8 @@ def _no_effect(pending: PendingReplacement, pod: Pod, state: UpdateState) -> Fai
     message = f"pod {pod.name} came back without the advised size"
     hold = _hold(Reason.NO_EFFECT, f"{message}, so the webhook skips it or is overruled")
     # Only once, or a webhook that dies on this very pod would take down one each start.
-    first = state.failures <= bool(state.back_off) and not (
-        state.back_off and state.back_off.size_hold
-    )
-    unseen = first and OBSERVED_ANNOTATION not in pod.annotations
+    earlier = state.failures - bool(state.back_off) or (state.back_off and state.back_off.size_hold)
+    unseen = not earlier and OBSERVED_ANNOTATION not in pod.annotations
     return Failure(hold, webhook_started=pending.webhook_started if unseen else "")
 
 

@@ -13,7 +13,7 @@ from vpa.model.pod import UPDATES_ANNOTATION, Pod
 
 def review(state: UpdateState, workload: WorkloadSnapshot) -> UpdateState:
     if workload.problem:
-        return state
+        return replace(state, resizes=replace(state.resizes, finished=()))
     state = _afresh_if_edited(state, workload)
     new = [pod for pod in workload.pods if pod.uid not in state.known and not pod.deleting]
     state = replace(
@@ -22,13 +22,12 @@ def review(state: UpdateState, workload: WorkloadSnapshot) -> UpdateState:
         gets_through=state.gets_through and bool(state.pending),
         resizes=state.resizes.reviewed(workload.pods, workload.cluster),
         back_off=state.back_off and back_off.review(state.back_off, new, workload),
-        rounds=state.rounds
-        if state.rounds and rounds.still_count(state.rounds, workload)
-        else None,
+        rounds=state.rounds and rounds.review(state.rounds, workload),
     )
     if state.pending:
         state = replacements.review(state, new, workload)
-    state = _as_far_as_enabled(_with_refusal(_with_adopted(state, workload), workload), workload)
+    for step in (_with_adopted, _with_refusal, _as_far_as_enabled):
+        state = step(state, workload)
     follows_pods = state.pending or state.back_off
     return replace(state, known=frozenset(p.uid for p in workload.pods if follows_pods))
 
@@ -42,9 +41,8 @@ def _afresh_if_edited(state: UpdateState, workload: WorkloadSnapshot) -> UpdateS
     if edited or state.revision not in (0, revision):
         resizes = replace(state.resizes, refused={}, limits_refused={})
         state = replace(state, back_off=None, rounds=None, resizes=resizes)
-    return replace(
-        state, target=vpa.target, uid=vpa.uid, generation=vpa.generation, revision=revision
-    )
+    state = replace(state, target=vpa.target, uid=vpa.uid, generation=vpa.generation)
+    return replace(state, revision=revision)
 
 
 def _with_adopted(state: UpdateState, workload: WorkloadSnapshot) -> UpdateState:
@@ -77,9 +75,8 @@ def _with_refusal(state: UpdateState, workload: WorkloadSnapshot) -> UpdateState
     attempted = workload.sizer.predict(missing).after
     if not asks_less(good.size, attempted):
         return state
-    return back_off.begin(
-        state, replacements.refusal("a pod", owner, attempted), good.size, workload
-    )
+    failure = replacements.refusal("a pod", owner, attempted)
+    return back_off.begin(state, failure, good.size, workload)
 
 
 def _as_far_as_enabled(state: UpdateState, workload: WorkloadSnapshot) -> UpdateState:

@@ -19,12 +19,14 @@ def counted(rounds: Rounds | None, workload: WorkloadSnapshot, *, pods: int) -> 
     return Rounds(rounds.targets, now, rounds.completed + 1)
 
 
-def still_count(rounds: Rounds, workload: WorkloadSnapshot) -> bool:
+def review(rounds: Rounds, workload: WorkloadSnapshot) -> Rounds | None:
+    """None once the advice is another, or no pod has been taken down for long."""
     cluster, advice = workload.cluster, workload.vpa.status.advice
     forgotten_at = rounds.last_at + 2 * LONGEST_BACK_OFF_PASSES * cluster.flags.updater_interval
-    return cluster.now < forgotten_at and all(
+    same = all(
         (was := rounds.targets.get(name, {}).get(resource)) is not None
         and abs(target.nanos - was.nanos) <= _SAME_WITHIN * was.nanos
         for name, each in advice.items()
         for resource, target in each.target.items()
     )
+    return rounds if same and cluster.now < forgotten_at else None

@@ -92,8 +92,8 @@ def _with_rollout(
 
 
 def _pending(each: stored.Replacement, workload: WorkloadSnapshot) -> PendingReplacement:
-    cluster = workload.cluster
-    since = each.since.timestamp() if each.since else cluster.now
+    cluster, interval = workload.cluster, workload.cluster.flags.updater_interval
+    since = each.since.timestamp() if each.since else cluster.now - interval
     return PendingReplacement(
         each.evicted_pod,
         _ref(each.controller, workload.vpa.namespace),
@@ -104,7 +104,7 @@ def _pending(each: stored.Replacement, workload: WorkloadSnapshot) -> PendingRep
         each.was_down,
         each.webhook_started,
         each.new_pod,
-        age=max(0, round((cluster.now - since) / cluster.flags.updater_interval) - 1),
+        age=max(0, round((cluster.now - since) / interval) - 1),
         waited=min(each.waited_passes, cluster.flags.patience_passes),
     )
 

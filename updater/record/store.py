@@ -142,7 +142,7 @@ class StateStore:
                 await self._cluster.client.delete(STATE.path(*key))
 
     def _warn_once(self) -> None:
-        if not self._warned:
+        if not (self._warned or self._records.forbidden):
             self._warned = True
             log.warning(
                 "Working from memory: a restart will forget rollouts under way, the last good "

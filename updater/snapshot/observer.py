@@ -50,9 +50,8 @@ class Observer:
         self._flags, self._cluster = flags, cluster
         unfinished = "status.phase!=Succeeded,status.phase!=Failed"
         self.pods = cluster.watch(kinds.POD, decode_pod, fields=unfinished)
-        self.records = cluster.watch(
-            kinds.STATE, decode_state, needed_for=kinds.STATE.name, when=kinds.STATE.group
-        )
+        need, group = "remembering rollouts and back-offs across a restart", kinds.STATE.group
+        self.records = cluster.watch(kinds.STATE, decode_state, needed_for=need, when=group)
         disabled, largest = flags.disable_guards, flags.largest_node
         self.view = CachedClusterView(cluster, disabled, largest, states=self.records)
         self.policies = Policies(cluster, flags.settings)
@@ -104,11 +103,8 @@ class Observer:
         )
 
     async def can_add_node(self) -> bool:
-        where, asked = (
-            self._flags.cluster_autoscaler_namespace,
-            "room" not in self._flags.disable_guards,
-        )
-        return asked and await can_add_a_node(self._cluster.client, where)
+        client, where = self._cluster.client, self._flags.cluster_autoscaler_namespace
+        return "room" not in self._flags.disable_guards and await can_add_a_node(client, where)
 
     async def _serves_resize(self) -> bool:
         clock, client = self._cluster.clock, self._cluster.client

@@ -60,9 +60,8 @@ def _main_hold(selection: Selection, plan: Plan) -> Hold | None:
     stuck = next((pod for pod in workload.pods if pod.unschedulable and not pod.deleting), None)
     if stuck and any(each.replacement == stuck.uid for each in state.pending):
         message = f"pod {stuck.name} waits for a node; if its size is at fault, the old one is"
-        return Hold(
-            Reason.UNSCHEDULABLE, f"{message} restored after {flags.patience_passes} passes"
-        )
+        message += f" restored after {flags.patience_passes} passes"
+        return Hold(Reason.UNSCHEDULABLE, message)
     ages = [each.age for each in state.pending]
     ages += [each.age for each in state.resizes.under_way.values()]
     settling = bool(plan.actions) or any(age < IN_FLIGHT_PASSES for age in ages)

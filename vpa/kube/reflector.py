@@ -116,6 +116,7 @@ class Cache(Generic[T]):
         self.synced = asyncio.Event()
         self.needed_for = needed_for
         self.available = True
+        self.forbidden = False  # It has had to do without for lack of a permission, and said so.
         self.current = False  # False from a failure until the watch is open again.
         self._control = control
         self._client = client
@@ -256,7 +257,8 @@ class Cache(Generic[T]):
         return pause * random.uniform(0.5, 1)
 
     def _do_without(self, error: ApiError) -> None:
-        self._permission.note_denial(quietly=error.status != HTTPStatus.FORBIDDEN)
+        self.forbidden = error.status == HTTPStatus.FORBIDDEN
+        self._permission.note_denial(quietly=not self.forbidden)
         for key in list(self._items):
             self.remove(key)
         self.available, self.current = False, True

@@ -14,6 +14,5 @@ def hold(action: Action, context: PlanContext) -> Hold | None:
         return None
     if node.fate is Fate.UNNEEDED and (action.candidate.urgent or action.candidate.unboosts):
         return None  # The node may yet stay, and these cannot wait to see.
-    return Hold(
-        Reason.NODE_DRAINING, f"pod {action.pod.name} is left to the drain of node {node.name}"
-    )
+    message = f"pod {action.pod.name} is left to the drain of node {node.name}"
+    return Hold(Reason.NODE_DRAINING, message)

@@ -18,9 +18,6 @@ def hold(action: Action, context: PlanContext) -> Hold | None:
     until = rounds.last_at + back_off.duration(rounds.completed - _FREE_ROUNDS, context.flags)
     if context.timer.reached(until) or not counts_as_a_round(action):
         return None
-    message = f"the pods were taken down {rounds.completed} times each for this advice"
-    cause = f"and one is due again because {action.candidate.cause}"
-    return Hold(
-        Reason.EVICTION_LOOP,
-        f"{message}, {cause}; until {format_instant(until)} {back_off.WAY_OUT}",
-    )
+    message = f"each pod was taken down {rounds.completed} times for this advice, and one is due"
+    message += f" again because {action.candidate.cause}; until {format_instant(until)}"
+    return Hold(Reason.EVICTION_LOOP, f"{message} {back_off.WAY_OUT}")

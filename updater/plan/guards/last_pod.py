@@ -11,11 +11,9 @@ def hold(action: Action, context: PlanContext) -> Hold | None:
     pod = action.pod
     if not (isinstance(action, Evict) and pod.ready):
         return None
-    groups = context.replicas.values()
+    groups, nodes = context.replicas.values(), context.workload.cluster.nodes
     others_up = any(uid != pod.uid and uid not in g.disturbed for g in groups for uid in g.ready)
-    if others_up or context.workload.cluster.nodes.fits(
-        pod, action.after, context.budgets.of_nodes
-    ):
+    if others_up or nodes.fits(pod, action.after, context.budgets.of_nodes):
         return None
     message = f"{pod.name} is the only Ready pod, and no node has room for its replacement now"
     return Hold(Reason.NO_ROOM, f"{message}; make room, or add a replica")

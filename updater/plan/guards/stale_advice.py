@@ -14,9 +14,6 @@ def hold(action: Action, context: PlanContext) -> Hold | None:
         return None
     if status.says(USAGE_AVAILABLE, False):
         return Hold(Reason.STALE_ADVICE, "the recommender gets no usage; see UsageAvailable")
-    if (
-        status.observed_generation is not None
-        and status.observed_generation < context.vpa.generation
-    ):
+    if (seen := status.observed_generation) is not None and seen < context.vpa.generation:
         return Hold(Reason.STALE_ADVICE, "the recommender has not seen the VPA's latest spec yet")
     return None

@@ -10,9 +10,8 @@ NAME = "unschedulable"
 
 
 def hurry(pod: Pod, _: Sizing, context: PlanContext) -> Cause | None:
-    if not (
-        pod.unschedulable and UPDATES_ANNOTATION in pod.annotations and context.vpa.mode.evicts
-    ):
+    ours = pod.unschedulable and UPDATES_ANNOTATION in pod.annotations
+    if not (ours and context.vpa.mode.evicts):
         return None
     has, gets = size_of(pod.spec), size_of(context.workload.sizer.predict(pod).after)
     # Its replacement will be boosted too, which the prediction leaves out, unless a hold caps that.

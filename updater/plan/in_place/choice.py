@@ -34,9 +34,8 @@ def resize_for(candidate: Candidate, context: PlanContext, *, wanted: bool) -> R
         hurried = candidate.down and state is ResizeState.DEFERRED and context.vpa.mode.evicts
         waited = math.inf if hurried else context.waited(pod)
         if resize and state in NO_ROOM and not candidate.revision:
-            resize = _despite_lack_of_room(
-                candidate, resize, context, waits=is_running(state, waited)
-            )
+            waits = is_running(state, waited)
+            resize = _despite_lack_of_room(candidate, resize, context, waits=waits)
         if resize is None or same_size(resize.after, resizes.asked(pod)):
             return state_obstacle(pod, state, waited)
     if resize is None:
@@ -82,7 +81,7 @@ def _plan(candidate: Candidate, context: PlanContext) -> ResizePatch:
     # Others wait for that answer. These cannot, and so go without their lower limits.
     if (candidate.urgent or candidate.unboosts) and context.awaits_first_answer(pod):
         omission = replace(omission, lower_limits=frozenset(c.name for c in pod.spec.lasting))
-    return plan_resize(pod, candidate.sizing, context.vpa, context.workload.sizer.ranges, omission)
+    return plan_resize(pod, candidate.sizing, context.workload, omission)
 
 
 def _nothing_to_send(candidate: Candidate, context: PlanContext) -> Hold:

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from msgspec import Struct, structs
 
 from updater.progress.answers import Omission
+from updater.snapshot.workload import WorkloadSnapshot
 from vpa.model.autoscaler import Autoscaler
 from vpa.model.footprint import Qos, qos_of
-from vpa.model.limit_range import LimitRange
 from vpa.model.patches import Operation, resource_operations
 from vpa.model.pod import Container, Pod, PodSpec
 from vpa.model.quantity import Quantity
@@ -30,9 +30,10 @@ class ResizePatch(Struct, frozen=True):
 
 
 def plan_resize(
-    pod: Pod, sizing: Sizing, vpa: Autoscaler, ranges: LimitRange, omission: Omission
+    pod: Pod, sizing: Sizing, workload: WorkloadSnapshot, omission: Omission
 ) -> ResizePatch:
     """`sizing` is of the pod's actual resources. What it is silent on stays as it was asked for."""
+    vpa, ranges = workload.vpa, workload.sizer.ranges
     # With a limit that stays, a lower request would change the class or break a ratio.
     ratios = ranges.container.max_ratio, ranges.pod.max_ratio
     tied = qos_of(pod.spec) is Qos.GUARANTEED or any(MEMORY in each for each in ratios)

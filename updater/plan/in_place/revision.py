@@ -37,18 +37,14 @@ def without_increase(pod: Pod, sizing: Sizing, context: PlanContext) -> ResizePa
 
 def up_to_advice(pod: Pod, sizing: Sizing, context: PlanContext) -> ResizePatch | None:
     """For a pod that would not be updated if it had no pending resize."""
-    resizes = context.resizes
-    if not (context.workload.resizing and is_pending(pod, context)) or is_being_reapplied(
-        pod, context
-    ):
+    resizes, resizing = context.resizes, context.workload.resizing
+    if not (resizing and is_pending(pod, context)) or is_being_reapplied(pod, context):
         return None
     taken_back, asked = withdrawal(pod, context.vpa), resizes.asked(pod)
     # It is a withdrawal already, or concerns nothing that the VPA controls.
     if same_size(taken_back.after, asked):
         return None
-    advised = plan_resize(
-        pod, sizing, context.vpa, context.workload.sizer.ranges, resizes.omission(pod)
-    )
+    advised = plan_resize(pod, sizing, context.workload, resizes.omission(pod))
     if same_size(advised.after, asked):
         return None
     return taken_back if resizes.state(pod) in NO_ROOM else advised
@@ -75,7 +71,7 @@ def _rest(pod: Pod, sizing: Sizing, context: PlanContext, refused: Omission) -> 
     if context.workload.updating or resizes.removes_a_boost(pod):
         wanted = sizing if context.workload.resizing else Sizing(pod.actual)
         omission = refused | resizes.omission(pod)
-        rest = plan_resize(pod, wanted, context.vpa, context.workload.sizer.ranges, omission)
+        rest = plan_resize(pod, wanted, context.workload, omission)
         if not rest.restarts:
             return rest
     return withdrawal(pod, context.vpa)
