@@ -11,7 +11,7 @@ from vpa.model.guards import SIZE_GUARDS, UPDATE_GUARDS
 from vpa.model.reasons import Reason
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def first_column(section):

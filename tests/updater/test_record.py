@@ -4,13 +4,17 @@ import json
 from pathlib import Path
 
 import pytest
+import yaml
+from msgspec import inspect
 
 from tests.support.objects import advice, requests, restarts_for
 from tests.support.scenario import BUDGET_SPENT, NS, PATIENCE_PASSES, SMALL, Scenario, annotate
+from updater.record.format import Updater
 from vpa.kube.client import ApiError
 from vpa.kube.kinds import STATE
 from vpa.model.times import HOUR
 from vpa.sandbox.manifests import container
+from vpa.sandbox.sandbox import CRD_DIRECTORY
 
 SAMPLES = Path(__file__).with_name("samples")
 
@@ -254,3 +258,25 @@ async def test_without_records_all_else_works_and_the_loss_is_told_once(lacking,
     for _ in range(5):
         await world.replace(await world.run())
     assert (world.reason(), caplog.text.count("a restart will forget")) == ("UpToDate", 1)
+
+
+def test_the_crd_has_every_field_that_is_written():
+    """The API server would refuse the whole record for one that it lacks."""
+
+    def written(kind):
+        if isinstance(kind, inspect.UnionType):
+            return written(kind.types[0])
+        if isinstance(kind, inspect.StructType):
+            return {field.encode_name: written(field.type) for field in kind.fields}
+        inner = getattr(kind, "value_type", None) or getattr(kind, "item_type", None)
+        return inner and [written(inner)]
+
+    def allowed(schema):
+        if "properties" in schema:
+            return {name: allowed(each) for name, each in schema["properties"].items()}
+        inner = schema.get("additionalProperties") or schema.get("items")
+        return inner and [allowed(inner)]
+
+    crd = yaml.safe_load((CRD_DIRECTORY / f"{STATE.plural}.yaml").read_text())
+    schema = crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
+    assert written(inspect.type_info(Updater)) == allowed(schema)["status"]["updater"]
