@@ -14,9 +14,9 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from recommender.advice import Subject, advise
 from recommender.flags import Flags
-from recommender.history.tracker import Reading, Tracker
+from recommender.history.tracker import PodTracker, Reading
+from recommender.recommend.recommendations import RecommendationRequest, recommend
 from vpa.model.autoscaler import Autoscaler
 from vpa.model.pod import Container, Pod, PodSpec
 from vpa.model.reference import Ref
@@ -53,12 +53,12 @@ def usage(random: np.random.Generator, count: int) -> list[list[float]]:
 
 def main() -> int:
     flags, random, pods = Flags(), np.random.default_rng(1), list(fleet())
-    strategy, finish = flags.classic(), flags.finish()
-    tracker, bare = Tracker(flags.empty_history()), flags.empty_history()
+    strategy, post = flags.classic(), flags.post_processing()
+    tracker, bare = PodTracker(flags.empty_history()), flags.empty_history()
     for pod, workloads in pods:
         tracker.attach(pod, workloads)
-    subjects = [
-        Subject(Autoscaler(ref.namespace, ref.name, target=ref), rows)
+    requests = [
+        RecommendationRequest(Autoscaler(ref.namespace, ref.name, target=ref), rows)
         for ref, rows in tracker.history.rows.items()
     ]
     keys = [(pod, refs[0], name) for pod, refs in pods for name in CONTAINERS]
@@ -80,7 +80,7 @@ def main() -> int:
         with timed("add samples by pod name"):
             tracker.add_usage(tracker.locate(readings))
         with timed("advise"):
-            advice = advise(subjects, tracker.history, strategy, finish, now=now)
+            advice = recommend(requests, tracker.history, strategy, post, now=now)
         assert sum(map(len, advice)) == len(rows)
 
     print(f"{len(rows):,} containers, {len(keys):,} samples; CPU s, median of {PASSES} passes")

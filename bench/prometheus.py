@@ -18,10 +18,10 @@ from pathlib import Path
 from prometheus_client import CollectorRegistry
 
 from recommender.flags import Flags
-from recommender.history.tracker import Tracker
-from recommender.prometheus.backfill import Backfill
-from recommender.prometheus.connection import Connection
-from recommender.prometheus.discovery import Discovery
+from recommender.history.tracker import PodTracker
+from recommender.sources.prometheus.backfill import Backfill
+from recommender.sources.prometheus.connection import Connection
+from recommender.sources.prometheus.discovery import Discovery
 from vpa.kube.cluster import Cluster, Scope
 from vpa.model.reference import Ref
 from vpa.model.times import DAY, HOUR, MINUTE
@@ -70,7 +70,7 @@ async def load(url: str, containers: int) -> tuple[float, float, float]:
     cluster = Cluster(None, Scope(), Clock())  # type: ignore[arg-type]  # Its caches stay empty.
     history = flags.empty_history()
     discovery = Discovery(flags, connection)
-    backfill = Backfill(flags, connection, discovery, cluster, Tracker(history), [])
+    backfill = Backfill(flags, connection, discovery, cluster, PodTracker(history), [])
     before = time.process_time(), time.perf_counter(), memory_mib("VmRSS")
     async with asyncio.TaskGroup() as tasks:
         await backfill.advance(workloads(containers), tasks, patience=0)

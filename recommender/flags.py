@@ -1,10 +1,10 @@
 """The recommender's flags."""
 
-from recommender.advice import Finish
-from recommender.classic import Classic, Tuning
 from recommender.history.history import History, MemoryRules
 from recommender.history.oom import Bump
-from recommender.prometheus.flags import SourceFlags
+from recommender.recommend.recommendations import PostProcessing
+from recommender.sources.flags import SourceFlags
+from recommender.strategies.classic import Classic, Tuning
 from vpa.model.quantity import Quantity
 from vpa.model.resources import CPU, MEMORY, MOST_AMOUNT
 from vpa.model.settings import Settings, override
@@ -156,14 +156,14 @@ class Flags(SourceFlags):
             Tuning(memory, margin, self.confidence_interval_memory),
         )
 
-    def finish(self) -> Finish:
+    def post_processing(self) -> PostProcessing:
         ceilings = {
             CPU: self.container_recommendation_max_allowed_cpu,
             MEMORY: self.container_recommendation_max_allowed_memory,
         }
         # Through cores and back, as upstream computes it: some values lose a millicore that way.
         least_millis = self.pod_recommendation_min_cpu_millicores * 0.001 * 1000
-        return Finish(
+        return PostProcessing(
             pod_min_millis=int(min(least_millis, MOST_AMOUNT)),
             pod_min_bytes=int(min(self.pod_recommendation_min_memory_mb * 2**20, MOST_AMOUNT)),
             round_millis=min(self.round_cpu_millicores, MOST_AMOUNT),

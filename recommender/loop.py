@@ -4,19 +4,19 @@ import asyncio
 from contextlib import suppress
 from http import HTTPStatus
 
-from recommender.checkpoints.keeper import Keeper
 from recommender.checkpoints.store import Store
+from recommender.checkpoints.sync import CheckpointSync
+from recommender.feeder import UsageFeeder
 from recommender.flags import Flags
-from recommender.fleet.manager import FleetManager
-from recommender.intake import Intake
-from recommender.learner import Learner
-from recommender.metrics.overview import Overview
-from recommender.metrics.per_vpa import PerVpa
-from recommender.metrics.quality import Quality
-from recommender.prometheus.flags import EXTERNAL
+from recommender.metrics.per_vpa import PerVpaMetrics
+from recommender.metrics.quality import QualityMetrics
+from recommender.metrics.recommender import RecommenderMetrics
+from recommender.model import UsageModel
+from recommender.policies.controller import PolicyController
 from recommender.publisher import Publisher
-from recommender.sources import open_sources
-from recommender.usage.kills import Kills
+from recommender.sources.factory import open_sources
+from recommender.sources.flags import EXTERNAL
+from recommender.sources.oom_kills import OomWatcher
 from vpa.kube import kinds
 from vpa.kube.client import ApiError
 from vpa.kube.policies import Policies
@@ -49,24 +49,24 @@ class Recommender:
         self._steps = Steps("vpa_recommender_", context.registry)
         # Pending ones too, for their kills: a native sidecar that dies at start keeps its pod so.
         self.pods = cluster.watch(kinds.POD, decode_pod)
-        self._kills = Kills(cluster, self.pods)
+        self._kills = OomWatcher(cluster, self.pods)
         self._policies = Policies(cluster, flags.default_settings())
-        self.learner = Learner(flags, cluster, self._policies)
+        self.model = UsageModel(flags, cluster, self._policies)
         self._store = Store(cluster)
-        self._keeper = Keeper(self._store, self.learner.tracker, self._clock)
-        self._overview = Overview(self.learner.history, context.registry)
-        self._quality = Quality(self.learner.history, context.registry)
-        self.pods.listen(self._overview.count_resources)
+        self._checkpoints = CheckpointSync(self._store, self.model.tracker, self._clock)
+        self._metrics = RecommenderMetrics(self.model.history, context.registry)
+        self._quality = QualityMetrics(self.model.history, context.registry)
+        self.pods.listen(self._metrics.count_resources)
         if flags.per_vpa_metrics:
-            context.registry.register(PerVpa(self.learner))
+            context.registry.register(PerVpaMetrics(self.model))
         source, self._backfill, self._child_kills = open_sources(
-            flags, context, self.learner, self.pods, self._kills
+            flags, context, self.model, self.pods, self._kills
         )
-        self._intake = Intake(source, self.learner, self._overview, self._quality, self._clock)
+        self._feeder = UsageFeeder(source, self.model, self._metrics, self._quality, self._clock)
         self._publisher = Publisher(
-            flags, cluster, self.learner, self._keeper, self._overview, self._quality
+            flags, cluster, self.model, self._checkpoints, self._metrics, self._quality
         )
-        self._fleet = FleetManager(cluster, self._policies)
+        self._policy_controller = PolicyController(cluster, self._policies)
         # Half a pass, so that a source that hangs does not hold up kills and statuses for long.
         self._usage_timeout = min(max(flags.recommender_interval / 2, 5), 30)
         self._passes = 0
@@ -74,7 +74,7 @@ class Recommender:
 
     async def run(self) -> None:
         if self._flags.live_source != EXTERNAL:  # That one asks by the VPAs' namespaces.
-            self._intake.read_ahead(timeout=self._usage_timeout)
+            self._feeder.read_ahead(timeout=self._usage_timeout)
         await self._cluster.start(self._context.tasks)
         await self._check_checkpoints()
         self._context.health.ready = True
@@ -94,33 +94,33 @@ class Recommender:
         watch = self._steps.start()
         self._passes += 1
         await self._cluster.refresh_custom_targets()
-        served = self.learner.served()
+        served = self.model.served()
         try:
-            await self._keeper.load(served)
+            await self._checkpoints.load(served)
         except ApiError as error:
             log.warning("Could not load checkpoints; new VPAs wait for them", cause=error)
-        served = self._keeper.obey_resets(served)
+        served = self._checkpoints.obey_resets(served)
         watch.lap("LoadVPAs")
 
-        attaching = self.learner.attach(pod for pod in self.pods if not pod.pending)
+        attaching = self.model.attach(pod for pod in self.pods if not pod.pending)
         attached = [pod async for some in in_slices(attaching, _PODS_A_SLICE) for pod in some]
-        self.learner.follow(attached, served)
+        self.model.follow(attached, served)
         watch.lap("LoadPods")
 
-        loaded = [vpa for vpa in served if self._keeper.loaded(vpa)]
+        loaded = [vpa for vpa in served if self._checkpoints.loaded(vpa)]
         self._quality.aim(loaded)
-        await self._intake.add_usage(timeout=self._usage_timeout)
+        await self._feeder.add_usage(timeout=self._usage_timeout)
         # Before history, so that it begins to count no later than history ends.
         if self._child_kills:
             await self._child_kills.advance(self._context.tasks, patience=_POLL_PATIENCE_SECONDS)
         # After checkpoints and live usage, which decide what is left for it to read.
         await self._add_history(loaded)
-        killed = self._intake.add_kills(self._kills.drain(), self._keeper.restored)
-        self.learner.tracker.drop_vanished()
+        killed = self._feeder.add_kills(self._kills.drain(), self._checkpoints.restored)
+        self.model.tracker.drop_vanished()
         watch.lap("LoadMetrics")
 
-        fetches = self._backfill.states if self._backfill else None
-        await self._publisher.write_statuses(loaded, killed, self._intake, fetches)
+        backfills = self._backfill.states if self._backfill else None
+        await self._publisher.write_statuses(loaded, killed, self._feeder, backfills)
         watch.lap("UpdateVPAs")
 
         await self._publisher.save_routine_checkpoints(loaded)
@@ -129,13 +129,13 @@ class Recommender:
         await self._collect(served)
         # The VPAs that policies create name no recommender, so they are the default one's.
         if self._flags.recommender_name == "default":
-            await self._fleet.run_pass()
+            await self._policy_controller.run_pass()
         watch.lap("GarbageCollect")
         watch.stop()
 
     async def save_all(self) -> None:
         """What a last pass would save, and the kills that have come since the one before."""
-        killed = self._intake.add_kills(self._kills.drain(), self._keeper.restored)
+        killed = self._feeder.add_kills(self._kills.drain(), self._checkpoints.restored)
         await self._publisher.save_all_checkpoints(killed)
 
     async def _check_checkpoints(self) -> None:
@@ -149,7 +149,7 @@ class Recommender:
             if not self._backfill:
                 raise FatalError(refusal) from None
             log.warning("Going on with Prometheus's history and no checkpoints", cause=refusal)
-            self._keeper.enabled = False
+            self._checkpoints.enabled = False
 
     async def _add_history(self, vpas: list[Autoscaler]) -> None:
         if self._backfill is None:
@@ -157,16 +157,16 @@ class Recommender:
         patience = _FIRST_PATIENCE_SECONDS if self._passes == 1 else _LATER_PATIENCE_SECONDS
         by_target = {vpa.target: vpa for vpa in vpas if vpa.target}
         await self._backfill.advance(by_target, self._context.tasks, patience=patience)
-        for workload, container in self._backfill.gained:
+        for workload, container in self._backfill.changed:
             if workload in by_target:
-                self._keeper.outdate(by_target[workload], container)
-        self._backfill.gained.clear()
+                self._checkpoints.outdate(by_target[workload], container)
+        self._backfill.changed.clear()
 
     async def _collect(self, served: list[Autoscaler]) -> None:
         if self._clock.monotonic() < self._collect_at or self._cluster.stale:
             return
         self._collect_at = self._clock.monotonic() + self._flags.checkpoints_gc_interval
         try:
-            await self._keeper.collect(self.learner.expire(served, now=self._clock.now()))
+            await self._checkpoints.collect(self.model.expire(served, now=self._clock.now()))
         except ApiError as error:
             log.warning("Could not collect checkpoints", cause=error)

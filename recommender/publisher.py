@@ -5,13 +5,19 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Mapping
 
-from recommender.checkpoints.keeper import Keeper
+from recommender.checkpoints.sync import CheckpointSync
+from recommender.feeder import UsageFeeder
 from recommender.flags import Flags
-from recommender.intake import Intake
-from recommender.learner import Learner
-from recommender.metrics.overview import Overview, State, state_of
-from recommender.metrics.quality import Quality
-from recommender.status import Fetch, Findings, matters, memory_rose, new_status
+from recommender.metrics.quality import QualityMetrics
+from recommender.metrics.recommender import RecommenderMetrics, State, state_of
+from recommender.model import UsageModel
+from recommender.recommend.status import (
+    BackfillStatus,
+    RecommendationResult,
+    matters,
+    memory_rose,
+    new_status,
+)
 from vpa.kube.client import ApiError
 from vpa.kube.cluster import Cluster
 from vpa.kube.status import patch_status
@@ -38,17 +44,17 @@ class Publisher:
         self,
         flags: Flags,
         cluster: Cluster,
-        learner: Learner,
-        keeper: Keeper,
-        overview: Overview,
-        quality: Quality,
+        model: UsageModel,
+        checkpoints: CheckpointSync,
+        metrics: RecommenderMetrics,
+        quality: QualityMetrics,
     ) -> None:
         self._flags = flags
         self._cluster = cluster
         self._clock = cluster.clock
-        self._learner = learner
-        self._keeper = keeper
-        self._overview = overview
+        self._model = model
+        self._checkpoints = checkpoints
+        self._metrics = metrics
         self._quality = quality
         # Not from 0, or a process that restarts often would never get to some VPAs' turn.
         self._passes = int(self._clock.now() // flags.recommender_interval)
@@ -58,8 +64,8 @@ class Publisher:
         self,
         vpas: list[Autoscaler],
         killed: Mapping[Ref | None, set[str]],
-        intake: Intake,
-        fetches: Mapping[Ref, Fetch] | None,
+        feeder: UsageFeeder,
+        backfills: Mapping[Ref, BackfillStatus] | None,
     ) -> None:
         """Those with a kill first, and then those that the last passes had no time for."""
         self._passes += 1
@@ -71,33 +77,33 @@ class Publisher:
         def rank(vpa: Autoscaler) -> tuple[bool, int]:
             return vpa.target not in killed, -self._backlog.waited(vpa.uid)
 
-        def found(vpas: list[Autoscaler]) -> Iterator[Findings]:
+        def results(vpas: list[Autoscaler]) -> Iterator[RecommendationResult]:
             for start in range(0, len(vpas), _VPAS_A_SLICE):
-                some = self._learner.findings(
+                some = self._model.recommend(
                     vpas[start : start + _VPAS_A_SLICE],
-                    intake.problem,
+                    feeder.problem,
                     now=self._clock.now(),
-                    confined_to=intake.confined_to,
-                    fetches=fetches,
+                    confined_to=feeder.confined_to,
+                    backfills=backfills,
                 )
                 states.update(map(state_of, some))
-                self._quality.observe_changes(some, self._learner.tracker.pods_of)
+                self._quality.observe_changes(some, self._model.tracker.pods_of)
                 yield from some
 
-        async def publish(findings: Findings) -> None:
-            vpa = findings.vpa
+        async def publish(result: RecommendationResult) -> None:
+            vpa = result.vpa
             if self._cluster.client.read_only:
                 return  # The election has logged why. What matters now still will next pass.
             if self._clock.monotonic() > deadline and vpa.target not in killed:
                 self._backlog.put_off(vpa.uid)
                 return
             with log.containing("Could not publish advice", vpa=vpa):
-                await self._save_urgent(findings, killed.get(vpa.target, set()))
-                await self._write_status(findings)
+                await self._save_urgent(result, killed.get(vpa.target, set()))
+                await self._write_status(result)
 
-        ordered = found(sorted(vpas, key=rank))
+        ordered = results(sorted(vpas, key=rank))
         await for_each(ordered, publish, workers=self._flags.update_worker_count)
-        self._overview.count_objects(states)
+        self._metrics.count_objects(states)
         if self._backlog:
             log.warning(
                 "Some statuses wait for the next pass; if this lasts, raise --kube-api-qps",
@@ -108,7 +114,7 @@ class Publisher:
         if self._cluster.client.read_only:
             return
         flags = self._flags
-        due = self._keeper.due(vpas, self._passes)
+        due = self._checkpoints.due(vpas, self._passes)
         if flags.kube_api_qps > 0:
             most = int(flags.kube_api_qps * flags.recommender_interval * _CHECKPOINTS_SHARE)
             due = due[: max(most, flags.update_worker_count)]
@@ -116,7 +122,7 @@ class Publisher:
 
     async def save_all_checkpoints(self, killed: Mapping[Ref | None, set[str]]) -> None:
         """The most valuable first, for a caller that may not wait for the last."""
-        due = self._keeper.due(self._learner.served(), None)
+        due = self._checkpoints.due(self._model.served(), None)
         due.sort(key=lambda each: each[1] not in killed.get(each[0].target, ()))
         # There is no next pass to make up for a failure.
         while (due := await self._save(due, math.inf)) and not self._cluster.client.read_only:
@@ -128,7 +134,7 @@ class Publisher:
 
         async def save(item: _Due) -> None:
             with log.containing("Could not save a checkpoint", vpa=item[0]):
-                if await self._keeper.save(*item):
+                if await self._checkpoints.save(*item):
                     failed.append(item)
 
         workers = self._flags.update_worker_count
@@ -137,23 +143,23 @@ class Publisher:
         await for_each(itertools.chain(due[:workers], in_time), save, workers=workers)
         return failed
 
-    async def _save_urgent(self, findings: Findings, killed: set[str]) -> None:
+    async def _save_urgent(self, result: RecommendationResult, killed: set[str]) -> None:
         """Before the status, so that no crash can take back advice that has been published."""
-        vpa, urgent = findings.vpa, set(killed)
-        for container, advice in findings.advice.items():
+        vpa, urgent = result.vpa, set(killed)
+        for container, advice in result.advice.items():
             old = vpa.status.advice.get(container)
             if old is None or advice.uncapped != old.uncapped:
-                self._keeper.outdate(vpa, container)
+                self._checkpoints.outdate(vpa, container)
                 if memory_rose(old, advice):
                     urgent.add(container)
         for container in sorted(urgent):
-            self._keeper.outdate(vpa, container)
-            await self._keeper.save(vpa, container)
+            self._checkpoints.outdate(vpa, container)
+            await self._checkpoints.save(vpa, container)
 
-    async def _write_status(self, findings: Findings) -> None:
-        vpa, now = findings.vpa, self._clock.now()
-        status = new_status(findings, vpa.status, now=now)
-        pods = self._learner.tracker.pods_of.get(vpa.target, ()) if vpa.target else ()
+    async def _write_status(self, result: RecommendationResult) -> None:
+        vpa, now = result.vpa, self._clock.now()
+        status = new_status(result, vpa.status, now=now)
+        pods = self._model.tracker.pods_of.get(vpa.target, ()) if vpa.target else ()
         if has_turn(vpa.uid, self._passes, every=_REFRESH_PASSES):
             if status == vpa.status:
                 return
@@ -163,10 +169,10 @@ class Publisher:
             await patch_status(
                 self._cluster,
                 vpa,
-                lambda latest: encode_status(new_status(findings, latest.status, now=now)),
+                lambda latest: encode_status(new_status(result, latest.status, now=now)),
             )
         except ApiError as error:
             log.warning("Could not write a status", vpa=vpa, cause=error)
         else:
             if status.advice and not vpa.status.advice:
-                self._overview.first_advice(vpa, now=now)
+                self._metrics.first_advice(vpa, now=now)

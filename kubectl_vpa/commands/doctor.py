@@ -13,7 +13,7 @@ from kubectl_vpa.doctor.checks import examine
 from kubectl_vpa.doctor.finding import Finding, Level
 from kubectl_vpa.doctor.site import read_site
 from kubectl_vpa.terminal import console, print_json, table, text
-from recommender.prometheus.flags import SourceFlags
+from recommender.sources.flags import SourceFlags
 from vpa.runtime.errors import UsageError
 from vpa.runtime.flags import parse_flags
 

@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator, Iterator
 
 from kubectl_vpa.doctor.finding import Finding, forbidden, ok, problem, skipped, some, warning
 from kubectl_vpa.doctor.site import Site
-from recommender.targets import serves
+from recommender.recommend.targets import serves
 from vpa.kube.kinds import CHECKPOINT, POLICY, VPA
 from vpa.model.autoscaler import Autoscaler, Mode
 from vpa.model.budgets import parse_budgets

@@ -16,7 +16,7 @@ from kubectl_vpa.doctor.site import Site, lease_of
 from kubectl_vpa.doctor.usage import EXTERNAL_API
 from kubectl_vpa.installation import Program
 from recommender.flags import Flags as RecommenderFlags
-from recommender.prometheus.flags import EXTERNAL, METRICS_SERVER
+from recommender.sources.flags import EXTERNAL, METRICS_SERVER
 from updater.cluster_autoscaler import CONFIG_MAP_NAME
 from updater.flags import Flags as UpdaterFlags
 from vpa.kube import kinds

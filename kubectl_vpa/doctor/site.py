@@ -17,7 +17,7 @@ from kubectl_vpa.installation import (
     find_leases,
 )
 from recommender.flags import Flags as RecommenderFlags
-from recommender.prometheus.flags import SourceFlags
+from recommender.sources.flags import SourceFlags
 from updater.flags import Flags as UpdaterFlags
 from vpa.kube import kinds, webhooks
 from vpa.kube.client import ApiError

@@ -18,8 +18,8 @@ from kubectl_vpa.doctor.finding import (
     warning,
 )
 from kubectl_vpa.doctor.site import Site
-from recommender.prometheus.flags import EXTERNAL, METRICS_SERVER, PROMETHEUS
-from recommender.usage.source import SourceError
+from recommender.sources.flags import EXTERNAL, METRICS_SERVER, PROMETHEUS
+from recommender.sources.source import SourceError
 from vpa.kube.client import ApiError
 from vpa.kube.kinds import POD_METRICS
 from vpa.model.status import USAGE_AVAILABLE
@@ -95,8 +95,8 @@ async def check_prometheus(site: Site) -> AsyncIterator[Finding]:
         flags = replace(flags, **{name: getattr(theirs, name) for name in names})
 
     # Only now, since their HTTP libraries are slow to load.
-    from recommender.prometheus.connection import Connection
-    from recommender.prometheus.discovery import Discovery, in_scope
+    from recommender.sources.prometheus.connection import Connection
+    from recommender.sources.prometheus.discovery import Discovery, in_scope
 
     connection = Connection(flags.access(), CollectorRegistry())
     fix = "mend that, here and in the recommender's flags"

@@ -10,13 +10,13 @@ from msgspec import structs
 
 from kubectl_vpa.explain.record import Bucket, ContainerAdvice, Derivation, Step, amounts
 from kubectl_vpa.terminal import amount, span
-from recommender.adaptive import strategy as adaptive
 from recommender.checkpoints import codec
 from recommender.checkpoints.codec import STATE_ANNOTATION, Checkpoint, Loaded
-from recommender.classic import TARGET
 from recommender.flags import Flags
 from recommender.history.histograms import EPSILON, Histograms
-from recommender.learner import Learner
+from recommender.model import UsageModel
+from recommender.strategies.adaptive import strategy as adaptive
+from recommender.strategies.classic import TARGET
 from vpa.kube.cluster import Cluster
 from vpa.kube.policies import Policies
 from vpa.model.autoscaler import Autoscaler
@@ -72,8 +72,8 @@ class Recomputation:
                 self._sources[name] = _Source(checkpoint, loaded)
             except ValueError as error:
                 self._unusable[name] = f"checkpoint {checkpoint.metadata.name} is unusable: {error}"
-        learner = self._learner(self._flags)
-        self._history, self._rows = learner.history, learner.current(vpa)
+        model = self._model(self._flags)
+        self._history, self._rows = model.history, model.current(vpa)
         self._settings: Settings | None = None
         with suppress(ValueError):  # The advice stands still then, and the updater says why.
             self._settings = None if vpa.problem else policies.settings_of(vpa)
@@ -94,13 +94,13 @@ class Recomputation:
             for name in sorted({*vpa.status.advice, *(known & self._rows.keys())})
         ]
 
-    def _learner(self, flags: Flags) -> Learner:
-        learner, target = Learner(flags, self._cluster, self._policies), self._vpa.target
+    def _model(self, flags: Flags) -> UsageModel:
+        model, target = UsageModel(flags, self._cluster, self._policies), self._vpa.target
         if target:
             for name, source in self._sources.items():
-                learner.tracker.restore(target, name, source.loaded.snapshot, now=self._now)
-        learner.follow(learner.attach(self._pods), [self._vpa])
-        return learner
+                model.tracker.restore(target, name, source.loaded.snapshot, now=self._now)
+        model.follow(model.attach(self._pods), [self._vpa])
+        return model
 
     def _stages(self) -> Iterator[tuple[str, Mapping[str, Recommendation]]]:
         # Without the status's numbers, which the recommender falls back on where it has no data.
@@ -129,7 +129,7 @@ class Recomputation:
             ("rounding", free, rounded),
             ("caps", capped, self._flags),
         ):
-            yield name, self._learner(flags).findings([vpa], "", now=self._now)[0].advice
+            yield name, self._model(flags).recommend([vpa], "", now=self._now)[0].advice
 
     def _derive(
         self, name: str, resource: str, stages: dict[str, Mapping[str, Recommendation]]
@@ -191,7 +191,7 @@ class Recomputation:
 
     def _detail(self, stage: str, name: str, resource: str, *, siblings: int) -> str:
         """What a step works with. If nothing, it is shown only where it has an effect."""
-        finish, policy = self._flags.finish(), self._vpa.policy_for(name)
+        post, policy = self._flags.post_processing(), self._vpa.policy_for(name)
         if stage == _FLOOR and resource == MEMORY:
             floors = self._history.floors(self._rows[name], now=self._now)
             floor = max(floors, key=lambda each: each.need_bytes, default=None)
@@ -199,13 +199,13 @@ class Recomputation:
                 ago = span(self._now - floor.at)
                 return f"a kill {ago} ago showed a need of {amount(MEMORY, floor.need_bytes)}"
         elif stage == "minimum":
-            least = finish.pod_min_millis if resource == CPU else finish.pod_min_bytes
+            least = post.pod_min_millis if resource == CPU else post.pod_min_bytes
             shared = ", shared by its containers" if siblings > 1 else ""
             return f"{amount(resource, least)} a pod{shared}"
         elif stage == "caps":
             caps = {"minAllowed": policy.min_allowed, "maxAllowed": policy.max_allowed}
             if resource not in policy.max_allowed:
-                caps["the recommender's ceiling"] = finish.max_allowed
+                caps["the recommender's ceiling"] = post.max_allowed
             given = {label: each[resource] for label, each in caps.items() if resource in each}
             return ", ".join(f"{label} {amount(resource, cap)}" for label, cap in given.items())
         return ""

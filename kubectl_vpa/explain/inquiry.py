@@ -23,7 +23,7 @@ from kubectl_vpa.installation import (
 from recommender.checkpoints.codec import Checkpoint, reset_of
 from recommender.checkpoints.store import Store
 from recommender.flags import Flags as RecommenderFlags
-from recommender.targets import serves
+from recommender.recommend.targets import serves
 from updater.flags import Flags as UpdaterFlags
 from updater.outcome import conclusion
 from vpa.kube.client import ApiError

@@ -13,8 +13,8 @@ from kubectl_vpa.terminal import span
 from recommender.checkpoints import codec
 from recommender.checkpoints.store import Store
 from recommender.flags import Flags
-from recommender.usage.metrics_server import MetricsServer
-from recommender.usage.source import SourceError
+from recommender.sources.metrics_server import MetricsServer
+from recommender.sources.source import SourceError
 from vpa.kube import kinds
 from vpa.kube.client import ApiError
 from vpa.kube.cluster import Cluster

@@ -11,18 +11,23 @@ from rich.progress import Progress
 from kubectl_vpa import terminal
 from kubectl_vpa.report.subjects import Source, Subject
 from kubectl_vpa.report.usage import add_history
-from recommender import advice
 from recommender.flags import Flags
 from recommender.history.history import History
 from recommender.history.table import Floats
-from recommender.prometheus.attribution import Present, attribute
-from recommender.prometheus.census import take_census
-from recommender.prometheus.connection import Connection
-from recommender.prometheus.discovery import Discovery
-from recommender.prometheus.grid import Grid, grid_over
-from recommender.prometheus.past import Past, Points, Wish, need_of
-from recommender.prometheus.reader import Reader
-from recommender.usage.source import SourceError
+from recommender.recommend import recommendations as advice
+from recommender.sources.prometheus.attribution import LiveObjects, attribute
+from recommender.sources.prometheus.builder import (
+    BackfillBuilder,
+    BackfillRequest,
+    Points,
+    missing_history,
+)
+from recommender.sources.prometheus.connection import Connection
+from recommender.sources.prometheus.discovery import Discovery
+from recommender.sources.prometheus.grid import Grid, grid_over
+from recommender.sources.prometheus.inventory import read_inventory
+from recommender.sources.prometheus.reader import Reader
+from recommender.sources.source import SourceError
 from vpa.kube.cluster import Cluster
 from vpa.model.reference import Ref
 from vpa.model.resources import CPU, MEMORY, MOST_AMOUNT
@@ -42,11 +47,13 @@ from vpa.runtime.errors import FatalError
 _Series = dict[tuple[Ref, str, str], tuple[Floats, Floats]]
 
 
-class _DrawnPast(Past):
+class _DrawnPast(BackfillBuilder):
     """Also keeps the busiest pod's points, which histograms forget and charts need."""
 
-    def __init__(self, scratch: History, grid: Grid, wishes_of: Mapping[str, list[Wish]]) -> None:
-        super().__init__(scratch, grid, wishes_of)
+    def __init__(
+        self, scratch: History, grid: Grid, requests_of: Mapping[str, list[BackfillRequest]]
+    ) -> None:
+        super().__init__(scratch, grid, requests_of)
         self._times = np.arange(grid.first, grid.end + 1, grid.step, dtype=float)
         self.series: _Series = {}
 
@@ -62,8 +69,8 @@ class _DrawnPast(Past):
         for (pod, container), times, values in found:
             places = np.searchsorted(self._times, times).clip(max=len(self._times) - 1)
             amounts = np.minimum(values, MOST_AMOUNT / scale) * scale
-            for wish in self._wishes_of.get(pod, ()):
-                key = wish.workload, container, resource
+            for request in self._requests_of.get(pod, ()):
+                key = request.workload, container, resource
                 if key not in self.series:
                     self.series[key] = self._times, np.full(len(self._times), np.nan)
                 np.fmax.at(self.series[key][1], places, amounts)
@@ -91,8 +98,8 @@ async def add_advice(
         # `adaptive` says what is needed this minute, which is no basis for a month's figures.
         settings = override(subject.settings, (("strategy", "classic"),))
         theirs = {name: rows[name] for name in ours}
-        asked.append(advice.Subject(subject.vpa, theirs, settings=settings))
-    answers = advice.advise(asked, history, flags.classic(), flags.finish(), now=now)
+        asked.append(advice.RecommendationRequest(subject.vpa, theirs, settings=settings))
+    answers = advice.recommend(asked, history, flags.classic(), flags.post_processing(), now=now)
     for subject, answer in zip(subjects, answers, strict=True):
         status = Status(answer, _conditions(subject, now=now))
         subject.vpa = structs.replace(subject.vpa, status=status)
@@ -124,7 +131,9 @@ async def _load(
     connection = Connection(flags.access(), CollectorRegistry())
     schema = await Discovery(flags, connection).schema(now=now)
     grid = grid_over(now - flags.history_length, now, flags.history_resolution)
-    wishes = {each.ref: _wish(each, history, now - flags.history_length, now) for each in subjects}
+    requests = {
+        each.ref: _request(each, history, now - flags.history_length, now) for each in subjects
+    }
     targets: dict[str, list[Ref]] = {}
     for subject in subjects:
         targets.setdefault(subject.ref.namespace, []).append(subject.ref)
@@ -133,30 +142,32 @@ async def _load(
     with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
         for namespace in progress.track(targets, description="Reading Prometheus"):
             present = _present(namespace, everyone, cluster)
-            census = await take_census(connection, schema, flags, namespace, grid, present.pods)
-            wishes_of: dict[str, list[Wish]] = {}
-            for ref, pods in attribute(census, present, targets[namespace]).items():
+            inventory = await read_inventory(
+                connection, schema, flags, namespace, grid, present.pods
+            )
+            requests_of: dict[str, list[BackfillRequest]] = {}
+            for ref, pods in attribute(inventory, present, targets[namespace]).items():
                 for pod in pods:
-                    wishes_of.setdefault(pod, []).append(wishes[ref])
-            if not wishes_of:
+                    requests_of.setdefault(pod, []).append(requests[ref])
+            if not requests_of:
                 continue
             reader = Reader(connection, schema, namespace, grid)
-            past = _DrawnPast(flags.empty_history(), grid, wishes_of)
-            await reader.read(wishes_of, await reader.kills(), past)
-            for gain in past.gains():
+            past = _DrawnPast(flags.empty_history(), grid, requests_of)
+            await reader.read(requests_of, await reader.kills(), past)
+            for gain in past.results():
                 history.merge(history.row(gain.workload, gain.container), gain.snapshot)
             series |= past.series
     return series
 
 
-def _wish(subject: Subject, history: History, start: float, end: float) -> Wish:
+def _request(subject: Subject, history: History, start: float, end: float) -> BackfillRequest:
     """All of its containers, but nothing that `vpa reset` was told to forget."""
     start = min(max(start, read_instant(subject.vpa.reset) or 0), end - 1)
-    return Wish(subject.ref, {}, need_of(history, None, {}, start, end))
+    return BackfillRequest(subject.ref, {}, missing_history(history, None, {}, start, end))
 
 
-def _present(namespace: str, everyone: list[Subject], cluster: Cluster) -> Present:
+def _present(namespace: str, everyone: list[Subject], cluster: Cluster) -> LiveObjects:
     theirs = [each for each in everyone if each.ref.namespace == namespace]
     workloads = [each for cache in cluster.workloads.values() for each in cache.where(namespace)]
     workloads += [each.workload for each in theirs if each.workload and not each.ref.built_in]
-    return Present(workloads, {pod.name: [each.ref] for each in theirs for pod in each.pods})
+    return LiveObjects(workloads, {pod.name: [each.ref] for each in theirs for pod in each.pods})

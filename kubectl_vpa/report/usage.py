@@ -5,9 +5,9 @@ from collections.abc import Iterable
 import numpy as np
 
 from kubectl_vpa.report.subjects import Source, Subject, Usage
-from recommender.classic import confidence
 from recommender.history.history import History
 from recommender.history.tracker import MISSING, Reading
+from recommender.strategies.classic import confidence
 from vpa.model.resources import CPU, MEMORY
 from vpa.model.times import DAY
 

@@ -11,15 +11,15 @@ from kubectl_vpa.simulation.trace import Trace, on_a_grid
 from recommender.flags import Flags
 from recommender.history.oom import Oom
 from recommender.history.table import Floats
-from recommender.prometheus.attribution import likely_workload
-from recommender.prometheus.census import take_census
-from recommender.prometheus.connection import Connection
-from recommender.prometheus.discovery import Discovery, in_scope
-from recommender.prometheus.grid import Grid, grid_over
-from recommender.prometheus.past import Key, Points
-from recommender.prometheus.promql import highest, peak
-from recommender.prometheus.reader import Reader
-from recommender.usage.source import SourceError
+from recommender.sources.prometheus.attribution import likely_workload
+from recommender.sources.prometheus.builder import Key, Points
+from recommender.sources.prometheus.connection import Connection
+from recommender.sources.prometheus.discovery import Discovery, in_scope
+from recommender.sources.prometheus.grid import Grid, grid_over
+from recommender.sources.prometheus.inventory import read_inventory
+from recommender.sources.prometheus.promql import highest, peak
+from recommender.sources.prometheus.reader import Reader
+from recommender.sources.source import SourceError
 from vpa.runtime.errors import FatalError
 
 
@@ -89,9 +89,9 @@ async def _read(flags: Flags, grid: Grid) -> dict[str, Floats]:
     }
     busiest = _Busiest(grid)
     for namespace in sorted(namespaces):
-        census = await take_census(connection, schema, flags, namespace, grid, running=())
+        inventory = await read_inventory(connection, schema, flags, namespace, grid, running=())
         busiest.workload_of = {
-            pod: f"{namespace}/{likely_workload(census, pod)}" for pod in census.pods
+            pod: f"{namespace}/{likely_workload(inventory, pod)}" for pod in inventory.pods
         }
-        await Reader(connection, schema, namespace, grid).read(census.pods, {}, busiest)
+        await Reader(connection, schema, namespace, grid).read(inventory.pods, {}, busiest)
     return busiest.series

@@ -11,11 +11,16 @@ import numpy as np
 
 from kubectl_vpa.simulation.contenders import Contender
 from kubectl_vpa.simulation.trace import WARM_UP_SECONDS, Trace
-from recommender.advice import Subject, advice_for, estimates, rounded
-from recommender.classic import LOWER, TARGET, UPPER
 from recommender.flags import Flags
 from recommender.history.oom import Oom
 from recommender.history.table import Bools, Floats, Ints
+from recommender.recommend.recommendations import (
+    RecommendationRequest,
+    estimates,
+    recommendation_for,
+    rounded,
+)
+from recommender.strategies.classic import LOWER, TARGET, UPPER
 from updater.flags import Flags as UpdaterFlags
 from updater.priority import cause_of, priority_of
 from vpa.model.autoscaler import Autoscaler
@@ -41,8 +46,8 @@ class Replay:
         self._trace = trace
         self._updater = updater
         self._settings = flags.settings.model_copy(update={"strategy": contender.strategy})
-        self._classic, self._finish = flags.classic(), flags.finish()
-        self._subject = Subject(Autoscaler("", "", mode=contender.mode), {})
+        self._classic, self._post = flags.classic(), flags.post_processing()
+        self._request = RecommendationRequest(Autoscaler("", "", mode=contender.mode), {})
         self._history = history = flags.empty_history()
         self._rows = np.array([history.row(Ref("", "", name), _CONTAINER) for name in trace.names])
         self._streams = np.array([history.open_stream(row) for row in self._rows])
@@ -80,11 +85,11 @@ class Replay:
             history.add_oom(self._streams[column], Oom(now, limit, limit))
 
     def _decide(self, present: Bools, *, now: float) -> None:
-        in_place = self._subject.vpa.mode.resizes
+        in_place = self._request.vpa.mode.resizes
         found = estimates(
             self._history, self._rows, self._classic, self._settings, in_place=in_place, now=now
         )
-        cpu, memory = rounded(found, np.ones(len(self._rows), np.int64), self._finish)
+        cpu, memory = rounded(found, np.ones(len(self._rows), np.int64), self._post)
         amounts, known = (
             np.array([cpu.amounts, memory.amounts]),
             np.array([cpu.known, memory.known]),
@@ -95,7 +100,7 @@ class Replay:
 
     def _may_move(self, amounts: Ints, known: Bools, now: float) -> Bools:
         """False only where the updater's rules are sure to leave a pod alone."""
-        if self._finish.humanize_memory or self._finish.max_allowed:
+        if self._post.humanize_memory or self._post.max_allowed:
             return np.ones(len(self._rows), bool)  # These amounts are not yet the advice.
         flags, has = self._updater, np.fmax(self._requests, -1)
         outside = ((has < amounts[..., LOWER]) | (has > amounts[..., UPPER])) & known
@@ -106,10 +111,10 @@ class Replay:
         return may
 
     def _update(self, column: int, amounts: list[list[int] | None], now: float) -> None:
-        advice = advice_for(self._subject, _CONTAINER, amounts, self._finish)
+        advice = recommendation_for(self._request, _CONTAINER, amounts, self._post)
         if advice is None:
             return
-        vpa, spec = self._subject.vpa, self._specs[column]
+        vpa, spec = self._request.vpa, self._specs[column]
         # No policy, LimitRange or node stands between this pod and its advice.
         target, lower, upper = (
             Sizing(spec, {_CONTAINER: Resized(spec.containers[0], dict(requests))})

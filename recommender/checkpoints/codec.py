@@ -14,11 +14,11 @@ import numpy as np
 from msgspec import Meta as Limits
 from msgspec import Raw, Struct, field
 
-from recommender.adaptive.trends import read_trend
 from recommender.history.coverage import merged
 from recommender.history.histograms import BUCKETS, EPSILON, NEVER, Histogram
 from recommender.history.history import CPU_WEIGHT, PEAK_WEIGHT, History, Peak, Snapshot
 from recommender.history.oom import Floor
+from recommender.strategies.adaptive.trends import read_trend
 from vpa.kube.wire.common import Meta, Wire
 from vpa.model.resources import MOST_AMOUNT
 from vpa.model.times import DAY, format_instant, seconds

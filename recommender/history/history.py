@@ -10,12 +10,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from recommender.adaptive.replicas import feed_cpu, feed_memory
-from recommender.adaptive.trends import Trend, Trends
 from recommender.history.coverage import Spans, merged
 from recommender.history.histograms import Histogram, Histograms
 from recommender.history.oom import Bump, Floor, Oom, memory_need, with_floor
 from recommender.history.table import Bools, Floats, Ints, Table
+from recommender.strategies.adaptive.replicas import feed_cpu, feed_memory
+from recommender.strategies.adaptive.trends import Trend, Trends
 from vpa.model.reference import Ref
 from vpa.model.settings import Settings
 from vpa.model.times import MINUTE

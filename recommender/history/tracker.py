@@ -59,7 +59,7 @@ class _Source(Struct, gc=False):
 _UNKNOWN = _Source()
 
 
-class Tracker:
+class PodTracker:
     def __init__(self, history: History) -> None:
         self.history = history
         self.pods_of: dict[Ref, list[Pod]] = {}

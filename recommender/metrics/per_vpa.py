@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from prometheus_client.metrics_core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from recommender.learner import Learner
+from recommender.model import UsageModel
 from vpa.model.autoscaler import Autoscaler
 from vpa.model.resources import RESOURCES, ResourceList
 
@@ -19,9 +19,9 @@ _HELP = {
 }
 
 
-class PerVpa(Collector):
-    def __init__(self, learner: Learner) -> None:
-        self._learner = learner
+class PerVpaMetrics(Collector):
+    def __init__(self, model: UsageModel) -> None:
+        self._model = model
 
     def collect(self) -> Iterable[Metric]:
         families = [
@@ -29,7 +29,7 @@ class PerVpa(Collector):
             for name, help in _HELP.items()
         ]
         *bounds, request = families
-        for vpa in self._learner.served():
+        for vpa in self._model.served():
             for container, advice in vpa.status.advice.items():
                 three = advice.target, advice.lower, advice.upper
                 for family, resources in zip(bounds, three, strict=True):
@@ -40,7 +40,7 @@ class PerVpa(Collector):
 
     def _requests(self, vpa: Autoscaler) -> dict[str, list[ResourceList]]:
         requests: dict[str, list[ResourceList]] = {}
-        for pod in self._learner.tracker.pods_of.get(vpa.target, ()) if vpa.target else ():
+        for pod in self._model.tracker.pods_of.get(vpa.target, ()) if vpa.target else ():
             for container in () if pod.finished else pod.actual.lasting:
                 requests.setdefault(container.name, []).append(container.resources.requests)
         return requests

@@ -9,7 +9,7 @@ from recommender.history.history import History
 from recommender.history.table import Floats, Ints
 from recommender.history.tracker import Accepted
 from recommender.metrics.bulk import BulkHistogram
-from recommender.status import Findings
+from recommender.recommend.status import RecommendationResult
 from vpa.model.autoscaler import Autoscaler, Mode
 from vpa.model.pod import Pod
 from vpa.model.reference import Ref
@@ -24,7 +24,7 @@ _MODES = list(Mode)
 _UNSCALED = -1
 
 
-class Quality:
+class QualityMetrics:
     def __init__(self, history: History, registry: CollectorRegistry) -> None:
         def histogram(name: str, help: str, buckets: Sequence[float], *more: str) -> BulkHistogram:
             labels = ("update_mode", *more)
@@ -100,13 +100,15 @@ class Quality:
         if row < len(self._modes):
             self._observe(MEMORY, np.array([row]), np.array([float(need_bytes)]), is_oom=True)
 
-    def observe_changes(self, found: list[Findings], pods_of: Mapping[Ref, list[Pod]]) -> None:
+    def observe_changes(
+        self, found: list[RecommendationResult], pods_of: Mapping[Ref, list[Pod]]
+    ) -> None:
         changes: dict[tuple[str, str, str], list[float]] = {}
-        for findings in found:
-            vpa = findings.vpa
+        for result in found:
+            vpa = result.vpa
             pods = len(pods_of.get(vpa.target, ())) if vpa.target else 0
             size = str(max(0, pods.bit_length() - 1))
-            for name, advice in findings.advice.items():
+            for name, advice in result.advice.items():
                 old = vpa.status.advice.get(name)
                 for resource, was in old.uncapped.items() if old else ():
                     if was.nanos > 0 and resource in advice.uncapped:

@@ -12,7 +12,7 @@ from kubectl_vpa.doctor.checks import CHECKS
 from kubectl_vpa.doctor.site import Site, read_site
 from kubectl_vpa.doctor.webhook import expiry
 from kubectl_vpa.installation import Installation
-from recommender.prometheus.access import parse_address
+from recommender.sources.prometheus.access import parse_address
 from tests.cli.running import VPA, deployed, one_line, run, tenant
 from tests.cluster.stage import wait_for_lease
 from tests.support.installed import (

@@ -111,23 +111,23 @@ def pod_object(pod):
 async def replay(given):
     world = Offline(instant(given["now"]))
     recommender = Recommender(flags_from(Flags, given["flags"]), world.context)
-    learner = recommender.learner
+    model = recommender.model
     pods = {pod["name"]: pod_object(pod) for pod in given["pods"]}
     meta = {"namespace": "default", "name": "web"}
     world.put(given["vpa"], {"kind": "Deployment", "metadata": meta}, *pods.values())
-    learner.follow(learner.attach(recommender.pods), learner.served())
+    model.follow(model.attach(recommender.pods), model.served())
     for stream, seconds, *event in given["events"]:
         pod, container = given["streams"][stream]
         at = instant(given["start"]) + seconds
         if event[0] == "delete":
             world.remove(pods[pod])
-            learner.follow(learner.attach(recommender.pods), learner.served())
-            learner.tracker.drop_vanished()
+            model.follow(model.attach(recommender.pods), model.served())
+            model.tracker.drop_vanished()
         elif event[0] == "oom":
-            learner.tracker.add_oom("default", pod, container, Oom(at, event[1]))
+            model.tracker.add_oom("default", pod, container, Oom(at, event[1]))
         else:
-            located = learner.tracker.locate([Reading("default", pod, container, at, *event)])
-            learner.tracker.add_usage(located)
+            located = model.tracker.locate([Reading("default", pod, container, at, *event)])
+            model.tracker.add_usage(located)
     await recommender.run_pass()
     return world
 

@@ -123,4 +123,4 @@ async def test_a_misdated_sample_that_is_served_again_counts_once():
     ]
     world.pod_metrics = lambda: same
     await world.run(5)
-    assert world.recommender.learner.history.facts["count"].sum() == 1
+    assert world.recommender.model.history.facts["count"].sum() == 1

@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 import yaml
 
-from recommender.fleet.manager import FleetManager
-from recommender.fleet.plan import autoscaler_name
+from recommender.policies.controller import PolicyController
+from recommender.policies.plan import autoscaler_name
 from tests.cluster.stage import FAST, VPA, Stage, names, wait_for_lease
 from tests.support.objects import policy, requests
 from tests.support.offline import Offline, raw
@@ -143,7 +143,7 @@ WRITES = {
 async def writes_to_vpas(*things, passes=1, readable=True):
     world = Offline()
     policies = Policies(world.cluster, DEFAULT_SETTINGS)
-    manager = FleetManager(world.cluster, policies)
+    manager = PolicyController(world.cluster, policies)
     world.put(manifests.namespace(NS), *things)
     policies.cache.available = readable
     for _ in range(passes):

@@ -110,7 +110,7 @@ class Rig:
 
     def snapshot(self, name="web", kind="Deployment"):
         workload, now = Ref(self.namespace, kind, name), self.world.clock.now()
-        return self.recommender.learner.tracker.snapshot(workload, "app", now=now)
+        return self.recommender.model.tracker.snapshot(workload, "app", now=now)
 
     def _pod_metrics(self, _):
         items = [

@@ -11,8 +11,8 @@ import pytest
 from prometheus_client import CollectorRegistry, generate_latest
 
 from recommender.flags import Flags
-from recommender.prometheus.connection import Connection
-from recommender.usage.source import SourceError
+from recommender.sources.prometheus.connection import Connection
+from recommender.sources.source import SourceError
 from tests.prometheus.rig import EMPTY, Front, Rig, advice, condition
 from tests.support.offline import flags_from
 from vpa.runtime import pki

@@ -3,8 +3,8 @@
 import pytest
 
 from recommender.history.coverage import merged, uncovered
-from recommender.prometheus.attribution import Census, Present, attribute
-from recommender.prometheus.grid import grid_over
+from recommender.sources.prometheus.attribution import LiveObjects, PodInventory, attribute
+from recommender.sources.prometheus.grid import grid_over
 from vpa.model.reference import Ref
 from vpa.model.selector import parse_selector
 from vpa.model.times import DAY
@@ -18,10 +18,12 @@ def ref(text):
     return Ref("shop", kind, name, "argoproj.io" if kind == "Rollout" else "")
 
 
-def claims(target, pod, *, others=(), running=None, **census):
+def claims(target, pod, *, others=(), running=None, **inventory):
     selector = parse_selector("app.kubernetes.io/name=web")
     workloads = [Workload(ref(target), selector=selector), *(Workload(ref(o)) for o in others)]
-    found = attribute(Census({pod}, **census), Present(workloads, running or {}), [ref(target)])
+    found = attribute(
+        PodInventory({pod}, **inventory), LiveObjects(workloads, running or {}), [ref(target)]
+    )
     return found[ref(target)] == [pod]
 
 

@@ -48,7 +48,7 @@ async def test_eight_days_of_deleted_pods_and_no_neighbour(
     assert advice(rig.status())["upperBound"]["cpu"] == "660m"
     assert condition(rig.status(), "FetchingHistory")["status"] == "False"
     assert condition(rig.status(), "LowConfidence")["status"] == "False"
-    assert [list(rows) for rows in rig.recommender.learner.history.rows.values()] == [["app"]]
+    assert [list(rows) for rows in rig.recommender.model.history.rows.values()] == [["app"]]
 
 
 @both_charts
@@ -273,7 +273,7 @@ async def test_a_load_that_fails_half_way_leaves_nothing(prometheus, space, now,
 
     front.script = failing_late
     rig = await first_pass(start, {"prometheus-address": front.url})
-    assert not rig.recommender.learner.history.rows
+    assert not rig.recommender.model.history.rows
     front.script = passing_on(prometheus)
     await rig.run_pass()
     assert rig.snapshot().count == whole.snapshot().count == EIGHT_DAYS

@@ -60,7 +60,7 @@ def restarted(prometheus, space, now, *, scrapes, installation=Installation.STAC
 
 async def reading(rig, at):
     rig.world.clock.at = at
-    (only,) = await rig.recommender._intake._source.read(timeout=30)
+    (only,) = await rig.recommender._feeder._source.read(timeout=30)
     return only.cpu_millis, only.memory_bytes / MIB
 
 

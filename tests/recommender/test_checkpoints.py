@@ -288,4 +288,4 @@ async def test_a_workload_that_is_gone_frees_its_memory(world):
     for kind, name in [("VerticalPodAutoscaler", "web"), ("Deployment", "web"), ("Pod", "web-0")]:
         world.delete(kind, name)
     await world.run(every=HOUR)
-    assert (world.recommender.learner.history.rows, world.checkpoints) == ({}, {})
+    assert (world.recommender.model.history.rows, world.checkpoints) == ({}, {})

@@ -14,7 +14,7 @@ ADAPTIVE = {"mode": "InPlaceOrRecreate", "annotations": {"snug.vpa/strategy": "a
 
 def kill(world, limit_mib, *, child):
     oom = Oom(world.clock.at, limit_mib * MIB, limit_mib * MIB, child)
-    world.recommender.learner.tracker.add_oom("n", "web-0", "app", oom)
+    world.recommender.model.tracker.add_oom("n", "web-0", "app", oom)
 
 
 def lower_and_target(world):

@@ -12,7 +12,7 @@ USAGE = "GET", "metrics.k8s.io/v1beta1/pods"
 
 async def started(world):
     world.deploy()
-    world.recommender._intake.read_ahead(timeout=30)
+    world.recommender._feeder.read_ahead(timeout=30)
     await asyncio.sleep(0)
     world.use("web-0", cpu="2", memory="512Mi")
 

@@ -5,8 +5,8 @@ from collections import Counter
 
 import pytest
 
-from recommender.checkpoints import keeper
-from recommender.status import matters
+from recommender.checkpoints import sync
+from recommender.recommend.status import matters
 from tests.support.recommending import CHECKPOINTS
 from vpa.kube.client import ApiError
 from vpa.model.pod import Container, Pod, PodSpec
@@ -96,7 +96,7 @@ async def test_routine_checkpoints_leave_most_requests_to_statuses(world):
 
 
 async def test_the_checkpoints_of_a_new_fleet_are_spread_over_passes(world, monkeypatch):
-    monkeypatch.setattr(keeper, "_LEAST_A_PASS", 1)
+    monkeypatch.setattr(sync, "_LEAST_A_PASS", 1)
     deploy_many(world, 20)
     await world.run(3)
     assert len(world.checkpoints) == 6

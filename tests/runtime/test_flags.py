@@ -178,14 +178,16 @@ SETTINGS = st.builds(
 def test_any_command_line_is_usable_or_refused(words):
     with suppress(FatalError, HelpWanted):
         flags = parse_flags(Flags, words)
-        assert flags.finish().pod_min_bytes >= 0
+        assert flags.post_processing().pod_min_bytes >= 0
 
 
 @pytest.mark.parametrize("value", EXTREMES, ids=lambda value: value[:20])
 def test_extreme_values_are_usable_or_refused(value):
     for each in flags_of(Flags):
         with suppress(FatalError):
-            assert parse_flags(Flags, [f"--{each.name}={value}"]).finish().pod_min_millis >= 0
+            assert (
+                parse_flags(Flags, [f"--{each.name}={value}"]).post_processing().pod_min_millis >= 0
+            )
 
 
 @pytest.mark.parametrize("kind", [UpdaterFlags, WebhookFlags], ids=["updater", "webhook"])

@@ -1,0 +1,241 @@
+"""The recommender without its I/O: pods, usage and kills in, recommendations out."""
+
+import math
+from collections.abc import Container, Iterable, Iterator, Mapping
+
+import numpy as np
+from msgspec.structs import replace
+
+from recommender.flags import Flags
+from recommender.history.tracker import PodTracker
+from recommender.recommend import targets
+from recommender.recommend.first_advice import (
+    ContainerProgress,
+    running_containers,
+    withhold_partial,
+)
+from recommender.recommend.recommendations import RecommendationRequest, recommend
+from recommender.recommend.status import BackfillStatus, RecommendationResult
+from recommender.sources.oom_kills import OomKill
+from recommender.strategies.classic import confidence
+from vpa.kube.cluster import Cluster
+from vpa.kube.policies import Policies
+from vpa.model.autoscaler import Autoscaler
+from vpa.model.pod import Pod, container_names
+from vpa.model.reference import Ref
+from vpa.model.settings import Settings, settings_for
+from vpa.model.status import Recommendation, read_instant
+
+
+class UsageModel:
+    def __init__(self, flags: Flags, cluster: Cluster, policies: Policies | None = None) -> None:
+        """Without `policies`, settings come from the flags and annotations alone."""
+        self._policies = policies
+        plain = Autoscaler(namespace="", name="")
+        self._defaults = policies.settings_of(plain) if policies else flags.default_settings()
+        self._flags = flags
+        self._cluster = cluster
+        self._strategy = flags.classic()
+        self._post = flags.post_processing()
+        self.history = flags.empty_history()
+        self.tracker = PodTracker(self.history)
+
+    def served(self) -> list[Autoscaler]:
+        name = self._flags.recommender_name
+        return [vpa for vpa in self._cluster.autoscalers if targets.serves(name, vpa)]
+
+    def attach(self, pods: Iterable[Pod]) -> Iterator[Pod]:
+        """Gives each pod back once it feeds the right history, so that the caller sets the pace."""
+        name, others = self._flags.recommender_name, not self._flags.memory_saver
+        for pod, workloads in targets.assign(pods, self._cluster, name, others=others):
+            self.tracker.attach(pod, workloads)
+            yield pod
+
+    def follow(self, attached: Iterable[Pod], served: list[Autoscaler]) -> None:
+        self.tracker.follow(attached)
+        # Oldest last, so that of two VPAs on one workload it has the say.
+        served = sorted(served, key=lambda vpa: vpa.age_order, reverse=True)
+        self._follow_settings(served)
+        if not self._flags.feature_gates.per_vpa_config:
+            return
+        for vpa in served:
+            for container, row in self._rows(vpa).items():
+                rules = targets.memory_rules(vpa.policy_for(container), self.history.default_rules)
+                self.history.set_rules(row, rules)
+
+    def can_judge(self, killed: OomKill, restored: dict[Ref, float]) -> bool:
+        """Only checkpoints can tell whether a kill from before this process has been counted."""
+        if killed.witnessed:
+            return True
+        name = self._flags.recommender_name
+        workloads = targets.workloads_of(killed.pod, self._cluster, name, others=False)
+        return all(workload in restored for workload in workloads)
+
+    def add_kill(self, killed: OomKill, restored: dict[Ref, float]) -> dict[Ref, int]:
+        """Gives the need that was recorded, by workload."""
+        pod, name = killed.pod, self._flags.recommender_name
+        workloads = targets.workloads_of(pod, self._cluster, name, others=False)
+        if not killed.witnessed and not any(
+            self._was_missed(killed, workload, restored.get(workload, 0)) for workload in workloads
+        ):
+            return {}
+        if not self.tracker.tracks(pod.namespace, pod.name):
+            self.tracker.attach(pod, workloads)
+        return self.tracker.add_oom(pod.namespace, pod.name, killed.container, killed.oom)
+
+    def recommend(
+        self,
+        vpas: list[Autoscaler],
+        usage_problem: str,
+        *,
+        now: float,
+        confined_to: Container[str] | None = None,
+        backfills: Mapping[Ref, BackfillStatus] | None = None,
+    ) -> list[RecommendationResult]:
+        """The problem may be `confined_to` some namespaces."""
+        states = [backfills.get(vpa.target) if backfills and vpa.target else None for vpa in vpas]
+        requests = [
+            self._request(vpa, held=backfill is not None and not backfill.loaded)
+            for vpa, backfill in zip(vpas, states, strict=True)
+        ]
+        advice = recommend(requests, self.history, self._strategy, self._post, now=now)
+        rows = np.array([row for each in requests for row in each.rows.values()], np.int64)
+        units = confidence(self.history, rows, self._flags.confidence_interval_cpu)
+        confident = set(rows[units >= 1].tolist())
+        first_at = dict(
+            zip(rows.tolist(), self.history.facts["first_at"][rows].tolist(), strict=True)
+        )
+        found = []
+        for request, advised, backfill in zip(requests, advice, states, strict=True):
+            vpa = request.vpa
+            affected = confined_to is None or vpa.namespace in confined_to
+            sampled = [row for row in request.rows.values() if math.isfinite(first_at[row])]
+            has_pods = vpa.target in self.tracker.pods_of
+            published, awaited = self._publishable(request, advised, now=now)
+            found.append(
+                RecommendationResult(
+                    vpa=vpa,
+                    advice=published,
+                    has_pods=has_pods,
+                    target_problem=self._target_problem(vpa, has_pods=has_pods),
+                    usage_problem=usage_problem if affected else "",
+                    first_sample_at=max((first_at[row] for row in sampled), default=None),
+                    confident=confident.issuperset(sampled),
+                    backfill=backfill,
+                    awaited=awaited,
+                )
+            )
+        return found
+
+    def current(self, vpa: Autoscaler) -> dict[str, int]:
+        if vpa.target is None:
+            return {}
+        pods = self.tracker.pods_of.get(vpa.target, [])
+        if not pods and not self._rows(vpa):
+            # With neither pods nor a checkpoint, the status is all that is left to remember.
+            for container in vpa.status.advice:
+                self.history.row(vpa.target, container)
+        workload = self._cluster.workload(vpa.target)
+        return targets.current_containers(vpa, workload, pods, self._rows(vpa))
+
+    def expire(self, served: list[Autoscaler], *, now: float) -> set[tuple[Ref, str]]:
+        """Forget removed containers, and workloads that have neither a VPA nor pods."""
+        claimed = {vpa.target for vpa in served}
+        current = {(vpa.target, container) for vpa in served for container in self.current(vpa)}
+        expired = set()
+        for workload, rows in self.history.rows.items():
+            running = container_names(self.tracker.pods_of.get(workload, ()))
+            for container, row in rows.items():
+                if container in running or (workload, container) in current:
+                    continue
+                # Kept a while, because a rollback brings a container back, and a sync a VPA.
+                exists = workload in claimed or self._cluster.workload(workload)
+                patience = self._flags.checkpoints_gc_interval
+                patience = self.history.rules(row).window_seconds if exists else patience
+                if now - self.history.facts["last_at"][row] > patience:
+                    expired.add((workload, container))
+        for workload, container in expired:
+            self.tracker.forget(workload, container)
+        return expired
+
+    def _was_missed(self, killed: OomKill, workload: Ref, saved_at: float) -> bool:
+        """Whether a kill from before this process is one that its last checkpoint does not hold."""
+        at = killed.oom.at
+        if not saved_at:
+            return False
+        if at > saved_at:
+            return True
+        # A kill waits for the next pass, so a checkpoint may be written after it and without it.
+        if at < saved_at - 2 * self._flags.recommender_interval:
+            return False
+        row = self.history.rows.get(workload, {}).get(killed.container)
+        counted = [] if row is None else [each.at for each in self.history.floors(row, now=at)]
+        resets = [read_instant(vpa.reset) or 0 for vpa in self._cluster.autoscalers_for(workload)]
+        return at > max([0, *counted, *resets])
+
+    def _settings_of(self, vpa: Autoscaler) -> Settings:
+        """Raises ValueError."""
+        if self._policies and self._policies.cache:
+            return self._policies.settings_of(vpa)
+        return settings_for(self._defaults, vpa.annotations) if vpa.annotations else self._defaults
+
+    def _follow_settings(self, served: list[Autoscaler]) -> None:
+        runs: list[tuple[Settings, list[int]]] = []
+        for vpa in served:
+            try:
+                settings = self._settings_of(vpa)
+            except ValueError:
+                continue  # It goes on learning as it did, so that a typo loses nothing.
+            if not runs or runs[-1][0] is not settings:
+                runs.append((settings, []))
+            runs[-1][1].extend(self._rows(vpa).values())
+            if vpa.target and settings.strategy == "adaptive":
+                self.tracker.note_starts(vpa.target)
+        self.history.follow_settings([(each, np.array(rows, np.int64)) for each, rows in runs])
+
+    def _request(self, vpa: Autoscaler, *, held: bool) -> RecommendationRequest:
+        rows = {
+            name: row for name, row in self.current(vpa).items() if not vpa.policy_for(name).off
+        }
+        try:
+            settings = self._settings_of(vpa)
+        except ValueError as error:
+            return RecommendationRequest(replace(vpa, problem=vpa.problem or str(error)), rows)
+        if settings.strategy == "classic" or vpa.target is None:
+            return RecommendationRequest(vpa, rows, held, settings)
+        restarts = any(
+            container.name in rows and vpa.policy_for(container.name).controls(resource)
+            for pod in self.tracker.pods_of.get(vpa.target, ())
+            for container in pod.spec.containers
+            for resource in container.restarts_for
+        )
+        return RecommendationRequest(vpa, rows, held, settings, restarts)
+
+    def _publishable(
+        self, request: RecommendationRequest, advised: Mapping[str, Recommendation], *, now: float
+    ) -> tuple[Mapping[str, Recommendation], dict[str, list[str]]]:
+        vpa = request.vpa
+        if vpa.problem:
+            return vpa.status.advice, {}
+        if vpa.target is None or advised.keys() <= vpa.status.advice.keys():
+            return advised, {}  # None of it is first advice, as in nearly every pass.
+        running = running_containers(self.tracker.pods_of.get(vpa.target, ()))
+        sampled_by, floors = self.history.facts["sampled_by"], self.history.floors
+        containers = {
+            name: ContainerProgress(
+                name in running, float(sampled_by[row]), bool(floors(row, now=now))
+            )
+            for name, row in request.rows.items()
+        }
+        return withhold_partial(vpa, advised, containers, self._flags.live_resources, now=now)
+
+    def _rows(self, vpa: Autoscaler) -> dict[str, int]:
+        return self.history.rows.get(vpa.target, {}) if vpa.target else {}
+
+    def _target_problem(self, vpa: Autoscaler, *, has_pods: bool) -> str:
+        if vpa.target is None:
+            return targets.target_problem(vpa, None, "")
+        if has_pods and not vpa.target.built_in:
+            return vpa.problem  # Its pods name it as their owner, so it needs no scale.
+        workload = self._cluster.workload(vpa.target)
+        return targets.target_problem(vpa, workload, self._cluster.scales.error(vpa.target))

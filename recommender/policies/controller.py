@@ -1,0 +1,104 @@
+"""Carries out the plan for the VPAs that policies ask for."""
+
+from collections.abc import Awaitable
+from http import HTTPStatus
+
+from recommender.policies.plan import autoscaler_name, plan, status_of
+from vpa.kube import kinds
+from vpa.kube.client import ApiError, Patch
+from vpa.kube.cluster import Cluster
+from vpa.kube.policies import Policies
+from vpa.model.autoscaler import Autoscaler
+from vpa.model.policy import Policy
+from vpa.model.reference import Ref
+from vpa.runtime.logs import Logger
+
+log = Logger(__name__)
+
+# A workload that is deleted and applied again keeps its VPA, and so its history.
+_PATIENCE_PASSES = 60
+# Of each kind of write, so that a policy for a large cluster does not hold up advice.
+_MOST_IN_A_PASS = 500
+
+
+class PolicyController:
+    def __init__(self, cluster: Cluster, policies: Policies) -> None:
+        self._cluster = cluster
+        self._client = cluster.client
+        self._policies = policies
+        self._waited: dict[str, int] = {}
+        self._failures: dict[str, str] = {}
+
+    async def run_pass(self) -> None:
+        cluster, policies = self._cluster, self._policies
+        # Not seeing a policy must never look like its removal.
+        if cluster.stale or not (policies.cache.available and policies.namespaces.available):
+            return
+        workloads = (each for cache in cluster.workloads.values() for each in cache)
+        if not policies.cache and not any(vpa.owner for vpa in cluster.autoscalers):
+            return
+        planned = plan(workloads, cluster.autoscalers, policies.selecting, cluster)
+        earlier, self._failures = self._failures, {}
+        self._waited = {vpa.uid: self._waited.get(vpa.uid, 0) + 1 for vpa in planned.waiting}
+        abandoned = [vpa for vpa in planned.waiting if self._waited[vpa.uid] > _PATIENCE_PASSES]
+
+        for target, policy in planned.create[:_MOST_IN_A_PASS]:
+            namespace = policies.namespaces.get("", target.namespace)
+            if namespace and not namespace.deleting:
+                await self._attempt(policy.name, self._create(target, policy))
+        for vpa, policy in planned.change[:_MOST_IN_A_PASS]:
+            change = _managed_parts(policy, resourceVersion=vpa.resource_version)
+            path = kinds.VPA.path(vpa.namespace, vpa.name)
+            await self._attempt(policy.name, self._client.patch(path, change, Patch.MERGE))
+        for vpa in (planned.delete + abandoned)[:_MOST_IN_A_PASS]:
+            await self._attempt(vpa.owner.name if vpa.owner else "", self._delete(vpa))
+
+        # A recommender that sees one namespace would contradict its peers.
+        for policy in () if cluster.scope.namespace else policies.cache:
+            failure = self._failures.get(policy.name, "")
+            status = status_of(policy, planned.matches[policy.name], failure)
+            if status != policy.status:
+                path = kinds.POLICY.path(name=policy.name, subresource="status")
+                await self._attempt(
+                    policy.name, self._client.patch(path, {"status": status}, Patch.MERGE)
+                )
+        for name, failure in self._failures.items() - earlier.items():
+            log.warning("Could not follow an AutoscalingPolicy", policy=name, cause=failure)
+
+    async def _create(self, target: Ref, policy: Policy) -> None:
+        name = autoscaler_name(target)
+        taken = self._cluster.autoscalers.get(target.namespace, name)
+        if taken and taken.target != target:
+            message = f"{target} gets no VPA, because the name {name} is taken"
+            raise ApiError(HTTPStatus.UNPROCESSABLE_ENTITY, message)
+        api_version = self._cluster.workloads[target.kind].kind.api_version
+        reference = {"apiVersion": api_version, "kind": target.kind, "name": target.name}
+        body = _managed_parts(policy, name=name)
+        body["spec"]["targetRef"] = reference
+        head = {"apiVersion": kinds.VPA.api_version, "kind": kinds.VPA.name}
+        await self._client.create(kinds.VPA.path(target.namespace), head | body)
+        log.info("Created a VPA", vpa=f"{target.namespace}/{name}", policy=policy.name)
+
+    async def _delete(self, vpa: Autoscaler) -> None:
+        # Only as we saw it: a person may have taken it over since.
+        options = {"preconditions": {"uid": vpa.uid, "resourceVersion": vpa.resource_version}}
+        await self._client.delete(kinds.VPA.path(vpa.namespace, vpa.name), options)
+        log.info("Deleted a VPA that no policy asks for any more", vpa=vpa)
+
+    async def _attempt(self, policy: str, request: Awaitable[object]) -> None:
+        try:
+            await request
+        except ApiError as error:
+            if error.status not in (HTTPStatus.CONFLICT, HTTPStatus.NOT_FOUND):  # The cache lags.
+                self._failures.setdefault(policy, error.message)
+
+
+def _managed_parts(policy: Policy, **metadata: object) -> dict[str, dict[str, object]]:
+    """All that we set on a VPA but its target. Whatever else people add to it stays."""
+    kind = kinds.POLICY
+    owner = {"apiVersion": kind.api_version, "kind": kind.name, "name": policy.name}
+    owners = [owner | {"uid": policy.uid, "controller": True}]
+    return {
+        "metadata": {**metadata, "ownerReferences": owners},
+        "spec": {"updatePolicy": {"updateMode": policy.creates}},
+    }

@@ -1,0 +1,209 @@
+"""Loading history beside the passes, for each workload that has a VPA and lacks it."""
+
+import asyncio
+from collections.abc import Iterable
+
+from recommender.flags import Flags
+from recommender.history.tracker import PodTracker
+from recommender.recommend.status import BackfillStatus
+from recommender.sources.prometheus.attribution import LiveObjects, attribute
+from recommender.sources.prometheus.builder import (
+    BackfillBuilder,
+    BackfillRequest,
+    BackfillResult,
+    missing_history,
+)
+from recommender.sources.prometheus.connection import Connection, Unreachable
+from recommender.sources.prometheus.discovery import Discovery, Schema
+from recommender.sources.prometheus.grid import grid_over
+from recommender.sources.prometheus.inventory import read_inventory
+from recommender.sources.prometheus.reader import Reader
+from recommender.sources.source import SourceError
+from vpa.kube.cluster import Cluster
+from vpa.model.pod import Pod
+from vpa.model.reference import Ref
+from vpa.model.status import read_instant
+from vpa.model.workload import Workload
+from vpa.runtime.logs import Logger
+
+log = Logger(__name__)
+
+_WORKLOADS_A_BATCH = 200
+
+
+class Backfill:
+    def __init__(
+        self,
+        flags: Flags,
+        connection: Connection,
+        discovery: Discovery,
+        cluster: Cluster,
+        tracker: PodTracker,
+        pods: Iterable[Pod],
+    ) -> None:
+        self._flags = flags
+        self._connection = connection
+        self._discovery = discovery
+        self._cluster = cluster
+        self._tracker = tracker
+        self._pods = pods
+        self._round: asyncio.Task[None] | None = None
+        self._logged: set[str] = set()
+        self.states: dict[Ref, BackfillStatus] = {}
+        # Rows that have gained history, for the passes to take and to save soon.
+        self.changed: set[tuple[Ref, str]] = set()
+
+    async def advance(
+        self, workloads: Iterable[Ref], tasks: asyncio.TaskGroup, *, patience: float
+    ) -> None:
+        """Start on what is missing unless that is under way. Only a first attempt is waited for."""
+        self.states = {
+            workload: self.states.get(workload, BackfillStatus()) for workload in workloads
+        }
+        history = self._tracker.history
+        for workload, state in self.states.items() if history.trends.unfilled else ():
+            rows = history.rows.get(workload, {})
+            if state.loaded and not history.trends.unfilled.isdisjoint(rows.values()):
+                self.states[workload] = BackfillStatus()  # It has turned to `adaptive` since.
+        missing = [workload for workload, state in self.states.items() if not state.loaded]
+        if not missing or (self._round and not self._round.done()):
+            return
+        self._round = tasks.create_task(self._load(missing))
+        if any(not self.states[workload].problem for workload in missing):
+            await asyncio.wait([self._round], timeout=patience)
+
+    async def _load(self, workloads: list[Ref]) -> None:
+        try:
+            schema = await self._discovery.schema(now=self._cluster.clock.now())
+            by_namespace: dict[str, list[Ref]] = {}
+            # Those that failed before come last, so that they cannot starve the rest.
+            for workload in sorted(workloads, key=self._has_failed):
+                by_namespace.setdefault(workload.namespace, []).append(workload)
+            live = self._live_objects(by_namespace)
+            for namespace, theirs in by_namespace.items():
+                try:
+                    await self._load_namespace(schema, namespace, theirs, live[namespace])
+                except Unreachable:
+                    raise
+                except SourceError as error:
+                    self._fail(theirs, str(error))
+        except SourceError as error:
+            self._fail(workloads, str(error))
+        except Exception:  # Left to the task group, it would end the program.
+            log.exception("Loading history failed")
+            self._fail(workloads, "Loading history failed; the recommender's log has the cause")
+        if loaded := sum(self.states[each].loaded for each in workloads if each in self.states):
+            log.info("Loaded history from Prometheus", workloads=loaded)
+        self._logged &= {state.problem for state in self.states.values()}
+
+    async def _load_namespace(
+        self, schema: Schema, namespace: str, workloads: list[Ref], live: LiveObjects
+    ) -> None:
+        end, resolution = int(self._cluster.clock.now()), self._flags.history_resolution
+        # After a restart most lack only minutes, and should not be read for days.
+        brief: list[tuple[float, BackfillRequest]] = []
+        long: list[tuple[float, BackfillRequest]] = []
+        for workload in workloads:
+            resets = (
+                read_instant(vpa.reset) or 0 for vpa in self._cluster.autoscalers_for(workload)
+            )
+            start = max([end - self._flags.history_length, *resets])
+            request = self._request(workload, min(start, end - 1), end)
+            if (since := request.since) is None:
+                self._finish([request], [])
+            else:
+                (brief if end - since < resolution else long).append((since, request))
+        for group in filter(None, (brief, long)):
+            grid = grid_over(min(since for since, _ in group), end, resolution)
+            reader = Reader(self._connection, schema, namespace, grid)
+            await self._read(reader, [request for _, request in group], live)
+
+    async def _read(
+        self, reader: Reader, requests: list[BackfillRequest], live: LiveObjects
+    ) -> None:
+        inventory = await read_inventory(
+            self._connection,
+            reader.schema,
+            self._flags,
+            reader.namespace,
+            reader.grid,
+            live.pods,
+        )
+        targets = [request.workload for request in requests]
+        pods = await asyncio.to_thread(attribute, inventory, live, targets)
+        kills = await reader.kills() if any(pods.values()) else {}
+        for first in range(0, len(requests), _WORKLOADS_A_BATCH):
+            batch = requests[first : first + _WORKLOADS_A_BATCH]
+            requests_of: dict[str, list[BackfillRequest]] = {}
+            for request in batch:
+                for pod in pods[request.workload]:
+                    requests_of.setdefault(pod, []).append(request)
+            builder = BackfillBuilder(self._flags.empty_history(), reader.grid, requests_of)
+            await reader.read(requests_of, kills, builder)
+            self._finish(batch, builder.results())
+
+    def _finish(self, requests: list[BackfillRequest], results: list[BackfillResult]) -> None:
+        """No await in here: a workload gets all of its history or none, so a retry is safe."""
+        history = self._tracker.history
+        for result in results:
+            if result.workload in self.states:
+                history.merge(
+                    history.row(result.workload, result.container), result.snapshot, new=True
+                )
+                for pod, stream in self._tracker.streams(result.workload, result.container).items():
+                    if pod in result.open_peaks:
+                        history.raise_open_peak(stream, result.open_peaks[pod])
+                self.changed.add((result.workload, result.container))
+        for request in requests:
+            if request.workload in self.states:
+                self.states[request.workload] = BackfillStatus(loaded=True)
+                rows = history.rows.get(request.workload, {})
+                asked = (name for name, need in request.containers.items() if need.trend_spans)
+                history.trends.unfilled.difference_update(map(rows.get, asked))
+
+    def _fail(self, workloads: list[Ref], problem: str) -> None:
+        self._discovery.forget()
+        for workload in workloads:
+            if workload in self.states and not self.states[workload].loaded:
+                self.states[workload] = BackfillStatus(problem=problem)
+        if problem not in self._logged:
+            self._logged.add(problem)
+            log.warning("History is unavailable, so no advice shrinks", cause=problem)
+
+    def _has_failed(self, workload: Ref) -> bool:
+        return bool(self.states.get(workload, BackfillStatus()).problem)
+
+    def _request(self, workload: Ref, start: float, end: float) -> BackfillRequest:
+        history = self._tracker.history
+        rows, found = history.rows.get(workload, {}), self._cluster.workload(workload)
+        template = found.template if found else None
+        names = {*rows, *(each.name for each in (template.lasting if template else ()))}
+        needs = {}
+        for name in names:
+            streams = self._tracker.streams(workload, name)
+            since = {pod: history.open_since(stream) for pod, stream in streams.items()}
+            needs[name] = missing_history(history, rows.get(name), since, start, end)
+        return BackfillRequest(
+            workload, needs, None if needs else missing_history(history, None, {}, start, end)
+        )
+
+    def _live_objects(self, targets: dict[str, list[Ref]]) -> dict[str, LiveObjects]:
+        workloads: dict[str, list[Workload]] = {namespace: [] for namespace in targets}
+        pods: dict[str, dict[str, list[Ref]]] = {namespace: {} for namespace in targets}
+        for cache in self._cluster.workloads.values():
+            for workload in cache:
+                if workload.namespace in targets:
+                    workloads[workload.namespace].append(workload)
+        for pod in self._pods:
+            # One that is newer than the last pass is judged like one that is gone.
+            if pod.namespace in targets and self._tracker.follows(pod):
+                pods[pod.namespace][pod.name] = []
+        for namespace, theirs in targets.items():
+            for target in theirs:
+                if not target.built_in and (scale := self._cluster.workload(target)):
+                    workloads[namespace].append(scale)
+                for pod in self._tracker.pods_of.get(target, ()):
+                    pods[namespace].setdefault(pod.name, []).append(target)
+        return {
+            namespace: LiveObjects(workloads[namespace], pods[namespace]) for namespace in targets
+        }

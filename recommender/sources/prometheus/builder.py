@@ -1,0 +1,221 @@
+"""From points to what a workload's history results. Nothing here touches the live history."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Protocol
+
+import numpy as np
+
+from recommender.history.coverage import Spans, merged, seconds_within, uncovered
+from recommender.history.history import CPU_WEIGHT, PEAK_WEIGHT, History, MemoryRules, Snapshot
+from recommender.history.oom import Floor, Oom, memory_need
+from recommender.history.table import Bools, Floats
+from recommender.sources.prometheus.grid import Grid
+from recommender.sources.prometheus.timeline import Timeline, replay
+from vpa.model.reference import Ref
+from vpa.model.resources import MOST_AMOUNT
+from vpa.model.times import MINUTE
+
+# A pod and one of its containers.
+Key = tuple[str, str]
+Points = tuple[Key, Floats, Floats]
+
+
+class Sink(Protocol):
+    """Where the points that are read go."""
+
+    def add_cpu(self, found: Iterable[Points]) -> None: ...
+
+    def add_memory(self, found: Iterable[Points]) -> None: ...
+
+    def add_kill(self, key: Key, oom: Oom, used_bytes: float) -> None: ...
+
+    def close_pods(self) -> None: ...
+
+
+@dataclass(frozen=True, slots=True)
+class MissingHistory:
+    """What one row lacks."""
+
+    spans: Spans
+    rules: MemoryRules
+    # By pod, when the interval of its open memory peak began.
+    open_since: Mapping[str, float] = field(default_factory=dict)
+    half_lives: tuple[float, float] | None = None
+    # What the `adaptive` strategy lacks. After a switch to it, that is more than `spans`.
+    trend_spans: Spans = ()
+
+
+@dataclass(frozen=True, slots=True)
+class BackfillRequest:
+    """What one workload lacks."""
+
+    workload: Ref
+    containers: Mapping[str, MissingHistory]
+    # For any other container, if there is no telling which the workload has.
+    others: MissingHistory | None
+
+    @property
+    def since(self) -> float | None:
+        needs = [*self.containers.values(), *([self.others] if self.others else [])]
+        return min(
+            (start for each in needs for start, _ in each.spans + each.trend_spans), default=None
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class BackfillResult:
+    workload: Ref
+    container: str
+    snapshot: Snapshot
+    # By pod: memory from within the interval of its open peak, which is not another peak.
+    open_peaks: dict[str, float]
+
+
+@dataclass(slots=True)
+class _PendingRow:
+    index: int
+    need: MissingHistory
+    timeline: Timeline | None
+    minutes: float = 0.0
+    first_at: float = np.inf
+    last_at: float = -np.inf
+    # The end of its first step with a point, which may be long after `first_at`.
+    sampled_by: float = np.inf
+    floors: list[Floor] = field(default_factory=list)
+    open_peaks: dict[str, float] = field(default_factory=dict)
+
+
+class BackfillBuilder:
+    """Gathers the points of some workloads in a history of its own, to be merged when whole."""
+
+    def __init__(
+        self, scratch: History, grid: Grid, requests_of: Mapping[str, list[BackfillRequest]]
+    ) -> None:
+        self._scratch = scratch
+        self._grid = grid
+        self._requests_of = requests_of
+        self._rows: dict[tuple[Ref, str], _PendingRow] = {}
+        # For each row and pod, the highest memory in each interval, counted back from the end.
+        self._peaks: dict[tuple[int, str], tuple[_PendingRow, Floats]] = {}
+
+    def add_cpu(self, found: Iterable[Points]) -> None:
+        step, parts = self._grid.step, []
+        for key, times, cores in found:
+            for row in self._rows_of(key):
+                if row.timeline and (lacking := self._lacking(row, times)).any():
+                    millis = np.minimum(cores[lacking] * 1000, MOST_AMOUNT)
+                    row.timeline.add_cpu(key[0], times[lacking], millis)
+                # A point stands for a sample a minute, less the minutes that the row has seen.
+                minutes = seconds_within(row.need.spans, times - step, times) / MINUTE
+                new = minutes > 0
+                if new.any():
+                    at = times[new]
+                    row.minutes += minutes.sum()
+                    row.sampled_by = min(row.sampled_by, at[0])
+                    row.first_at = min(row.first_at, max(at[0] - step, row.need.spans[0][0]))
+                    row.last_at = max(row.last_at, min(at[-1], row.need.spans[-1][1]))
+                    parts.append((np.full(len(at), row.index), cores[new], at, minutes[new]))
+        if parts:
+            rows, cores, times, minutes = map(np.concatenate, zip(*parts, strict=True))
+            # Whole millicores, as live samples are. Rounded first, since rates are a hair off.
+            millis = np.ceil(np.round(np.minimum(cores, MOST_AMOUNT / 1000) * 1000, 3))
+            self._scratch.cpu.add(rows, millis / 1000, times - step / 2, minutes * CPU_WEIGHT)
+
+    def add_memory(self, found: Iterable[Points]) -> None:
+        for key, times, used_bytes in found:
+            used_bytes = np.minimum(used_bytes, MOST_AMOUNT)
+            for row in self._rows_of(key):
+                if self._raise(row, key[0], times, used_bytes):
+                    row.sampled_by = min(row.sampled_by, times[0])
+                if row.timeline:
+                    lacking = self._lacking(row, times)
+                    row.timeline.add_memory(times[lacking], used_bytes[lacking])
+
+    def add_kill(self, key: Key, oom: Oom, used_bytes: float) -> None:
+        """The need comes from the sizes of that time alone, so reading it again adds nothing."""
+        for row in self._rows_of(key):
+            need = memory_need(oom, used_bytes, row.need.rules.bump, [])
+            if self._raise(row, key[0], np.array([oom.at]), np.array([float(need)])):
+                row.floors.append(Floor(oom.at, need, oom.child))
+            if row.timeline and self._lacking(row, np.array([oom.at])).any():
+                row.timeline.add_kill(oom.at, oom.limit_hit_bytes, need)
+
+    def close_pods(self) -> None:
+        """Call when all points of the pods so far are in."""
+        parts = []
+        for row, peaks in self._peaks.values():
+            back = np.flatnonzero(peaks >= 0)
+            ends = self._grid.end - back * row.need.rules.interval_seconds
+            parts.append((np.full(len(back), row.index), peaks[back], ends))
+        self._peaks.clear()
+        if parts:
+            rows, values, ends = map(np.concatenate, zip(*parts, strict=True))
+            self._scratch.memory.add(rows, values, ends, PEAK_WEIGHT)
+
+    def results(self) -> list[BackfillResult]:
+        results = []
+        timelines = {row.index: row.timeline for row in self._rows.values() if row.timeline}
+        trends = dict(zip(timelines, replay(list(timelines.values()), self._grid), strict=True))
+        for (workload, container), row in self._rows.items():
+            sampled = row.minutes > 0
+            snapshot = Snapshot(
+                cpu=self._scratch.cpu.take(row.index),
+                memory=self._scratch.memory.take(row.index),
+                first_at=float(row.first_at) if sampled else None,
+                last_at=float(row.last_at) if sampled else None,
+                count=round(row.minutes),
+                peaks={},
+                floors=row.floors,
+                covered=merged(row.need.spans),
+                half_lives=row.need.half_lives,
+                trend=trends.get(row.index),
+                sampled_by=float(row.sampled_by),
+            )
+            results.append(BackfillResult(workload, container, snapshot, row.open_peaks))
+        return results
+
+    def _rows_of(self, key: Key) -> Iterable[_PendingRow]:
+        pod, container = key
+        for request in self._requests_of.get(pod, ()):
+            need = request.containers.get(container, request.others)
+            if need and (need.spans or need.trend_spans):
+                if (request.workload, container) not in self._rows:
+                    index = self._scratch.row(request.workload, container)
+                    if need.half_lives:
+                        self._scratch.set_half_lives(np.array([index]), *need.half_lives)
+                    timeline = Timeline(self._grid) if need.trend_spans else None
+                    self._rows[request.workload, container] = _PendingRow(index, need, timeline)
+                yield self._rows[request.workload, container]
+
+    def _lacking(self, row: _PendingRow, times: Floats) -> Bools:
+        return seconds_within(row.need.trend_spans, times - self._grid.step, times) > 0
+
+    def _raise(self, row: _PendingRow, pod: str, times: Floats, values: Floats) -> bool:
+        """Gives whether any of the points was new to the row."""
+        grid, interval = self._grid, row.need.rules.interval_seconds
+        new = seconds_within(row.need.spans, times - grid.step, times) > 0
+        still_open = new & (times - grid.step / 2 >= row.need.open_since.get(pod, np.inf))
+        if still_open.any():
+            row.open_peaks[pod] = max(row.open_peaks.get(pod, 0.0), values[still_open].max())
+        closed = new & ~still_open
+        if (row.index, pod) not in self._peaks:
+            self._peaks[row.index, pod] = row, np.full(int(grid.seconds / interval) + 1, -1.0)
+        peaks = self._peaks[row.index, pod][1]
+        back = ((grid.end - times[closed]) / interval).astype(np.int64)
+        np.maximum.at(peaks, np.clip(back, 0, len(peaks) - 1), values[closed])
+        return bool(new.any())
+
+
+def missing_history(
+    history: History, row: int | None, open_since: Mapping[str, float], start: float, end: float
+) -> MissingHistory:
+    if row is None:
+        return MissingHistory(((start, end),), history.default_rules)
+    spans, trends = uncovered(history.covered(row), start, end), history.trends
+    trend_spans = (
+        ((start, end),) if row in trends.unfilled else spans if trends.followed[row] else ()
+    )
+    return MissingHistory(
+        spans, history.rules(row), open_since, history.half_lives(row), trend_spans
+    )
