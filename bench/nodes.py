@@ -17,9 +17,9 @@ from collections.abc import Iterator
 
 import msgspec
 
-from kubectl_vpa.nodes.collect import Estimator
-from kubectl_vpa.nodes.formats import print_estimate
-from kubectl_vpa.report.subjects import find_subjects
+from kubectl_vpa.report.nodes.collect import Estimator
+from kubectl_vpa.report.nodes.formats import print_estimate
+from kubectl_vpa.report.targets import find_targets
 from vpa.kube.client import Client
 from vpa.kube.cluster import Cluster, Scope
 from vpa.runtime.clock import Clock
@@ -112,8 +112,8 @@ def measure(objects: Objects) -> tuple[float, int, int]:
             cache.put(raw)
     workloads = [each for cache in cluster.workloads.values() for each in cache]
     pods = list(estimator.pods())
-    subjects = find_subjects(cluster, cluster.autoscalers, workloads, pods)
-    estimate = estimator.estimate(subjects, now=time.time())
+    targets = find_targets(cluster, cluster.autoscalers, workloads, pods)
+    estimate = estimator.estimate(targets, now=time.time())
     with contextlib.redirect_stdout(io.TextIOWrapper(io.BytesIO(), "utf-8")):
         print_estimate(estimate, "table", [], now=time.time())
     seconds, total = time.process_time() - started, estimate.total

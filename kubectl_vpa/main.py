@@ -9,7 +9,7 @@ from click.shell_completion import CompletionItem
 from vpa import __version__
 from vpa.runtime.errors import FatalError
 
-# Each is the `command` of the module of that name in `kubectl_vpa.commands`.
+# Each is the `command` in NAME/command.py, imported only when it is run so that --help is quick.
 COMMANDS = {
     "report": "Show what is wasted and what is at risk.",
     "explain": "Show how a VPA's advice comes about, and what happens to each pod.",
@@ -27,7 +27,7 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        command: click.Command = importlib.import_module(f"kubectl_vpa.commands.{cmd_name}").command
+        command: click.Command = importlib.import_module(f"kubectl_vpa.{cmd_name}.command").command
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
@@ -44,7 +44,7 @@ class _Commands(click.Group):
         try:
             return super().invoke(ctx)
         except FatalError as error:
-            from kubectl_vpa.terminal import note  # Only now, since it loads rich.
+            from kubectl_vpa.output.terminal import note  # Only now, since it loads rich.
 
             note(" ".join(str(error).split()))
             ctx.exit(error.exit_code)

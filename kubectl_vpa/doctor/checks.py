@@ -5,10 +5,10 @@ from collections.abc import AsyncIterator, Callable
 
 from kubectl_vpa.doctor import objects, permissions, programs, usage, webhook
 from kubectl_vpa.doctor.finding import Finding, Level
-from kubectl_vpa.doctor.site import Site
+from kubectl_vpa.doctor.snapshot import InstallationSnapshot
 from vpa.kube.client import ApiError
 
-Check = Callable[[Site], AsyncIterator[Finding]]
+Check = Callable[[InstallationSnapshot], AsyncIterator[Finding]]
 
 CHECKS: dict[str, Check] = {
     "crds": objects.check_crds,
@@ -25,16 +25,16 @@ CHECKS: dict[str, Check] = {
 }
 
 
-async def examine(site: Site) -> dict[str, list[Finding]]:
-    results = await asyncio.gather(*(_run(check, site) for check in CHECKS.values()))
+async def examine(snapshot: InstallationSnapshot) -> dict[str, list[Finding]]:
+    results = await asyncio.gather(*(_run(check, snapshot) for check in CHECKS.values()))
     return dict(zip(CHECKS, results, strict=True))
 
 
-async def _run(check: Check, site: Site) -> list[Finding]:
+async def _run(check: Check, snapshot: InstallationSnapshot) -> list[Finding]:
     """A cluster that is unwell fails requests, and the other checks may well say why."""
     findings = []
     try:
-        async for finding in check(site):
+        async for finding in check(snapshot):
             findings.append(finding)
     except ApiError as error:
         findings.append(Finding(Level.UNKNOWN, f"a request failed: {error}", "try again"))

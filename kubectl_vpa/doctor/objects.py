@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator, Iterator
 
 from kubectl_vpa.doctor.finding import Finding, forbidden, ok, problem, skipped, some, warning
-from kubectl_vpa.doctor.site import Site
+from kubectl_vpa.doctor.snapshot import InstallationSnapshot
 from recommender.recommend.targets import serves
 from vpa.kube.kinds import CHECKPOINT, POLICY, VPA
 from vpa.model.autoscaler import Autoscaler, Mode
@@ -18,24 +18,24 @@ _MEND_SETTING = "mend or remove that setting"
 _UNANSWERED_SECONDS = 300.0
 
 
-async def check_crds(site: Site) -> AsyncIterator[Finding]:
-    served = await site.served(VPA.api_version)
+async def check_crds(snapshot: InstallationSnapshot) -> AsyncIterator[Finding]:
+    served = await snapshot.served(VPA.api_version)
     if missing := [kind for kind in (VPA, CHECKPOINT) if kind.plural not in served]:
         yield problem(f"the cluster does not serve {some(missing)}", _APPLY)
     elif f"{VPA.plural}/status" not in served:
         yield problem("the VPA CRD has no status subresource, so no advice can be written", _APPLY)
-    elif POLICY.plural not in await site.served(POLICY.api_version):
+    elif POLICY.plural not in await snapshot.served(POLICY.api_version):
         yield warning(f"the cluster does not serve {POLICY}, which only policies need", _APPLY)
     else:
         yield ok("VPAs, checkpoints and AutoscalingPolicies are served")
 
 
-async def check_in_place(site: Site) -> AsyncIterator[Finding]:
-    only = [vpa for vpa in site.vpas if vpa.mode is Mode.IN_PLACE]
-    preferred = [vpa for vpa in site.vpas if vpa.mode is Mode.IN_PLACE_OR_RECREATE]
+async def check_in_place(snapshot: InstallationSnapshot) -> AsyncIterator[Finding]:
+    only = [vpa for vpa in snapshot.vpas if vpa.mode is Mode.IN_PLACE]
+    preferred = [vpa for vpa in snapshot.vpas if vpa.mode is Mode.IN_PLACE_OR_RECREATE]
     lacks = "this cluster cannot resize pods in place"
     fix = "move to Kubernetes 1.33 or later, or use the mode Recreate"
-    if "pods/resize" in await site.served("v1"):
+    if "pods/resize" in await snapshot.served("v1"):
         yield ok("this cluster can resize pods in place")
     elif only:
         yield problem(f"{lacks}, so nothing updates the pods of {some(only)}", fix)
@@ -43,7 +43,7 @@ async def check_in_place(site: Site) -> AsyncIterator[Finding]:
         yield warning(f"{lacks}, so the pods of {some(preferred)} are evicted", fix)
     else:
         yield skipped(f"{lacks}, and no VPA asks for that")
-    for updater in site.installation.updaters:
+    for updater in snapshot.installation.updaters:
         gated = [vpa for vpa in only if vpa.namespace in updater.scope]
         if gated and updater.desired and not updater.flags.feature_gates.in_place:
             yield problem(
@@ -52,27 +52,31 @@ async def check_in_place(site: Site) -> AsyncIterator[Finding]:
             )
 
 
-async def check_autoscalers(site: Site) -> AsyncIterator[Finding]:
-    namespace = site.cluster.scope.namespace
+async def check_autoscalers(snapshot: InstallationSnapshot) -> AsyncIterator[Finding]:
+    namespace = snapshot.cluster.scope.namespace
     where = f"namespace {namespace}" if namespace else "the cluster"
-    if VPA in site.forbidden:
+    if VPA in snapshot.forbidden:
         yield forbidden(f"list {VPA} in {where}")
         return
-    if site.confined:
+    if snapshot.confined:
         yield forbidden(f"list {VPA} outside {where}")
-    findings = [each for vpa in site.vpas for each in (*_overlaps(site, vpa), *_faults(site, vpa))]
-    if not site.vpas:
+    findings = [
+        each
+        for vpa in snapshot.vpas
+        for each in (*_overlaps(snapshot, vpa), *_faults(snapshot, vpa))
+    ]
+    if not snapshot.vpas:
         yield skipped(f"there are no VPAs in {where}")
     elif not findings:
-        yield ok(f"none overlaps another or is invalid, of {len(site.vpas)} in {where}")
+        yield ok(f"none overlaps another or is invalid, of {len(snapshot.vpas)} in {where}")
     for finding in findings:
         yield finding
 
 
-def _overlaps(site: Site, vpa: Autoscaler) -> Iterator[Finding]:
+def _overlaps(snapshot: InstallationSnapshot, vpa: Autoscaler) -> Iterator[Finding]:
     """Each pair once. A VPA on a Deployment also has the pods of one on its ReplicaSet."""
-    for target in owner_chain(vpa.target, site.cluster):
-        for other in site.cluster.autoscalers_for(target):
+    for target in owner_chain(vpa.target, snapshot.cluster):
+        for other in snapshot.cluster.autoscalers_for(target):
             new_pair = target != vpa.target or other.age_order < vpa.age_order
             if new_pair and Mode.OFF not in (vpa.mode, other.mode):
                 older, newer = sorted((vpa, other), key=lambda each: each.age_order)
@@ -82,10 +86,10 @@ def _overlaps(site: Site, vpa: Autoscaler) -> Iterator[Finding]:
                 )
 
 
-def _faults(site: Site, vpa: Autoscaler) -> Iterator[Finding]:
+def _faults(snapshot: InstallationSnapshot, vpa: Autoscaler) -> Iterator[Finding]:
     edit = f"`kubectl -n {vpa.namespace} edit vpa {vpa.name}`"
     try:
-        settings = site.policies.settings_of(vpa)
+        settings = snapshot.policies.settings_of(vpa)
     except ValueError as error:
         yield problem(f"{vpa} is held still: {error}", _MEND_SETTING)
     else:
@@ -96,21 +100,21 @@ def _faults(site: Site, vpa: Autoscaler) -> Iterator[Finding]:
     if vpa.problem or vpa.target is None:
         yield problem(f"{vpa}: {vpa.problem or 'it has no targetRef'}", f"run {edit}")
         return
-    visible = vpa.target.built_in and site.cluster.workloads[vpa.target.kind].available
-    if visible and site.cluster.workload(vpa.target) is None:
+    visible = vpa.target.built_in and snapshot.cluster.workloads[vpa.target.kind].available
+    if visible and snapshot.cluster.workload(vpa.target) is None:
         yield warning(f"{vpa}: {vpa.target} does not exist", f"delete the VPA, or run {edit}")
     elif not vpa.target.built_in and vpa.status.says(CONFIG_UNSUPPORTED, True):
         # Whether a custom kind can be read depends on the recommender's rights, not the user's.
         cause = next(c.message for c in vpa.status.conditions if c.type == CONFIG_UNSUPPORTED)
         yield warning(f"{vpa}: {cause}", f"see that it exists and has a scale, or run {edit}")
-    for finding in lint(vpa, site.cluster, seen=vpa.status.advice):
+    for finding in lint(vpa, snapshot.cluster, seen=vpa.status.advice):
         if finding.reason != "SharedTarget":
             yield warning(f"{vpa}: {finding.message}", f"run {edit}")
-    waited = site.now - vpa.created_at > _UNANSWERED_SECONDS
+    waited = snapshot.now - vpa.created_at > _UNANSWERED_SECONDS
     if waited and not (vpa.status.condition(PROVIDED) or vpa.status.advice):
         served = any(
             vpa.namespace in each.scope and serves(each.flags.recommender_name, vpa)
-            for each in site.installation.recommenders
+            for each in snapshot.installation.recommenders
         )
         fix = "see the recommender's log" if served else "run one for its namespace and its name"
         yield problem(f"no recommender has ever answered {vpa}", fix)

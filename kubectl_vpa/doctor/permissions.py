@@ -11,10 +11,10 @@ import msgspec
 
 from admission.flags import Flags as WebhookFlags
 from admission.registration import NAME as REGISTRATION
+from kubectl_vpa.cluster.installation import Program
 from kubectl_vpa.doctor.finding import Finding, forbidden, ok, problem, skipped, warning
-from kubectl_vpa.doctor.site import Site, lease_of
+from kubectl_vpa.doctor.snapshot import InstallationSnapshot, lease_of
 from kubectl_vpa.doctor.usage import EXTERNAL_API
-from kubectl_vpa.installation import Program
 from recommender.flags import Flags as RecommenderFlags
 from recommender.sources.flags import EXTERNAL, METRICS_SERVER
 from updater.cluster_autoscaler import CONFIG_MAP_NAME
@@ -124,7 +124,7 @@ def _updater(flags: UpdaterFlags, home: str) -> Iterator[Need]:
         yield Need("get", kinds.LEASE, namespace=namespace, name=name)
 
 
-async def check_permissions(site: Site) -> AsyncIterator[Finding]:
+async def check_permissions(site: InstallationSnapshot) -> AsyncIterator[Finding]:
     programs = site.installation.running
     if not programs and site.installation.complete:
         yield skipped("no program has a Deployment, so no ServiceAccount is known")

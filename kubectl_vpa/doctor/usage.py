@@ -17,7 +17,7 @@ from kubectl_vpa.doctor.finding import (
     some,
     warning,
 )
-from kubectl_vpa.doctor.site import Site
+from kubectl_vpa.doctor.snapshot import InstallationSnapshot
 from recommender.sources.flags import EXTERNAL, METRICS_SERVER, PROMETHEUS
 from recommender.sources.source import SourceError
 from vpa.kube.client import ApiError
@@ -40,31 +40,33 @@ _QUERY_FLAGS = (
 )
 
 
-async def check_usage(site: Site) -> AsyncIterator[Finding]:
-    sources = {each.flags.live_source for each in site.installation.recommenders if each.desired}
+async def check_usage(snapshot: InstallationSnapshot) -> AsyncIterator[Finding]:
+    sources = {
+        each.flags.live_source for each in snapshot.installation.recommenders if each.desired
+    }
     failing = defaultdict(list)
-    for vpa in site.vpas:
+    for vpa in snapshot.vpas:
         if (said := vpa.status.condition(USAGE_AVAILABLE)) and said.status == "False":
             failing[said.message].append(vpa)
     for message, vpas in failing.items():
         yield problem(f"{USAGE_AVAILABLE} is False on {some(vpas)}: {message}", "mend the source")
     if METRICS_SERVER in sources or not sources:
-        finding = await _metrics_server(site)
-        working = any(vpa.status.says(USAGE_AVAILABLE, True) for vpa in site.vpas)
+        finding = await _metrics_server(snapshot)
+        working = any(vpa.status.says(USAGE_AVAILABLE, True) for vpa in snapshot.vpas)
         if not sources and working and finding.level is Level.PROBLEM:
             # Its flags are unknown, and the recommender seems to have another source.
             finding = warning(finding.message, finding.fix)
         yield finding
     if EXTERNAL in sources:
-        yield await _external(site)
+        yield await _external(snapshot)
     if PROMETHEUS in sources and not failing:
         yield ok("live usage comes from Prometheus, and no VPA says that it fails")
 
 
-async def _metrics_server(site: Site) -> Finding:
-    path = POD_METRICS.path(site.cluster.scope.namespace)
+async def _metrics_server(snapshot: InstallationSnapshot) -> Finding:
+    path = POD_METRICS.path(snapshot.cluster.scope.namespace)
     try:
-        await site.cluster.client.request(
+        await snapshot.cluster.client.request(
             "GET", path, params={"limit": "1"}, timeout=_DEADLINE_SECONDS, attempts=1
         )
     except ApiError as error:
@@ -75,17 +77,19 @@ async def _metrics_server(site: Site) -> Finding:
     return ok(f"{POD_METRICS.group} answers")
 
 
-async def _external(site: Site) -> Finding:
+async def _external(snapshot: InstallationSnapshot) -> Finding:
     try:
-        await site.cluster.client.get(f"/apis/{EXTERNAL_API}", timeout=_DEADLINE_SECONDS)
+        await snapshot.cluster.client.get(f"/apis/{EXTERNAL_API}", timeout=_DEADLINE_SECONDS)
     except ApiError as error:
         return problem(f"{EXTERNAL_API} does not answer ({error})", "install or mend its adapter")
     return ok(f"{EXTERNAL_API} answers")
 
 
-async def check_prometheus(site: Site) -> AsyncIterator[Finding]:
-    users = [each.flags for each in site.installation.recommenders if each.flags.uses_prometheus]
-    flags = site.prometheus
+async def check_prometheus(snapshot: InstallationSnapshot) -> AsyncIterator[Finding]:
+    users = [
+        each.flags for each in snapshot.installation.recommenders if each.flags.uses_prometheus
+    ]
+    flags = snapshot.prometheus
     if flags is None:
         known = "the recommender reads it; " if users else ""
         yield skipped(f"{known}pass --prometheus-address to check its series and labels")
@@ -102,9 +106,9 @@ async def check_prometheus(site: Site) -> AsyncIterator[Finding]:
     fix = "mend that, here and in the recommender's flags"
     try:
         flags.validate()  # Names from the cluster are about to go into queries.
-        schema = await Discovery(flags, connection).schema(now=site.now, look_back=False)
+        schema = await Discovery(flags, connection).schema(now=snapshot.now, look_back=False)
         cpu = schema.cpu.where(in_scope(schema, flags.vpa_object_namespace))
-        has_cpu = await connection.instant(f"topk(1, last_over_time({cpu}[10m]))", site.now)
+        has_cpu = await connection.instant(f"topk(1, last_over_time({cpu}[10m]))", snapshot.now)
     except (SourceError, UsageError) as error:
         message, _, advice = str(error).partition("; ")
         yield problem(message, advice or fix)

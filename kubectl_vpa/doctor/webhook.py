@@ -6,10 +6,10 @@ from itertools import islice
 
 from cryptography import x509
 
+from kubectl_vpa.cluster.installation import WEBHOOK
 from kubectl_vpa.doctor.finding import Finding, Level, forbidden, ok, problem, skipped, warning
-from kubectl_vpa.doctor.site import Site, place_of
-from kubectl_vpa.installation import WEBHOOK
-from kubectl_vpa.terminal import span
+from kubectl_vpa.doctor.snapshot import InstallationSnapshot, place_of
+from kubectl_vpa.output.terminal import span
 from vpa.kube.client import ApiError
 from vpa.kube.kinds import VPA, WEBHOOK_CONFIGURATION
 from vpa.kube.wire.autoscaler import decode_wire_autoscaler
@@ -29,30 +29,34 @@ _PROBE = {
 }
 
 
-async def check_webhook(site: Site) -> AsyncIterator[Finding]:
-    identity = site.identity
-    if site.registrations is None:
+async def check_webhook(snapshot: InstallationSnapshot) -> AsyncIterator[Finding]:
+    identity = snapshot.identity
+    if snapshot.registrations is None:
         yield forbidden(f"list {WEBHOOK_CONFIGURATION}")
-    elif not site.expects_webhook:
+    elif not snapshot.expects_webhook:
         yield skipped("there is no webhook")
         return
-    elif cause := identity and identity.problem(site.registrations, now=site.now):
+    elif cause := identity and identity.problem(snapshot.registrations, now=snapshot.now):
         yield problem(cause, _RESTART)
         return
-    elif not site.hooks:
+    elif not snapshot.hooks:
         yield problem(f"no {WEBHOOK_CONFIGURATION.name} sends new pods to the webhook", _RESTART)
         return
-    yield await _probe(site)
+    yield await _probe(snapshot)
 
 
-async def _probe(site: Site) -> Finding:
+async def _probe(snapshot: InstallationSnapshot) -> Finding:
     """The webhook gives a VPA its default mode, so a dry run shows whether it was called."""
-    wanted = [site.cluster.scope.namespace or site.cluster.client.default_namespace]
-    wanted += [place_of(lease)[0] for lease in site.leases[WEBHOOK]]
-    wanted += [vpa.namespace for vpa in site.vpas] + [n.name for n in site.policies.namespaces]
-    hooks = [hook for _, hook in site.hooks if hook.sees_new(VPA) and not hook.match_conditions]
-    blind = site.registrations is None
-    namespaces = (n for n in dict.fromkeys(wanted) if blind or any(site.sends(h, n) for h in hooks))
+    wanted = [snapshot.cluster.scope.namespace or snapshot.cluster.client.default_namespace]
+    wanted += [place_of(lease)[0] for lease in snapshot.leases[WEBHOOK]]
+    wanted += [vpa.namespace for vpa in snapshot.vpas] + [
+        n.name for n in snapshot.policies.namespaces
+    ]
+    hooks = [hook for _, hook in snapshot.hooks if hook.sees_new(VPA) and not hook.match_conditions]
+    blind = snapshot.registrations is None
+    namespaces = (
+        n for n in dict.fromkeys(wanted) if blind or any(snapshot.sends(h, n) for h in hooks)
+    )
     failure = Finding(
         Level.UNKNOWN,
         "the registration sends no VPAs to the webhook, so its route cannot be tried",
@@ -60,7 +64,9 @@ async def _probe(site: Site) -> Finding:
     )
     for namespace in islice(namespaces, _PROBES):
         try:
-            body = await site.cluster.client.create(VPA.path(namespace), _PROBE, {"dryRun": "All"})
+            body = await snapshot.cluster.client.create(
+                VPA.path(namespace), _PROBE, {"dryRun": "All"}
+            )
         except ApiError as error:
             called = "failed calling webhook" in error.message
             if called and any(f'"{hook.name}"' in error.message for hook in hooks):
@@ -80,20 +86,20 @@ async def _probe(site: Site) -> Finding:
     return failure
 
 
-async def check_certificate(site: Site) -> AsyncIterator[Finding]:
-    served = certificates_in(site.identity.certificate) if site.identity else []
+async def check_certificate(snapshot: InstallationSnapshot) -> AsyncIterator[Finding]:
+    served = certificates_in(snapshot.identity.certificate) if snapshot.identity else []
     for certificate in served[:1]:
-        yield expiry("the webhook's certificate", certificate, now=site.now)
-    bundles = {name: certificates_in(hook.client_config.ca_bundle) for name, hook in site.hooks}
+        yield expiry("the webhook's certificate", certificate, now=snapshot.now)
+    bundles = {name: certificates_in(hook.client_config.ca_bundle) for name, hook in snapshot.hooks}
     for name, roots in bundles.items():
         if roots:  # While one is replaced there are two, and the old one may lapse.
             last = max(roots, key=lambda root: root.not_valid_after_utc)
-            yield expiry(f"the CA in {name}", last, now=site.now)
+            yield expiry(f"the CA in {name}", last, now=snapshot.now)
     if served:
         return
-    if site.registrations is None or not site.all_leases:
+    if snapshot.registrations is None or not snapshot.all_leases:
         yield forbidden("read the webhook's Lease and registration")
-    elif site.expects_webhook:
+    elif snapshot.expects_webhook:
         yield skipped("the webhook has published no certificate on its Lease")
     else:
         yield skipped("there is no webhook")

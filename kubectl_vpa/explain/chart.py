@@ -5,7 +5,7 @@ import math
 from rich.text import Text
 
 from kubectl_vpa.explain.record import Bucket
-from kubectl_vpa.terminal import amount
+from kubectl_vpa.output.terminal import amount
 
 _BLOCKS = " ▁▂▃▄▅▆▇█"
 _PLAIN = " ....:::#"

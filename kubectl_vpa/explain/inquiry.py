@@ -7,12 +7,8 @@ from http import HTTPStatus
 from typing import TypeVar
 
 from admission.flags import Flags as WebhookFlags
-from kubectl_vpa.connection import autoscaler_named, fill
-from kubectl_vpa.explain.advice import Recomputation
-from kubectl_vpa.explain.new_pod import new_pod
-from kubectl_vpa.explain.record import Explanation, Obstacle
-from kubectl_vpa.explain.rehearsal import Rehearsal
-from kubectl_vpa.installation import (
+from kubectl_vpa.cluster.connection import autoscaler_named, fill
+from kubectl_vpa.cluster.installation import (
     RECOMMENDER,
     UPDATER,
     WEBHOOK,
@@ -20,6 +16,10 @@ from kubectl_vpa.installation import (
     find_installation,
     find_leases,
 )
+from kubectl_vpa.explain.derivation import Recomputation
+from kubectl_vpa.explain.new_pod import new_pod
+from kubectl_vpa.explain.record import Explanation, HoldReason
+from kubectl_vpa.explain.rehearsal import Rehearsal
 from recommender.checkpoints.codec import Checkpoint, reset_of
 from recommender.checkpoints.store import Store
 from recommender.flags import Flags as RecommenderFlags
@@ -82,7 +82,7 @@ class Inquiry:
             recomputation.containers(),
             new_pod(vpa, pods, admitting, view, policies.settings_of, now=now),
             rehearsal.fates(case),
-            Obstacle(*hold) if hold else None,
+            HoldReason(*hold) if hold else None,
             vpa.status.conditions,
             self._notes + rehearsal.notes,
         )

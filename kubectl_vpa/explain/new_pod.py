@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from admission.flags import Flags
 from admission.pods import size_new_pod
-from kubectl_vpa.explain.record import NewContainer, NewPod, Obstacle, amounts
+from kubectl_vpa.explain.record import HoldReason, NewContainer, NewPod, amounts
 from vpa.model.autoscaler import Autoscaler, Mode
 from vpa.model.footprint import as_created, successor
 from vpa.model.guards import ClusterView
@@ -45,7 +45,7 @@ def new_pod(
         note = "in mode Off the advice is not applied"
     elif sizing is None:
         note = "the webhook leaves it as it is"
-    return NewPod(containers, [Obstacle(*each) for each in held], note)
+    return NewPod(containers, [HoldReason(*each) for each in held], note)
 
 
 def _next_pod(vpa: Autoscaler, pods: list[Pod], view: ClusterView) -> Pod | None:

@@ -51,7 +51,7 @@ class ContainerAdvice(Record):
     resources: list[Derivation]
 
 
-class Obstacle(Record):
+class HoldReason(Record):
     reason: str
     message: str
 
@@ -67,12 +67,12 @@ class NewContainer(Record):
 
 class NewPod(Record):
     containers: list[NewContainer] = []
-    held: list[Obstacle] = []
+    held: list[HoldReason] = []
     # Why it is not sized by this VPA.
     note: str = ""
 
 
-class Fate(Record):
+class PodAction(Record):
     """What the updater's next pass does about one pod."""
 
     name: str
@@ -92,8 +92,8 @@ class Explanation(Record):
     mode: str
     containers: list[ContainerAdvice]
     new_pod: NewPod
-    pods: list[Fate]
-    conclusion: Obstacle | None
+    pods: list[PodAction]
+    conclusion: HoldReason | None
     conditions: tuple[Condition, ...]
     # What had to be assumed.
     notes: list[str]

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from prometheus_client import CollectorRegistry
 
-from kubectl_vpa.connection import fill
-from kubectl_vpa.explain.record import Amounts, Fate, amounts
-from kubectl_vpa.terminal import span
+from kubectl_vpa.cluster.connection import fill
+from kubectl_vpa.explain.record import Amounts, PodAction, amounts
+from kubectl_vpa.output.terminal import span
 from updater.actuator import Actuator
 from updater.cases import Case
 from updater.executor import Executor
@@ -67,7 +67,7 @@ class Rehearsal:
         await updater.act(await updater.line_up([case], fleet), self._execute)
         return case
 
-    def fates(self, case: Case) -> list[Fate]:
+    def fates(self, case: Case) -> list[PodAction]:
         return [self._fate(pod, case) for pod in sorted(case.pods, key=lambda pod: pod.name)]
 
     async def _room_among_all_pods(self) -> Room | None:
@@ -93,18 +93,18 @@ class Rehearsal:
             whole.holds += part.holds
         return whole
 
-    def _fate(self, pod: Pod, case: Case) -> Fate:
+    def _fate(self, pod: Pod, case: Case) -> PodAction:
         has, verdict = _requests(pod.actual), self._verdicts.get(pod.uid)
         if isinstance(verdict, Move):
             cause = verdict.candidate.cause
             restarts = "; that restarts it" if verdict.resize and verdict.disrupts else ""
             after = _requests(verdict.after)
-            return Fate(
+            return PodAction(
                 pod.name, has, verdict.action, Reason.IN_PROGRESS, f"{cause}{restarts}", after
             )
         if verdict:
-            return Fate(pod.name, has, "wait", *verdict)
-        return Fate(pod.name, has, "keep", *(case.hold or self._why_kept(pod, case)))
+            return PodAction(pod.name, has, "wait", *verdict)
+        return PodAction(pod.name, has, "keep", *(case.hold or self._why_kept(pod, case)))
 
     def _why_kept(self, pod: Pod, case: Case) -> Hold:
         """The updater has nothing to say of a pod that is no candidate."""

@@ -7,8 +7,15 @@ from rich.padding import Padding
 from rich.text import Text
 
 from kubectl_vpa.explain.chart import chart
-from kubectl_vpa.explain.record import Amounts, Derivation, Explanation, Fate, NewPod, Obstacle
-from kubectl_vpa.terminal import amount, table, text
+from kubectl_vpa.explain.record import (
+    Amounts,
+    Derivation,
+    Explanation,
+    HoldReason,
+    NewPod,
+    PodAction,
+)
+from kubectl_vpa.output.terminal import amount, table, text
 from vpa.model.reasons import Reason
 from vpa.model.resources import CPU, RESOURCES
 
@@ -39,11 +46,11 @@ def _parts(found: Explanation, out: Console) -> Iterator[tuple[int, RenderableTy
     yield from _heading("A new pod", found.new_pod.note)
     if found.new_pod.containers:
         yield 2, _new_pod(found.new_pod)
-    yield from ((2, _obstacle(each)) for each in found.new_pod.held)
+    yield from ((2, _hold(each)) for each in found.new_pod.held)
     yield from _heading("Pods", "what the updater's next pass would do")
-    yield from _fates(found.pods)
+    yield from _pod_actions(found.pods)
     if found.conclusion:
-        yield 2, _obstacle(found.conclusion)
+        yield 2, _hold(found.conclusion)
     if found.conditions:
         yield from _heading("Conditions", "as the programs last wrote them")
         grid = table("", "")
@@ -113,27 +120,27 @@ def _new_pod(pod: NewPod) -> RenderableType:
     return grid
 
 
-def _fates(fates: list[Fate]) -> Iterator[tuple[int, RenderableType]]:
+def _pod_actions(actions: list[PodAction]) -> Iterator[tuple[int, RenderableType]]:
     """Replicas that fare alike are told of once."""
-    groups: dict[str, list[Fate]] = {}
-    for fate in fates:
-        key = repr((fate.requests, fate.action, fate.reason, fate.message, fate.after))
-        groups.setdefault(key, []).append(fate)
+    groups: dict[str, list[PodAction]] = {}
+    for pod in actions:
+        key = repr((pod.requests, pod.action, pod.reason, pod.message, pod.after))
+        groups.setdefault(key, []).append(pod)
     grid = table("", "")
     for alike in sorted(groups.values(), key=lambda each: list(_ACTIONS).index(each[0].action)):
-        fate = alike[0]
+        first = alike[0]
         names = ", ".join(each.name for each in alike[:_NAMED_PODS])
         more = f" and {len(alike) - _NAMED_PODS} more" if len(alike) > _NAMED_PODS else ""
         lines = [text(names + more, "bold")]
-        for container, has in fate.requests.items():
-            gets = (fate.after or fate.requests).get(container, has)
+        for container, has in first.requests.items():
+            gets = (first.after or first.requests).get(container, has)
             sizes = ", ".join(f"{each} {_change(each, has, gets)}" for each in RESOURCES)
             lines.append(text(f"{container}: {sizes}"))
         lines.append(
-            text(f"because {fate.message}" if fate.after else f"{fate.reason}: {fate.message}")
+            text(f"because {first.message}" if first.after else f"{first.reason}: {first.message}")
         )
-        grid.add_row(text(fate.action, _ACTIONS[fate.action]), Text("\n").join(lines))
-    if fates:
+        grid.add_row(text(first.action, _ACTIONS[first.action]), Text("\n").join(lines))
+    if actions:
         yield 2, grid
         yield 0, ""
 
@@ -143,6 +150,6 @@ def _change(resource: str, before: Amounts, after: Amounts) -> str:
     return had if before.get(resource) == after.get(resource) else f"{had} -> {gets}"
 
 
-def _obstacle(obstacle: Obstacle) -> Text:
-    style = "bold" if Reason(obstacle.reason).routine else "bold yellow"
-    return Text.assemble(text(obstacle.reason, style), text(f": {obstacle.message}"))
+def _hold(hold: HoldReason) -> Text:
+    style = "bold" if Reason(hold.reason).routine else "bold yellow"
+    return Text.assemble(text(hold.reason, style), text(f": {hold.message}"))

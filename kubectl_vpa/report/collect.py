@@ -5,11 +5,11 @@ from dataclasses import replace
 
 from msgspec import structs
 
-from kubectl_vpa.connection import Access, fill
-from kubectl_vpa.report.subjects import Source, Subject, find_subjects
+from kubectl_vpa.cluster.connection import ClusterOptions, fill
+from kubectl_vpa.output.terminal import span
+from kubectl_vpa.report.targets import Source, TargetWorkload, find_targets
 from kubectl_vpa.report.totals import Heading
 from kubectl_vpa.report.usage import add_history, add_readings
-from kubectl_vpa.terminal import span
 from recommender.checkpoints import codec
 from recommender.checkpoints.store import Store
 from recommender.flags import Flags
@@ -30,8 +30,8 @@ _NO_CRD = "this cluster has no VerticalPodAutoscalers installed"
 
 
 async def collect(
-    cluster: Cluster, access: Access, flags: Flags | None, pods: Iterable[Pod] | None = None
-) -> tuple[Heading, list[Subject]]:
+    cluster: Cluster, access: ClusterOptions, flags: Flags | None, pods: Iterable[Pod] | None = None
+) -> tuple[Heading, list[TargetWorkload]]:
     """With `flags` the advice is computed from Prometheus, and else it is read from statuses.
 
     `pods` is for a caller that has a cache of them. It is read once the caches are filled.
@@ -44,40 +44,40 @@ async def collect(
         raise FatalError(f"{cause}; --prometheus-address gives a report without them")
     now, namespace = cluster.clock.now(), cluster.scope.namespace
     workloads = [each for cache in cluster.workloads.values() for each in cache]
-    everyone = find_subjects(cluster, cluster.autoscalers, workloads, pods)
+    everyone = find_targets(cluster, cluster.autoscalers, workloads, pods)
     selected = [each for each in everyone if each.matches(access.selector)]
-    subjects = [each for each in selected if flags or each.vpa.name]
-    for subject in subjects:
+    targets = [each for each in selected if flags or each.vpa.name]
+    for target in targets:
         try:
-            subject.settings = policies.settings_of(subject.vpa)
+            target.settings = policies.settings_of(target.vpa)
         except ValueError as error:
-            subject.vpa = structs.replace(subject.vpa, problem=subject.vpa.problem or str(error))
+            target.vpa = structs.replace(target.vpa, problem=target.vpa.problem or str(error))
     notes: list[str] = []
-    if not subjects:
+    if not targets:
         notes.append(_why_empty(access, namespace, without_vpa=len(selected)))
     elif flags:
         # Only now: its HTTP libraries take longer to load than a small report takes.
         from kubectl_vpa.report.prometheus import add_advice
 
         flags = replace(flags, vpa_object_namespace=namespace)
-        await add_advice(subjects, everyone, cluster, flags, now=now)
-        if unknown := sum(not each.usage for each in subjects):
+        await add_advice(targets, everyone, cluster, flags, now=now)
+        if unknown := sum(not each.usage for each in targets):
             notes.append(
                 f"Prometheus has no usage from the last {span(flags.history_length)} "
-                f"for {unknown} of {len(subjects)} workloads"
+                f"for {unknown} of {len(targets)} workloads"
             )
     else:
-        notes += await _add_usage(subjects, cluster, now=now)
+        notes += await _add_usage(targets, cluster, now=now)
         if left_out := sum(bool(each.live_pods) for each in selected if not each.vpa.name):
             notes.append(
                 f"running workloads left out for lack of a VPA: {left_out}; "
                 "--prometheus-address covers them too"
             )
     address = flags.prometheus_address.shown if flags else ""
-    return Heading(now, namespace, str(access.selector), address, notes), subjects
+    return Heading(now, namespace, str(access.selector), address, notes), targets
 
 
-def _why_empty(access: Access, namespace: str, *, without_vpa: int) -> str:
+def _why_empty(access: ClusterOptions, namespace: str, *, without_vpa: int) -> str:
     where = f"namespace {namespace}" if namespace else "any namespace"
     if without_vpa:
         return f"no workload in {where} has a VPA; create some, or give --prometheus-address"
@@ -86,38 +86,38 @@ def _why_empty(access: Access, namespace: str, *, without_vpa: int) -> str:
     return f"there are no workloads in {where}; try {'-n or -A' if namespace else '--context'}"
 
 
-async def _add_usage(subjects: list[Subject], cluster: Cluster, *, now: float) -> list[str]:
+async def _add_usage(targets: list[TargetWorkload], cluster: Cluster, *, now: float) -> list[str]:
     """Advice needs neither source, so one that fails is a note and not an error."""
     causes = []
     try:
-        await _add_checkpoints(subjects, cluster, now=now)
+        await _add_checkpoints(targets, cluster, now=now)
     except ApiError as error:
         causes.append(f"cannot read checkpoints ({error})")
-    if not any(map(_lacks_usage, subjects)):
+    if not any(map(_lacks_usage, targets)):
         return []
     try:
         source = MetricsServer(cluster.client, cluster.scope.namespace)
-        add_readings(subjects, await source.read(timeout=_METRICS_SECONDS))
+        add_readings(targets, await source.read(timeout=_METRICS_SECONDS))
     except SourceError as error:
         causes.append(str(error))
         return [f"usage is missing where there is no checkpoint: {'; '.join(causes)}"]
     return [f"usage is that of this moment: {cause}" for cause in causes]
 
 
-async def _add_checkpoints(subjects: list[Subject], cluster: Cluster, *, now: float) -> None:
+async def _add_checkpoints(targets: list[TargetWorkload], cluster: Cluster, *, now: float) -> None:
     history = Flags().empty_history()
-    targets = {(each.vpa.namespace, each.vpa.name): each.ref for each in subjects}
+    refs = {(each.vpa.namespace, each.vpa.name): each.ref for each in targets}
     async for checkpoint in Store(cluster).read():
         spec = checkpoint.spec
-        if target := targets.get((checkpoint.metadata.namespace, spec.vpa_object_name)):
+        if ref := refs.get((checkpoint.metadata.namespace, spec.vpa_object_name)):
             try:
                 snapshot = codec.decode(checkpoint, history, now=now).snapshot
             except ValueError:
                 continue  # Live usage stands in for it.
-            history.merge(history.row(target, spec.container_name), snapshot)
-    add_history(subjects, history, Source.CHECKPOINT)
+            history.merge(history.row(ref, spec.container_name), snapshot)
+    add_history(targets, history, Source.CHECKPOINT)
 
 
-def _lacks_usage(subject: Subject) -> bool:
-    wanted = {(name, resource) for name in subject.containers for resource in RESOURCES}
-    return bool(subject.live_pods and wanted - subject.usage.keys())
+def _lacks_usage(target: TargetWorkload) -> bool:
+    wanted = {(name, resource) for name in target.containers for resource in RESOURCES}
+    return bool(target.live_pods and wanted - target.usage.keys())

@@ -7,8 +7,8 @@ from typing import Any
 
 import yaml
 
+from kubectl_vpa.output.terminal import clean
 from kubectl_vpa.report.patches import Patch
-from kubectl_vpa.terminal import clean
 from vpa.model.reference import Ref
 from vpa.runtime.errors import FatalError
 

@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import structs
 
 from kubectl_vpa.report.rows import Confidence, Row
-from kubectl_vpa.report.subjects import Subject
+from kubectl_vpa.report.targets import TargetWorkload
 from kubectl_vpa.report.words import count
 from vpa.kube.cluster import Cluster
 from vpa.kube.cluster_view import NODE_GUARDS_OF_THE_UPDATER, CachedClusterView
@@ -32,7 +32,7 @@ class Patch:
 
 
 @dataclass(frozen=True, slots=True)
-class Plan:
+class PatchSet:
     patches: list[Patch] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
@@ -43,27 +43,27 @@ class Patcher:
         self._cluster = cluster
         self._view = CachedClusterView(cluster, ROOM_GUARDS, None)
 
-    def plan(self, subjects: list[Subject], rows: list[Row], *, now: float) -> Plan:
-        plan = Plan()
+    def plan(self, targets: list[TargetWorkload], rows: list[Row], *, now: float) -> PatchSet:
+        plan = PatchSet()
         doubtful = {row.workload for row in rows if row.confidence is Confidence.LOW}
-        for subject in subjects:
-            if not subject.vpa.status.advice:
+        for target in targets:
+            if not target.vpa.status.advice:
                 continue
             try:
-                patch = self._patch(subject, now=now)
+                patch = self._patch(target, now=now)
             except ValueError as error:
-                plan.notes.append(f"no patch for {subject.ref}: {error}")
+                plan.notes.append(f"no patch for {target.ref}: {error}")
                 continue
-            if subject.ref in doubtful:
+            if target.ref in doubtful:
                 patch.comments.append("Confidence is low: the history is short, or stale.")
             plan.patches.append(patch)
         if number := sum(each.target in doubtful for each in plan.patches):
             plan.notes.append(f"confidence is low for {count(number, 'patched workload')}")
         return plan
 
-    def _patch(self, subject: Subject, *, now: float) -> Patch:
+    def _patch(self, target: TargetWorkload, *, now: float) -> Patch:
         """Raises ValueError with the reason why there can be none."""
-        ref, workload, vpa = subject.ref, subject.workload, subject.vpa
+        ref, workload, vpa = target.ref, target.workload, target.vpa
         if workload is None or workload.template is None:
             raise ValueError("its pod template cannot be read")
         if workload.owner:
@@ -76,7 +76,7 @@ class Patcher:
             raise ValueError("no container of its template has advice")
         request = SizingRequest(
             vpa=_for_git(vpa),
-            settings=subject.settings,
+            settings=target.settings,
             spec=workload.template,
             placement=workload.placement,
             chain=[ref],

@@ -8,8 +8,8 @@ from msgspec import structs
 from prometheus_client import CollectorRegistry
 from rich.progress import Progress
 
-from kubectl_vpa import terminal
-from kubectl_vpa.report.subjects import Source, Subject
+from kubectl_vpa.output import terminal
+from kubectl_vpa.report.targets import Source, TargetWorkload
 from kubectl_vpa.report.usage import add_history
 from recommender.flags import Flags
 from recommender.history.history import History
@@ -77,52 +77,57 @@ class _DrawnPast(BackfillBuilder):
 
 
 async def add_advice(
-    subjects: list[Subject], everyone: list[Subject], cluster: Cluster, flags: Flags, *, now: float
+    targets: list[TargetWorkload],
+    everyone: list[TargetWorkload],
+    cluster: Cluster,
+    flags: Flags,
+    *,
+    now: float,
 ) -> None:
     """`everyone` includes the workloads that were not asked for, whose pods must stay theirs."""
     history = flags.empty_history()
     try:
-        series = await _load(history, subjects, everyone, cluster, flags, now=int(now))
+        series = await _load(history, targets, everyone, cluster, flags, now=int(now))
     except SourceError as error:
         raise FatalError(str(error)) from None
-    add_history(subjects, history, Source.PROMETHEUS)
+    add_history(targets, history, Source.PROMETHEUS)
     asked = []
-    for subject in subjects:
-        for key, usage in subject.usage.items():
-            subject.usage[key] = replace(usage, series=series.get((subject.ref, *key)))
+    for target in targets:
+        for key, usage in target.usage.items():
+            target.usage[key] = replace(usage, series=series.get((target.ref, *key)))
         # A VPA's policy counts, but not its status, which would fill in where history is missing.
-        subject.vpa = structs.replace(subject.vpa, status=Status())
-        rows = history.rows.get(subject.ref, {})
-        names = subject.containers if subject.live_pods else _recent(subject, history)
-        ours = [name for name in names if name in rows and not subject.vpa.policy_for(name).off]
+        target.vpa = structs.replace(target.vpa, status=Status())
+        rows = history.rows.get(target.ref, {})
+        names = target.containers if target.live_pods else _recent(target, history)
+        ours = [name for name in names if name in rows and not target.vpa.policy_for(name).off]
         # `adaptive` says what is needed this minute, which is no basis for a month's figures.
-        settings = override(subject.settings, (("strategy", "classic"),))
+        settings = override(target.settings, (("strategy", "classic"),))
         theirs = {name: rows[name] for name in ours}
-        asked.append(advice.RecommendationRequest(subject.vpa, theirs, settings=settings))
+        asked.append(advice.RecommendationRequest(target.vpa, theirs, settings=settings))
     answers = advice.recommend(asked, history, flags.classic(), flags.post_processing(), now=now)
-    for subject, answer in zip(subjects, answers, strict=True):
-        status = Status(answer, _conditions(subject, now=now))
-        subject.vpa = structs.replace(subject.vpa, status=status)
+    for target, answer in zip(targets, answers, strict=True):
+        status = Status(answer, _conditions(target, now=now))
+        target.vpa = structs.replace(target.vpa, status=status)
 
 
-def _conditions(subject: Subject, *, now: float) -> tuple[Condition, ...]:
+def _conditions(target: TargetWorkload, *, now: float) -> tuple[Condition, ...]:
     """Where `min-history-before-decrease` looks. Rows judge confidence by each container."""
-    seconds = max(subject.history_seconds.values(), default=0)
+    seconds = max(target.history_seconds.values(), default=0)
     return (condition(LOW_CONFIDENCE, False, message=history_note(format_instant(now - seconds))),)
 
 
-def _recent(subject: Subject, history: History) -> list[str]:
+def _recent(target: TargetWorkload, history: History) -> list[str]:
     """With no pod to show which sidecars are injected, the last run in Prometheus does."""
-    rows = history.rows.get(subject.ref, {})
+    rows = history.rows.get(target.ref, {})
     ends = {name: history.facts["last_at"][row] for name, row in rows.items()}
     last = [name for name, end in ends.items() if end == max(ends.values())]
-    return list(dict.fromkeys([*subject.containers, *last]))
+    return list(dict.fromkeys([*target.containers, *last]))
 
 
 async def _load(
     history: History,
-    subjects: list[Subject],
-    everyone: list[Subject],
+    targets: list[TargetWorkload],
+    everyone: list[TargetWorkload],
     cluster: Cluster,
     flags: Flags,
     *,
@@ -132,21 +137,21 @@ async def _load(
     schema = await Discovery(flags, connection).schema(now=now)
     grid = grid_over(now - flags.history_length, now, flags.history_resolution)
     requests = {
-        each.ref: _request(each, history, now - flags.history_length, now) for each in subjects
+        each.ref: _request(each, history, now - flags.history_length, now) for each in targets
     }
-    targets: dict[str, list[Ref]] = {}
-    for subject in subjects:
-        targets.setdefault(subject.ref.namespace, []).append(subject.ref)
+    by_namespace: dict[str, list[Ref]] = {}
+    for target in targets:
+        by_namespace.setdefault(target.ref.namespace, []).append(target.ref)
     series: _Series = {}
     console = terminal.console(stderr=True)
     with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
-        for namespace in progress.track(targets, description="Reading Prometheus"):
+        for namespace in progress.track(by_namespace, description="Reading Prometheus"):
             present = _present(namespace, everyone, cluster)
             inventory = await read_inventory(
                 connection, schema, flags, namespace, grid, present.pods
             )
             requests_of: dict[str, list[BackfillRequest]] = {}
-            for ref, pods in attribute(inventory, present, targets[namespace]).items():
+            for ref, pods in attribute(inventory, present, by_namespace[namespace]).items():
                 for pod in pods:
                     requests_of.setdefault(pod, []).append(requests[ref])
             if not requests_of:
@@ -160,13 +165,13 @@ async def _load(
     return series
 
 
-def _request(subject: Subject, history: History, start: float, end: float) -> BackfillRequest:
+def _request(target: TargetWorkload, history: History, start: float, end: float) -> BackfillRequest:
     """All of its containers, but nothing that `vpa reset` was told to forget."""
-    start = min(max(start, read_instant(subject.vpa.reset) or 0), end - 1)
-    return BackfillRequest(subject.ref, {}, missing_history(history, None, {}, start, end))
+    start = min(max(start, read_instant(target.vpa.reset) or 0), end - 1)
+    return BackfillRequest(target.ref, {}, missing_history(history, None, {}, start, end))
 
 
-def _present(namespace: str, everyone: list[Subject], cluster: Cluster) -> LiveObjects:
+def _present(namespace: str, everyone: list[TargetWorkload], cluster: Cluster) -> LiveObjects:
     theirs = [each for each in everyone if each.ref.namespace == namespace]
     workloads = [each for cache in cluster.workloads.values() for each in cache.where(namespace)]
     workloads += [each.workload for each in theirs if each.workload and not each.ref.built_in]

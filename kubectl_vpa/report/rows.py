@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 
-from kubectl_vpa.report.subjects import Subject, Usage
+from kubectl_vpa.report.targets import TargetWorkload, Usage
 from vpa.model import status as conditions
 from vpa.model.pod import Container
 from vpa.model.reference import Ref
@@ -95,34 +95,34 @@ class Row:
         return next(each for each in Finding if each in found)
 
 
-def rows_of(subject: Subject, prices: Prices | None, *, now: float) -> Iterator[Row]:
-    status, pods = subject.vpa.status, subject.live_pods
-    template = subject.workload.template if subject.workload else None
+def rows_of(target: TargetWorkload, prices: Prices | None, *, now: float) -> Iterator[Row]:
+    status, pods = target.vpa.status, target.live_pods
+    template = target.workload.template if target.workload else None
     # A VPA whose target is gone has no container to name, but must not vanish for that.
-    for name in subject.containers or [""]:
+    for name in target.containers or [""]:
         running = [each for pod in pods if (each := pod.actual.container(name))]
         planned = template.container(name) if template else None
         advice = status.advice.get(name, Recommendation())
         measures = {
             resource: _measure(
-                resource, running, planned, advice, subject.usage.get((name, resource))
+                resource, running, planned, advice, target.usage.get((name, resource))
             )
             for resource in RESOURCES
         }
-        seconds = _history_seconds(subject, name, now=now) if advice.target else None
+        seconds = _history_seconds(target, name, now=now) if advice.target else None
         differ = any(each.resources.requests != running[0].resources.requests for each in running)
-        remark = _remark(subject, name)
+        remark = _remark(target, name)
         if not (remark or running or planned):
             remark = "No pod runs and no template has it, so its request is unknown"
         yield Row(
-            workload=subject.ref,
+            workload=target.ref,
             container=name,
-            vpa=subject.vpa.name,
+            vpa=target.vpa.name,
             pods=len(running),
             measures=measures,
-            confidence=_confidence(subject, seconds),
+            confidence=_confidence(target, seconds),
             history_seconds=seconds,
-            money=_money(subject.ref, measures, prices),
+            money=_money(target.ref, measures, prices),
             remark=remark or ("Its pods have different requests" if differ else ""),
         )
 
@@ -188,42 +188,42 @@ def _money(workload: Ref, measures: Mapping[str, Measure], prices: Prices | None
     )
 
 
-def _history_seconds(subject: Subject, container: str, *, now: float) -> float | None:
-    if container in subject.history_seconds:
-        return subject.history_seconds[container]
-    start = history_start(subject.vpa.status)
+def _history_seconds(target: TargetWorkload, container: str, *, now: float) -> float | None:
+    if container in target.history_seconds:
+        return target.history_seconds[container]
+    start = history_start(target.vpa.status)
     return None if start is None else max(0.0, now - start)
 
 
-def _confidence(subject: Subject, seconds: float | None) -> Confidence | None:
+def _confidence(target: TargetWorkload, seconds: float | None) -> Confidence | None:
     if seconds is None:
         return None
-    doubted = subject.vpa.status.says(conditions.LOW_CONFIDENCE, True) or _stale(subject)
+    doubted = target.vpa.status.says(conditions.LOW_CONFIDENCE, True) or _stale(target)
     if doubted or seconds < _MEDIUM_SECONDS:
         return Confidence.LOW
     return Confidence.MEDIUM if seconds < _HIGH_SECONDS else Confidence.HIGH
 
 
-def _stale(subject: Subject) -> str:
-    status = subject.vpa.status
+def _stale(target: TargetWorkload) -> str:
+    status = target.vpa.status
     if (usage := status.condition(conditions.USAGE_AVAILABLE)) and usage.status == "False":
         return f"The advice is stale: {usage.message or 'usage is unavailable'}"
     if (
         status.observed_generation is not None
-        and status.observed_generation < subject.vpa.generation
+        and status.observed_generation < target.vpa.generation
     ):
         return "The advice is stale: the VPA has changed since it was given"
     return ""
 
 
-def _remark(subject: Subject, container: str) -> str:
-    vpa = subject.vpa
+def _remark(target: TargetWorkload, container: str) -> str:
+    vpa = target.vpa
     if vpa.problem:
         return vpa.problem
-    if subject.workload is None and not subject.pods:
-        return f"{subject.ref} was not found"
+    if target.workload is None and not target.pods:
+        return f"{target.ref} was not found"
     if container in vpa.status.advice:
-        return _stale(subject)
+        return _stale(target)
     if vpa.policy_for(container).off:
         return "Its VPA's policy turns it off"
     if (provided := vpa.status.condition(conditions.PROVIDED)) and provided.status == "False":

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from kubectl_vpa import terminal
+from kubectl_vpa.output import terminal
 from kubectl_vpa.report.rows import Finding, Measure, Prices, Row
 from kubectl_vpa.report.totals import Heading, Report, Sum, Total
 from vpa.model.resources import CPU, MEMORY, RESOURCES

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from kubectl_vpa.connection import Access, fill
+from kubectl_vpa.cluster.connection import ClusterOptions, fill
 from tests.cli.running import one_line, run, tenant
 from tests.support.scripted import kubeconfig_text, refusal, scripted
 from vpa.kube import kinds
@@ -84,7 +84,7 @@ async def test_a_tenant_gets_what_they_may_see(sandbox, namespace, capsys):
         manifests.vpa(namespace, "web"), manifests.deployment(namespace, "web", replicas=0)
     )
     config = tenant(sandbox, namespace, resources="verticalpodautoscalers deployments")
-    async with Access(str(config)).open() as cluster:
+    async with ClusterOptions(str(config)).open() as cluster:
         nodes = cluster.watch(kinds.NODE, decode_node, scoped=False, needed_for="a guard")
         forbidden = await fill(cluster)
     (vpa,) = cluster.autoscalers

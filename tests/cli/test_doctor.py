@@ -7,11 +7,11 @@ from dataclasses import replace
 import pytest
 from msgspec import structs
 
-from kubectl_vpa.connection import Access
+from kubectl_vpa.cluster.connection import ClusterOptions
+from kubectl_vpa.cluster.installation import Installation
 from kubectl_vpa.doctor.checks import CHECKS
-from kubectl_vpa.doctor.site import Site, read_site
+from kubectl_vpa.doctor.snapshot import InstallationSnapshot, read_snapshot
 from kubectl_vpa.doctor.webhook import expiry
-from kubectl_vpa.installation import Installation
 from recommender.sources.prometheus.access import parse_address
 from tests.cli.running import VPA, deployed, one_line, run, tenant
 from tests.cluster.stage import wait_for_lease
@@ -55,8 +55,8 @@ def check(sandbox, namespace):
     """Runs one check, and gives what it says by level."""
 
     async def check(name, change=None):
-        async with Access(str(sandbox.kubeconfig), namespace=namespace).open() as cluster:
-            site = await read_site(cluster)
+        async with ClusterOptions(str(sandbox.kubeconfig), namespace=namespace).open() as cluster:
+            site = await read_snapshot(cluster)
             if change:
                 change(site)
             return by_level([each._asdict() async for each in CHECKS[name](site)])
@@ -206,12 +206,12 @@ APIS = {
 async def test_an_api_that_lacks_something(
     sandbox, namespace, check, monkeypatch, name, missing, mode, level, words
 ):
-    served = Site.served
+    served = InstallationSnapshot.served
 
     async def less(self, api_version):
         return await served(self, api_version) - {missing} if missing else set()
 
-    monkeypatch.setattr(Site, "served", less)
+    monkeypatch.setattr(InstallationSnapshot, "served", less)
     sandbox.apply(manifests.vpa(namespace, "web", mode=mode))
     assert words in (await check(name))[level]
 
@@ -231,7 +231,7 @@ async def test_a_neighbours_kind_is_needed_only_where_it_is_served(check, monkey
     async def only(self, api_version):
         return served
 
-    monkeypatch.setattr(Site, "served", only)
+    monkeypatch.setattr(InstallationSnapshot, "served", only)
     stranger, lack = program(role, account="default"), f"list, watch {kind}"
     assert lack not in (await check("permissions", stranger))["warning"]
     served.add(kind.plural)

@@ -9,10 +9,10 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from kubectl_vpa.nodes.estimate import estimate
-from kubectl_vpa.nodes.formats import print_estimate
-from kubectl_vpa.nodes.packing import Problem, pack
-from kubectl_vpa.nodes.records import decode_host, decode_tenant
+from kubectl_vpa.report.nodes.estimate import estimate
+from kubectl_vpa.report.nodes.formats import print_estimate
+from kubectl_vpa.report.nodes.packing import Problem, pack
+from kubectl_vpa.report.nodes.records import decode_placed_pod, decode_pool_node
 from tests.cli.running import one_line, run, tenant
 from tests.cluster.stage import Stage
 from tests.support.objects import advice, limit_range, node
@@ -48,9 +48,9 @@ def estimated(*things):
     pods = [each for each in things if each["kind"] == "Pod"]
     wished = [p | {"spec": {"containers": [p["advised"]]}} for p in pods if p["advised"]]
     return estimate(
-        [decode_host(raw(each)) for each in things if each["kind"] == "Node"],
-        [decode_tenant(raw(each)) for each in pods],
-        {(t.namespace, t.name): t.pod.spec for t in map(decode_tenant, map(raw, wished))},
+        [decode_pool_node(raw(each)) for each in things if each["kind"] == "Node"],
+        [decode_placed_pod(raw(each)) for each in pods],
+        {(t.namespace, t.name): t.pod.spec for t in map(decode_placed_pod, map(raw, wished))},
     )
 
 

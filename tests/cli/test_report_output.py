@@ -11,14 +11,14 @@ import pytest
 import yaml
 from selenium.webdriver.support.select import Select
 
-from kubectl_vpa.html.charts import Level, Line, timeline
+from kubectl_vpa.output.charts import Level, Line, timeline
 from kubectl_vpa.report.formats.document import as_json, as_yaml, document
 from kubectl_vpa.report.formats.markdown import as_markdown
 from kubectl_vpa.report.formats.page import as_html
 from kubectl_vpa.report.formats.spreadsheet import as_csv
 from kubectl_vpa.report.formats.table import print_table
 from kubectl_vpa.report.rows import Prices, rows_of
-from kubectl_vpa.report.subjects import Source, Subject, Usage
+from kubectl_vpa.report.targets import Source, TargetWorkload, Usage
 from kubectl_vpa.report.totals import Heading, summarize
 from tests.support.browser import browser as browser
 from tests.support.objects import advice, recommendation
@@ -44,7 +44,9 @@ def subject(name="web", requests=("1", "1"), target="250m", *, status=None, **fi
     containers = (manifests.container(cpu=cpu, memory="1Gi") for cpu in requests)
     pods = [manifests.pod(namespace, name, each, nodeName="node") for each in containers]
     ref = Ref(namespace, kind, name)
-    return Subject(ref, None, decode_autoscaler(raw(vpa)), [decode_pod(raw(pod)) for pod in pods])
+    return TargetWorkload(
+        ref, None, decode_autoscaler(raw(vpa)), [decode_pod(raw(pod)) for pod in pods]
+    )
 
 
 def report(*subjects, prices=None, notes=()):

@@ -5,7 +5,7 @@ import pytest
 
 from kubectl_vpa.explain.chart import chart
 from kubectl_vpa.explain.record import Bucket
-from kubectl_vpa.terminal import amount, console, span, table, text
+from kubectl_vpa.output.terminal import amount, console, span, table, text
 from vpa.model.quantity import parse_quantity
 
 HOSTILE = "[red]:smile:\x1b]0;x\x07\x9b2J\r\u202e"

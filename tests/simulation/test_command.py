@@ -8,7 +8,7 @@ import pytest
 from click.testing import CliRunner
 
 from kubectl_vpa.main import main
-from kubectl_vpa.simulation import example
+from kubectl_vpa.simulate import example
 from tests.support.browser import browser  # noqa: F401
 from vpa.model.times import DAY
 from vpa.sandbox.series import Load, Scrape

@@ -5,7 +5,7 @@ import gzip
 import numpy as np
 import pytest
 
-from kubectl_vpa.simulation.csv_files import read_trace
+from kubectl_vpa.simulate.csv_files import read_trace
 from vpa.runtime.errors import FatalError
 
 HEADER = "timestamp,workload,cpu_cores,memory_bytes\n"

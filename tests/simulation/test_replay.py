@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from kubectl_vpa.simulation.contenders import CONTENDERS
-from kubectl_vpa.simulation.replay import Replay
-from kubectl_vpa.simulation.scores import Outcome, riskier, scores_of, sums_of
-from kubectl_vpa.simulation.trace import on_a_grid
+from kubectl_vpa.simulate.replay import Replay
+from kubectl_vpa.simulate.scores import ReplayResult, riskier, scores_of, sums_of
+from kubectl_vpa.simulate.trace import on_a_grid
+from kubectl_vpa.simulate.variants import VARIANTS
 from recommender.flags import Flags
 from tests.support.offline import flags_from
 from tests.support.recommending import MIB, World
@@ -36,10 +36,10 @@ def wild(count, steps, step=HOUR):
 
 
 def replay(trace, name, updater=None, kind=Replay):
-    return kind(trace, CONTENDERS[name], Flags(), flags_from(UpdaterFlags, updater)).run()
+    return kind(trace, VARIANTS[name], Flags(), flags_from(UpdaterFlags, updater)).run()
 
 
-@pytest.mark.parametrize("name", CONTENDERS)
+@pytest.mark.parametrize("name", VARIANTS)
 def test_no_decision_depends_on_a_later_sample(name):
     trace = wild(6, 80)
     changed = trace.usage.copy()
@@ -49,7 +49,7 @@ def test_no_decision_depends_on_a_later_sample(name):
     assert (plain[:, 51] != other[:, 51]).any()
 
 
-@pytest.mark.parametrize("name", CONTENDERS)
+@pytest.mark.parametrize("name", VARIANTS)
 def test_demand_above_the_limit_stays_hidden(name):
     def killed_by(mebibytes):
         return replay(trace_of([[1] * 40], [[500] * 30 + [mebibytes] + [500] * 9]), name)
@@ -59,7 +59,7 @@ def test_demand_above_the_limit_stays_hidden(name):
     assert requests[1, 31, 0] >= requests[1, 30, 0] * 1.199
 
 
-@pytest.mark.parametrize("name", CONTENDERS)
+@pytest.mark.parametrize("name", VARIANTS)
 def test_skipping_the_rules_changes_no_decision(name):
     class Thorough(Replay):
         def _may_move(self, amounts, known, now):
@@ -77,9 +77,9 @@ async def test_the_live_recommender_agrees_on_the_same_samples(name, step, steps
     trace, first = wild(1, steps, step), int(DAY / step)
     trace.usage[:, first + 20] *= 20
     requests = replay(trace, name, EAGER)[:, :, 0]
-    contender = CONTENDERS[name]
-    world = World(f"--strategy={contender.strategy}", f"--recommender-interval={step}s")
-    world.deploy(mode=contender.mode)
+    variant = VARIANTS[name]
+    world = World(f"--strategy={variant.strategy}", f"--recommender-interval={step}s")
+    world.deploy(mode=variant.mode)
     kills = 0
     for number, (millis, demand) in enumerate(trace.usage[:, :, 0].T):
         limit = requests[1, number]
@@ -118,7 +118,7 @@ def test_scores():
     trace = trace_of([[9] * 24 + [1, 3, 1, 1, 1, 1]], [[9] * 24 + [1, 3, 3, 1, 3, 1]])
     requests = np.full(trace.usage.shape, np.nan)
     requests[0, 24:, 0], requests[1, 24:] = [2000, 2000, 2000, 1000, 1000, 2000], 2 * MIB
-    own, ample = (Outcome("", each, sums_of(trace, each)) for each in (requests, requests * 2))
+    own, ample = (ReplayResult("", each, sums_of(trace, each)) for each in (requests, requests * 2))
     scores = scores_of(own, ample)
     assert scores == pytest.approx(
         dict.fromkeys(["cpuSaved", "cpuSavedTypical", "memorySaved", "memorySavedTypical"], 0.5)

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator, Sequence
 
+from kubectl_vpa.output.terminal import clean
 from kubectl_vpa.report import words
 from kubectl_vpa.report.totals import Report
-from kubectl_vpa.terminal import clean
 
 # Markup, HTML and table borders, and what would make a link of an address.
 _ACTIVE = re.compile(r"[\\`*_\[\]<>|&~$!#@]|:(?=/)|(?<=www)\.")

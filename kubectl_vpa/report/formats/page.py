@@ -2,11 +2,11 @@
 
 from markupsafe import Markup
 
-from kubectl_vpa.html.charts import Level, Line, Tone, distribution, timeline
-from kubectl_vpa.html.page import render
+from kubectl_vpa.output.charts import Level, Line, Tone, distribution, timeline
+from kubectl_vpa.output.html import render
 from kubectl_vpa.report import words
 from kubectl_vpa.report.rows import HOURS_A_MONTH, Finding, Row
-from kubectl_vpa.report.subjects import Source
+from kubectl_vpa.report.targets import Source
 from kubectl_vpa.report.totals import Report
 from vpa.model.resources import CPU
 

@@ -4,9 +4,9 @@ import csv
 import io
 import re
 
+from kubectl_vpa.output.terminal import clean
 from kubectl_vpa.report.formats.document import Document, container
 from kubectl_vpa.report.totals import Report
-from kubectl_vpa.terminal import clean
 
 # Also after a semicolon, at which spreadsheets in much of Europe start a new cell.
 _BEFORE_FORMULA = re.compile(r'(^|;)(?=[\s"]*[=+@-])')

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from rich.cells import cell_len
 from rich.text import Text
 
-from kubectl_vpa import terminal
+from kubectl_vpa.output import terminal
 from kubectl_vpa.report import words
 from kubectl_vpa.report.rows import Finding
 from kubectl_vpa.report.totals import Report

@@ -1,0 +1,1 @@
+"""`vpa demo`. Its work is done in `vpa.sandbox`."""

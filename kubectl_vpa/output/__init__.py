@@ -1,0 +1,1 @@
+"""Writing for people: the terminal, and HTML pages that are one file each and load nothing."""

@@ -1,0 +1,33 @@
+"""Rendering a template that extends `base.html`.
+
+The base has the blocks `title`, `subtitle`, `body` and `style`. `tables.js` says how to mark up a
+table that sorts and filters, and `page.css` has the classes.
+"""
+
+import base64
+import hashlib
+
+from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
+
+from kubectl_vpa.output import terminal
+from vpa import __version__
+
+
+def render(package: str, template: str, /, **values: object) -> str:
+    """Fill in a file from the package's `templates` folder. Every value is escaped."""
+    environment = Environment(
+        loader=ChoiceLoader([PackageLoader(package), PackageLoader("kubectl_vpa.output")]),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters["digest"] = _digest
+    environment.globals |= {"version": __version__, "amount": terminal.amount}
+    return environment.get_template(template).render(values)
+
+
+def _digest(script: str) -> str:
+    """How a Content-Security-Policy names the one script that may run."""
+    return f"sha256-{base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()}"

@@ -1,0 +1,29 @@
+"""What `vpa report` does when it is given `--nodes`."""
+
+import asyncio
+
+from kubectl_vpa.cluster.connection import ClusterOptions
+from kubectl_vpa.report.collect import collect
+from kubectl_vpa.report.nodes.collect import Estimator
+from kubectl_vpa.report.nodes.formats import FORMATS, print_estimate
+from kubectl_vpa.report.targets import TargetWorkload
+from kubectl_vpa.report.totals import Heading
+from recommender.flags import Flags
+from vpa.runtime.errors import UsageError
+
+
+def report_nodes(access: ClusterOptions, flags: Flags | None, output: str) -> None:
+    """`access` chooses whose advice is taken. Everybody's pods are packed."""
+    if output not in FORMATS:
+        raise UsageError(f"--nodes has no {output} format; give -o one of {', '.join(FORMATS)}")
+    estimator, heading, targets = asyncio.run(_read(access, flags))
+    estimate = estimator.estimate(targets, now=heading.at)
+    print_estimate(estimate, output, heading.notes, now=heading.at)
+
+
+async def _read(
+    access: ClusterOptions, flags: Flags | None
+) -> tuple[Estimator, Heading, list[TargetWorkload]]:
+    async with access.open() as cluster:
+        estimator = Estimator(cluster)
+        return estimator, *await collect(cluster, access, flags, estimator.pods())

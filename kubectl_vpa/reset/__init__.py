@@ -1,0 +1,1 @@
+"""`vpa reset`. It asks, and the recommender forgets."""

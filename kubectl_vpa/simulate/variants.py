@@ -1,0 +1,24 @@
+"""The strategies that can be compared, each with the update mode that it runs in."""
+
+from typing import NamedTuple
+
+from vpa.model.autoscaler import Mode
+
+
+class Variant(NamedTuple):
+    strategy: str
+    mode: Mode
+    about: str
+    oom_floor: bool = True
+
+
+VARIANTS = {
+    "upstream": Variant(
+        "classic", Mode.RECREATE, "classic without Snug's OOM floor", oom_floor=False
+    ),
+    "classic": Variant("classic", Mode.RECREATE, "Snug's default, evicting"),
+    "classic-in-place": Variant("classic", Mode.IN_PLACE_OR_RECREATE, "resizing in place"),
+    "adaptive": Variant("adaptive", Mode.IN_PLACE_OR_RECREATE, "resizing in place"),
+    "adaptive-steady": Variant("adaptive", Mode.RECREATE, "adaptive, evicting"),
+}
+USUAL = ("upstream", "classic", "adaptive", "adaptive-steady")
