@@ -53,7 +53,7 @@ def usage(random: np.random.Generator, count: int) -> list[list[float]]:
 
 def main() -> int:
     flags, random, pods = Flags(), np.random.default_rng(1), list(fleet())
-    strategy, post = flags.classic(), flags.post_processing()
+    strategies, post = flags.strategies(), flags.post_processing()
     tracker, bare = PodTracker(flags.empty_history()), flags.empty_history()
     for pod, workloads in pods:
         tracker.attach(pod, workloads)
@@ -80,7 +80,7 @@ def main() -> int:
         with timed("add samples by pod name"):
             tracker.add_usage(tracker.locate(readings))
         with timed("advise"):
-            advice = recommend(requests, tracker.history, strategy, post, now=now)
+            advice = recommend(requests, tracker.history, strategies, post, now=now)
         assert sum(map(len, advice)) == len(rows)
 
     print(f"{len(rows):,} containers, {len(keys):,} samples; CPU s, median of {PASSES} passes")

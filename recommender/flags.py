@@ -1,10 +1,14 @@
 """The recommender's flags."""
 
+from typing import get_args
+
 from recommender.history.history import History, MemoryRules
 from recommender.history.oom import Bump
 from recommender.recommend.recommendations import PostProcessing
 from recommender.sources.flags import SourceFlags
+from recommender.strategies import all_strategies
 from recommender.strategies.classic import Classic, Tuning
+from recommender.strategies.strategy import Strategy
 from vpa.model.quantity import Quantity
 from vpa.model.resources import CPU, MEMORY, MOST_AMOUNT
 from vpa.model.settings import Settings, override
@@ -27,6 +31,8 @@ from vpa.runtime.flags import (
 )
 from vpa.runtime.sizing_flags import settings_flag
 
+STRATEGY_NAMES: tuple[str, ...] = get_args(Settings.model_fields["strategy"].annotation)
+
 _A_SECOND_OR_MORE = Check("1s or more", lambda seconds: seconds >= 1)
 
 
@@ -42,8 +48,9 @@ class Flags(SourceFlags):
     strategy: str = flag(
         STRING,
         "",
-        "`classic` or `adaptive`. The same as `--settings=strategy=NAME`.",
-        one_of("", "classic", "adaptive"),
+        " or ".join(f"`{name}`" for name in STRATEGY_NAMES)
+        + ". The same as `--settings=strategy=NAME`.",
+        one_of("", *STRATEGY_NAMES),
     )
 
     recommender_name: str = flag(
@@ -136,10 +143,15 @@ class Flags(SourceFlags):
             rules=MemoryRules(
                 self.memory_aggregation_interval, self.memory_aggregation_interval_count, bump
             ),
+            state_rules={
+                name: each.state_rules
+                for name, each in self.strategies().items()
+                if each.state_rules
+            },
             interval_seconds=self.recommender_interval,
         )
 
-    def classic(self) -> Classic:
+    def strategies(self) -> dict[str, Strategy]:
         cpu = (
             self.recommendation_lower_bound_cpu_percentile,
             self.target_cpu_percentile,
@@ -151,10 +163,11 @@ class Flags(SourceFlags):
             self.recommendation_upper_bound_memory_percentile,
         )
         margin = self.recommendation_margin_fraction
-        return Classic(
+        classic = Classic(
             Tuning(cpu, margin, self.confidence_interval_cpu),
             Tuning(memory, margin, self.confidence_interval_memory),
         )
+        return all_strategies(classic)
 
     def post_processing(self) -> PostProcessing:
         ceilings = {

@@ -14,7 +14,7 @@ from recommender.recommend.first_advice import (
     running_containers,
     withhold_partial,
 )
-from recommender.recommend.recommendations import RecommendationRequest, recommend
+from recommender.recommend.recommendations import RecommendationRequest, recommend, resizes_in_place
 from recommender.recommend.status import BackfillStatus, RecommendationResult
 from recommender.sources.oom_kills import OomKill
 from recommender.strategies.classic import confidence
@@ -35,7 +35,7 @@ class UsageModel:
         self._defaults = policies.settings_of(plain) if policies else flags.default_settings()
         self._flags = flags
         self._cluster = cluster
-        self._strategy = flags.classic()
+        self._strategies = flags.strategies()
         self._post = flags.post_processing()
         self.history = flags.empty_history()
         self.tracker = PodTracker(self.history)
@@ -95,10 +95,10 @@ class UsageModel:
         """The problem may be `confined_to` some namespaces."""
         states = [backfills.get(vpa.target) if backfills and vpa.target else None for vpa in vpas]
         requests = [
-            self._request(vpa, held=backfill is not None and not backfill.loaded)
+            self.request_for(vpa, held=backfill is not None and not backfill.loaded)
             for vpa, backfill in zip(vpas, states, strict=True)
         ]
-        advice = recommend(requests, self.history, self._strategy, self._post, now=now)
+        advice = recommend(requests, self.history, self._strategies, self._post, now=now)
         rows = np.array([row for each in requests for row in each.rows.values()], np.int64)
         units = confidence(self.history, rows, self._flags.confidence_interval_cpu)
         confident = set(rows[units >= 1].tolist())
@@ -126,6 +126,17 @@ class UsageModel:
                 )
             )
         return found
+
+    def request_for(self, vpa: Autoscaler, *, held: bool = False) -> RecommendationRequest:
+        rows = {
+            name: row for name, row in self.current(vpa).items() if not vpa.policy_for(name).off
+        }
+        try:
+            settings = self._settings_of(vpa)
+        except ValueError as error:
+            return RecommendationRequest(replace(vpa, problem=vpa.problem or str(error)), rows)
+        pods = self.tracker.pods_of.get(vpa.target, ()) if vpa.target else ()
+        return RecommendationRequest(vpa, rows, held, settings, resizes_in_place(vpa, pods, rows))
 
     def current(self, vpa: Autoscaler) -> dict[str, int]:
         if vpa.target is None:
@@ -189,27 +200,9 @@ class UsageModel:
             if not runs or runs[-1][0] is not settings:
                 runs.append((settings, []))
             runs[-1][1].extend(self._rows(vpa).values())
-            if vpa.target and settings.strategy == "adaptive":
+            if vpa.target and settings.strategy in self.history.states:
                 self.tracker.note_starts(vpa.target)
         self.history.follow_settings([(each, np.array(rows, np.int64)) for each, rows in runs])
-
-    def _request(self, vpa: Autoscaler, *, held: bool) -> RecommendationRequest:
-        rows = {
-            name: row for name, row in self.current(vpa).items() if not vpa.policy_for(name).off
-        }
-        try:
-            settings = self._settings_of(vpa)
-        except ValueError as error:
-            return RecommendationRequest(replace(vpa, problem=vpa.problem or str(error)), rows)
-        if settings.strategy == "classic" or vpa.target is None:
-            return RecommendationRequest(vpa, rows, held, settings)
-        restarts = any(
-            container.name in rows and vpa.policy_for(container.name).controls(resource)
-            for pod in self.tracker.pods_of.get(vpa.target, ())
-            for container in pod.spec.containers
-            for resource in container.restarts_for
-        )
-        return RecommendationRequest(vpa, rows, held, settings, restarts)
 
     def _publishable(
         self, request: RecommendationRequest, advised: Mapping[str, Recommendation], *, now: float

@@ -2,7 +2,6 @@
 turned off, so that none of its rules is stated a second time."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -15,24 +14,15 @@ from recommender.checkpoints.codec import STATE_ANNOTATION, Checkpoint, Loaded
 from recommender.flags import Flags
 from recommender.history.histograms import EPSILON, Histograms
 from recommender.model import UsageModel
-from recommender.strategies.adaptive import strategy as adaptive
-from recommender.strategies.classic import TARGET
+from recommender.strategies.strategy import Batch
 from vpa.kube.cluster import Cluster
 from vpa.kube.policies import Policies
 from vpa.model.autoscaler import Autoscaler
 from vpa.model.pod import Pod
 from vpa.model.resources import CPU, MEMORY, RESOURCES
-from vpa.model.settings import Settings
 from vpa.model.status import FETCHING_HISTORY, Recommendation, Status
 
 _FLOOR = "OOM floor"
-# By resource, and by whether a pod is resized without a restart.
-_ADAPTIVE = {
-    (CPU, True): "recent demand, with headroom",
-    (CPU, False): "the busy hours of the last week, with headroom",
-    (MEMORY, True): "the recent peak or OOM kill, with a margin",
-    (MEMORY, False): "the peak of recent days or an OOM kill, with a margin",
-}
 # A histogram's unit, in millicores or bytes.
 _UNITS = {CPU: 1000, MEMORY: 1}
 
@@ -74,9 +64,7 @@ class Recomputation:
                 self._unusable[name] = f"checkpoint {checkpoint.metadata.name} is unusable: {error}"
         model = self._model(self._flags)
         self._history, self._rows = model.history, model.current(vpa)
-        self._settings: Settings | None = None
-        with suppress(ValueError):  # The advice stands still then, and the updater says why.
-            self._settings = None if vpa.problem else policies.settings_of(vpa)
+        self._request = model.request_for(vpa)
 
     def containers(self) -> list[ContainerAdvice]:
         vpa, stages = self._vpa, dict(self._stages())
@@ -140,11 +128,13 @@ class Recomputation:
             if name in advised and resource in advised[name].target
         }
         steps: list[Step] = []
-        if reached and self._settings:
-            own = self._adaptive(name, resource, self._settings, reached[_FLOOR])
-            if own:
-                del reached[_FLOOR]  # It has a floor of its own, inside its estimate.
-            steps += [own] if own else self._classic(name, resource, self._settings)
+        if reached:
+            rows, request = np.array([self._rows[name]]), self._request
+            batch = Batch(self._history, rows, request.settings, request.in_place, self._now)
+            own = self._flags.strategies()[request.settings.strategy].explain(batch, resource)
+            steps += [Step(each.name, each.detail, each.amount) for each in own]
+            if any(each.counts_kills for each in own):
+                del reached[_FLOOR]
         for stage, value in reached.items():
             detail = self._detail(stage, name, resource, siblings=len(self._rows))
             if detail or not steps or value != steps[-1].amount:
@@ -164,30 +154,6 @@ class Recomputation:
             upper,
             self._discrepancy(name, resource, target) if differs else "",
         )
-
-    def _adaptive(self, name: str, resource: str, settings: Settings, used: int) -> Step | None:
-        """It keeps two targets. The one to tell of is the one that the recommender has used."""
-        rows, side = np.array([self._rows[name]]), RESOURCES.index(resource)
-        for in_place in (self._vpa.mode.resizes, False) if settings.strategy == "adaptive" else ():
-            found = adaptive.estimate(self._history, rows, in_place=in_place)[side]
-            if found.known[0] and found.amounts[0, TARGET] == used:
-                return Step("adaptive", f"{_ADAPTIVE[resource, in_place]}; not a percentile", used)
-        return None
-
-    def _classic(self, name: str, resource: str, settings: Settings) -> Iterator[Step]:
-        strategy, rows = self._flags.classic().tuned(settings), np.array([self._rows[name]])
-        side = RESOURCES.index(resource)
-        tuning = (strategy.cpu, strategy.memory)[side]
-        bare = replace(tuning, margin=0)
-        percentile = replace(strategy, cpu=bare, memory=bare).estimate(self._history, rows)[side]
-        if percentile.known[0]:
-            of = "usage" if resource == CPU else "peaks"
-            detail = f"p{tuning.percentiles[TARGET] * 100:g} of the {of}"
-            if settings.strategy != "classic":
-                detail += f", until {settings.strategy} has seen enough"
-            yield Step("percentile", detail, int(percentile.amounts[0, TARGET]))
-            padded = strategy.estimate(self._history, rows)[side]
-            yield Step("margin", f"+{tuning.margin * 100:g}%", int(padded.amounts[0, TARGET]))
 
     def _detail(self, stage: str, name: str, resource: str, *, siblings: int) -> str:
         """What a step works with. If nothing, it is shown only where it has an effect."""

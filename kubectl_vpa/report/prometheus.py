@@ -104,7 +104,7 @@ async def add_advice(
         settings = override(target.settings, (("strategy", "classic"),))
         theirs = {name: rows[name] for name in ours}
         asked.append(advice.RecommendationRequest(target.vpa, theirs, settings=settings))
-    answers = advice.recommend(asked, history, flags.classic(), flags.post_processing(), now=now)
+    answers = advice.recommend(asked, history, flags.strategies(), flags.post_processing(), now=now)
     for target, answer in zip(targets, answers, strict=True):
         status = Status(answer, _conditions(target, now=now))
         target.vpa = structs.replace(target.vpa, status=status)

@@ -16,11 +16,10 @@ from recommender.history.oom import Oom
 from recommender.history.table import Bools, Floats, Ints
 from recommender.recommend.recommendations import (
     RecommendationRequest,
-    estimates,
     recommendation_for,
     rounded,
 )
-from recommender.strategies.classic import LOWER, TARGET, UPPER
+from recommender.strategies.strategy import LOWER, TARGET, UPPER, Batch
 from updater.flags import Flags as UpdaterFlags
 from updater.priority import cause_of, priority_of
 from vpa.model.autoscaler import Autoscaler
@@ -44,7 +43,7 @@ class Replay:
         self._trace = trace
         self._updater = updater
         self._settings = flags.settings.model_copy(update={"strategy": variant.strategy})
-        self._classic, self._post = flags.classic(), flags.post_processing()
+        self._strategy, self._post = flags.strategies()[variant.strategy], flags.post_processing()
         self._request = RecommendationRequest(Autoscaler("", "", mode=variant.mode), {})
         self._history = history = flags.empty_history()
         self._rows = np.array([history.row(Ref("", "", name), _CONTAINER) for name in trace.names])
@@ -84,8 +83,8 @@ class Replay:
 
     def _decide(self, present: Bools, *, now: float) -> None:
         in_place = self._request.vpa.mode.resizes
-        found = estimates(
-            self._history, self._rows, self._classic, self._settings, in_place=in_place, now=now
+        found = self._strategy.estimate(
+            Batch(self._history, self._rows, self._settings, in_place, now)
         )
         cpu, memory = rounded(found, np.ones(len(self._rows), np.int64), self._post)
         amounts, known = (

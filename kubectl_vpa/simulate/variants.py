@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from recommender.flags import STRATEGY_NAMES
 from vpa.model.autoscaler import Mode
 
 
@@ -20,5 +21,11 @@ VARIANTS = {
     "classic-in-place": Variant("classic", Mode.IN_PLACE_OR_RECREATE, "resizing in place"),
     "adaptive": Variant("adaptive", Mode.IN_PLACE_OR_RECREATE, "resizing in place"),
     "adaptive-steady": Variant("adaptive", Mode.RECREATE, "adaptive, evicting"),
+}
+# Every strategy can be replayed under its own name.
+VARIANTS |= {
+    name: Variant(name, Mode.RECREATE, "evicting")
+    for name in STRATEGY_NAMES
+    if name not in VARIANTS
 }
 USUAL = ("upstream", "classic", "adaptive", "adaptive-steady")

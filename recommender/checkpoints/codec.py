@@ -7,7 +7,7 @@ no room for is in one annotation, which counts only while `status` is still the 
 import math
 from dataclasses import dataclass, replace
 from datetime import datetime
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 import msgspec
 import numpy as np
@@ -18,7 +18,7 @@ from recommender.history.coverage import merged
 from recommender.history.histograms import BUCKETS, EPSILON, NEVER, Histogram
 from recommender.history.history import CPU_WEIGHT, PEAK_WEIGHT, History, Peak, Snapshot
 from recommender.history.oom import Floor
-from recommender.strategies.adaptive.trends import read_trend
+from recommender.history.strategy_state import SavedState
 from vpa.kube.wire.common import Meta, Wire
 from vpa.model.resources import MOST_AMOUNT
 from vpa.model.times import DAY, format_instant, seconds
@@ -32,6 +32,7 @@ _MOST_PEAKS = 1000  # Annotations may hold 256 KiB in all.
 # Clocks differ, but a time further ahead than this is damage.
 FUTURE_SECONDS = 30 * DAY
 
+_T = TypeVar("_T")
 _Bytes = Annotated[int, Limits(ge=0, le=MOST_AMOUNT)]
 _Seconds = Annotated[float, Limits(ge=1, le=1e10)]
 
@@ -56,6 +57,8 @@ class _Status(Wire):
 
 
 class _State(Struct, rename="camel", omit_defaults=True):
+    """The annotation. Beside these keys, a strategy that keeps state has one under its name."""
+
     version: int
     written: datetime
     # By pod: the interval's end, the peak, and the peak without OOM bumps.
@@ -68,8 +71,6 @@ class _State(Struct, rename="camel", omit_defaults=True):
     reset: str = ""
     # Those by which the CPU and memory histograms are weighted, unless they are the flags'.
     half_lives: tuple[_Seconds, _Seconds] | None = None
-    # The `adaptive` strategy's numbers, by resource and name.
-    adaptive: dict[str, Any] = {}
     # Those of `floors` that come from a child process. A reader without this key keeps the floor.
     child_floors: list[tuple[float, _Bytes]] = []
 
@@ -114,10 +115,10 @@ def encode(snapshot: Snapshot, *, now: float, reset: str = "") -> tuple[dict[str
         [] if unbroken else list(snapshot.covered),
         reset,
         snapshot.half_lives,
-        snapshot.trend.as_fields() if snapshot.trend else {},
         [(floor.at, floor.need_bytes) for floor in snapshot.floors if floor.child],
     )
-    return status, msgspec.json.encode(state).decode()
+    strategies = {name: each.as_fields() for name, each in snapshot.states.items()}
+    return status, msgspec.json.encode(msgspec.to_builtins(state) | strategies).decode()
 
 
 def decode(checkpoint: Checkpoint, history: History, *, now: float) -> Loaded:
@@ -136,7 +137,7 @@ def decode(checkpoint: Checkpoint, history: History, *, now: float) -> Loaded:
     )
     latest = max((at for at in (written_at, last_at) if at is not None), default=now)
     count = status.total_samples_count
-    state = _state_of(checkpoint, status)
+    state, strategies = _state_of(checkpoint, status, history)
     cpu_life, memory_life = state.half_lives or (history.cpu.half_life, history.memory.half_life)
     snapshot = Snapshot(
         cpu=_decode_histogram(status.cpu_histogram, cpu_life, latest, count * CPU_WEIGHT),
@@ -157,7 +158,7 @@ def decode(checkpoint: Checkpoint, history: History, *, now: float) -> Loaded:
         ],
         covered=merged((a, b) for a, b in state.covered if a <= b and _sane(b, now)),
         half_lives=state.half_lives,
-        trend=read_trend(state.adaptive),
+        states=strategies,
     )
     sampled_by = _sampled_by(snapshot, latest, history.default_rules.interval_seconds)
     return Loaded(replace(snapshot, sampled_by=sampled_by), latest)
@@ -165,7 +166,7 @@ def decode(checkpoint: Checkpoint, history: History, *, now: float) -> Loaded:
 
 def reset_of(checkpoint: Checkpoint) -> str:
     """Unlike the rest of the annotation, this stays true whoever has written the status since."""
-    state = _read_state(checkpoint)
+    state = _read_annotation(checkpoint, _State)
     return state.reset if state else ""
 
 
@@ -183,17 +184,21 @@ def _sane(at: float, now: float) -> bool:
     return 0 < at < now + 12 * FUTURE_SECONDS
 
 
-def _state_of(checkpoint: Checkpoint, status: _Status) -> _State:
-    state = _read_state(checkpoint)
-    if state and state.version == _STATE_VERSION and state.written == status.last_update_time:
-        return state
-    return _State(_STATE_VERSION, datetime.fromisoformat(format_instant(0)))
+def _state_of(
+    checkpoint: Checkpoint, status: _Status, history: History
+) -> tuple[_State, dict[str, SavedState]]:
+    state = _read_annotation(checkpoint, _State)
+    if not (state and state.version == _STATE_VERSION and state.written == status.last_update_time):
+        return _State(_STATE_VERSION, datetime.fromisoformat(format_instant(0))), {}
+    keys = _read_annotation(checkpoint, dict[str, Any]) or {}
+    found = ((name, each.read(keys[name])) for name, each in history.states.items() if name in keys)
+    return state, {name: saved for name, saved in found if saved}
 
 
-def _read_state(checkpoint: Checkpoint) -> _State | None:
+def _read_annotation(checkpoint: Checkpoint, kind: type[_T]) -> _T | None:
     text = (checkpoint.metadata.annotations or {}).get(STATE_ANNOTATION, "")
     try:
-        return msgspec.json.decode(text, type=_State)
+        return msgspec.json.decode(text, type=kind)
     except msgspec.DecodeError:
         return None
 

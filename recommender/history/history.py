@@ -5,20 +5,19 @@ A *row* is all that is known of one container name of one workload, and outlives
 """
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from recommender.history.coverage import Spans, merged
 from recommender.history.histograms import Histogram, Histograms
 from recommender.history.oom import Bump, Floor, Oom, memory_need, with_floor
+from recommender.history.replicas import feed_cpu, feed_memory
+from recommender.history.strategy_state import SavedState, StateRules, StrategyState
 from recommender.history.table import Bools, Floats, Ints, Table
-from recommender.strategies.adaptive.replicas import feed_cpu, feed_memory
-from recommender.strategies.adaptive.trends import Trend, Trends
 from vpa.model.reference import Ref
 from vpa.model.settings import Settings
-from vpa.model.times import MINUTE
 
 CPU_WEIGHT = 0.1
 PEAK_WEIGHT = 1.0
@@ -61,7 +60,8 @@ class Snapshot:
     covered: Spans = ()
     # Those by which the two histograms were weighted, unless they are the flags'.
     half_lives: tuple[float, float] | None = None
-    trend: Trend | None = None
+    # By strategy.
+    states: Mapping[str, SavedState] = field(default_factory=dict)
     # By when it had a sample of either resource.
     sampled_by: float = math.inf
 
@@ -73,11 +73,15 @@ class History:
         cpu_half_life: float,
         memory_half_life: float,
         rules: MemoryRules,
-        interval_seconds: float = MINUTE,
+        state_rules: Mapping[str, StateRules],
+        interval_seconds: float,
     ) -> None:
         self.cpu = Histograms(0.01, cpu_half_life)  # In cores.
         self.memory = Histograms(1e7, memory_half_life)  # In bytes.
-        self.trends = Trends(interval_seconds)
+        # By name, for the strategies that keep any.
+        self.states = {
+            name: StrategyState(each, interval_seconds) for name, each in state_rules.items()
+        }
         self.default_rules = rules
         self.rows: dict[Ref, dict[str, int]] = {}
         # Times and the count are of CPU samples. `changes` goes up with whatever is worth saving.
@@ -116,7 +120,8 @@ class History:
             rows[container] = self.facts.allocate()
             self.cpu.reserve(self.facts.capacity)
             self.memory.reserve(self.facts.capacity)
-            self.trends.reserve(self.facts.capacity)
+            for state in self.states.values():
+                state.reserve(self.facts.capacity)
         return rows[container]
 
     def forget(self, workload: Ref, container: str) -> None:
@@ -126,7 +131,8 @@ class History:
             del self.rows[workload]
         self.cpu.clear(row)
         self.memory.clear(row)
-        self.trends.drop(np.array([row]))
+        for state in self.states.values():
+            state.drop(np.array([row]))
         self.facts.release(row)
         self._rules.pop(row, None)
         self._floors.pop(row, None)
@@ -146,20 +152,23 @@ class History:
             self.facts["floor_until"][row] = -math.inf
 
     def follow_settings(self, chosen: Sequence[tuple[Settings, Ints]]) -> None:
-        """A row that is named twice takes the later half-lives, and is adaptive if either is."""
+        """A row that is named twice takes the later half-lives, and follows both strategies."""
         current = np.array([self.cpu.half_lives, self.memory.half_lives])
         wanted = current.copy()
-        named, adaptive = np.zeros((2, wanted.shape[1]), bool)
+        named = np.zeros(wanted.shape[1], bool)
+        using = {name: np.zeros_like(named) for name in self.states}
         for settings, rows in chosen:
             wanted[0, rows] = settings.cpu_half_life or self.cpu.half_life
             wanted[1, rows] = settings.memory_half_life or self.memory.half_life
             named[rows] = True
-            adaptive[rows] |= settings.strategy == "adaptive"
+            if settings.strategy in using:
+                using[settings.strategy][rows] = True
         changed = (wanted != current).any(axis=0)
         for pair in np.unique(wanted[:, changed], axis=1).T:
             self.set_half_lives(np.flatnonzero(changed & (pair == wanted.T).all(axis=1)), *pair)
-        self.trends.drop(np.flatnonzero(named & ~adaptive))
-        self.trends.follow(np.flatnonzero(adaptive), self.facts["first_at"][adaptive])
+        for name, uses in using.items():
+            self.states[name].drop(np.flatnonzero(named & ~uses))
+            self.states[name].follow(np.flatnonzero(uses), self.facts["first_at"][uses])
 
     def half_lives(self, row: int) -> tuple[float, float] | None:
         """Of CPU and memory, unless they are the flags'."""
@@ -207,7 +216,8 @@ class History:
         streams, times, millis = streams[fresh], times[fresh], millis[fresh]
         self._streams["cpu_at"][streams] = times
         self._streams["millis"][streams] = millis
-        feed_cpu(self.trends, self._streams, streams)
+        for state in self.states.values():
+            feed_cpu(state, self._streams, streams)
         rows = self.rows_of(streams)
         self.cpu.add(rows, millis / 1000, times, CPU_WEIGHT * minutes)
         np.minimum.at(self.facts["first_at"], rows, times)
@@ -224,7 +234,8 @@ class History:
         self._streams["memory_at"][streams] = times
         rows = self.rows_of(streams)
         np.minimum.at(self.facts["sampled_by"], rows, times)
-        feed_memory(self.trends, rows, times, used_bytes)
+        for state in self.states.values():
+            feed_memory(state, rows, times, used_bytes)
         raised = self._raise_peaks(streams, times, used_bytes)
         self._streams["used_peak"][streams[raised]] = used_bytes[raised]
         return fresh
@@ -250,7 +261,8 @@ class History:
         need = memory_need(oom, self._streams["used_peak"][stream], rules.bump, floors)
         self._raise_peaks(np.array([stream]), np.array([oom.at]), np.array([float(need)]))
         self._set_floors(row, with_floor(floors, Floor(oom.at, need, oom.child)))
-        self.trends.add_kill(row, oom.limit_hit_bytes, need)
+        for state in self.states.values():
+            state.add_kill(row, oom.limit_hit_bytes, need)
         self.facts["changes"][row] += 1
         return need
 
@@ -292,7 +304,7 @@ class History:
             floors=self.floors(row, now=now),
             covered=self.covered(row),
             half_lives=self.half_lives(row),
-            trend=self.trends.take(row),
+            states={name: own for name, each in self.states.items() if (own := each.take(row))},
             sampled_by=float(self.facts["sampled_by"][row]),
         )
 
@@ -303,8 +315,8 @@ class History:
         if saved.half_lives != self.half_lives(row):  # Until the next `follow_settings`.
             own = saved.half_lives or (self.cpu.half_life, self.memory.half_life)
             self.set_half_lives(np.array([row]), *own)
-        if saved.trend:
-            self.trends.merge(row, saved.trend)
+        for name, state in saved.states.items():
+            self.states[name].merge(row, state)
         self.cpu.merge(row, saved.cpu)
         self.memory.merge(row, saved.memory)
         if saved.peaks:

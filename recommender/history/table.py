@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
+# Structured: one record for each row.
+Records = NDArray[Any]
 
 
 def grown(array: NDArray[Any], length: int, fill: float = 0) -> NDArray[Any]:

@@ -103,7 +103,7 @@ class PodTracker:
         return self._sources.get((pod.namespace, pod.name), _UNKNOWN).seen == self._follows
 
     def note_starts(self, workload: Ref) -> None:
-        """When its containers last started, which only `adaptive` asks."""
+        """When its containers last started, which only a strategy's state asks."""
         for pod in self.pods_of.get(workload, ()):
             since = {status.name: status.running_since for status in pod.statuses}
             for feed in self._feeds(pod.namespace, pod.name):

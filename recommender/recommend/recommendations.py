@@ -1,7 +1,7 @@
-"""From a strategy's estimates to the advice in a status: floors, minimums, rounding and caps."""
+"""From a strategy's estimates to the advice in a status: minimums, rounding and caps."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,9 +9,9 @@ from msgspec.structs import astuple
 
 from recommender.history.history import History
 from recommender.history.table import Ints
-from recommender.strategies.adaptive import strategy as adaptive
-from recommender.strategies.classic import LOWER, TARGET, Classic, Estimate, floored
+from recommender.strategies.strategy import TARGET, Batch, Estimate, Strategy, floored
 from vpa.model.autoscaler import INTEGER_CPU_ANNOTATION_PREFIX, Autoscaler
+from vpa.model.pod import Pod
 from vpa.model.quantity import Quantity
 from vpa.model.resources import CPU, MEMORY, RESOURCES, ResourceList, quantity_of
 from vpa.model.settings import DEFAULT_SETTINGS, Settings
@@ -41,70 +41,46 @@ class RecommendationRequest:
     # History is still to come, so what is known may raise the stored advice and do no more.
     held: bool = False
     settings: Settings = DEFAULT_SETTINGS
-    # A resize restarts one of its containers, so it is as costly as an eviction.
-    restarts: bool = False
+    # As for `Batch`.
+    in_place: bool = False
+
+
+def resizes_in_place(vpa: Autoscaler, pods: Iterable[Pod], containers: Container[str]) -> bool:
+    """A resize that restarts one of the containers is as costly as an eviction."""
+    return vpa.mode.resizes and not any(
+        container.name in containers and vpa.policy_for(container.name).controls(resource)
+        for pod in pods
+        for container in pod.spec.containers
+        for resource in container.restarts_for
+    )
 
 
 def recommend(
     requests: Sequence[RecommendationRequest],
     history: History,
-    strategy: Classic,
+    strategies: Mapping[str, Strategy],
     post: PostProcessing,
     *,
     now: float,
 ) -> list[dict[str, Recommendation]]:
-    """`strategy` is `classic` as the flags have it, before each request's own settings."""
-    # Equal settings are one object, so most of a fleet is one batch.
+    # Equal settings are one object, so most of a cluster is one batch.
     batches: dict[tuple[int, bool], list[int]] = defaultdict(list)
     for index, each in enumerate(requests):
-        in_place = each.settings.strategy == "adaptive" and each.vpa.mode.resizes
-        batches[id(each.settings), in_place and not each.restarts].append(index)
+        batches[id(each.settings), each.in_place].append(index)
     advised: list[dict[str, Recommendation]] = [{} for _ in requests]
     for (_, in_place), indexes in batches.items():
-        batch = [requests[index] for index in indexes]
-        rows = np.array([row for each in batch for row in each.rows.values()], np.int64)
-        siblings = np.array([len(each.rows) for each in batch for _ in each.rows], np.int64)
-        found = estimates(history, rows, strategy, batch[0].settings, in_place=in_place, now=now)
+        alike, settings = [requests[index] for index in indexes], requests[indexes[0]].settings
+        rows = np.array([row for each in alike for row in each.rows.values()], np.int64)
+        siblings = np.array([len(each.rows) for each in alike for _ in each.rows], np.int64)
+        found = strategies[settings.strategy].estimate(
+            Batch(history, rows, settings, in_place, now)
+        )
         amounts = zip(*map(_listed, rounded(found, siblings, post)), strict=True)
-        for index, request in zip(indexes, batch, strict=True):
+        for index, request in zip(indexes, alike, strict=True):
             for name in request.rows:
                 if (advice := recommendation_for(request, name, next(amounts), post)) is not None:
                     advised[index][name] = advice
     return advised
-
-
-def estimates(
-    history: History,
-    rows: Ints,
-    classic: Classic,
-    settings: Settings,
-    *,
-    in_place: bool,
-    now: float,
-) -> tuple[Estimate, Estimate]:
-    """Of CPU and of memory. Until `adaptive` has seen enough of a row, `classic` stands in."""
-    own = None
-    if settings.strategy == "adaptive":
-        own = adaptive.estimate(history, rows, in_place=in_place)
-        if all(each.known.all() for each in own):
-            return own
-    cpu, memory = classic.tuned(settings).estimate(history, rows)
-    memory = _above_floors(memory, *history.floor_bytes(rows, now=now))
-    return (_either(own[0], cpu), _either(own[1], memory)) if own else (cpu, memory)
-
-
-def _either(first: Estimate, second: Estimate) -> Estimate:
-    amounts = np.where(first.known[:, None], first.amounts, second.amounts)
-    return Estimate(amounts, first.known | second.known)
-
-
-def _above_floors(memory: Estimate, floors: Ints, child_floors: Ints) -> Estimate:
-    """One kill among many replicas moves no percentile, so it is a floor as well as a sample."""
-    amounts = memory.amounts.copy()
-    amounts[:, TARGET:] = np.maximum(amounts[:, TARGET:], floors[:, None])
-    # No pod status shows a child's kill, so only being out of range gets its pod more memory.
-    amounts[:, LOWER] = np.maximum(amounts[:, LOWER], child_floors)
-    return Estimate(amounts, memory.known | (floors > 0))
 
 
 def rounded(

@@ -3,25 +3,13 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
-from recommender.history.histograms import Histograms
 from recommender.history.history import History
-from recommender.history.table import Bools, Floats, Ints
-from vpa.model.resources import MOST_AMOUNT
+from recommender.history.table import Floats, Ints
+from recommender.strategies.strategy import LOWER, TARGET, UPPER, Batch, Estimate, Step, floored
+from vpa.model.resources import CPU, MEMORY
 from vpa.model.settings import Settings
 from vpa.model.times import MINUTE
-
-LOWER, TARGET, UPPER = range(3)
-
-
-@dataclass(frozen=True, slots=True)
-class Estimate:
-    """Of one resource: for each row its lower bound, target and upper bound."""
-
-    amounts: Ints
-    # False where there is no data, and the amounts mean nothing.
-    known: Bools
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,12 +27,6 @@ class Tuning:
         )
 
 
-def floored(values: NDArray[np.floating]) -> Ints:
-    """NaN becomes 0."""
-    amounts: Ints = np.minimum(np.fmax(values, 0), MOST_AMOUNT).astype(np.int64)
-    return amounts
-
-
 def confidence(history: History, rows: Ints, unit_seconds: float) -> Floats:
     """How many units of history there are, if a sample stands for at most a minute."""
     span = history.facts["last_at"][rows] - history.facts["first_at"][rows]
@@ -55,25 +37,47 @@ def confidence(history: History, rows: Ints, unit_seconds: float) -> Floats:
 
 @dataclass(frozen=True, slots=True)
 class Classic:
+    """Percentiles of the decaying histograms, with a margin."""
+
     cpu: Tuning
     memory: Tuning
+    state_rules = None
 
-    def tuned(self, settings: Settings) -> "Classic":
-        return Classic(
-            self.cpu.but(settings.cpu_percentile, settings.cpu_margin),
-            self.memory.but(settings.memory_percentile, settings.memory_margin),
+    def estimate(self, batch: Batch) -> tuple[Estimate, Estimate]:
+        cpu, memory = (
+            _estimate(batch, each, self._tuning(batch.settings, each)) for each in (CPU, MEMORY)
         )
+        return cpu, _above_floors(memory, *batch.history.floor_bytes(batch.rows, now=batch.now))
 
-    def estimate(self, history: History, rows: Ints) -> tuple[Estimate, Estimate]:
-        return (
-            _estimate(history, history.cpu, rows, self.cpu, per_unit=1000),
-            _estimate(history, history.memory, rows, self.memory, per_unit=1),
-        )
+    def explain(self, batch: Batch, resource: str) -> list[Step]:
+        tuning = self._tuning(batch.settings, resource)
+        bare, padded = (_estimate(batch, resource, each) for each in (tuning.but(None, 0), tuning))
+        of = "usage" if resource == CPU else "peaks"
+        share = f"p{tuning.percentiles[TARGET] * 100:g} of the {of}"
+        steps = [
+            Step("percentile", share, int(bare.amounts[0, TARGET])),
+            Step("margin", f"+{tuning.margin * 100:g}%", int(padded.amounts[0, TARGET])),
+        ]
+        return steps if bare.known[0] else []
+
+    def _tuning(self, settings: Settings, resource: str) -> Tuning:
+        if resource == CPU:
+            return self.cpu.but(settings.cpu_percentile, settings.cpu_margin)
+        return self.memory.but(settings.memory_percentile, settings.memory_margin)
 
 
-def _estimate(
-    history: History, histograms: Histograms, rows: Ints, tuning: Tuning, *, per_unit: int
-) -> Estimate:
+def _above_floors(memory: Estimate, floors: Ints, child_floors: Ints) -> Estimate:
+    """One kill among many replicas moves no percentile, so it is a floor as well as a sample."""
+    amounts = memory.amounts.copy()
+    amounts[:, TARGET:] = np.maximum(amounts[:, TARGET:], floors[:, None])
+    # No pod status shows a child's kill, so only being out of range gets its pod more memory.
+    amounts[:, LOWER] = np.maximum(amounts[:, LOWER], child_floors)
+    return Estimate(amounts, memory.known | (floors > 0))
+
+
+def _estimate(batch: Batch, resource: str, tuning: Tuning) -> Estimate:
+    history, rows = batch.history, batch.rows
+    histograms, per_unit = (history.cpu, 1000) if resource == CPU else (history.memory, 1)
     values, known = histograms.percentiles(rows, tuning.percentiles)
     amounts = floored(values * per_unit)
     amounts += floored(amounts * tuning.margin)

@@ -61,10 +61,10 @@ class Backfill:
             workload: self.states.get(workload, BackfillStatus()) for workload in workloads
         }
         history = self._tracker.history
-        for workload, state in self.states.items() if history.trends.unfilled else ():
-            rows = history.rows.get(workload, {})
-            if state.loaded and not history.trends.unfilled.isdisjoint(rows.values()):
-                self.states[workload] = BackfillStatus()  # It has turned to `adaptive` since.
+        unfilled = set().union(*(each.unfilled for each in history.states.values()))
+        for workload, state in self.states.items() if unfilled else ():
+            if state.loaded and not unfilled.isdisjoint(history.rows.get(workload, {}).values()):
+                self.states[workload] = BackfillStatus()  # It has changed its strategy since.
         missing = [workload for workload, state in self.states.items() if not state.loaded]
         if not missing or (self._round and not self._round.done()):
             return
@@ -158,8 +158,9 @@ class Backfill:
             if request.workload in self.states:
                 self.states[request.workload] = BackfillStatus(loaded=True)
                 rows = history.rows.get(request.workload, {})
-                asked = (name for name, need in request.containers.items() if need.trend_spans)
-                history.trends.unfilled.difference_update(map(rows.get, asked))
+                for container, need in request.containers.items():
+                    for strategy in need.state_spans if container in rows else ():
+                        history.states[strategy].unfilled.discard(rows[container])
 
     def _fail(self, workloads: list[Ref], problem: str) -> None:
         self._discovery.forget()

@@ -1,4 +1,4 @@
-"""From points to what a workload's history results. Nothing here touches the live history."""
+"""From points to what a workload's history gains. Nothing here touches the live history."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -9,7 +9,8 @@ import numpy as np
 from recommender.history.coverage import Spans, merged, seconds_within, uncovered
 from recommender.history.history import CPU_WEIGHT, PEAK_WEIGHT, History, MemoryRules, Snapshot
 from recommender.history.oom import Floor, Oom, memory_need
-from recommender.history.table import Bools, Floats
+from recommender.history.strategy_state import SavedState
+from recommender.history.table import Floats
 from recommender.sources.prometheus.grid import Grid
 from recommender.sources.prometheus.timeline import Timeline, replay
 from vpa.model.reference import Ref
@@ -42,8 +43,12 @@ class MissingHistory:
     # By pod, when the interval of its open memory peak began.
     open_since: Mapping[str, float] = field(default_factory=dict)
     half_lives: tuple[float, float] | None = None
-    # What the `adaptive` strategy lacks. After a switch to it, that is more than `spans`.
-    trend_spans: Spans = ()
+    # By strategy, what its state lacks. After a switch to it, that is more than `spans`.
+    state_spans: Mapping[str, Spans] = field(default_factory=dict)
+
+    @property
+    def starts(self) -> list[float]:
+        return [start for spans in (self.spans, *self.state_spans.values()) for start, _ in spans]
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,9 +63,7 @@ class BackfillRequest:
     @property
     def since(self) -> float | None:
         needs = [*self.containers.values(), *([self.others] if self.others else [])]
-        return min(
-            (start for each in needs for start, _ in each.spans + each.trend_spans), default=None
-        )
+        return min((start for each in needs for start in each.starts), default=None)
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,12 +79,14 @@ class BackfillResult:
 class _PendingRow:
     index: int
     need: MissingHistory
-    timeline: Timeline | None
+    # By strategy.
+    timelines: dict[str, Timeline]
     minutes: float = 0.0
     first_at: float = np.inf
     last_at: float = -np.inf
     # The end of its first step with a point, which may be long after `first_at`.
     sampled_by: float = np.inf
+    states: dict[str, SavedState] = field(default_factory=dict)
     floors: list[Floor] = field(default_factory=list)
     open_peaks: dict[str, float] = field(default_factory=dict)
 
@@ -103,9 +108,8 @@ class BackfillBuilder:
         step, parts = self._grid.step, []
         for key, times, cores in found:
             for row in self._rows_of(key):
-                if row.timeline and (lacking := self._lacking(row, times)).any():
-                    millis = np.minimum(cores[lacking] * 1000, MOST_AMOUNT)
-                    row.timeline.add_cpu(key[0], times[lacking], millis)
+                for timeline in row.timelines.values():
+                    timeline.add_cpu(key[0], times, np.minimum(cores * 1000, MOST_AMOUNT))
                 # A point stands for a sample a minute, less the minutes that the row has seen.
                 minutes = seconds_within(row.need.spans, times - step, times) / MINUTE
                 new = minutes > 0
@@ -128,9 +132,8 @@ class BackfillBuilder:
             for row in self._rows_of(key):
                 if self._raise(row, key[0], times, used_bytes):
                     row.sampled_by = min(row.sampled_by, times[0])
-                if row.timeline:
-                    lacking = self._lacking(row, times)
-                    row.timeline.add_memory(times[lacking], used_bytes[lacking])
+                for timeline in row.timelines.values():
+                    timeline.add_memory(times, used_bytes)
 
     def add_kill(self, key: Key, oom: Oom, used_bytes: float) -> None:
         """The need comes from the sizes of that time alone, so reading it again adds nothing."""
@@ -138,8 +141,8 @@ class BackfillBuilder:
             need = memory_need(oom, used_bytes, row.need.rules.bump, [])
             if self._raise(row, key[0], np.array([oom.at]), np.array([float(need)])):
                 row.floors.append(Floor(oom.at, need, oom.child))
-            if row.timeline and self._lacking(row, np.array([oom.at])).any():
-                row.timeline.add_kill(oom.at, oom.limit_hit_bytes, need)
+            for timeline in row.timelines.values():
+                timeline.add_kill(oom.at, oom.limit_hit_bytes, need)
 
     def close_pods(self) -> None:
         """Call when all points of the pods so far are in."""
@@ -155,8 +158,11 @@ class BackfillBuilder:
 
     def results(self) -> list[BackfillResult]:
         results = []
-        timelines = {row.index: row.timeline for row in self._rows.values() if row.timeline}
-        trends = dict(zip(timelines, replay(list(timelines.values()), self._grid), strict=True))
+        for name, state in self._scratch.states.items():
+            rows = [row for row in self._rows.values() if name in row.timelines]
+            learned = replay(state.rules, [row.timelines[name] for row in rows], self._grid)
+            for row, saved in zip(rows, learned, strict=True):
+                row.states[name] = saved
         for (workload, container), row in self._rows.items():
             sampled = row.minutes > 0
             snapshot = Snapshot(
@@ -169,7 +175,7 @@ class BackfillBuilder:
                 floors=row.floors,
                 covered=merged(row.need.spans),
                 half_lives=row.need.half_lives,
-                trend=trends.get(row.index),
+                states=row.states,
                 sampled_by=float(row.sampled_by),
             )
             results.append(BackfillResult(workload, container, snapshot, row.open_peaks))
@@ -179,17 +185,17 @@ class BackfillBuilder:
         pod, container = key
         for request in self._requests_of.get(pod, ()):
             need = request.containers.get(container, request.others)
-            if need and (need.spans or need.trend_spans):
+            if need and need.starts:
                 if (request.workload, container) not in self._rows:
                     index = self._scratch.row(request.workload, container)
                     if need.half_lives:
                         self._scratch.set_half_lives(np.array([index]), *need.half_lives)
-                    timeline = Timeline(self._grid) if need.trend_spans else None
-                    self._rows[request.workload, container] = _PendingRow(index, need, timeline)
+                    timelines = {
+                        name: Timeline(self._grid, spans)
+                        for name, spans in need.state_spans.items()
+                    }
+                    self._rows[request.workload, container] = _PendingRow(index, need, timelines)
                 yield self._rows[request.workload, container]
-
-    def _lacking(self, row: _PendingRow, times: Floats) -> Bools:
-        return seconds_within(row.need.trend_spans, times - self._grid.step, times) > 0
 
     def _raise(self, row: _PendingRow, pod: str, times: Floats, values: Floats) -> bool:
         """Gives whether any of the points was new to the row."""
@@ -212,10 +218,12 @@ def missing_history(
 ) -> MissingHistory:
     if row is None:
         return MissingHistory(((start, end),), history.default_rules)
-    spans, trends = uncovered(history.covered(row), start, end), history.trends
-    trend_spans = (
-        ((start, end),) if row in trends.unfilled else spans if trends.followed[row] else ()
-    )
+    spans = uncovered(history.covered(row), start, end)
+    state_spans = {
+        name: ((start, end),) if row in state.unfilled else spans
+        for name, state in history.states.items()
+        if state.followed[row] and (spans or row in state.unfilled)
+    }
     return MissingHistory(
-        spans, history.rules(row), open_since, history.half_lives(row), trend_spans
+        spans, history.rules(row), open_since, history.half_lives(row), state_spans
     )

@@ -4,6 +4,9 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+import numpy as np
+
+from recommender.history.table import Floats, Ints
 from recommender.sources.prometheus.promql import LOOKBACK_SECONDS
 from vpa.model.times import DAY
 
@@ -35,6 +38,15 @@ class Grid:
     @property
     def piece_points(self) -> int:
         return max(1, min(self.points, _MOST_POINTS, int(_LONGEST_SECONDS / self.step)))
+
+    @property
+    def times(self) -> Floats:
+        return np.arange(self.first, self.end + 1, self.step, dtype=float)
+
+    def places(self, times: Floats) -> Ints:
+        """The number of the point that is nearest to each."""
+        places = np.rint((times - self.first) / self.step).astype(np.int64)
+        return np.clip(places, 0, self.points - 1)
 
     def pieces(self) -> Iterator["Grid"]:
         """One for each query, oldest first."""

@@ -5,9 +5,9 @@ Both are always kept, so that a VPA can change its mode and lose nothing.
 
 import numpy as np
 
-from recommender.history.table import Floats
+from recommender.history.strategy_state import ReplicaCpu
+from recommender.history.table import Floats, Records
 from recommender.strategies.adaptive import slots
-from recommender.strategies.adaptive.slots import Records
 from vpa.model.times import DAY, HOUR, MINUTE
 
 STATE = np.dtype(
@@ -30,8 +30,6 @@ STATE = np.dtype(
         ("top_hours", float, 3),
     ]
 )
-# A container's first minutes say nothing about what it needs afterwards.
-START_UP_SECONDS = 10 * MINUTE
 
 _LEVEL_HALF_LIFE = 10 * MINUTE
 _MOST_NOISE = 0.15
@@ -43,11 +41,12 @@ _STEADY_LOWER_AT = 1.2
 _WASTE_MILLI_SECONDS, _WASTE_SECONDS = 1000 * 10 * MINUTE, 5 * MINUTE
 
 
-def among_replicas(count: Floats, total: Floats, squares: Floats, highest: Floats) -> Floats:
+def among_replicas(usage: ReplicaCpu) -> Floats:
     """One figure for replicas that share a request.
 
     Their mean would leave the busier half short, and the highest of fifty is an outlier.
     """
+    count, total, squares, highest = usage
     mean = total / count
     spread = np.sqrt(np.maximum(squares / count - mean * mean, 0))
     millis: Floats = np.minimum(highest, mean + 2 * spread)

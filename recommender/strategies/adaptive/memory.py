@@ -6,9 +6,8 @@ They differ in how far the need may drift before they move.
 import numpy as np
 
 from recommender.history.oom import Bump
-from recommender.history.table import Floats
+from recommender.history.table import Floats, Records
 from recommender.strategies.adaptive import slots
-from recommender.strategies.adaptive.slots import Records
 from vpa.model.resources import MIB
 from vpa.model.times import DAY, HOUR, MINUTE
 
@@ -39,12 +38,12 @@ _GIB = 1024 * MIB
 _BANDS = {"": (1.02, 1.1), "steady_": (1.05, 1.4)}
 
 
-def observe(state: Records, times: Floats, used_bytes: Floats, interval_seconds: float) -> None:
+def observe(state: Records, times: Floats, highest_bytes: Floats, interval_seconds: float) -> None:
     seconds, day_over = slots.advance(state, times, interval_seconds)
     state["peak"] *= np.exp2(seconds / -_PEAK_HALF_LIFE)
-    _raise_peak(state, used_bytes)
+    _raise_peak(state, highest_bytes)
     state["floor"] *= state["age"] <= state["floor_until"]
-    state["slot_peak"] = peak = np.maximum(state["slot_peak"], used_bytes)
+    state["slot_peak"] = peak = np.maximum(state["slot_peak"], highest_bytes)
     spans = slots.close_slots(state)
     if spans.any():
         level, noise = state["level"], state["noise"]

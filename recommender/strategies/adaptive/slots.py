@@ -5,16 +5,11 @@ into slots of five minutes, which makes the rules the same at any scrape interva
 is one longer slot.
 """
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
-from recommender.history.table import Bools, Floats
+from recommender.history.replicas import longest_pause
+from recommender.history.table import Bools, Floats, Records
 from vpa.model.times import DAY, MINUTE
-
-# Structured: one record for each row.
-Records = NDArray[Any]
 
 WEEK = 7 * DAY
 SLOT = 5 * MINUTE
@@ -30,13 +25,6 @@ FIELDS = [
     # The same, but the highest until a week is known, so that the first Monday is covered too.
     ("steady_busy_day", float),
 ]
-
-_LONGEST_SCRAPE = 15 * MINUTE
-
-
-def longest_pause(interval_seconds: float) -> float:
-    """Samples that lie further apart have a gap between them."""
-    return max(_LONGEST_SCRAPE, 2 * interval_seconds)
 
 
 def advance(state: Records, times: Floats, interval_seconds: float) -> tuple[Floats, Bools]:

@@ -2,22 +2,61 @@
 
 import numpy as np
 
-from recommender.history.history import History
-from recommender.history.table import Bools, Floats, Ints
-from recommender.strategies.adaptive.trends import settled
-from recommender.strategies.classic import Estimate, floored
+from recommender.history.table import Bools, Floats
+from recommender.strategies.adaptive.state import AdaptiveStateRules
+from recommender.strategies.strategy import TARGET, Batch, Estimate, Step, Strategy, floored
+from vpa.model.resources import CPU, MEMORY, RESOURCES
 from vpa.model.times import HOUR
 
+# By resource, and by whether a pod is resized without a restart.
+_DETAILS = {
+    (CPU, True): "recent demand, with headroom",
+    (CPU, False): "the busy hours of the last week, with headroom",
+    (MEMORY, True): "the recent peak or OOM kill, with a margin",
+    (MEMORY, False): "the peak of recent days or an OOM kill, with a margin",
+}
 
-def estimate(history: History, rows: Ints, *, in_place: bool) -> tuple[Estimate, Estimate]:
-    """Known only where enough has been seen."""
-    cpu, memory = history.trends.cpu.take(rows), history.trends.memory.take(rows)
-    begins, target = history.facts["first_at"][rows], "target" if in_place else "steady_target"
-    # Following demand takes no knowledge of the days before.
-    cpu_known = cpu["age"] >= HOUR if in_place else settled(cpu, begins)
-    return _exactly(cpu[target], cpu_known), _exactly(memory[target], settled(memory, begins))
+
+class Adaptive:
+    """Follows demand by running averages. Until it has seen enough, `fallback` stands in."""
+
+    state_rules = AdaptiveStateRules()
+
+    def __init__(self, fallback: Strategy) -> None:
+        self._fallback = fallback
+
+    def estimate(self, batch: Batch) -> tuple[Estimate, Estimate]:
+        own = self._own(batch)
+        if all(each.known.all() for each in own):
+            return own
+        cpu, memory = self._fallback.estimate(batch)
+        return _either(own[0], cpu), _either(own[1], memory)
+
+    def explain(self, batch: Batch, resource: str) -> list[Step]:
+        own = self._own(batch)[RESOURCES.index(resource)]
+        if own.known[0]:
+            detail = f"{_DETAILS[resource, batch.in_place]}; not a percentile"
+            return [Step("adaptive", detail, int(own.amounts[0, TARGET]), counts_kills=True)]
+        steps = self._fallback.explain(batch, resource)
+        waiting = ", until adaptive has seen enough"
+        return [first._replace(detail=first.detail + waiting) for first in steps[:1]] + steps[1:]
+
+    def _own(self, batch: Batch) -> tuple[Estimate, Estimate]:
+        """Known only where enough has been seen."""
+        state, settled = batch.history.states["adaptive"], self.state_rules.settled
+        cpu, memory = state.cpu.take(batch.rows), state.memory.take(batch.rows)
+        begins = batch.history.facts["first_at"][batch.rows]
+        target = "target" if batch.in_place else "steady_target"
+        # Following demand takes no knowledge of the days before.
+        cpu_known = cpu["age"] >= HOUR if batch.in_place else settled(cpu, begins)
+        return _exactly(cpu[target], cpu_known), _exactly(memory[target], settled(memory, begins))
 
 
 def _exactly(targets: Floats, known: Bools) -> Estimate:
     """The hysteresis is in the target, so the bounds equal it and the updater follows each move."""
     return Estimate(floored(np.ceil(targets))[:, None].repeat(3, axis=1), known)
+
+
+def _either(first: Estimate, second: Estimate) -> Estimate:
+    amounts = np.where(first.known[:, None], first.amounts, second.amounts)
+    return Estimate(amounts, first.known | second.known)

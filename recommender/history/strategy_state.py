@@ -1,0 +1,135 @@
+"""What a strategy remembers beside the histograms: a record of CPU and one of memory a row.
+
+The strategy says how the numbers change. Feeding, saving and dropping them is the same for all.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from recommender.history.table import Bools, Floats, Ints, Records, grown
+from vpa.model.resources import MOST_AMOUNT
+
+_LARGEST = 1e24  # Above any amount times any span of time.
+
+
+class ReplicaCpu(NamedTuple):
+    """For each row, what its replicas use at one time, in millicores."""
+
+    replicas: Floats
+    total: Floats
+    squares: Floats
+    highest: Floats
+
+
+@dataclass(frozen=True, slots=True)
+class SavedState:
+    """One row, taken out to be saved or about to be merged in."""
+
+    cpu: Records
+    memory: Records
+
+    def as_fields(self) -> dict[str, dict[str, float | list[float]]]:
+        return {
+            resource: {name: record[name][0].tolist() for name in record.dtype.names or ()}
+            for resource, record in (("cpu", self.cpu), ("memory", self.memory))
+        }
+
+
+class StateRules(Protocol):
+    """How a strategy's records change. Fields are floats that start at 0 and stay at 0 or more.
+
+    A first sample, and one after a gap, stands for `interval_seconds`.
+    """
+
+    cpu_fields: np.dtype[np.void]
+    memory_fields: np.dtype[np.void]
+
+    def add_cpu(
+        self, state: Records, times: Floats, usage: ReplicaCpu, interval_seconds: float
+    ) -> None: ...
+
+    def add_memory(
+        self, state: Records, times: Floats, highest_bytes: Floats, interval_seconds: float
+    ) -> None: ...
+
+    def add_kill(self, state: Records, limit_hit_bytes: float, need_bytes: float) -> None: ...
+
+    def merged(self, own: SavedState, other: SavedState) -> SavedState:
+        """`other` is from a checkpoint or from Prometheus, and may overlap `own` in time."""
+
+    def settled(self, state: Records, history_begins: Floats) -> Bools:
+        """Whether a record has seen so much that Prometheus has nothing to add."""
+
+
+class StrategyState:
+    """One strategy's records, for the rows that use it."""
+
+    def __init__(self, rules: StateRules, interval_seconds: float) -> None:
+        self.rules = rules
+        self.interval_seconds = interval_seconds
+        self.cpu: Records = np.zeros(0, rules.cpu_fields)
+        self.memory: Records = np.zeros(0, rules.memory_fields)
+        # The rows that are fed. The others cost nothing.
+        self.followed: Bools = np.zeros(0, bool)
+        # Those of them that would gain from being read from Prometheus.
+        self.unfilled: set[int] = set()
+        self._kept: Bools = np.zeros(0, bool)
+
+    def reserve(self, rows: int) -> None:
+        if rows > len(self.followed):
+            self.cpu, self.memory = grown(self.cpu, rows), grown(self.memory, rows)
+            self.followed, self._kept = grown(self.followed, rows), grown(self._kept, rows)
+
+    def follow(self, rows: Ints, history_begins: Floats) -> None:
+        new = ~self.followed[rows]
+        if new.any():
+            rows, begins = rows[new], history_begins[new]
+            self.unfilled.update(rows[~self.rules.settled(self.memory[rows], begins)].tolist())
+            self.followed[rows] = self._kept[rows] = True
+
+    def drop(self, rows: Ints) -> None:
+        """A record that is kept and not fed would later pass for a recent one."""
+        rows = rows[self._kept[rows]]
+        self.cpu[rows] = self.memory[rows] = 0
+        self.followed[rows] = self._kept[rows] = False
+        self.unfilled.difference_update(rows.tolist())
+
+    def add_cpu(self, rows: Ints, times: Floats, usage: ReplicaCpu) -> None:
+        state = self.cpu.take(rows)  # Indexing would copy field by field.
+        self.rules.add_cpu(state, times, usage, self.interval_seconds)
+        self.cpu.put(rows, state)
+
+    def add_memory(self, rows: Ints, times: Floats, highest_bytes: Floats) -> None:
+        state = self.memory.take(rows)
+        self.rules.add_memory(state, times, highest_bytes, self.interval_seconds)
+        self.memory.put(rows, state)
+
+    def add_kill(self, row: int, limit_hit_bytes: float, need_bytes: float) -> None:
+        if self.followed[row]:
+            limit = min(limit_hit_bytes, MOST_AMOUNT)
+            self.rules.add_kill(self.memory[row : row + 1], limit, need_bytes)
+
+    def take(self, row: int) -> SavedState | None:
+        return SavedState(self.cpu[[row]], self.memory[[row]]) if self._kept[row] else None
+
+    def merge(self, row: int, other: SavedState) -> None:
+        self._kept[row] = True
+        both = self.rules.merged(SavedState(self.cpu[[row]], self.memory[[row]]), other)
+        self.cpu[row], self.memory[row] = both.cpu[0], both.memory[0]
+
+    def read(self, fields: Mapping[str, Any]) -> SavedState | None:
+        """From what `as_fields` gave; None if that is damaged."""
+        saved = SavedState(np.zeros(1, self.cpu.dtype), np.zeros(1, self.memory.dtype))
+        for resource, record in (("cpu", saved.cpu), ("memory", saved.memory)):
+            try:
+                for name in record.dtype.names or ():
+                    record[name][0] = fields[resource][name]
+            except (KeyError, TypeError, ValueError, OverflowError):
+                return None
+            numbers = record.view(float)
+            if not ((numbers >= 0) & (numbers < _LARGEST)).all():
+                return None
+        return saved
