@@ -23,8 +23,10 @@ from vpa.kube.policies import Policies
 from vpa.model.autoscaler import Autoscaler
 from vpa.model.pod import Pod, container_names
 from vpa.model.reference import Ref
-from vpa.model.settings import Settings, settings_for
+from vpa.model.settings import ANNOTATION_PREFIX, Settings, settings_for
 from vpa.model.status import Recommendation, read_instant
+
+_STRATEGY_ANNOTATION = f"{ANNOTATION_PREFIX}strategy"
 
 
 class UsageModel:
@@ -39,6 +41,10 @@ class UsageModel:
         self._post = flags.post_processing()
         self.history = flags.empty_history()
         self.tracker = PodTracker(self.history)
+        # By VPA UID, the strategy that its annotation named in the last pass.
+        self._annotated: dict[str, str] = {}
+        # When each workload last had a VPA, if that was lately.
+        self._claimed_at: dict[Ref | None, float] = {}
 
     def served(self) -> list[Autoscaler]:
         name = self._flags.recommender_name
@@ -55,11 +61,15 @@ class UsageModel:
         self.tracker.follow(attached)
         # Oldest last, so that of two VPAs on one workload it has the say.
         served = sorted(served, key=lambda vpa: vpa.age_order, reverse=True)
+        self._claimed_at |= dict.fromkeys((vpa.target for vpa in served), self._cluster.clock.now())
+        self._note_switches(served)
         self._follow_settings(served)
+        self._note_starts(served)
         if not self._flags.feature_gates.per_vpa_config:
             return
         for vpa in served:
-            for container, row in self._rows(vpa).items():
+            # An unreadable spec would pass for one that has gone back to the defaults.
+            for container, row in () if vpa.problem else self._rows(vpa).items():
                 rules = targets.memory_rules(vpa.policy_for(container), self.history.default_rules)
                 self.history.set_rules(row, rules)
 
@@ -151,7 +161,9 @@ class UsageModel:
 
     def expire(self, served: list[Autoscaler], *, now: float) -> set[tuple[Ref, str]]:
         """Forget removed containers, and workloads that have neither a VPA nor pods."""
-        claimed = {vpa.target for vpa in served}
+        lately = now - self._flags.checkpoints_gc_interval
+        self._claimed_at = {ref: at for ref, at in self._claimed_at.items() if at >= lately}
+        claimed = {*self._claimed_at, *(vpa.target for vpa in served)}
         current = {(vpa.target, container) for vpa in served for container in self.current(vpa)}
         expired = set()
         for workload, rows in self.history.rows.items():
@@ -184,25 +196,40 @@ class UsageModel:
         resets = [read_instant(vpa.reset) or 0 for vpa in self._cluster.autoscalers_for(workload)]
         return at > max([0, *counted, *resets])
 
-    def _settings_of(self, vpa: Autoscaler) -> Settings:
-        """Raises ValueError."""
+    def _settings_of(self, vpa: Autoscaler) -> Settings | None:
+        """None while labels that they depend on are unseen. Raises ValueError."""
         if self._policies and self._policies.cache:
-            return self._policies.settings_of(vpa)
+            settings = self._policies.settings_of(vpa)
+            return None if vpa.target and self._policies.lacks_labels(vpa.target) else settings
         return settings_for(self._defaults, vpa.annotations) if vpa.annotations else self._defaults
 
     def _follow_settings(self, served: list[Autoscaler]) -> None:
-        runs: list[tuple[Settings, list[int]]] = []
+        runs: list[tuple[Settings | None, list[int]]] = []
         for vpa in served:
             try:
                 settings = self._settings_of(vpa)
             except ValueError:
-                continue  # It goes on learning as it did, so that a typo loses nothing.
+                settings = None
             if not runs or runs[-1][0] is not settings:
                 runs.append((settings, []))
             runs[-1][1].extend(self._rows(vpa).values())
-            if vpa.target and settings.strategy in self.history.states:
-                self.tracker.note_starts(vpa.target)
         self.history.follow_settings([(each, np.array(rows, np.int64)) for each, rows in runs])
+
+    def _note_switches(self, served: list[Autoscaler]) -> None:
+        """An edit of a VPA's own choice of strategy is no passing absence, so it gets no grace."""
+        before, self._annotated = self._annotated, {}
+        for vpa in served:
+            if name := vpa.annotations.get(_STRATEGY_ANNOTATION):
+                self._annotated[vpa.uid] = name
+            if (left := before.get(vpa.uid)) != name and left in self.history.states:
+                self.history.states[left].end_grace(list(self._rows(vpa).values()))
+
+    def _note_starts(self, served: list[Autoscaler]) -> None:
+        masks = (state.followed for state in self.history.states.values())
+        followed = {row for mask in masks for row in np.flatnonzero(mask).tolist()}
+        for vpa in served if followed else ():
+            if vpa.target and not followed.isdisjoint(self._rows(vpa).values()):
+                self.tracker.note_starts(vpa.target)
 
     def _publishable(
         self, request: RecommendationRequest, advised: Mapping[str, Recommendation], *, now: float

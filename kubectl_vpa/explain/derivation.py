@@ -128,8 +128,9 @@ class Recomputation:
             if name in advised and resource in advised[name].target
         }
         steps: list[Step] = []
-        if reached:
-            rows, request = np.array([self._rows[name]]), self._request
+        request = self._request
+        if reached and request.settings:
+            rows = np.array([self._rows[name]])
             batch = Batch(self._history, rows, request.settings, request.in_place, self._now)
             own = self._flags.strategies()[request.settings.strategy].explain(batch, resource)
             steps += [Step(each.name, each.detail, each.amount) for each in own]

@@ -151,13 +151,19 @@ class History:
             self.facts["interval"][row] = rules.interval_seconds
             self.facts["floor_until"][row] = -math.inf
 
-    def follow_settings(self, chosen: Sequence[tuple[Settings, Ints]]) -> None:
-        """A row that is named twice takes the later half-lives, and follows both strategies."""
+    def follow_settings(self, chosen: Sequence[tuple[Settings | None, Ints]]) -> None:
+        """Once a pass. Rows whose settings cannot be told (None) go on learning as they did.
+
+        A row that is named twice takes the later half-lives, and follows both strategies.
+        """
         current = np.array([self.cpu.half_lives, self.memory.half_lives])
         wanted = current.copy()
-        named = np.zeros(wanted.shape[1], bool)
+        named, unknown = np.zeros((2, wanted.shape[1]), bool)
         using = {name: np.zeros_like(named) for name in self.states}
         for settings, rows in chosen:
+            if settings is None:
+                wanted[:, rows], unknown[rows] = current[:, rows], True
+                continue
             wanted[0, rows] = settings.cpu_half_life or self.cpu.half_life
             wanted[1, rows] = settings.memory_half_life or self.memory.half_life
             named[rows] = True
@@ -167,7 +173,7 @@ class History:
         for pair in np.unique(wanted[:, changed], axis=1).T:
             self.set_half_lives(np.flatnonzero(changed & (pair == wanted.T).all(axis=1)), *pair)
         for name, uses in using.items():
-            self.states[name].drop(np.flatnonzero(named & ~uses))
+            self.states[name].count_down(np.flatnonzero(named & ~unknown & ~uses))
             self.states[name].follow(np.flatnonzero(uses), self.facts["first_at"][uses])
 
     def half_lives(self, row: int) -> tuple[float, float] | None:

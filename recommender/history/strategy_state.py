@@ -13,6 +13,8 @@ from recommender.history.table import Bools, Floats, Ints, Records, grown
 from vpa.model.resources import MOST_AMOUNT
 
 _LARGEST = 1e24  # Above any amount times any span of time.
+# A policy or a VPA that is deleted and applied again costs no week of learning.
+_GRACE_PASSES = 60
 
 
 class ReplicaCpu(NamedTuple):
@@ -72,29 +74,42 @@ class StrategyState:
         self.interval_seconds = interval_seconds
         self.cpu: Records = np.zeros(0, rules.cpu_fields)
         self.memory: Records = np.zeros(0, rules.memory_fields)
-        # The rows that are fed. The others cost nothing.
+        # The rows that have a record. Each is fed, or it would later pass for a recent one.
         self.followed: Bools = np.zeros(0, bool)
         # Those of them that would gain from being read from Prometheus.
         self.unfilled: set[int] = set()
-        self._kept: Bools = np.zeros(0, bool)
+        # Those that settings have asked for, unlike one that only a checkpoint has brought.
+        self._chosen: Bools = np.zeros(0, bool)
+        # For how many more passes a record outlives the settings that chose it.
+        self._grace: Ints = np.zeros(0, np.int64)
 
     def reserve(self, rows: int) -> None:
         if rows > len(self.followed):
             self.cpu, self.memory = grown(self.cpu, rows), grown(self.memory, rows)
-            self.followed, self._kept = grown(self.followed, rows), grown(self._kept, rows)
+            self.followed, self._chosen = grown(self.followed, rows), grown(self._chosen, rows)
+            self._grace = grown(self._grace, rows)
 
     def follow(self, rows: Ints, history_begins: Floats) -> None:
-        new = ~self.followed[rows]
+        """For the rows whose settings choose this strategy in this pass."""
+        self._grace[rows] = _GRACE_PASSES
+        new = ~self._chosen[rows]
         if new.any():
             rows, begins = rows[new], history_begins[new]
             self.unfilled.update(rows[~self.rules.settled(self.memory[rows], begins)].tolist())
-            self.followed[rows] = self._kept[rows] = True
+            self.followed[rows] = self._chosen[rows] = True
+
+    def count_down(self, rows: Ints) -> None:
+        """For the rows whose settings choose another."""
+        self._grace[rows] -= self.followed[rows]
+        self.drop(rows[self._grace[rows] < 0])
+
+    def end_grace(self, rows: list[int]) -> None:
+        self._grace[rows] = 0
 
     def drop(self, rows: Ints) -> None:
-        """A record that is kept and not fed would later pass for a recent one."""
-        rows = rows[self._kept[rows]]
-        self.cpu[rows] = self.memory[rows] = 0
-        self.followed[rows] = self._kept[rows] = False
+        rows = rows[self.followed[rows]]
+        self.cpu[rows] = self.memory[rows] = self._grace[rows] = 0
+        self.followed[rows] = self._chosen[rows] = False
         self.unfilled.difference_update(rows.tolist())
 
     def add_cpu(self, rows: Ints, times: Floats, usage: ReplicaCpu) -> None:
@@ -113,10 +128,11 @@ class StrategyState:
             self.rules.add_kill(self.memory[row : row + 1], limit, need_bytes)
 
     def take(self, row: int) -> SavedState | None:
-        return SavedState(self.cpu[[row]], self.memory[[row]]) if self._kept[row] else None
+        return SavedState(self.cpu[[row]], self.memory[[row]]) if self.followed[row] else None
 
     def merge(self, row: int, other: SavedState) -> None:
-        self._kept[row] = True
+        if not self.followed[row]:
+            self.followed[row], self._grace[row] = True, _GRACE_PASSES
         both = self.rules.merged(SavedState(self.cpu[[row]], self.memory[[row]]), other)
         self.cpu[row], self.memory[row] = both.cpu[0], both.memory[0]
 

@@ -34,9 +34,11 @@ class PolicyController:
         # Not seeing a policy must never look like its removal.
         if cluster.stale or not (policies.cache.available and policies.namespaces.available):
             return
-        workloads = (each for cache in cluster.workloads.values() for each in cache)
         if not policies.cache and not any(vpa.owner for vpa in cluster.autoscalers):
             return
+        every = (each for cache in cluster.workloads.values() for each in cache)
+        # One whose namespace is unseen counts as gone for the moment, not as no longer selected.
+        workloads = (each for each in every if not policies.lacks_labels(each.ref))
         planned = plan(workloads, cluster.autoscalers, policies.selecting, cluster)
         earlier, self._failures = self._failures, {}
         self._waited = {vpa.uid: self._waited.get(vpa.uid, 0) + 1 for vpa in planned.waiting}

@@ -1,7 +1,8 @@
 """From a strategy's estimates to the advice in a status: minimums, rounding and caps."""
 
+import itertools
 from collections import defaultdict
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -40,7 +41,8 @@ class RecommendationRequest:
     rows: dict[str, int]
     # History is still to come, so what is known may raise the stored advice and do no more.
     held: bool = False
-    settings: Settings = DEFAULT_SETTINGS
+    # None while they cannot be told. There is no estimate then, and the stored advice stands.
+    settings: Settings | None = DEFAULT_SETTINGS
     # As for `Batch`.
     in_place: bool = False
 
@@ -70,12 +72,13 @@ def recommend(
     advised: list[dict[str, Recommendation]] = [{} for _ in requests]
     for (_, in_place), indexes in batches.items():
         alike, settings = [requests[index] for index in indexes], requests[indexes[0]].settings
-        rows = np.array([row for each in alike for row in each.rows.values()], np.int64)
-        siblings = np.array([len(each.rows) for each in alike for _ in each.rows], np.int64)
-        found = strategies[settings.strategy].estimate(
-            Batch(history, rows, settings, in_place, now)
-        )
-        amounts = zip(*map(_listed, rounded(found, siblings, post)), strict=True)
+        amounts: Iterator[Sequence[list[int] | None]] = itertools.repeat((None, None))
+        if settings is not None:
+            rows = np.array([row for each in alike for row in each.rows.values()], np.int64)
+            siblings = np.array([len(each.rows) for each in alike for _ in each.rows], np.int64)
+            batch = Batch(history, rows, settings, in_place, now)
+            found = rounded(strategies[settings.strategy].estimate(batch), siblings, post)
+            amounts = zip(*map(_listed, found), strict=True)
         for index, request in zip(indexes, alike, strict=True):
             for name in request.rows:
                 if (advice := recommendation_for(request, name, next(amounts), post)) is not None:

@@ -140,11 +140,11 @@ WRITES = {
 }
 
 
-async def writes_to_vpas(*things, passes=1, readable=True):
+async def writes_to_vpas(*things, passes=1, readable=True, namespace=NS):
     world = Offline()
     policies = Policies(world.cluster, DEFAULT_SETTINGS)
     manager = PolicyController(world.cluster, policies)
-    world.put(manifests.namespace(NS), *things)
+    world.put(manifests.namespace(namespace), *things)
     policies.cache.available = readable
     for _ in range(passes):
         await manager.run_pass()
@@ -179,6 +179,12 @@ async def test_a_vpa_outlasts_a_workload_that_is_briefly_gone():
 async def test_policies_that_cannot_be_read_are_not_taken_for_removed():
     assert await writes_to_vpas(WEB, managed(), readable=False) == []
     assert await writes_to_vpas(WEB, managed()) == ["DELETE"]
+
+
+async def test_a_namespace_that_is_unseen_is_not_taken_for_one_without_labels():
+    by_label = policy("all", createAutoscalers={}, namespaceSelector={"matchLabels": {"team": "x"}})
+    assert await writes_to_vpas(by_label, WEB, managed(), namespace="another") == []
+    assert await writes_to_vpas(by_label, WEB, managed()) == ["DELETE"]
 
 
 def test_long_names_stay_valid_and_apart():

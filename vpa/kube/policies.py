@@ -8,6 +8,8 @@ from vpa.model.policy import GROUP, KIND, Policy, by_precedence, effective_setti
 from vpa.model.reference import Ref
 from vpa.model.settings import Settings
 
+_NAME_LABEL = "kubernetes.io/metadata.name"
+
 
 class Policies:
     def __init__(self, cluster: Cluster, defaults: Settings) -> None:
@@ -33,9 +35,26 @@ class Policies:
             self.namespaces.get("", target.namespace),
         )
         labels = workload.labels if workload else {}
-        named = {"kubernetes.io/metadata.name": target.namespace}
+        named = {_NAME_LABEL: target.namespace}
         around = namespace.labels if namespace else named
         return by_precedence(each for each in self.cache if each.selects(target, labels, around))
+
+    def lacks_labels(self, target: Ref) -> bool:
+        """Whether a policy selects by labels of the target, or its namespace, which is unseen.
+
+        `selecting` takes such labels to be empty. That is all it can do for a kind that may not be
+        read, but an object that is missing from its cache may be back in a moment.
+        """
+        keys: list[str] = []
+        if (
+            target.built_in
+            and self._cluster.workloads[target.kind].available
+            and not self._cluster.workload(target)
+        ):
+            keys += [term.key for each in self.cache for term in each.workloads.requirements]
+        if self.namespaces.available and not self.namespaces.get("", target.namespace):
+            keys += [term.key for each in self.cache for term in each.namespaces.requirements]
+        return any(key != _NAME_LABEL for key in keys)
 
     def settings_of(self, vpa: Autoscaler) -> Settings:
         """Raises ValueError, naming the annotation or policy that is wrong."""
