@@ -45,14 +45,21 @@ def size_new_pod(
     *,
     now: float,
 ) -> tuple[Autoscaler, Sizing] | None:
-    directory = view.directory
-    vpa = controlling(autoscalers_of(pod.owner, pod.labels, directory))
+    vpa = controlling(autoscalers_of(pod.owner, pod.labels, view.directory))
     if vpa is None or vpa.problem:
         return None
     try:
         settings = settings_of(vpa)
     except ValueError:
         return None  # The updater reports it.
+    return vpa, size_by(vpa, settings, pod, flags, view, now=now)
+
+
+def size_by(
+    vpa: Autoscaler, settings: Settings, pod: Pod, flags: Flags, view: ClusterView, *, now: float
+) -> Sizing:
+    """Also for `vpa report`, which asks what a VPA would do that is `Off` or does not exist."""
+    directory = view.directory
     chain = owner_chain(pod.owner, directory)
     # We are called again when a later webhook changes the pod. A boost is never added twice.
     boosted = pod.boosted
@@ -82,8 +89,8 @@ def size_new_pod(
     if rewound := _before_first_call(pod, request):
         again = size(replace(request, spec=rewound))
         if again.held:
-            return vpa, _from(pod.spec, again)
-    return vpa, size(request)
+            return _from(pod.spec, again)
+    return size(request)
 
 
 def _before_first_call(pod: Pod, request: SizingRequest) -> PodSpec | None:

@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 from admission.flags import Flags
 from admission.pods import size_new_pod
+from kubectl_vpa.cluster.next_pod import pod_from, replacement_of
 from kubectl_vpa.explain.record import HoldReason, NewContainer, NewPod, amounts
 from vpa.model.autoscaler import Autoscaler, Mode
-from vpa.model.footprint import as_created, successor
 from vpa.model.guards import ClusterView
 from vpa.model.pod import Pod
 from vpa.model.settings import Settings
@@ -49,24 +49,7 @@ def new_pod(
 
 
 def _next_pod(vpa: Autoscaler, pods: list[Pod], view: ClusterView) -> Pod | None:
-    ranges, directory = view.limit_range(vpa.namespace), view.directory
-    # The newest pod also has the sidecars that are injected, which no template shows.
     if newest := max(pods, key=lambda pod: pod.created_at, default=None):
-        workload = directory.workload(newest.owner) if newest.owner else None
-        spec = successor(newest.spec, workload.template if workload else None, ranges)
-        owner, labels, placement = newest.owner, newest.labels, newest.placement
-    elif vpa.target and (workload := directory.workload(vpa.target)) and workload.template:
-        spec, owner, placement = (
-            as_created(workload.template, ranges),
-            vpa.target,
-            workload.placement,
-        )
-        wanted = workload.selector.requirements if workload.selector else ()
-        labels = {
-            each.key: next(iter(each.values), "")
-            for each in wanted
-            if each.operator in ("In", "Exists")
-        }
-    else:
-        return None
-    return Pod(vpa.namespace, "", "", spec, spec, placement, labels, owner=owner)
+        return replacement_of(newest, view)
+    workload = view.directory.workload(vpa.target) if vpa.target else None
+    return pod_from(workload, workload.template, view) if workload and workload.template else None

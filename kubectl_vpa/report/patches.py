@@ -1,4 +1,4 @@
-"""From advice to strategic merge patches of workloads' templates, through the sizing function."""
+"""From advice to strategic merge patches of workloads' templates, sized as by the webhook."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -6,21 +6,20 @@ from typing import Any
 
 from msgspec import structs
 
+from kubectl_vpa.cluster.next_pod import pod_from
 from kubectl_vpa.report.rows import Confidence, Row
+from kubectl_vpa.report.sizing import PodSizer
 from kubectl_vpa.report.targets import TargetWorkload
 from kubectl_vpa.report.words import count
 from vpa.kube.cluster import Cluster
-from vpa.kube.cluster_view import NODE_GUARDS_OF_THE_UPDATER, CachedClusterView
-from vpa.model.autoscaler import Autoscaler, Mode
-from vpa.model.guards import SizingRequest, restrictions_for
-from vpa.model.pod import Container, Role
+from vpa.model.autoscaler import Autoscaler
+from vpa.model.pod import Container, Pod, PodSpec, Role
 from vpa.model.quantity import Quantity
 from vpa.model.reference import Ref
 from vpa.model.resources import MEMORY, MIB, RESOURCES, quantity_of
+from vpa.model.settings import Settings
 from vpa.model.status import Recommendation
-
-# These fit a pod to the room that the cluster has today, and a patch is applied some other day.
-ROOM_GUARDS = frozenset({"quota", "node-size", "size-hold", *NODE_GUARDS_OF_THE_UPDATER})
+from vpa.model.workload import Workload
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,7 +40,7 @@ class Patcher:
     def __init__(self, cluster: Cluster) -> None:
         """Adds caches, so it must be made before the cluster is filled."""
         self._cluster = cluster
-        self._view = CachedClusterView(cluster, ROOM_GUARDS, None)
+        self._sizer = PodSizer(cluster)
 
     def plan(self, targets: list[TargetWorkload], rows: list[Row], *, now: float) -> PatchSet:
         plan = PatchSet()
@@ -74,17 +73,11 @@ class Patcher:
             raise ValueError(vpa.problem)
         if not any(each.name in vpa.status.advice for each in workload.template.lasting):
             raise ValueError("no container of its template has advice")
-        request = SizingRequest(
-            vpa=_for_git(vpa),
-            settings=target.settings,
-            spec=workload.template,
-            placement=workload.placement,
-            chain=[ref],
-            view=self._view,
-            now=now,
+        vpa = _in_whole_mebibytes(vpa)
+        sizing = self._sizer.size(
+            vpa, target.settings, self._pod(target, workload, workload.template), now=now
         )
-        sizing = request.size(restrictions_for(request, ROOM_GUARDS))
-        spec = {"template": {"spec": dict(_lists(sizing.after.containers, request))}}
+        spec = {"template": {"spec": dict(_lists(sizing.after.containers, vpa, target.settings))}}
         body = {
             "apiVersion": self._cluster.workloads[ref.kind].kind.api_version,
             "kind": ref.kind,
@@ -93,10 +86,17 @@ class Patcher:
         }
         return Patch(ref, body, list(dict.fromkeys(each.message for each in sizing.held)))
 
+    def _pod(self, target: TargetWorkload, workload: Workload, template: PodSpec) -> Pod:
+        pod = pod_from(workload, template, self._sizer.view)
+        if workload.ref.kind == "CronJob":
+            # The webhook sizes each Job before Kueue books it, so no booking caps this template.
+            return structs.replace(pod, owner=None)
+        # Only a pod shows the template's labels, by which it may be Kueue's.
+        newest = max(target.pods, key=lambda each: each.created_at, default=pod)
+        return structs.replace(pod, labels=newest.labels)
 
-def _for_git(vpa: Autoscaler) -> Autoscaler:
-    """With memory in whole MiB, and in a mode that sizes: who applies through Git runs `Off`."""
 
+def _in_whole_mebibytes(vpa: Autoscaler) -> Autoscaler:
     def rounded(resource: str, quantity: Quantity) -> Quantity:
         if resource != MEMORY:
             return quantity
@@ -108,33 +108,33 @@ def _for_git(vpa: Autoscaler) -> Autoscaler:
         )
         for name, each in vpa.status.advice.items()
     }
-    return structs.replace(
-        vpa, mode=Mode.INITIAL, status=structs.replace(vpa.status, advice=advice)
-    )
+    return structs.replace(vpa, status=structs.replace(vpa.status, advice=advice))
 
 
 def _lists(
-    containers: tuple[Container, ...], request: SizingRequest
+    containers: tuple[Container, ...], vpa: Autoscaler, settings: Settings
 ) -> Iterator[tuple[str, list[dict[str, Any]]]]:
     for key, main in (("initContainers", False), ("containers", True)):
         # Kustomize moves the entries of a patch to the front, so one that left any out would
         # change the order in which init containers run.
-        entries = [_entry(each, request) for each in containers if (each.role is Role.MAIN) == main]
+        entries = [
+            _entry(each, vpa, settings) for each in containers if (each.role is Role.MAIN) == main
+        ]
         if any("resources" in each for each in entries):
             yield key, entries
 
 
-def _entry(container: Container, request: SizingRequest) -> dict[str, Any]:
+def _entry(container: Container, vpa: Autoscaler, settings: Settings) -> dict[str, Any]:
     """Values that stay are written too: the cluster may have them from the patch this replaces."""
-    advice = request.vpa.status.advice.get(container.name, Recommendation())
-    policy, sized = request.vpa.policy_for(container.name), container.resources
+    advice = vpa.status.advice.get(container.name, Recommendation())
+    policy, sized = vpa.policy_for(container.name), container.resources
     sides: dict[str, dict[str, str | None]] = {"requests": {}, "limits": {}}
     for resource in filter(policy.controls, () if container.role is Role.INIT else advice.target):
         if resource in sized.requests:
             sides["requests"][resource] = str(sized.requests[resource])
         if resource in sized.limits:
             sides["limits"][resource] = str(sized.limits[resource])
-        elif request.settings.limit(resource)[0] == "remove":
+        elif settings.limit(resource)[0] == "remove":
             sides["limits"][resource] = None
     resources = {side: values for side, values in sides.items() if values}
     return {"name": container.name} | ({"resources": resources} if resources else {})
