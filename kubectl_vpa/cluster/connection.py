@@ -70,7 +70,11 @@ class ClusterOptions:
     @asynccontextmanager
     async def open(self) -> AsyncIterator[Cluster]:
         """A cluster that answers, with empty caches. An ApiError leaves as a FatalError."""
-        async with connect(self.files(), agent="vpa", qps=0, burst=0, context=self.context) as api:
+        # The client tells this clock the API server's time, as it does in the programs.
+        clock, files = Clock(), self.files()
+        async with connect(
+            files, agent="vpa", qps=0, burst=0, context=self.context, clock=clock
+        ) as api:
             namespace = "" if self.all_namespaces else self.namespace or api.default_namespace
             try:
                 await api.request("GET", "/version", timeout=_HELLO_SECONDS, attempts=1)
@@ -83,7 +87,7 @@ class ClusterOptions:
                         "check that it is up, and --kubeconfig and --context"
                     ) from None
             try:
-                yield Cluster(api, Scope(namespace), Clock())
+                yield Cluster(api, Scope(namespace), clock)
             except ApiError as error:
                 raise FatalError(f"the cluster at {api.server} failed a request: {error}") from None
 

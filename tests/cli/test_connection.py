@@ -2,7 +2,9 @@ import asyncio
 import os
 import subprocess
 import sys
+import time
 from pathlib import Path
+from unittest import mock
 
 import pytest
 import yaml
@@ -12,6 +14,8 @@ from tests.cli.running import one_line, run, tenant
 from tests.support.scripted import kubeconfig_text, refusal, scripted
 from vpa.kube import kinds
 from vpa.kube.wire.node import decode_node
+from vpa.model.times import DAY
+from vpa.runtime import clock
 from vpa.sandbox import loopback, manifests, programs
 
 COMMANDS = [["explain", "web"], ["doctor"], ["reset", "web", "--yes"]]
@@ -131,3 +135,10 @@ def test_help_loads_nothing_heavy():
     loaded = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
     assert "click" in loaded
     assert not loaded & {"rich", "aiohttp", "numpy", "kubernetes", "pydantic"}
+
+
+async def test_commands_go_by_the_api_servers_clock_as_the_programs_do(sandbox, monkeypatch):
+    true_time = time.time
+    monkeypatch.setattr(clock, "time", mock.Mock(wraps=time, time=lambda: true_time() + DAY))
+    async with ClusterOptions(str(sandbox.kubeconfig)).open() as cluster:
+        assert cluster.clock.now() == pytest.approx(true_time(), abs=DAY / 2)
