@@ -60,7 +60,12 @@ class Recommender:
         if flags.per_vpa_metrics:
             context.registry.register(PerVpaMetrics(self.model))
         source, self._backfill, self._child_kills = open_sources(
-            flags, context, self.model, self.pods, self._kills
+            flags,
+            context,
+            self.model.tracker,
+            self.pods,
+            self._kills,
+            lambda: {vpa.namespace for vpa in self.model.served()},
         )
         self._feeder = UsageFeeder(source, self.model, self._metrics, self._quality, self._clock)
         self._publisher = Publisher(

@@ -7,6 +7,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from recommender.flags import Flags
+from recommender.history.coverage import BackfillStatus
 from recommender.history.tracker import PodTracker
 from recommender.recommend import targets
 from recommender.recommend.first_advice import (
@@ -15,7 +16,7 @@ from recommender.recommend.first_advice import (
     withhold_partial,
 )
 from recommender.recommend.recommendations import RecommendationRequest, recommend, resizes_in_place
-from recommender.recommend.status import BackfillStatus, RecommendationResult
+from recommender.recommend.status import RecommendationResult
 from recommender.sources.oom_kills import OomKill
 from recommender.strategies.classic import confidence
 from vpa.kube.cluster import Cluster

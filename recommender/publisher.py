@@ -8,11 +8,11 @@ from collections.abc import Iterator, Mapping
 from recommender.checkpoints.sync import CheckpointSync
 from recommender.feeder import UsageFeeder
 from recommender.flags import Flags
+from recommender.history.coverage import BackfillStatus
 from recommender.metrics.quality import QualityMetrics
 from recommender.metrics.recommender import RecommenderMetrics, State, state_of
 from recommender.model import UsageModel
 from recommender.recommend.status import (
-    BackfillStatus,
     RecommendationResult,
     matters,
     memory_rose,

@@ -21,6 +21,7 @@ from kubectl_vpa.simulate.variants import USUAL, VARIANTS
 from recommender.flags import Flags
 from updater.flags import Flags as UpdaterFlags
 from vpa.model.settings import CLASSIC_SETTINGS
+from vpa.runtime.clock import Clock
 from vpa.runtime.errors import FatalError, UsageError
 from vpa.runtime.flags import FlagSet, HelpWanted, parse_flags
 
@@ -126,7 +127,7 @@ def _load(path: str | None, flags: Flags, half: str | None) -> Trace:
         # Only now, since its HTTP libraries take a while to load.
         from kubectl_vpa.simulate.prometheus import read_prometheus
 
-        trace = read_prometheus(flags)
+        trace = read_prometheus(flags, now=Clock().now())
     else:
         trace = read_trace(Path(path))
     trace = trace.half(half) if half else trace

@@ -1,6 +1,7 @@
 """Which stretches of time a row has samples for, so that none is learned twice."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -12,6 +13,14 @@ Spans = tuple[tuple[float, float], ...]
 # Less than this between two samples is no gap: it is how far apart samples are.
 _SHORTEST_GAP_SECONDS = 120.0
 _MOST_SPANS = 8
+
+
+@dataclass(frozen=True, slots=True)
+class BackfillStatus:
+    """How far a workload's history from Prometheus has come."""
+
+    loaded: bool = False
+    problem: str = ""
 
 
 def merged(spans: Iterable[tuple[float, float]]) -> Spans:

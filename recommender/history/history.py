@@ -83,6 +83,7 @@ class History:
             name: StrategyState(each, interval_seconds) for name, each in state_rules.items()
         }
         self.default_rules = rules
+        self.interval_seconds = interval_seconds
         self.rows: dict[Ref, dict[str, int]] = {}
         # Times and the count are of CPU samples. `changes` goes up with whatever is worth saving.
         self.facts = Table(
@@ -113,6 +114,15 @@ class History:
         self._floors: dict[int, list[Floor]] = {}
         # The time that checkpoints and Prometheus have accounted for.
         self._covered: dict[int, Spans] = {}
+
+    def empty_copy(self) -> "History":
+        return History(
+            cpu_half_life=self.cpu.half_life,
+            memory_half_life=self.memory.half_life,
+            rules=self.default_rules,
+            state_rules={name: state.rules for name, state in self.states.items()},
+            interval_seconds=self.interval_seconds,
+        )
 
     def row(self, workload: Ref, container: str) -> int:
         rows = self.rows.setdefault(workload, {})
@@ -164,8 +174,7 @@ class History:
             if settings is None:
                 wanted[:, rows], unknown[rows] = current[:, rows], True
                 continue
-            wanted[0, rows] = settings.cpu_half_life or self.cpu.half_life
-            wanted[1, rows] = settings.memory_half_life or self.memory.half_life
+            wanted[0, rows], wanted[1, rows] = self.half_lives_for(settings)
             named[rows] = True
             if settings.strategy in using:
                 using[settings.strategy][rows] = True
@@ -175,6 +184,10 @@ class History:
         for name, uses in using.items():
             self.states[name].count_down(np.flatnonzero(named & ~unknown & ~uses))
             self.states[name].follow(np.flatnonzero(uses), self.facts["first_at"][uses])
+
+    def half_lives_for(self, settings: Settings) -> tuple[float, float]:
+        cpu, memory = settings.cpu_half_life, settings.memory_half_life
+        return cpu or self.cpu.half_life, memory or self.memory.half_life
 
     def half_lives(self, row: int) -> tuple[float, float] | None:
         """Of CPU and memory, unless they are the flags'."""

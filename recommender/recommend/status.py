@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
+from recommender.history.coverage import BackfillStatus
 from vpa.model import status as types
 from vpa.model.autoscaler import Autoscaler
 from vpa.model.pod import Pod
@@ -29,14 +30,6 @@ _OWNED = (
 _NO_PODS = "No pods match this VPA object"
 # Bounds that are left too close would have the updater disturb the next pod that starts.
 _MOST_WIDENING = 1.25
-
-
-@dataclass(frozen=True, slots=True)
-class BackfillStatus:
-    """How far a workload's history from Prometheus has come."""
-
-    loaded: bool = False
-    problem: str = ""
 
 
 @dataclass(frozen=True, slots=True)

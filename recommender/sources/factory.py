@@ -1,12 +1,11 @@
 """Putting together the sources that the flags ask for."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING
 
-from recommender.flags import Flags
-from recommender.model import UsageModel
+from recommender.history.tracker import PodTracker
 from recommender.sources.external import ExternalMetrics
-from recommender.sources.flags import EXTERNAL, PROMETHEUS
+from recommender.sources.flags import EXTERNAL, PROMETHEUS, SourceFlags
 from recommender.sources.metrics_server import MetricsServer
 from recommender.sources.oom_kills import OomWatcher
 from recommender.sources.source import Source
@@ -19,15 +18,18 @@ if TYPE_CHECKING:
 
 
 def open_sources(
-    flags: Flags, context: Context, model: UsageModel, pods: Iterable[Pod], kills: OomWatcher
+    flags: SourceFlags,
+    context: Context,
+    tracker: PodTracker,
+    pods: Iterable[Pod],
+    kills: OomWatcher,
+    served_namespaces: Callable[[], Iterable[str]],
 ) -> "tuple[Source, Backfill | None, ChildKillPoller | None]":
     """Live usage and, as far as there is a Prometheus for them, history and children's kills."""
     cluster = context.cluster
     source: Source = MetricsServer(cluster.client, cluster.scope.namespace)
     if flags.live_source == EXTERNAL:
-        source = ExternalMetrics(
-            cluster.client, flags, lambda: {vpa.namespace for vpa in model.served()}
-        )
+        source = ExternalMetrics(cluster.client, flags, served_namespaces)
     if not flags.uses_prometheus:
         return source, None, None
 
@@ -46,11 +48,11 @@ def open_sources(
             discovery,
             cluster.clock,
             namespace=flags.vpa_object_namespace,
-            interval_seconds=flags.recommender_interval,
+            interval_seconds=tracker.history.interval_seconds,
         )
     backfill = None
     if flags.reads_history:
-        backfill = Backfill(flags, connection, discovery, cluster, model.tracker, pods)
+        backfill = Backfill(flags, connection, discovery, cluster, tracker, pods)
     child_kills = ChildKillPoller(
         connection,
         discovery,

@@ -1,5 +1,6 @@
 """`vpa report` against the real control plane and the real Prometheus."""
 
+import asyncio
 import json
 import time
 
@@ -12,7 +13,8 @@ from kubectl_vpa.main import main
 from kubectl_vpa.report.patches import Patcher
 from recommender.checkpoints import codec
 from recommender.flags import Flags
-from tests.prometheus.rig import STEADY
+from tests.prometheus.rig import STEADY, Rig, amount, login
+from tests.prometheus.rig import advice as written_advice
 from tests.support import custom_kind
 from tests.support.objects import advice, hpa, limit_range, namespaced, recommendation
 from tests.support.offline import Offline
@@ -336,6 +338,34 @@ def test_prometheus_heeds_a_vpas_policy_and_the_recommenders_flags(shop):
     reset = {RESET_ANNOTATION: format_instant(time.time() - DAY / 2)}
     shop.sandbox.patch(VPA, "web", shop.namespace, {"metadata": {"annotations": reset}})
     assert shop.rows(*flags)["web/app"]["historySeconds"] == pytest.approx(DAY / 2, rel=0.02)
+
+
+SETTINGS = {
+    "adaptive": ("Recreate", {"strategy": "adaptive"}),
+    "adaptive in place": ("InPlaceOrRecreate", {"strategy": "adaptive"}),
+    "a half-life": ("Recreate", {"cpu-half-life": "7d"}),
+}
+
+
+@pytest.mark.parametrize("mode, settings", SETTINGS.values(), ids=SETTINGS)
+def test_prometheus_gives_what_the_recommender_gives_with_those_settings(shop, mode, settings):
+    now = time.time()
+    # Busy until four days ago, which `classic` has all but forgotten.
+    flags = shop.remember("web", Load(lambda at: 2 if now - at > 4 * DAY else 0.5, 512 * MIB))
+    shop.deploy(replicas=0)
+    vpa = manifests.vpa(shop.namespace, "web", mode=mode)
+    vpa["metadata"]["annotations"] = {f"snug.vpa/{key}": each for key, each in settings.items()}
+    shop.sandbox.apply(vpa)
+    row = shop.rows(*flags)["web/app"]
+
+    rig = Rig(shop.namespace, {"storage": "prometheus"} | login(shop.sandbox.prometheus()))
+    rig.deploy(usage={"cpu": "500m", "memory": "512Mi"})
+    rig.put(vpa)
+    asyncio.run(rig.run_pass())
+    target = written_advice(rig.status())["target"]
+    assert target["cpu"] != STEADY["cpu"]
+    for resource, quantity in target.items():
+        assert row[resource]["advice"] == pytest.approx(amount(quantity), rel=0.01)
 
 
 def test_prometheus_logins_never_show(shop, sandbox):

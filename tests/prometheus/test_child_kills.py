@@ -45,7 +45,7 @@ class Watched:
     def restart(self, values=LIVE):
         self.rig = self.start(values, at=self.zero, after=self.rig)
         self.rig.deploy(usage=USAGE)
-        self.rig.recommender._child_kills._note = self._note
+        self.rig.recommender._child_kills._listener = self._note
 
     async def run(self, *times):
         for at in self._instants(times):

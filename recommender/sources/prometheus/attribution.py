@@ -73,8 +73,12 @@ def attribute(
     return pods
 
 
-def likely_workload(inventory: PodInventory, pod: str) -> str:
-    """The name of its topmost owner, with no cluster to ask. A bare pod is its own workload."""
+def guess_workloads(inventory: PodInventory, namespace: str) -> dict[str, list[Ref]]:
+    """Each pod's topmost owner, by name alone, with no cluster to ask. A bare pod is its own."""
+    return {pod: [Ref(namespace, "", _top_name(inventory, pod))] for pod in inventory.pods}
+
+
+def _top_name(inventory: PodInventory, pod: str) -> str:
     name: Name = "Pod", pod
     if name not in inventory.owners:
         return next(

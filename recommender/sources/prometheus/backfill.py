@@ -3,38 +3,33 @@
 import asyncio
 from collections.abc import Iterable
 
-from recommender.flags import Flags
+from recommender.history.coverage import BackfillStatus
 from recommender.history.tracker import PodTracker
-from recommender.recommend.status import BackfillStatus
-from recommender.sources.prometheus.attribution import LiveObjects, attribute
+from recommender.sources.flags import SourceFlags
+from recommender.sources.prometheus.attribution import LiveObjects
 from recommender.sources.prometheus.builder import (
-    BackfillBuilder,
     BackfillRequest,
     BackfillResult,
     missing_history,
 )
 from recommender.sources.prometheus.connection import Connection, Unreachable
-from recommender.sources.prometheus.discovery import Discovery, Schema
+from recommender.sources.prometheus.discovery import Discovery
 from recommender.sources.prometheus.grid import grid_over
-from recommender.sources.prometheus.inventory import read_inventory
-from recommender.sources.prometheus.reader import Reader
+from recommender.sources.prometheus.loader import HistoryLoader, live_objects
 from recommender.sources.source import SourceError
 from vpa.kube.cluster import Cluster
 from vpa.model.pod import Pod
 from vpa.model.reference import Ref
 from vpa.model.status import read_instant
-from vpa.model.workload import Workload
 from vpa.runtime.logs import Logger
 
 log = Logger(__name__)
-
-_WORKLOADS_A_BATCH = 200
 
 
 class Backfill:
     def __init__(
         self,
-        flags: Flags,
+        flags: SourceFlags,
         connection: Connection,
         discovery: Discovery,
         cluster: Cluster,
@@ -75,6 +70,7 @@ class Backfill:
     async def _load(self, workloads: list[Ref]) -> None:
         try:
             schema = await self._discovery.schema(now=self._cluster.clock.now())
+            loader = HistoryLoader(self._flags, self._connection, schema)
             by_namespace: dict[str, list[Ref]] = {}
             # Those that failed before come last, so that they cannot starve the rest.
             for workload in sorted(workloads, key=self._has_failed):
@@ -82,7 +78,7 @@ class Backfill:
             live = self._live_objects(by_namespace)
             for namespace, theirs in by_namespace.items():
                 try:
-                    await self._load_namespace(schema, namespace, theirs, live[namespace])
+                    await self._load_namespace(loader, theirs, live[namespace])
                 except Unreachable:
                     raise
                 except SourceError as error:
@@ -97,7 +93,7 @@ class Backfill:
         self._logged &= {state.problem for state in self.states.values()}
 
     async def _load_namespace(
-        self, schema: Schema, namespace: str, workloads: list[Ref], live: LiveObjects
+        self, loader: HistoryLoader, workloads: list[Ref], live: LiveObjects
     ) -> None:
         end, resolution = int(self._cluster.clock.now()), self._flags.history_resolution
         # After a restart most lack only minutes, and should not be read for days.
@@ -115,41 +111,17 @@ class Backfill:
                 (brief if end - since < resolution else long).append((since, request))
         for group in filter(None, (brief, long)):
             grid = grid_over(min(since for since, _ in group), end, resolution)
-            reader = Reader(self._connection, schema, namespace, grid)
-            await self._read(reader, [request for _, request in group], live)
-
-    async def _read(
-        self, reader: Reader, requests: list[BackfillRequest], live: LiveObjects
-    ) -> None:
-        inventory = await read_inventory(
-            self._connection,
-            reader.schema,
-            self._flags,
-            reader.namespace,
-            reader.grid,
-            live.pods,
-        )
-        targets = [request.workload for request in requests]
-        pods = await asyncio.to_thread(attribute, inventory, live, targets)
-        kills = await reader.kills() if any(pods.values()) else {}
-        for first in range(0, len(requests), _WORKLOADS_A_BATCH):
-            batch = requests[first : first + _WORKLOADS_A_BATCH]
-            requests_of: dict[str, list[BackfillRequest]] = {}
-            for request in batch:
-                for pod in pods[request.workload]:
-                    requests_of.setdefault(pod, []).append(request)
-            builder = BackfillBuilder(self._flags.empty_history(), reader.grid, requests_of)
-            await reader.read(requests_of, kills, builder)
-            self._finish(batch, builder.results())
+            requests = [request for _, request in group]
+            async for batch, results in loader.load(requests, live, grid, self._tracker.history):
+                self._finish(batch, results)
 
     def _finish(self, requests: list[BackfillRequest], results: list[BackfillResult]) -> None:
         """No await in here: a workload gets all of its history or none, so a retry is safe."""
         history = self._tracker.history
         for result in results:
             if result.workload in self.states:
-                history.merge(
-                    history.row(result.workload, result.container), result.snapshot, new=True
-                )
+                row = history.row(result.workload, result.container)
+                history.merge(row, result.snapshot, new=True)
                 for pod, stream in self._tracker.streams(result.workload, result.container).items():
                     if pod in result.open_peaks:
                         history.raise_open_peak(stream, result.open_peaks[pod])
@@ -189,22 +161,13 @@ class Backfill:
         )
 
     def _live_objects(self, targets: dict[str, list[Ref]]) -> dict[str, LiveObjects]:
-        workloads: dict[str, list[Workload]] = {namespace: [] for namespace in targets}
         pods: dict[str, dict[str, list[Ref]]] = {namespace: {} for namespace in targets}
-        for cache in self._cluster.workloads.values():
-            for workload in cache:
-                if workload.namespace in targets:
-                    workloads[workload.namespace].append(workload)
         for pod in self._pods:
             # One that is newer than the last pass is judged like one that is gone.
             if pod.namespace in targets and self._tracker.follows(pod):
                 pods[pod.namespace][pod.name] = []
         for namespace, theirs in targets.items():
             for target in theirs:
-                if not target.built_in and (scale := self._cluster.workload(target)):
-                    workloads[namespace].append(scale)
                 for pod in self._tracker.pods_of.get(target, ()):
                     pods[namespace].setdefault(pod.name, []).append(target)
-        return {
-            namespace: LiveObjects(workloads[namespace], pods[namespace]) for namespace in targets
-        }
+        return {ns: live_objects(self._cluster, ns, targets[ns], pods[ns]) for ns in targets}

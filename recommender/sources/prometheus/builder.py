@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Protocol
 
 import numpy as np
 
@@ -12,26 +11,12 @@ from recommender.history.oom import Floor, Oom, memory_need
 from recommender.history.strategy_state import SavedState
 from recommender.history.table import Floats
 from recommender.sources.prometheus.grid import Grid
+from recommender.sources.prometheus.reader import Key, Page, Points
 from recommender.sources.prometheus.timeline import Timeline, replay
 from vpa.model.reference import Ref
 from vpa.model.resources import MOST_AMOUNT
+from vpa.model.settings import Settings
 from vpa.model.times import MINUTE
-
-# A pod and one of its containers.
-Key = tuple[str, str]
-Points = tuple[Key, Floats, Floats]
-
-
-class Sink(Protocol):
-    """Where the points that are read go."""
-
-    def add_cpu(self, found: Iterable[Points]) -> None: ...
-
-    def add_memory(self, found: Iterable[Points]) -> None: ...
-
-    def add_kill(self, key: Key, oom: Oom, used_bytes: float) -> None: ...
-
-    def close_pods(self) -> None: ...
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,66 +80,27 @@ class BackfillBuilder:
     """Gathers the points of some workloads in a history of its own, to be merged when whole."""
 
     def __init__(
-        self, scratch: History, grid: Grid, requests_of: Mapping[str, list[BackfillRequest]]
+        self,
+        scratch: History,
+        grid: Grid,
+        requests: Iterable[BackfillRequest],
+        workloads_of: Mapping[str, list[Ref]],
     ) -> None:
         self._scratch = scratch
         self._grid = grid
-        self._requests_of = requests_of
+        self._requests = {request.workload: request for request in requests}
+        self._workloads_of = workloads_of
         self._rows: dict[tuple[Ref, str], _PendingRow] = {}
         # For each row and pod, the highest memory in each interval, counted back from the end.
         self._peaks: dict[tuple[int, str], tuple[_PendingRow, Floats]] = {}
 
-    def add_cpu(self, found: Iterable[Points]) -> None:
-        step, parts = self._grid.step, []
-        for key, times, cores in found:
-            for row in self._rows_of(key):
-                for timeline in row.timelines.values():
-                    timeline.add_cpu(key[0], times, np.minimum(cores * 1000, MOST_AMOUNT))
-                # A point stands for a sample a minute, less the minutes that the row has seen.
-                minutes = seconds_within(row.need.spans, times - step, times) / MINUTE
-                new = minutes > 0
-                if new.any():
-                    at = times[new]
-                    row.minutes += minutes.sum()
-                    row.sampled_by = min(row.sampled_by, at[0])
-                    row.first_at = min(row.first_at, max(at[0] - step, row.need.spans[0][0]))
-                    row.last_at = max(row.last_at, min(at[-1], row.need.spans[-1][1]))
-                    parts.append((np.full(len(at), row.index), cores[new], at, minutes[new]))
-        if parts:
-            rows, cores, times, minutes = map(np.concatenate, zip(*parts, strict=True))
-            # Whole millicores, as live samples are. Rounded first, since rates are a hair off.
-            millis = np.ceil(np.round(np.minimum(cores, MOST_AMOUNT / 1000) * 1000, 3))
-            self._scratch.cpu.add(rows, millis / 1000, times - step / 2, minutes * CPU_WEIGHT)
-
-    def add_memory(self, found: Iterable[Points]) -> None:
-        for key, times, used_bytes in found:
-            used_bytes = np.minimum(used_bytes, MOST_AMOUNT)
-            for row in self._rows_of(key):
-                if self._raise(row, key[0], times, used_bytes):
-                    row.sampled_by = min(row.sampled_by, times[0])
-                for timeline in row.timelines.values():
-                    timeline.add_memory(times, used_bytes)
-
-    def add_kill(self, key: Key, oom: Oom, used_bytes: float) -> None:
-        """The need comes from the sizes of that time alone, so reading it again adds nothing."""
-        for row in self._rows_of(key):
-            need = memory_need(oom, used_bytes, row.need.rules.bump, [])
-            if self._raise(row, key[0], np.array([oom.at]), np.array([float(need)])):
-                row.floors.append(Floor(oom.at, need, oom.child))
-            for timeline in row.timelines.values():
-                timeline.add_kill(oom.at, oom.limit_hit_bytes, need)
-
-    def close_pods(self) -> None:
-        """Call when all points of the pods so far are in."""
-        parts = []
-        for row, peaks in self._peaks.values():
-            back = np.flatnonzero(peaks >= 0)
-            ends = self._grid.end - back * row.need.rules.interval_seconds
-            parts.append((np.full(len(back), row.index), peaks[back], ends))
-        self._peaks.clear()
-        if parts:
-            rows, values, ends = map(np.concatenate, zip(*parts, strict=True))
-            self._scratch.memory.add(rows, values, ends, PEAK_WEIGHT)
+    def add(self, page: Page) -> None:
+        self._add_cpu(page.cpu)
+        self._add_memory(page.memory)
+        for kill in page.kills:
+            self._add_kill(*kill)
+        if page.last:
+            self._close_pods()
 
     def results(self) -> list[BackfillResult]:
         results = []
@@ -181,21 +127,73 @@ class BackfillBuilder:
             results.append(BackfillResult(workload, container, snapshot, row.open_peaks))
         return results
 
+    def _add_cpu(self, found: Iterable[Points]) -> None:
+        step, parts = self._grid.step, []
+        for key, times, cores in found:
+            for row in self._rows_of(key):
+                for timeline in row.timelines.values():
+                    timeline.add_cpu(key[0], times, np.minimum(cores * 1000, MOST_AMOUNT))
+                # A point stands for a sample a minute, less the minutes that the row has seen.
+                minutes = seconds_within(row.need.spans, times - step, times) / MINUTE
+                new = minutes > 0
+                if new.any():
+                    at = times[new]
+                    row.minutes += minutes.sum()
+                    row.sampled_by = min(row.sampled_by, at[0])
+                    row.first_at = min(row.first_at, max(at[0] - step, row.need.spans[0][0]))
+                    row.last_at = max(row.last_at, min(at[-1], row.need.spans[-1][1]))
+                    parts.append((np.full(len(at), row.index), cores[new], at, minutes[new]))
+        if parts:
+            rows, cores, times, minutes = map(np.concatenate, zip(*parts, strict=True))
+            # Whole millicores, as live samples are. Rounded first, since rates are a hair off.
+            millis = np.ceil(np.round(np.minimum(cores, MOST_AMOUNT / 1000) * 1000, 3))
+            self._scratch.cpu.add(rows, millis / 1000, times - step / 2, minutes * CPU_WEIGHT)
+
+    def _add_memory(self, found: Iterable[Points]) -> None:
+        for key, times, used_bytes in found:
+            used_bytes = np.minimum(used_bytes, MOST_AMOUNT)
+            for row in self._rows_of(key):
+                if self._raise(row, key[0], times, used_bytes):
+                    row.sampled_by = min(row.sampled_by, times[0])
+                for timeline in row.timelines.values():
+                    timeline.add_memory(times, used_bytes)
+
+    def _add_kill(self, key: Key, oom: Oom, used_bytes: float) -> None:
+        """The need comes from the sizes of that time alone, so reading it again adds nothing."""
+        for row in self._rows_of(key):
+            need = memory_need(oom, used_bytes, row.need.rules.bump, [])
+            if self._raise(row, key[0], np.array([oom.at]), np.array([float(need)])):
+                row.floors.append(Floor(oom.at, need, oom.child))
+            for timeline in row.timelines.values():
+                timeline.add_kill(oom.at, oom.limit_hit_bytes, need)
+
+    def _close_pods(self) -> None:
+        parts = []
+        for row, peaks in self._peaks.values():
+            back = np.flatnonzero(peaks >= 0)
+            ends = self._grid.end - back * row.need.rules.interval_seconds
+            parts.append((np.full(len(back), row.index), peaks[back], ends))
+        self._peaks.clear()
+        if parts:
+            rows, values, ends = map(np.concatenate, zip(*parts, strict=True))
+            self._scratch.memory.add(rows, values, ends, PEAK_WEIGHT)
+
     def _rows_of(self, key: Key) -> Iterable[_PendingRow]:
         pod, container = key
-        for request in self._requests_of.get(pod, ()):
+        for workload in self._workloads_of.get(pod, ()):
+            request = self._requests[workload]
             need = request.containers.get(container, request.others)
             if need and need.starts:
-                if (request.workload, container) not in self._rows:
-                    index = self._scratch.row(request.workload, container)
+                if (workload, container) not in self._rows:
+                    index = self._scratch.row(workload, container)
                     if need.half_lives:
                         self._scratch.set_half_lives(np.array([index]), *need.half_lives)
                     timelines = {
                         name: Timeline(self._grid, spans)
                         for name, spans in need.state_spans.items()
                     }
-                    self._rows[request.workload, container] = _PendingRow(index, need, timelines)
-                yield self._rows[request.workload, container]
+                    self._rows[workload, container] = _PendingRow(index, need, timelines)
+                yield self._rows[workload, container]
 
     def _raise(self, row: _PendingRow, pod: str, times: Floats, values: Floats) -> bool:
         """Gives whether any of the points was new to the row."""
@@ -211,6 +209,17 @@ class BackfillBuilder:
         back = ((grid.end - times[closed]) / interval).astype(np.int64)
         np.maximum.at(peaks, np.clip(back, 0, len(peaks) - 1), values[closed])
         return bool(new.any())
+
+
+def whole_history(history: History, settings: Settings, start: float, end: float) -> MissingHistory:
+    """What a container lacks of which nothing is known, if it has these settings."""
+    spans = ((start, end),)
+    state_spans: dict[str, Spans] = {
+        name: spans for name in history.states if name == settings.strategy
+    }
+    return MissingHistory(
+        spans, history.default_rules, {}, history.half_lives_for(settings), state_spans
+    )
 
 
 def missing_history(

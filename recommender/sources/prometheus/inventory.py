@@ -5,7 +5,7 @@ from collections.abc import Container, Mapping
 from recommender.sources.flags import SourceFlags
 from recommender.sources.prometheus.attribution import Name, PodInventory
 from recommender.sources.prometheus.connection import Connection
-from recommender.sources.prometheus.discovery import Schema
+from recommender.sources.prometheus.discovery import Schema, in_scope
 from recommender.sources.prometheus.grid import Grid
 from recommender.sources.prometheus.promql import (
     Selection,
@@ -15,6 +15,7 @@ from recommender.sources.prometheus.promql import (
     peak,
     unequal,
 )
+from recommender.sources.prometheus.reader import Reader
 
 # The label that names each kind. `pod` is last, since the others may carry the exporter's.
 _OWNED = {"ReplicaSet": "replicaset", "Job": "job_name", "Pod": "pod"}
@@ -24,14 +25,26 @@ _POD_LABELS = ("kubernetes_pod_name", "pod", "pod_name")
 _PREFIXES = ("label_", "pod_label_")
 
 
+async def read_namespaces(
+    connection: Connection, schema: Schema, scope: str, grid: Grid
+) -> list[str]:
+    memory, found = schema.memory.where(in_scope(schema, scope)), []
+    for piece in grid.pieces():
+        query = highest([schema.namespace], peak(memory, piece.seconds))
+        found += await connection.instant(query, piece.end)
+    return sorted({each.labels[schema.namespace] for each in found})
+
+
 async def read_inventory(
-    connection: Connection,
-    schema: Schema,
-    flags: SourceFlags,
-    namespace: str,
-    grid: Grid,
-    running: Container[str],
+    reader: Reader, flags: SourceFlags, running: Container[str]
 ) -> PodInventory:
+    """Owners and labels are asked for only if some pod is not `running` any more."""
+    connection, schema, namespace, grid = (
+        reader.connection,
+        reader.schema,
+        reader.namespace,
+        reader.grid,
+    )
     inventory = PodInventory()
     memory = schema.memory.where(equal(schema.namespace, namespace))
     for piece in grid.pieces():
@@ -42,7 +55,7 @@ async def read_inventory(
     if not gone:
         return inventory
     for piece in grid.pieces():
-        query = _owners_query(schema, namespace, piece.seconds)
+        query = _owners_query(reader, piece.seconds)
         for each in await connection.instant(query, piece.end):
             _note_owner(inventory.owners, each.labels)
     if any(("Pod", pod) not in inventory.owners for pod in gone):
@@ -55,15 +68,10 @@ async def read_inventory(
     return inventory
 
 
-def state_series(schema: Schema, metric: str, namespace: str) -> Selection:
-    """One of kube-state-metrics'."""
-    return Selection(metric, (equal("namespace", namespace), *schema.matchers))
-
-
-def _owners_query(schema: Schema, namespace: str, seconds: float) -> str:
+def _owners_query(reader: Reader, seconds: float) -> str:
     parts = []
     for kind, label in _OWNED.items():
-        series = state_series(schema, f"kube_{kind.lower()}_owner", namespace)
+        series = reader.state_series(f"kube_{kind.lower()}_owner")
         controllers = series.where(unequal("owner_is_controller", "false"))
         parts.append(highest((label, "owner_kind", "owner_name"), peak(controllers, seconds)))
     return " or ".join(parts)

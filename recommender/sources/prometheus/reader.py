@@ -1,15 +1,14 @@
 """Reading the usage and the OOM kills of some pods of one namespace."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import AsyncIterator, Collection, Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from recommender.history.oom import Oom
 from recommender.history.table import Floats
-from recommender.sources.prometheus.builder import Key, Points, Sink
 from recommender.sources.prometheus.connection import Connection
 from recommender.sources.prometheus.discovery import Schema
 from recommender.sources.prometheus.grid import Grid
-from recommender.sources.prometheus.inventory import state_series
 from recommender.sources.prometheus.oom_events import (
     LONGEST_GAP_SECONDS,
     counter,
@@ -34,8 +33,24 @@ from vpa.model.resources import MOST_AMOUNT
 _POD_POINTS_A_QUERY = 20_000
 _STATE_KEY = ("pod", "container")
 
+# A pod and one of its containers.
+Key = tuple[str, str]
+# Times, and cores or bytes.
+Points = tuple[Key, Floats, Floats]
+# With the memory that was in use then.
+_Kill = tuple[Key, Oom, float]
 # The ends of the steps with a kill, and for each whether it was of a child process.
 Kills = dict[Key, dict[float, bool]]
+
+
+class Page(NamedTuple):
+    """The usage of some pods in one piece of the grid. Their pages come oldest first."""
+
+    cpu: list[Points]
+    memory: list[Points]
+    kills: list[_Kill]
+    # Whether these pods have no more.
+    last: bool
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,6 +59,10 @@ class Reader:
     schema: Schema
     namespace: str
     grid: Grid
+
+    def state_series(self, metric: str) -> Selection:
+        """One of kube-state-metrics'."""
+        return Selection(metric, (equal("namespace", self.namespace), *self.schema.matchers))
 
     async def kills(self) -> Kills:
         ended = await self._terminations()
@@ -58,9 +77,9 @@ class Reader:
     async def _terminations(self) -> dict[Key, set[float]]:
         """The kills that kube-state-metrics shows."""
         step = self.grid.step
-        reason = self._state("kube_pod_container_status_last_terminated_reason")
+        reason = self.state_series("kube_pod_container_status_last_terminated_reason")
         killed = reason.where(equal("reason", "OOMKilled"))
-        restarts = self._state("kube_pod_container_status_restarts_total")
+        restarts = self.state_series("kube_pod_container_status_restarts_total")
         # The reason stays until the next exit. A kill is where it appears, or stays over a restart.
         shown = highest(_STATE_KEY, peak(killed, step))
         before = highest(_STATE_KEY, f"max_over_time({killed.over(max(step, 600))} offset {step}s)")
@@ -98,7 +117,7 @@ class Reader:
                     counts[run] = values[-1]
         return kills
 
-    async def read(self, pods: Collection[str], kills: Kills, past: Sink) -> None:
+    async def read(self, pods: Collection[str], kills: Kills) -> AsyncIterator[Page]:
         schema, step = self.schema, self.grid.step
         key = schema.pod, schema.container
         by = (*key, *schema.cluster_labels)
@@ -108,29 +127,32 @@ class Reader:
             memory_query = highest(by, peak(schema.memory.where(*which), step))
             theirs = {each: times for each, times in kills.items() if each[0] in some}
             for piece in self.grid.pieces():
-                past.add_cpu(await self._points(cpu_query, piece, key))
+                cpu = await self._points(cpu_query, piece, key)
                 memory = await self._points(memory_query, piece, key)
-                past.add_memory(memory)
-                await self._add_kills(theirs, piece, memory, past)
-            past.close_pods()
+                sized = await self._sized_kills(theirs, piece, memory)
+                yield Page(cpu, memory, sized, last=piece.end == self.grid.end)
 
-    async def _add_kills(self, kills: Kills, piece: Grid, memory: list[Points], past: Sink) -> None:
+    async def _sized_kills(self, kills: Kills, piece: Grid, memory: list[Points]) -> list[_Kill]:
         due = [(key, at) for key in kills for at in kills[key] if piece.start < at <= piece.end]
         if not due:
-            return
+            return []
         pods = {pod for (pod, _), _ in due}
         requests = await self._sizes("kube_pod_container_resource_requests", pods, piece)
         limits = await self._sizes("kube_pod_container_resource_limits", pods, piece)
         used = {key: (times, values) for key, times, values in memory}
+        sized: list[_Kill] = []
         for key, at in sorted(due):
             request, limit, usage = (_at(each.get(key), at) for each in (requests, limits, used))
             if request or limit or usage:
-                past.add_kill(key, Oom(at, request, limit, child=kills[key][at]), usage)
+                sized.append((key, Oom(at, request, limit, child=kills[key][at]), usage))
+        return sized
 
     async def _sizes(
         self, metric: str, pods: set[str], piece: Grid
     ) -> dict[Key, tuple[Floats, Floats]]:
-        sizes = self._state(metric).where(equal("resource", "memory"), among("pod", sorted(pods)))
+        sizes = self.state_series(metric).where(
+            equal("resource", "memory"), among("pod", sorted(pods))
+        )
         # The least, since a container is often given more within the step in which it was killed.
         query = f"min by (pod,container) (min_over_time({sizes.over(piece.step)}))"
         found = await self._points(query, piece, _STATE_KEY)
@@ -144,9 +166,6 @@ class Reader:
             for labels, times, values in found
             if len(times)
         ]
-
-    def _state(self, metric: str) -> Selection:
-        return state_series(self.schema, metric, self.namespace)
 
     def _chunks(self, pods: Collection[str]) -> Iterator[list[str]]:
         return in_lists(pods, _POD_POINTS_A_QUERY // self.grid.piece_points)

@@ -1,0 +1,25 @@
+"""The busiest replica at each point, which histograms forget and charts and replays need."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from recommender.history.table import Floats
+from recommender.sources.prometheus.grid import Grid
+from recommender.sources.prometheus.reader import Page
+from vpa.model.reference import Ref
+
+
+class BusiestReplicas:
+    def __init__(self, grid: Grid) -> None:
+        self._grid = grid
+        # By workload and container: a row of cores and one of bytes, with NaN where no pod ran.
+        self.series: dict[tuple[Ref, str], Floats] = {}
+
+    def add(self, page: Page, workloads_of: Mapping[str, Sequence[Ref]]) -> None:
+        for resource, found in enumerate((page.cpu, page.memory)):
+            for (pod, container), times, values in found:
+                for workload in workloads_of.get(pod, ()):
+                    blank = np.full((2, self._grid.points), np.nan)
+                    series = self.series.setdefault((workload, container), blank)
+                    np.fmax.at(series[resource], self._grid.places(times), values)

@@ -1,0 +1,88 @@
+"""Loading history, for the recommender, `vpa report` and `vpa simulate` alike.
+
+A namespace at a time: which pods it had, whose they were, and then what they used.
+"""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterable, Mapping
+from dataclasses import dataclass
+
+from prometheus_client import CollectorRegistry
+
+from recommender.history.history import History
+from recommender.sources.flags import SourceFlags
+from recommender.sources.prometheus.attribution import LiveObjects, attribute, guess_workloads
+from recommender.sources.prometheus.builder import BackfillBuilder, BackfillRequest, BackfillResult
+from recommender.sources.prometheus.busiest import BusiestReplicas
+from recommender.sources.prometheus.connection import Connection
+from recommender.sources.prometheus.discovery import Discovery, Schema
+from recommender.sources.prometheus.grid import Grid
+from recommender.sources.prometheus.inventory import read_inventory, read_namespaces
+from recommender.sources.prometheus.reader import Reader
+from vpa.kube.cluster import Cluster
+from vpa.model.reference import Ref
+
+_WORKLOADS_A_BATCH = 200
+
+
+@dataclass(frozen=True, slots=True)
+class HistoryLoader:
+    """Every method raises SourceError if Prometheus fails."""
+
+    flags: SourceFlags
+    connection: Connection
+    schema: Schema
+
+    @classmethod
+    async def connect(cls, flags: SourceFlags, *, now: float) -> "HistoryLoader":
+        """For a command, which has no connection to share and serves no metrics."""
+        connection = Connection(flags.access(), CollectorRegistry())
+        return cls(flags, connection, await Discovery(flags, connection).schema(now=now))
+
+    async def load(
+        self,
+        requests: list[BackfillRequest],
+        live: LiveObjects,
+        grid: Grid,
+        history: History,
+        busiest: BusiestReplicas | None = None,
+    ) -> AsyncIterator[tuple[list[BackfillRequest], list[BackfillResult]]]:
+        """For workloads of one namespace, a batch at a time. Each comes whole or not at all.
+
+        The results are for merging into `history`, which is left as it is.
+        """
+        reader = Reader(self.connection, self.schema, requests[0].workload.namespace, grid)
+        inventory = await read_inventory(reader, self.flags, live.pods)
+        targets = [request.workload for request in requests]
+        pods = await asyncio.to_thread(attribute, inventory, live, targets)
+        kills = await reader.kills() if any(pods.values()) else {}
+        for first in range(0, len(requests), _WORKLOADS_A_BATCH):
+            batch = requests[first : first + _WORKLOADS_A_BATCH]
+            workloads_of: dict[str, list[Ref]] = {}
+            for request in batch:
+                for pod in pods[request.workload]:
+                    workloads_of.setdefault(pod, []).append(request.workload)
+            builder = BackfillBuilder(history.empty_copy(), grid, batch, workloads_of)
+            async for page in reader.read(workloads_of, kills):
+                builder.add(page)
+                if busiest:
+                    busiest.add(page, workloads_of)
+            yield batch, builder.results()
+
+    async def load_without_cluster(self, grid: Grid) -> BusiestReplicas:
+        """For every workload in the flags' scope, as far as Prometheus alone can tell them."""
+        busiest, scope = BusiestReplicas(grid), self.flags.vpa_object_namespace
+        for namespace in await read_namespaces(self.connection, self.schema, scope, grid):
+            reader = Reader(self.connection, self.schema, namespace, grid)
+            workloads_of = guess_workloads(await read_inventory(reader, self.flags, ()), namespace)
+            async for page in reader.read(workloads_of, {}):
+                busiest.add(page, workloads_of)
+        return busiest
+
+
+def live_objects(
+    cluster: Cluster, namespace: str, targets: Iterable[Ref], pods: Mapping[str, list[Ref]]
+) -> LiveObjects:
+    workloads = [each for cache in cluster.workloads.values() for each in cache.where(namespace)]
+    scales = (cluster.workload(ref) for ref in targets if not ref.built_in)
+    return LiveObjects([*workloads, *filter(None, scales)], pods)
