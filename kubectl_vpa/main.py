@@ -21,6 +21,8 @@ COMMANDS = {
 
 
 class _Commands(click.Group):
+    """A group that imports a command only when it is run."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 

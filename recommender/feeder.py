@@ -26,6 +26,8 @@ _MOST_AHEAD_SECONDS = MINUTE
 
 
 class UsageFeeder:
+    """Reads the source of live usage, and feeds its samples and the OOM kills to the model."""
+
     def __init__(
         self,
         source: Source,

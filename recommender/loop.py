@@ -41,6 +41,8 @@ _POLL_PATIENCE_SECONDS = 1.0
 
 
 class Recommender:
+    """Puts the parts together, and runs them in order once an interval."""
+
     def __init__(self, flags: Flags, context: Context) -> None:
         self._flags = flags
         self._context = context

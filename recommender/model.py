@@ -31,6 +31,8 @@ _STRATEGY_ANNOTATION = f"{ANNOTATION_PREFIX}strategy"
 
 
 class UsageModel:
+    """What has been learned of every workload, and the recommendations that follow from it."""
+
     def __init__(self, flags: Flags, cluster: Cluster, policies: Policies | None = None) -> None:
         """Without `policies`, settings come from the flags and annotations alone."""
         self._policies = policies

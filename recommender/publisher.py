@@ -40,6 +40,8 @@ _Due = tuple[Autoscaler, str]
 
 
 class Publisher:
+    """Writes each pass's statuses and checkpoints to the API server."""
+
     def __init__(
         self,
         flags: Flags,

@@ -84,6 +84,8 @@ class _RecommenderFlags(RecommenderFlags):
 
 @dataclass(frozen=True, slots=True)
 class Program(Generic[F]):
+    """One of the three programs, as its Deployment runs it."""
+
     role: str
     namespace: str
     name: str
@@ -108,6 +110,8 @@ class Program(Generic[F]):
 
 @dataclass(slots=True)
 class Installation:
+    """The programs that were found in a cluster."""
+
     recommenders: list[Program[RecommenderFlags]] = field(default_factory=list)
     updaters: list[Program[UpdaterFlags]] = field(default_factory=list)
     webhooks: list[Program[WebhookFlags]] = field(default_factory=list)

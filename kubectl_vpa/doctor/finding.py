@@ -8,6 +8,8 @@ _NAMED = 3
 
 
 class Level(StrEnum):
+    """How a check turned out."""
+
     OK = "ok"
     # It does not apply here, or was not asked for.
     SKIPPED = "skipped"
@@ -18,6 +20,8 @@ class Level(StrEnum):
 
 
 class Finding(NamedTuple):
+    """One line of a check's result, with the way to mend it."""
+
     level: Level
     message: str
     fix: str = ""

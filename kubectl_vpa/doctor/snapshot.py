@@ -42,11 +42,15 @@ class _Resource(msgspec.Struct):
 
 
 class _Discovery(msgspec.Struct):
+    """The API server's list of one group version's resources."""
+
     resources: list[_Resource] = []
 
 
 @dataclass(slots=True)
 class InstallationSnapshot:
+    """The programs, their Leases and registrations, and the cluster's caches, at one moment."""
+
     cluster: Cluster
     installation: Installation
     policies: Policies

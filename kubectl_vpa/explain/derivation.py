@@ -29,6 +29,8 @@ _UNITS = {CPU: 1000, MEMORY: 1}
 
 @dataclass(frozen=True, slots=True)
 class _Source:
+    """A checkpoint, and the history that it holds."""
+
     checkpoint: Checkpoint
     loaded: Loaded
 
@@ -38,6 +40,8 @@ class _Source:
 
 
 class Recomputation:
+    """Runs the recommender on one VPA's checkpoints, a step at a time."""
+
     def __init__(
         self,
         vpa: Autoscaler,

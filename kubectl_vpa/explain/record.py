@@ -13,10 +13,12 @@ def amounts(resources: ResourceList) -> Amounts:
 
 
 class Record(Struct, rename="camel"):
-    pass
+    """Anything that is printed as JSON."""
 
 
 class Bucket(Record):
+    """One bar of a usage histogram."""
+
     start: float
     end: float
     # Of the whole weight, in which newer samples count for more.
@@ -24,6 +26,8 @@ class Bucket(Record):
 
 
 class Step(Record):
+    """One stage on the way from the histogram to the target."""
+
     name: str
     detail: str
     # The target once this step is done.
@@ -45,6 +49,8 @@ class Derivation(Record):
 
 
 class ContainerAdvice(Record):
+    """One container's history, and how each of its targets comes about."""
+
     name: str
     # What the history is made of, or why there is none.
     history: str
@@ -57,6 +63,8 @@ class HoldReason(Record):
 
 
 class NewContainer(Record):
+    """One container of a new pod, before and after the webhook."""
+
     name: str
     template_requests: Amounts
     template_limits: Amounts
@@ -66,6 +74,8 @@ class NewContainer(Record):
 
 
 class NewPod(Record):
+    """What the webhook would make of the workload's next pod."""
+
     containers: list[NewContainer] = []
     held: list[HoldReason] = []
     # Why it is not sized by this VPA.
@@ -86,6 +96,8 @@ class PodAction(Record):
 
 
 class Explanation(Record):
+    """All that `vpa explain` says of one VPA."""
+
     namespace: str
     name: str
     target: str

@@ -25,6 +25,8 @@ _TIME_STEPS = (MINUTE, 5 * MINUTE, 15 * MINUTE, HOUR, 3 * HOUR, 6 * HOUR, 12 * H
 
 @dataclass(frozen=True, slots=True)
 class Line:
+    """An amount that changes over time."""
+
     label: str
     tone: Tone
     # Unix time and amount, oldest first. An amount that is NaN leaves a gap.

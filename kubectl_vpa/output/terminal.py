@@ -33,6 +33,8 @@ def text(value: object, style: str = "") -> Text:
 
 
 class _Console(Console):
+    """A console that reads no markup, and pads no lines."""
+
     def render_str(self, text: str, **options: Any) -> Text:
         """Every plain string comes through here, so one that nobody cleaned is safe too."""
         return Text("\n".join(map(clean, text.split("\n"))), options.get("style") or "")

@@ -24,6 +24,8 @@ from vpa.model.workload import Workload
 
 @dataclass(frozen=True, slots=True)
 class Patch:
+    """A strategic merge patch of one workload's pod template."""
+
     target: Ref
     body: dict[str, Any]
     # For whoever reviews it.
@@ -32,11 +34,15 @@ class Patch:
 
 @dataclass(frozen=True, slots=True)
 class PatchSet:
+    """The patches to write, and notes on workloads that get none."""
+
     patches: list[Patch] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
 
 class Patcher:
+    """Turns each workload's advice into a patch."""
+
     def __init__(self, cluster: Cluster) -> None:
         """Adds caches, so it must be made before the cluster is filled."""
         self._cluster = cluster

@@ -31,6 +31,8 @@ class Finding(StrEnum):
 
 
 class Confidence(StrEnum):
+    """How far the length and the age of the history bear out the advice."""
+
     LOW = "low"
     MEDIUM = "medium"
     HIGH = "high"
@@ -38,6 +40,8 @@ class Confidence(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Prices:
+    """What a core and a GiB cost an hour."""
+
     core_hour: float
     gib_hour: float
     currency: str = ""
@@ -79,6 +83,8 @@ class Measure:
 
 @dataclass(frozen=True, slots=True)
 class Row:
+    """One container of one workload."""
+
     workload: Ref
     container: str
     vpa: str

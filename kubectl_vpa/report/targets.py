@@ -18,6 +18,8 @@ _STAND_ALONE = ("Deployment", "StatefulSet", "DaemonSet", "CronJob")
 
 
 class Source(StrEnum):
+    """Where a usage figure comes from."""
+
     CHECKPOINT = "checkpoint"
     METRICS = "metrics"
     PROMETHEUS = "prometheus"
@@ -38,6 +40,8 @@ class Usage:
 
 @dataclass(slots=True)
 class TargetWorkload:
+    """A workload in the report, with its VPA, its pods and their usage."""
+
     ref: Ref
     workload: Workload | None
     # Its status holds the advice. A workload without a VPA has a stand-in without a name.

@@ -16,6 +16,8 @@ class TooWasteful(FatalError):
 
 @dataclass(frozen=True, slots=True)
 class Threshold:
+    """The most waste that `--fail-above` allows."""
+
     most: float
     # Else it is money a month.
     percent: bool

@@ -25,6 +25,8 @@ class Sum:
 
 @dataclass(frozen=True, slots=True)
 class Total:
+    """The rows of a namespace, or of all, added up."""
+
     containers: int
     findings: Counter[Finding]
     sums: Mapping[str, Sum]
@@ -33,6 +35,8 @@ class Total:
 
 @dataclass(frozen=True, slots=True)
 class Heading:
+    """When a report was made, of what, and from which source."""
+
     at: float
     # Empty for all of them.
     namespace: str = ""

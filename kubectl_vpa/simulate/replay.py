@@ -36,6 +36,8 @@ _START = 1_800_000_000.0
 
 
 class Replay:
+    """One trace, run through one variant a step at a time."""
+
     def __init__(self, trace: Trace, variant: Variant, flags: Flags, updater: UpdaterFlags) -> None:
         flags = replace(flags, recommender_interval=trace.step_seconds)
         if not variant.oom_floor:

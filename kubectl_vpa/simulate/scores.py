@@ -16,6 +16,8 @@ RISKS = ("cpuShortTime", "cpuShortDemand", "overrunsPerDay", "overrunTime")
 
 @dataclass(frozen=True, slots=True)
 class ReplayResult:
+    """The requests that one variant set over a trace."""
+
     name: str
     requests: Floats
     # For each workload, the sums from which every score follows.

@@ -23,6 +23,8 @@ _MOST_CHARTED = 24
 
 
 class Measure(NamedTuple):
+    """A score as it is shown: its JSON key, its label and its number format."""
+
     key: str
     label: str
     form: str
@@ -46,6 +48,8 @@ MEASURES = (
 
 
 class Summary:
+    """The scores of several replays, side by side."""
+
     def __init__(self, trace: Trace, outcomes: list[ReplayResult]) -> None:
         self._trace = trace
         self._outcomes = outcomes

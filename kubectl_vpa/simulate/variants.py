@@ -7,6 +7,8 @@ from vpa.model.autoscaler import Mode
 
 
 class Variant(NamedTuple):
+    """A strategy in one update mode."""
+
     strategy: str
     mode: Mode
     about: str

@@ -90,6 +90,8 @@ class Checkpoint(Wire):
 
 @dataclass(frozen=True, slots=True)
 class Loaded:
+    """A checkpoint's history, decoded."""
+
     snapshot: Snapshot
     written_at: float
 

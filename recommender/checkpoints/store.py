@@ -30,6 +30,8 @@ def candidate_names(vpa: str, container: str) -> list[str]:
 
 
 class Store:
+    """Lists, writes and deletes checkpoint objects."""
+
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
         self._client = cluster.client

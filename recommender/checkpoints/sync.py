@@ -27,6 +27,8 @@ _ROWS_A_SLICE = 500
 
 @dataclass(slots=True)
 class _SavedContainer:
+    """A container's checkpoint, as it was last read or written."""
+
     name: str = ""
     changes: int = 0
     at: float = 0.0
@@ -36,6 +38,8 @@ class _SavedContainer:
 
 @dataclass(slots=True)
 class _SyncedVpa:
+    """A VPA whose checkpoints have been read."""
+
     uid: str
     target: Ref
     # The VPA's reset annotation as it was last obeyed.
@@ -44,6 +48,8 @@ class _SyncedVpa:
 
 
 class CheckpointSync:
+    """Keeps the history in memory and each VPA's checkpoints in step."""
+
     def __init__(self, store: Store, tracker: PodTracker, clock: Clock) -> None:
         self._store = store
         self._tracker = tracker

@@ -57,6 +57,8 @@ class Histogram:
 
 
 class Histograms:
+    """One resource's histogram for every row."""
+
     def __init__(self, first_width: float, half_life_seconds: float) -> None:
         self.half_life = half_life_seconds  # Of a row that has not been given its own.
         self.half_lives: Floats = np.zeros(0)

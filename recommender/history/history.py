@@ -26,6 +26,8 @@ _NO_PEAK = -1.0
 
 @dataclass(frozen=True, slots=True)
 class MemoryRules:
+    """How memory peaks are aggregated, and how much an OOM kill adds."""
+
     interval_seconds: float
     interval_count: int
     bump: Bump
@@ -67,6 +69,8 @@ class Snapshot:
 
 
 class History:
+    """The histograms, OOM floors and strategies' states of all rows."""
+
     def __init__(
         self,
         *,

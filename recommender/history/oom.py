@@ -12,6 +12,8 @@ _MOST_FLOORS = 7
 
 @dataclass(frozen=True, slots=True)
 class Oom:
+    """An OOM kill, with the sizes that the container had then."""
+
     at: float
     # The request, or for an eviction the usage that the node reported.
     base_bytes: int
@@ -23,6 +25,8 @@ class Oom:
 
 @dataclass(frozen=True, slots=True)
 class Bump:
+    """By how much memory is raised after an OOM kill."""
+
     ratio: float
     least_bytes: float
 

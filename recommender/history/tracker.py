@@ -41,6 +41,8 @@ class Accepted(NamedTuple):
 
 
 class _Feed(Struct, frozen=True, gc=False):
+    """One container of a pod, as a stream into one workload's history."""
+
     workload: Ref
     container: str
     stream: int
@@ -60,6 +62,8 @@ _UNKNOWN = _Source()
 
 
 class PodTracker:
+    """Opens and closes the history's streams as pods come and go."""
+
     def __init__(self, history: History) -> None:
         self.history = history
         self.pods_of: dict[Ref, list[Pod]] = {}

@@ -25,6 +25,8 @@ _UNSCALED = -1
 
 
 class QualityMetrics:
+    """Compares each sample with the advice that stood when it came."""
+
     def __init__(self, history: History, registry: CollectorRegistry) -> None:
         def histogram(name: str, help: str, buckets: Sequence[float], *more: str) -> BulkHistogram:
             labels = ("update_mode", *more)

@@ -22,6 +22,8 @@ _MOST_IN_A_PASS = 500
 
 
 class PolicyController:
+    """Creates, changes and deletes the VPAs of AutoscalingPolicies, and writes their statuses."""
+
     def __init__(self, cluster: Cluster, policies: Policies) -> None:
         self._cluster = cluster
         self._client = cluster.client

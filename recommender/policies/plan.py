@@ -21,6 +21,8 @@ _EXAMPLES = 10
 
 @dataclass(slots=True)
 class Matches:
+    """What one policy selects, for its status."""
+
     workloads: list[Ref] = field(default_factory=list)
     managed: int = 0
     # Workloads that have a VPA which a person wrote.
@@ -30,6 +32,8 @@ class Matches:
 
 @dataclass(slots=True)
 class Plan:
+    """The writes that bring the managed VPAs in line with the policies."""
+
     create: list[tuple[Ref, Policy]] = field(default_factory=list)
     change: list[tuple[Autoscaler, Policy]] = field(default_factory=list)
     delete: list[Autoscaler] = field(default_factory=list)

@@ -24,6 +24,8 @@ _UNITS = {each: astuple(quantity_of(each, 1)) for each in RESOURCES}
 
 @dataclass(frozen=True, slots=True)
 class PostProcessing:
+    """The minimums, rounding and ceilings that the flags put on every estimate."""
+
     pod_min_millis: int
     pod_min_bytes: int
     round_millis: int

@@ -1,1 +1,1 @@
-"""Where usage and OOM kills come from."""
+"""Where usage, its history and OOM kills come from."""

@@ -31,6 +31,8 @@ class _Raise(NamedTuple):
 
 
 class MemoryLimits:
+    """Follows each container's memory limit through its resizes."""
+
     def __init__(self) -> None:
         self._unconfirmed = UnconfirmedLimits(writes_annotation=False)
         # By pod UID and container.

@@ -27,6 +27,8 @@ _MOST_SKEW_SECONDS = 600.0
 
 @dataclass(frozen=True, slots=True)
 class OomKill:
+    """An OOM kill, with the pod and the container that it hit."""
+
     # The record itself, since the pod may be gone by the next pass.
     pod: Pod
     container: str
@@ -48,6 +50,8 @@ class _WireEvent(Wire):
 
 
 class Event(Struct, frozen=True, gc=False):
+    """A Kubernetes Event, such as `Evicted` or `SystemOOM`."""
+
     namespace: str
     name: str
     about: _Involved
@@ -92,6 +96,8 @@ def starved_containers(event: Event) -> Iterator[tuple[str, Oom]]:
 
 
 class OomWatcher:
+    """Watches pods and Events for OOM kills."""
+
     def __init__(self, cluster: Cluster, pods: Cache[Pod]) -> None:
         self._pods = pods
         self._clock = cluster.clock

@@ -21,6 +21,8 @@ class SourceError(Exception):
 
 
 class Source(Protocol):
+    """Where live usage comes from."""
+
     async def read(self, *, timeout: float) -> Iterable[Reading]:
         """Each container's latest usage, or a SourceError within the time."""
 

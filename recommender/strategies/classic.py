@@ -14,6 +14,8 @@ from vpa.model.times import MINUTE
 
 @dataclass(frozen=True, slots=True)
 class Tuning:
+    """One resource's three percentiles, its margin, and the history that counts as confident."""
+
     percentiles: tuple[float, float, float]
     margin: float
     confidence_seconds: float

@@ -14,6 +14,8 @@ from vpa.runtime.errors import FatalError
 
 
 class Estimator:
+    """Holds every node and pod of the cluster, and packs them with and without the advice."""
+
     def __init__(self, cluster: Cluster) -> None:
         """Adds caches, so it must be made before the cluster is filled."""
         self._cluster = cluster

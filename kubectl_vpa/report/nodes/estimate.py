@@ -25,6 +25,8 @@ _MOST_PODS = 110
 
 @dataclass(frozen=True, slots=True)
 class Capacity:
+    """A number of nodes, and their allocatable added up."""
+
     nodes: int = 0
     allocatable: Size = field(default_factory=Size)
 
@@ -34,6 +36,8 @@ class Capacity:
 
 @dataclass(frozen=True, slots=True)
 class PoolEstimate:
+    """The nodes that a pool has, and those that it needs before and after the advice."""
+
     pods: int
     advised_pods: int
     now: Capacity
@@ -58,6 +62,8 @@ class PoolEstimate:
 
 @dataclass(frozen=True, slots=True)
 class Estimate:
+    """The nodes that the whole cluster needs, by pool."""
+
     pools: Mapping[Pool, PoolEstimate]
     # How many of the pods that were moved about use each, the commonest first.
     left_out: Mapping[Constraint, int]

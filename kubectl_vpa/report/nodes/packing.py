@@ -23,6 +23,8 @@ _SHORTLIST = 128
 
 @dataclass(frozen=True, slots=True)
 class Problem:
+    """One pool's nodes and movable pods, as arrays."""
+
     # By node: what it has left for pods that can move, and whether it stays even without any.
     rooms: Amounts
     kept: Mask
@@ -37,6 +39,8 @@ class Problem:
 
 @dataclass(frozen=True, slots=True)
 class Packing:
+    """A place for each pod of a `Problem`."""
+
     # The nodes in use. One that is listed again stands for a new node like it.
     nodes: Indexes
     # By pod. Numbers beyond the last node's are new nodes.

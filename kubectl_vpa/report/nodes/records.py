@@ -50,12 +50,16 @@ class Constraint(StrEnum):
 
 
 class Pool(Struct, frozen=True, order=True, gc=False):
+    """A node pool."""
+
     name: str
     # The label that named it, or empty where the nodes' size did.
     label: str
 
 
 class PoolNode(Struct, frozen=True, gc=False):
+    """A node, with its pool and all that it offers."""
+
     name: str
     node: Node
     pool: Pool
@@ -66,6 +70,8 @@ class PoolNode(Struct, frozen=True, gc=False):
 
 
 class PlacedPod(Struct, frozen=True, gc=False):
+    """A pod, with the scheduling constraints that the packing leaves out."""
+
     namespace: str
     name: str
     pod: Pod

@@ -15,6 +15,8 @@ _SHORTEST_REDACTED = 3
 
 @dataclass(frozen=True, slots=True)
 class Address:
+    """Prometheus's URL, with any login taken out of it."""
+
     shown: str
     username: str = field(default="", repr=False)
     password: str = field(default="", repr=False)
@@ -45,6 +47,8 @@ def parse_headers(text: str) -> tuple[tuple[str, str], ...]:
 
 @dataclass(frozen=True, slots=True)
 class Secret:
+    """A password or a token, given as it is or in a file."""
+
     value: str = field(default="", repr=False)
     # Read for each request, so that it can rotate.
     file: str = ""
@@ -114,6 +118,8 @@ def logins(
 
 @dataclass(frozen=True, slots=True)
 class Access:
+    """All that it takes to connect to Prometheus."""
+
     address: Address
     login: Login | None
     headers: tuple[tuple[str, str], ...] = field(repr=False)

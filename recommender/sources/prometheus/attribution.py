@@ -94,6 +94,8 @@ def _top_name(inventory: PodInventory, pod: str) -> str:
 
 
 class _Attributor:
+    """Traces a pod that is gone to the targets that it belonged to."""
+
     def __init__(self, inventory: PodInventory, live: LiveObjects, targets: list[Ref]) -> None:
         self._inventory = inventory
         self._targets: dict[Name, list[Ref]] = {}

@@ -27,6 +27,8 @@ log = Logger(__name__)
 
 
 class Backfill:
+    """Works out what the live history lacks, has it loaded, and merges it in."""
+
     def __init__(
         self,
         flags: SourceFlags,

@@ -53,6 +53,8 @@ class BackfillRequest:
 
 @dataclass(frozen=True, slots=True)
 class BackfillResult:
+    """What Prometheus adds to one container of one workload."""
+
     workload: Ref
     container: str
     snapshot: Snapshot
@@ -62,6 +64,8 @@ class BackfillResult:
 
 @dataclass(slots=True)
 class _PendingRow:
+    """One row's points so far, as far as the scratch history does not hold them."""
+
     index: int
     need: MissingHistory
     # By strategy.

@@ -44,6 +44,8 @@ class Series(NamedTuple):
 
 
 class _Envelope(msgspec.Struct, rename="camel"):
+    """What a reply says beside its data."""
+
     status: str
     error: str = ""
     warnings: list[str] | None = None

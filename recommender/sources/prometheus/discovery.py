@@ -22,6 +22,8 @@ _PER_NODE = {"node", "instance", "kubernetes_io_hostname"}
 
 @dataclass(frozen=True, slots=True)
 class Schema:
+    """The labels and series under which this Prometheus has cAdvisor's figures."""
+
     namespace: str
     pod: str
     container: str
@@ -80,6 +82,8 @@ def in_scope(schema: Schema, namespace: str) -> Matcher:
 
 
 class Discovery:
+    """Finds the `Schema`, and remembers it until a query fails."""
+
     def __init__(self, flags: SourceFlags, connection: Connection) -> None:
         self._flags = flags
         self._connection = connection

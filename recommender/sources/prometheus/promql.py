@@ -22,6 +22,8 @@ _SELECTOR = re.compile(rf"\s*({METRIC_NAME})\s*(?:\{{(.*)\}})?\s*(?:\[\w+\])?\s*
 
 
 class Matcher(NamedTuple):
+    """A label matcher, such as `job="kubelet"`."""
+
     label: str
     operator: str
     # With its quotes.
@@ -73,6 +75,8 @@ def parse_matchers(text: str) -> tuple[Matcher, ...]:
 
 @dataclass(frozen=True, slots=True)
 class Selection:
+    """A series selector: a metric with its matchers."""
+
     metric: str
     matchers: tuple[Matcher, ...] = ()
 

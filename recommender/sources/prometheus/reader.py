@@ -55,6 +55,8 @@ class Page(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Reader:
+    """Makes the range queries for one namespace and one grid."""
+
     connection: Connection
     schema: Schema
     namespace: str
