@@ -17,6 +17,7 @@ from recommender.recommend.first_advice import (
 )
 from recommender.recommend.recommendations import RecommendationRequest, recommend, resizes_in_place
 from recommender.recommend.status import RecommendationResult
+from recommender.settings import SettingsSync
 from recommender.sources.oom_kills import OomKill
 from recommender.strategies.classic import confidence
 from vpa.kube.cluster import Cluster
@@ -24,28 +25,20 @@ from vpa.kube.policies import Policies
 from vpa.model.autoscaler import Autoscaler
 from vpa.model.pod import Pod, container_names
 from vpa.model.reference import Ref
-from vpa.model.settings import ANNOTATION_PREFIX, Settings, settings_for
 from vpa.model.status import Recommendation, read_instant
-
-_STRATEGY_ANNOTATION = f"{ANNOTATION_PREFIX}strategy"
 
 
 class UsageModel:
     """What has been learned of every workload, and the recommendations that follow from it."""
 
-    def __init__(self, flags: Flags, cluster: Cluster, policies: Policies | None = None) -> None:
-        """Without `policies`, settings come from the flags and annotations alone."""
-        self._policies = policies
-        plain = Autoscaler(namespace="", name="")
-        self._defaults = policies.settings_of(plain) if policies else flags.default_settings()
+    def __init__(self, flags: Flags, cluster: Cluster, policies: Policies) -> None:
         self._flags = flags
         self._cluster = cluster
         self._strategies = flags.strategies()
         self._post = flags.post_processing()
         self.history = flags.empty_history()
         self.tracker = PodTracker(self.history)
-        # By VPA UID, the strategy that its annotation named in the last pass.
-        self._annotated: dict[str, str] = {}
+        self._settings = SettingsSync(flags, policies, self.tracker)
         # When each workload last had a VPA, if that was lately.
         self._claimed_at: dict[Ref | None, float] = {}
 
@@ -62,19 +55,8 @@ class UsageModel:
 
     def follow(self, attached: Iterable[Pod], served: list[Autoscaler]) -> None:
         self.tracker.follow(attached)
-        # Oldest last, so that of two VPAs on one workload it has the say.
-        served = sorted(served, key=lambda vpa: vpa.age_order, reverse=True)
         self._claimed_at |= dict.fromkeys((vpa.target for vpa in served), self._cluster.clock.now())
-        self._note_switches(served)
-        self._follow_settings(served)
-        self._note_starts(served)
-        if not self._flags.feature_gates.per_vpa_config:
-            return
-        for vpa in served:
-            # An unreadable spec would pass for one that has gone back to the defaults.
-            for container, row in () if vpa.problem else self._rows(vpa).items():
-                rules = targets.memory_rules(vpa.policy_for(container), self.history.default_rules)
-                self.history.set_rules(row, rules)
+        self._settings.follow(served)
 
     def can_judge(self, killed: OomKill, restored: dict[Ref, float]) -> bool:
         """Only checkpoints can tell whether a kill from before this process has been counted."""
@@ -145,7 +127,7 @@ class UsageModel:
             name: row for name, row in self.current(vpa).items() if not vpa.policy_for(name).off
         }
         try:
-            settings = self._settings_of(vpa)
+            settings = self._settings.of(vpa)
         except ValueError as error:
             return RecommendationRequest(replace(vpa, problem=vpa.problem or str(error)), rows)
         pods = self.tracker.pods_of.get(vpa.target, ()) if vpa.target else ()
@@ -155,12 +137,12 @@ class UsageModel:
         if vpa.target is None:
             return {}
         pods = self.tracker.pods_of.get(vpa.target, [])
-        if not pods and not self._rows(vpa):
+        if not pods and not self.history.containers(vpa.target):
             # With neither pods nor a checkpoint, the status is all that is left to remember.
             for container in vpa.status.advice:
                 self.history.row(vpa.target, container)
         workload = self._cluster.workload(vpa.target)
-        return targets.current_containers(vpa, workload, pods, self._rows(vpa))
+        return targets.current_containers(vpa, workload, pods, self.history.containers(vpa.target))
 
     def expire(self, served: list[Autoscaler], *, now: float) -> set[tuple[Ref, str]]:
         """Forget removed containers, and workloads that have neither a VPA nor pods."""
@@ -199,41 +181,6 @@ class UsageModel:
         resets = [read_instant(vpa.reset) or 0 for vpa in self._cluster.autoscalers_for(workload)]
         return at > max([0, *counted, *resets])
 
-    def _settings_of(self, vpa: Autoscaler) -> Settings | None:
-        """None while labels that they depend on are unseen. Raises ValueError."""
-        if self._policies and self._policies.cache:
-            settings = self._policies.settings_of(vpa)
-            return None if vpa.target and self._policies.lacks_labels(vpa.target) else settings
-        return settings_for(self._defaults, vpa.annotations) if vpa.annotations else self._defaults
-
-    def _follow_settings(self, served: list[Autoscaler]) -> None:
-        runs: list[tuple[Settings | None, list[int]]] = []
-        for vpa in served:
-            try:
-                settings = self._settings_of(vpa)
-            except ValueError:
-                settings = None
-            if not runs or runs[-1][0] is not settings:
-                runs.append((settings, []))
-            runs[-1][1].extend(self._rows(vpa).values())
-        self.history.follow_settings([(each, np.array(rows, np.int64)) for each, rows in runs])
-
-    def _note_switches(self, served: list[Autoscaler]) -> None:
-        """An edit of a VPA's own choice of strategy is no passing absence, so it gets no grace."""
-        before, self._annotated = self._annotated, {}
-        for vpa in served:
-            if name := vpa.annotations.get(_STRATEGY_ANNOTATION):
-                self._annotated[vpa.uid] = name
-            if (left := before.get(vpa.uid)) != name and left in self.history.states:
-                self.history.states[left].end_grace(list(self._rows(vpa).values()))
-
-    def _note_starts(self, served: list[Autoscaler]) -> None:
-        masks = (state.followed for state in self.history.states.values())
-        followed = {row for mask in masks for row in np.flatnonzero(mask).tolist()}
-        for vpa in served if followed else ():
-            if vpa.target and not followed.isdisjoint(self._rows(vpa).values()):
-                self.tracker.note_starts(vpa.target)
-
     def _publishable(
         self, request: RecommendationRequest, advised: Mapping[str, Recommendation], *, now: float
     ) -> tuple[Mapping[str, Recommendation], dict[str, list[str]]]:
@@ -251,9 +198,6 @@ class UsageModel:
             for name, row in request.rows.items()
         }
         return withhold_partial(vpa, advised, containers, self._flags.live_resources, now=now)
-
-    def _rows(self, vpa: Autoscaler) -> dict[str, int]:
-        return self.history.rows.get(vpa.target, {}) if vpa.target else {}
 
     def _target_problem(self, vpa: Autoscaler, *, has_pods: bool) -> str:
         if vpa.target is None:

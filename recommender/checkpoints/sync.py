@@ -145,7 +145,7 @@ class CheckpointSync:
                 continue
             its_turn = turn is None or has_turn(vpa.uid, turn, every=_TURN_PASSES)
             containers = self._synced[vpa.namespace, vpa.name].containers
-            for container, row in self._history.rows.get(vpa.target, {}).items():
+            for container, row in self._history.containers(vpa.target).items():
                 rows += 1
                 saved = containers.setdefault(container, _SavedContainer())
                 unsaved = changes[row] != saved.changes or not saved.name

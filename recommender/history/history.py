@@ -138,6 +138,10 @@ class History:
                 state.reserve(self.facts.capacity)
         return rows[container]
 
+    def containers(self, workload: Ref | None) -> dict[str, int]:
+        """Its rows, by container name."""
+        return self.rows.get(workload, {}) if workload else {}
+
     def forget(self, workload: Ref, container: str) -> None:
         """The row's streams must have been closed."""
         row = self.rows[workload].pop(container)

@@ -84,7 +84,7 @@ class QualityMetrics:
         modes, targets = [_UNSCALED] * size, {resource: [0.0] * size for resource in RESOURCES}
         for vpa in vpas:
             mode = _MODES.index(vpa.mode)
-            for name, row in self._history.rows.get(vpa.target, {}).items() if vpa.target else ():
+            for name, row in self._history.containers(vpa.target).items():
                 if not vpa.policy_for(name).off:
                     modes[row], advice = mode, vpa.status.advice.get(name)
                     for resource, quantity in advice.uncapped.items() if advice else ():
