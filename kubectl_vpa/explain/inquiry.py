@@ -7,12 +7,8 @@ from http import HTTPStatus
 from typing import TypeVar
 
 from admission.flags import Flags as WebhookFlags
-from kubectl_vpa.connection import autoscaler_named, fill
-from kubectl_vpa.explain.advice import Recomputation
-from kubectl_vpa.explain.new_pod import new_pod
-from kubectl_vpa.explain.next_pass import next_pass
-from kubectl_vpa.explain.record import Explanation, Obstacle
-from kubectl_vpa.installation import (
+from kubectl_vpa.cluster.connection import autoscaler_named, fill
+from kubectl_vpa.cluster.installation import (
     RECOMMENDER,
     UPDATER,
     WEBHOOK,
@@ -20,10 +16,14 @@ from kubectl_vpa.installation import (
     find_installation,
     find_leases,
 )
+from kubectl_vpa.explain.derivation import Recomputation
+from kubectl_vpa.explain.new_pod import new_pod
+from kubectl_vpa.explain.next_pass import next_pass
+from kubectl_vpa.explain.record import Explanation, HoldReason
 from recommender.checkpoints.codec import Checkpoint, reset_of
 from recommender.checkpoints.store import Store
 from recommender.flags import Flags as RecommenderFlags
-from recommender.targets import serves
+from recommender.recommend.targets import serves
 from updater.flags import Flags as UpdaterFlags
 from updater.snapshot.observer import Observer
 from vpa.kube.client import ApiError
@@ -78,8 +78,8 @@ class Inquiry:
             vpa.mode,
             recomputation.containers(),
             new_pod(vpa, pods, admitting, view, policies.settings_of, now=now),
-            planned.fates,
-            Obstacle(*planned.summary),
+            planned.pods,
+            HoldReason(*planned.summary),
             vpa.status.conditions,
             self._notes + planned.notes,
         )

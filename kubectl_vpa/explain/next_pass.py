@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from kubectl_vpa.connection import fill
-from kubectl_vpa.explain.record import Amounts, Fate, amounts
-from kubectl_vpa.terminal import span
+from kubectl_vpa.cluster.connection import fill
+from kubectl_vpa.explain.record import Amounts, PodAction, amounts
+from kubectl_vpa.output.terminal import span
 from updater.plan import queue
 from updater.plan.actions import Action, Resize
 from updater.plan.budgets import Budgets
@@ -23,7 +23,9 @@ from vpa.model.reasons import Hold, Reason
 
 
 class NextPass(NamedTuple):
-    fates: list[Fate]
+    """What the updater would do to each pod, and say."""
+
+    pods: list[PodAction]
     # What the condition RecommendationApplied would say.
     summary: Hold
     notes: list[str]
@@ -61,20 +63,22 @@ async def next_pass(name: str, observer: Observer, cluster: Cluster) -> NextPass
         **{action.pod.uid: action for action in made.actions},
     }
     pods = sorted(group.pods, key=lambda pod: pod.name)
-    fates = [_fate(pod, verdicts.get(pod.uid), selection) for pod in pods]
-    return NextPass(fates, summarize(selection, made), notes)
+    shown = [_shown(pod, verdicts.get(pod.uid), selection) for pod in pods]
+    return NextPass(shown, summarize(selection, made), notes)
 
 
-def _fate(pod: Pod, verdict: Action | Hold | None, selection: Selection) -> Fate:
+def _shown(pod: Pod, verdict: Action | Hold | None, selection: Selection) -> PodAction:
     has = _requests(pod.actual)
     if isinstance(verdict, Action):
         restarts = "; that restarts it" if isinstance(verdict, Resize) and verdict.disrupts else ""
         why = f"{verdict.candidate.cause}{restarts}"
-        return Fate(pod.name, has, verdict.verb, Reason.IN_PROGRESS, why, _requests(verdict.after))
+        return PodAction(
+            pod.name, has, verdict.verb, Reason.IN_PROGRESS, why, _requests(verdict.after)
+        )
     if verdict:
-        return Fate(pod.name, has, "wait", *verdict)
+        return PodAction(pod.name, has, "wait", *verdict)
     hold = left_alone(selection.context.workload) or _why_kept(pod, selection)
-    return Fate(pod.name, has, "keep", *hold)
+    return PodAction(pod.name, has, "keep", *hold)
 
 
 def _why_kept(pod: Pod, selection: Selection) -> Hold:

@@ -13,10 +13,12 @@ def amounts(resources: ResourceList) -> Amounts:
 
 
 class Record(Struct, rename="camel"):
-    pass
+    """Anything that is printed as JSON."""
 
 
 class Bucket(Record):
+    """One bar of a usage histogram."""
+
     start: float
     end: float
     # Of the whole weight, in which newer samples count for more.
@@ -24,6 +26,8 @@ class Bucket(Record):
 
 
 class Step(Record):
+    """One stage on the way from the histogram to the target."""
+
     name: str
     detail: str
     # The target once this step is done.
@@ -45,18 +49,22 @@ class Derivation(Record):
 
 
 class ContainerAdvice(Record):
+    """One container's history, and how each of its targets comes about."""
+
     name: str
     # What the history is made of, or why there is none.
     history: str
     resources: list[Derivation]
 
 
-class Obstacle(Record):
+class HoldReason(Record):
     reason: str
     message: str
 
 
 class NewContainer(Record):
+    """One container of a new pod, before and after the webhook."""
+
     name: str
     template_requests: Amounts
     template_limits: Amounts
@@ -66,13 +74,15 @@ class NewContainer(Record):
 
 
 class NewPod(Record):
+    """What the webhook would make of the workload's next pod."""
+
     containers: list[NewContainer] = []
-    held: list[Obstacle] = []
+    held: list[HoldReason] = []
     # Why it is not sized by this VPA.
     note: str = ""
 
 
-class Fate(Record):
+class PodAction(Record):
     """What the updater's next pass does about one pod."""
 
     name: str
@@ -86,14 +96,16 @@ class Fate(Record):
 
 
 class Explanation(Record):
+    """All that `vpa explain` says of one VPA."""
+
     namespace: str
     name: str
     target: str
     mode: str
     containers: list[ContainerAdvice]
     new_pod: NewPod
-    pods: list[Fate]
-    conclusion: Obstacle | None
+    pods: list[PodAction]
+    conclusion: HoldReason | None
     conditions: tuple[Condition, ...]
     # What had to be assumed.
     notes: list[str]

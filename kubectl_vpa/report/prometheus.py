@@ -1,32 +1,24 @@
 """Advice from Prometheus alone, by the recommender's own loading and arithmetic."""
 
-from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 import numpy as np
 from msgspec import structs
-from prometheus_client import CollectorRegistry
 from rich.progress import Progress
 
-from kubectl_vpa import terminal
-from kubectl_vpa.report.subjects import Source, Subject
+from kubectl_vpa.output import terminal
+from kubectl_vpa.report.targets import Source, TargetWorkload
 from kubectl_vpa.report.usage import add_history
-from recommender import advice
 from recommender.flags import Flags
 from recommender.history.history import History
-from recommender.history.table import Floats
-from recommender.prometheus.attribution import Present, attribute
-from recommender.prometheus.census import take_census
-from recommender.prometheus.connection import Connection
-from recommender.prometheus.discovery import Discovery
-from recommender.prometheus.grid import Grid, grid_over
-from recommender.prometheus.past import Past, Points, Wish, need_of
-from recommender.prometheus.reader import Reader
-from recommender.usage.source import SourceError
+from recommender.recommend.recommendations import RecommendationRequest, recommend, resizes_in_place
+from recommender.sources.prometheus.builder import BackfillRequest, whole_history
+from recommender.sources.prometheus.busiest import BusiestReplicas
+from recommender.sources.prometheus.grid import Grid, grid_over
+from recommender.sources.prometheus.loader import HistoryLoader, live_objects
+from recommender.sources.source import SourceError
 from vpa.kube.cluster import Cluster
-from vpa.model.reference import Ref
-from vpa.model.resources import CPU, MEMORY, MOST_AMOUNT
-from vpa.model.settings import override
+from vpa.model.resources import CPU, MOST_AMOUNT
 from vpa.model.status import (
     LOW_CONFIDENCE,
     Condition,
@@ -38,125 +30,80 @@ from vpa.model.status import (
 from vpa.model.times import format_instant
 from vpa.runtime.errors import FatalError
 
-# By workload, container and resource.
-_Series = dict[tuple[Ref, str, str], tuple[Floats, Floats]]
-
-
-class _DrawnPast(Past):
-    """Also keeps the busiest pod's points, which histograms forget and charts need."""
-
-    def __init__(self, scratch: History, grid: Grid, wishes_of: Mapping[str, list[Wish]]) -> None:
-        super().__init__(scratch, grid, wishes_of)
-        self._times = np.arange(grid.first, grid.end + 1, grid.step, dtype=float)
-        self.series: _Series = {}
-
-    def add_cpu(self, found: Iterable[Points]) -> None:
-        super().add_cpu(found := list(found))
-        self._draw(CPU, found, scale=1000)
-
-    def add_memory(self, found: Iterable[Points]) -> None:
-        super().add_memory(found := list(found))
-        self._draw(MEMORY, found, scale=1)
-
-    def _draw(self, resource: str, found: list[Points], *, scale: int) -> None:
-        for (pod, container), times, values in found:
-            places = np.searchsorted(self._times, times).clip(max=len(self._times) - 1)
-            amounts = np.minimum(values, MOST_AMOUNT / scale) * scale
-            for wish in self._wishes_of.get(pod, ()):
-                key = wish.workload, container, resource
-                if key not in self.series:
-                    self.series[key] = self._times, np.full(len(self._times), np.nan)
-                np.fmax.at(self.series[key][1], places, amounts)
-
 
 async def add_advice(
-    subjects: list[Subject], everyone: list[Subject], cluster: Cluster, flags: Flags, *, now: float
+    targets: list[TargetWorkload],
+    everyone: list[TargetWorkload],
+    cluster: Cluster,
+    flags: Flags,
+    *,
+    now: float,
 ) -> None:
     """`everyone` includes the workloads that were not asked for, whose pods must stay theirs."""
-    history = flags.empty_history()
+    history, end = flags.empty_history(), int(now)
+    grid = grid_over(end - flags.history_length, end, flags.history_resolution)
     try:
-        series = await _load(history, subjects, everyone, cluster, flags, now=int(now))
+        busiest = await _load(history, targets, everyone, cluster, flags, grid)
     except SourceError as error:
         raise FatalError(str(error)) from None
-    add_history(subjects, history, Source.PROMETHEUS)
-    asked = []
-    for subject in subjects:
-        for key, usage in subject.usage.items():
-            subject.usage[key] = replace(usage, series=series.get((subject.ref, *key)))
+    add_history(targets, history, Source.PROMETHEUS)
+    times, requests = grid.times, []
+    for target in targets:
+        for (name, resource), usage in target.usage.items():
+            cores, used_bytes = busiest.series[target.ref, name]
+            amounts = np.minimum(cores * 1000 if resource == CPU else used_bytes, MOST_AMOUNT)
+            target.usage[name, resource] = replace(usage, series=(times, amounts))
         # A VPA's policy counts, but not its status, which would fill in where history is missing.
-        subject.vpa = structs.replace(subject.vpa, status=Status())
-        rows = history.rows.get(subject.ref, {})
-        names = subject.containers if subject.live_pods else _recent(subject, history)
-        ours = [name for name in names if name in rows and not subject.vpa.policy_for(name).off]
-        # `adaptive` says what is needed this minute, which is no basis for a month's figures.
-        settings = override(subject.settings, (("strategy", "classic"),))
-        theirs = {name: rows[name] for name in ours}
-        asked.append(advice.Subject(subject.vpa, theirs, settings=settings))
-    answers = advice.advise(asked, history, flags.classic(), flags.finish(), now=now)
-    for subject, answer in zip(subjects, answers, strict=True):
-        status = Status(answer, _conditions(subject, now=now))
-        subject.vpa = structs.replace(subject.vpa, status=status)
+        target.vpa = vpa = structs.replace(target.vpa, status=Status())
+        known = history.rows.get(target.ref, {})
+        names = target.containers if target.live_pods else _recent(target, history)
+        rows = {n: known[n] for n in names if n in known and not vpa.policy_for(n).off}
+        in_place = resizes_in_place(vpa, target.pods, rows)
+        requests.append(
+            RecommendationRequest(vpa, rows, settings=target.settings, in_place=in_place)
+        )
+    answers = recommend(requests, history, flags.strategies(), flags.post_processing(), now=now)
+    for target, answer in zip(targets, answers, strict=True):
+        status = Status(answer, _conditions(target, now=now))
+        target.vpa = structs.replace(target.vpa, status=status)
 
 
-def _conditions(subject: Subject, *, now: float) -> tuple[Condition, ...]:
+def _conditions(target: TargetWorkload, *, now: float) -> tuple[Condition, ...]:
     """Where `min-history-before-decrease` looks. Rows judge confidence by each container."""
-    seconds = max(subject.history_seconds.values(), default=0)
+    seconds = max(target.history_seconds.values(), default=0)
     return (condition(LOW_CONFIDENCE, False, message=history_note(format_instant(now - seconds))),)
 
 
-def _recent(subject: Subject, history: History) -> list[str]:
+def _recent(target: TargetWorkload, history: History) -> list[str]:
     """With no pod to show which sidecars are injected, the last run in Prometheus does."""
-    rows = history.rows.get(subject.ref, {})
+    rows = history.rows.get(target.ref, {})
     ends = {name: history.facts["last_at"][row] for name, row in rows.items()}
     last = [name for name, end in ends.items() if end == max(ends.values())]
-    return list(dict.fromkeys([*subject.containers, *last]))
+    return list(dict.fromkeys([*target.containers, *last]))
 
 
 async def _load(
     history: History,
-    subjects: list[Subject],
-    everyone: list[Subject],
+    targets: list[TargetWorkload],
+    everyone: list[TargetWorkload],
     cluster: Cluster,
     flags: Flags,
-    *,
-    now: int,
-) -> _Series:
-    connection = Connection(flags.access(), CollectorRegistry())
-    schema = await Discovery(flags, connection).schema(now=now)
-    grid = grid_over(now - flags.history_length, now, flags.history_resolution)
-    wishes = {each.ref: _wish(each, history, now - flags.history_length, now) for each in subjects}
-    targets: dict[str, list[Ref]] = {}
-    for subject in subjects:
-        targets.setdefault(subject.ref.namespace, []).append(subject.ref)
-    series: _Series = {}
+    grid: Grid,
+) -> BusiestReplicas:
+    loader, busiest = await HistoryLoader.connect(flags, now=grid.end), BusiestReplicas(grid)
+    requests: dict[str, list[BackfillRequest]] = {}
+    for target in targets:
+        # Nothing that `vpa reset` was told to forget.
+        start = max(grid.end - flags.history_length, read_instant(target.vpa.reset) or 0)
+        need = whole_history(history, target.settings, min(start, grid.end - 1), grid.end)
+        requests.setdefault(target.ref.namespace, []).append(BackfillRequest(target.ref, {}, need))
     console = terminal.console(stderr=True)
     with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
-        for namespace in progress.track(targets, description="Reading Prometheus"):
-            present = _present(namespace, everyone, cluster)
-            census = await take_census(connection, schema, flags, namespace, grid, present.pods)
-            wishes_of: dict[str, list[Wish]] = {}
-            for ref, pods in attribute(census, present, targets[namespace]).items():
-                for pod in pods:
-                    wishes_of.setdefault(pod, []).append(wishes[ref])
-            if not wishes_of:
-                continue
-            reader = Reader(connection, schema, namespace, grid)
-            past = _DrawnPast(flags.empty_history(), grid, wishes_of)
-            await reader.read(wishes_of, await reader.kills(), past)
-            for gain in past.gains():
-                history.merge(history.row(gain.workload, gain.container), gain.snapshot)
-            series |= past.series
-    return series
-
-
-def _wish(subject: Subject, history: History, start: float, end: float) -> Wish:
-    """All of its containers, but nothing that `vpa reset` was told to forget."""
-    start = min(max(start, read_instant(subject.vpa.reset) or 0), end - 1)
-    return Wish(subject.ref, {}, need_of(history, None, {}, start, end))
-
-
-def _present(namespace: str, everyone: list[Subject], cluster: Cluster) -> Present:
-    theirs = [each for each in everyone if each.ref.namespace == namespace]
-    workloads = [each for cache in cluster.workloads.values() for each in cache.where(namespace)]
-    workloads += [each.workload for each in theirs if each.workload and not each.ref.built_in]
-    return Present(workloads, {pod.name: [each.ref] for each in theirs for pod in each.pods})
+        for namespace in progress.track(requests, description="Reading Prometheus"):
+            theirs = [each for each in everyone if each.ref.namespace == namespace]
+            pods = {pod.name: [each.ref] for each in theirs for pod in each.pods}
+            live = live_objects(cluster, namespace, (each.ref for each in theirs), pods)
+            async for _, results in loader.load(requests[namespace], live, grid, history, busiest):
+                for result in results:
+                    history.merge(history.row(result.workload, result.container), result.snapshot)
+    return busiest

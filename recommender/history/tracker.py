@@ -41,6 +41,8 @@ class Accepted(NamedTuple):
 
 
 class _Feed(Struct, frozen=True, gc=False):
+    """One container of a pod, as a stream into one workload's history."""
+
     workload: Ref
     container: str
     stream: int
@@ -59,7 +61,9 @@ class _Source(Struct, gc=False):
 _UNKNOWN = _Source()
 
 
-class Tracker:
+class PodTracker:
+    """Opens and closes the history's streams as pods come and go."""
+
     def __init__(self, history: History) -> None:
         self.history = history
         self.pods_of: dict[Ref, list[Pod]] = {}
@@ -103,7 +107,7 @@ class Tracker:
         return self._sources.get((pod.namespace, pod.name), _UNKNOWN).seen == self._follows
 
     def note_starts(self, workload: Ref) -> None:
-        """When its containers last started, which only `adaptive` asks."""
+        """When its containers last started, which only a strategy's state asks."""
         for pod in self.pods_of.get(workload, ()):
             since = {status.name: status.running_since for status in pod.statuses}
             for feed in self._feeds(pod.namespace, pod.name):

@@ -227,3 +227,15 @@ def test_upstreams_flags_have_upstreams_defaults():
 def test_impossible_flags_are_refused(flags, named):
     with pytest.raises(UsageError, match=named):
         flags_from(Flags, None, *flags)
+
+
+async def test_a_policy_s_pause_does_not_lapse_while_the_workload_is_briefly_gone():
+    world = Scenario()
+    world.workload()
+    deployment = world.stored["Deployment", NS, "web"]
+    deployment["metadata"]["labels"] = {"tier": "gold"}
+    spec = {"workloadSelector": {"matchLabels": {"tier": "gold"}}, "settings": {"paused": True}}
+    world.put(deployment, {"kind": "AutoscalingPolicy", "metadata": {"name": "p"}, "spec": spec})
+    assert (await world.run(), world.reason()) == ([], "Paused")
+    world.remove(deployment)
+    assert await world.run_times(2) == []

@@ -24,6 +24,7 @@ from vpa.model.guards import size_hold
 from vpa.model.ownership import template_revision
 from vpa.model.pod import Pod
 from vpa.model.reasons import Hold, Reason
+from vpa.model.settings import Settings
 from vpa.model.unconfirmed import UnconfirmedLimits
 from vpa.runtime.logs import Logger
 from vpa.runtime.workers import in_slices
@@ -73,12 +74,8 @@ class Observer:
         return ClusterSnapshot(self._flags, now, monotonic, self.view, nodes, webhook, can_resize)
 
     async def workload(self, group: VpaPods, cluster: ClusterSnapshot) -> WorkloadSnapshot:
-        vpa, pods, settings, problem = group.vpa, group.pods, self._flags.settings, None
-        try:
-            settings = self.policies.settings_of(vpa)
-        except ValueError as error:
-            problem = f"nothing is sized until this is mended: {error}"
-        problem, sizer = problem or vpa.problem, Sizer(vpa, settings, cluster)
+        vpa, pods, (settings, problem) = group.vpa, group.pods, self._settings(group)
+        sizer = Sizer(vpa, settings, cluster)
         if vpa.mode is not Mode.OFF and not (problem or settings.paused):
             behind = set()
             async for some in in_slices(pods, _SIZED_A_SLICE):
@@ -98,13 +95,25 @@ class Observer:
             revision=template_revision(vpa, newest, self._cluster),
             size_hold=size_hold.published(vpa, self.view, now=cluster.now) if holds else None,
             unconfirmed={pod.uid: found for pod in pods if (found := self.unconfirmed.of(pod))},
-            problem=Hold(Reason.INVALID_SETTINGS, problem) if problem else None,
+            problem=problem,
             rival=group.rival,
         )
 
     async def can_add_node(self) -> bool:
         client, where = self._cluster.client, self._flags.cluster_autoscaler_namespace
         return "room" not in self._flags.disable_guards and await can_add_a_node(client, where)
+
+    def _settings(self, group: VpaPods) -> tuple[Settings, Hold | None]:
+        vpa, defaults = group.vpa, self._flags.settings
+        if group.pods and vpa.target and self.policies.lacks_labels(vpa.target):
+            message = "its target is missing, so there is no telling which policies apply"
+            return defaults, Hold(Reason.IN_PROGRESS, message)
+        try:
+            settings = self.policies.settings_of(vpa)
+        except ValueError as error:
+            message = f"nothing is sized until this is mended: {error}"
+            return defaults, Hold(Reason.INVALID_SETTINGS, message)
+        return settings, Hold(Reason.INVALID_SETTINGS, vpa.problem) if vpa.problem else None
 
     async def _serves_resize(self) -> bool:
         clock, client = self._cluster.clock, self._cluster.client

@@ -1,0 +1,1 @@
+"""Where usage, its history and OOM kills come from."""

@@ -1,1 +1,0 @@
-"""Where usage and OOM kills come from."""
