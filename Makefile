@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test e2e e2e-quick e2e-image bench lint docs install
+.PHONY: demo test test-quick e2e e2e-quick e2e-image bench lint docs install
 
 demo: install  ## Watch Snug work on a real local control plane.
 	$(BIN)/vpa demo $(ARGS)
@@ -9,11 +9,14 @@ demo: install  ## Watch Snug work on a real local control plane.
 test: install  ## Run all tests, most of them against that control plane.
 	$(BIN)/pytest $(ARGS)
 
+test-quick: install  ## Only those that need no control plane, Prometheus, Helm or browser.
+	$(BIN)/pytest -m 'not integration' $(ARGS)
+
 e2e: install  ## Run the three programs against a real kubelet, in a virtual machine.
 	$(BIN)/python -m tests.vm tests/node tests/e2e $(ARGS)
 
 e2e-quick: install  ## The part of that which fits in five minutes.
-	$(BIN)/python -m tests.vm tests/node tests/e2e -m quick $(ARGS)
+	$(BIN)/python -m tests.vm tests/node tests/e2e -m smoke $(ARGS)
 
 e2e-image: install  ## Build the image in that virtual machine, and install the chart from it.
 	$(BIN)/python -m tests.image $(ARGS)

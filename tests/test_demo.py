@@ -7,7 +7,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 
+
+@pytest.mark.integration
 def test_the_demo_with_prometheus_stays_up_until_ctrl_c_and_leaves_nothing():
     command = [sys.executable, "-m", "kubectl_vpa", "demo", "--prometheus", "--keep"]
     environment = os.environ | {"PYTHONUNBUFFERED": "1"}

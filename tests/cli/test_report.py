@@ -291,6 +291,7 @@ def test_a_wrong_command_line_is_refused_before_any_connection(words, hint, tmp_
     assert "hunter2" not in result.stderr
 
 
+@pytest.mark.integration
 def test_prometheus_gives_the_recommenders_advice_with_no_crd_installed(tmp_path):
     with Sandbox(crds=False, nodes=1) as bare:
         shop = Shop(bare, "shop")

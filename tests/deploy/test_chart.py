@@ -14,6 +14,8 @@ from vpa.model.node import Size
 from vpa.runtime.flags import parse_flags
 from vpa.sandbox.sandbox import CRD_DIRECTORY
 
+pytestmark = pytest.mark.integration  # Helm.
+
 COMMON = (
     "--set=common.featureGates.InPlace=true,common.featureGates.PerVPAConfig=false",
     "--set=common.settings.cpu-limit=keep,common.disableGuards={hpa,quota}",

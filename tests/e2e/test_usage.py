@@ -13,7 +13,7 @@ pytestmark = pytest.mark.usefixtures("updater", "recommender")
 BOTH = ("cpu", "memory")
 
 
-@pytest.mark.quick
+@pytest.mark.smoke
 def test_usage_becomes_advice_and_advice_becomes_cgroups(bed):
     modes = {"resized": ("InPlaceOrRecreate", 1), "evicted": ("Recreate", 2)}
     app = program(cpu="10m", memory="200Mi", memory_limit="400Mi")
@@ -63,7 +63,7 @@ def test_a_dead_containers_cpu_is_not_its_successors(bed, real_node):
     assert series(0.3)
 
 
-@pytest.mark.quick
+@pytest.mark.smoke
 def test_a_killed_child_gets_its_container_more_memory(bed, real_node):
     bed.run("web", program(memory="256Mi", memory_limit="256Mi"))
     (pod,) = bed.until("web", "to be Ready")

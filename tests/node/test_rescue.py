@@ -46,7 +46,7 @@ def test_a_rescue_cures_whenever_it_arrives(bed, seconds, mode, moment):
     assert mode != "InPlace" or names(after) == names(before)
 
 
-@pytest.mark.quick
+@pytest.mark.smoke
 def test_a_stopped_container_is_cured_with_and_without_replacing_its_pod(bed, seconds, real_node):
     modes = {"strict": "InPlace", "either": "InPlaceOrRecreate"}
     for name in modes:

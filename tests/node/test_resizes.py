@@ -16,7 +16,7 @@ GUARANTEED = program(cpu="400m", cpu_limit="400m", memory="400Mi", memory_limit=
 
 @pytest.mark.parametrize(
     ("app", "request_mib"),
-    [pytest.param(BURSTABLE, 50, marks=pytest.mark.quick), (GUARANTEED, 400)],
+    [pytest.param(BURSTABLE, 50, marks=pytest.mark.smoke), (GUARANTEED, 400)],
     ids=["Burstable", "Guaranteed"],
 )
 def test_a_refused_memory_limit_holds_up_nothing_and_costs_no_pod(bed, app, request_mib):

@@ -34,6 +34,7 @@ _BUNDLES = (
     Bundle(folder="helm", programs=("helm",), packages=("kubernetes-helm",)),
 )
 _BUNDLE_OF = {program: bundle for bundle in _BUNDLES for program in bundle.programs}
+PROGRAMS = tuple(_BUNDLE_OF)
 
 
 def find(program: str) -> Path:
