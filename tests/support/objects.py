@@ -62,6 +62,16 @@ def node(name, cpu="4", memory="8Gi", labels=None, **spec):
     }
 
 
+def tied_to(*nodes):
+    """The part of a pod's spec by which a DaemonSet's controller gives it its node."""
+    terms = [
+        {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [name]}]}
+        for name in nodes
+    ]
+    required = {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}
+    return {"affinity": {"nodeAffinity": required}}
+
+
 def restarts_for(*resources):
     return [{"resourceName": name, "restartPolicy": "RestartContainer"} for name in resources]
 

@@ -12,18 +12,16 @@ from vpa.kube.wire.node import decode_node
 from vpa.kube.wire.node_pool import decode_node_pool
 from vpa.kube.wire.quota import decode_quota
 from vpa.kube.wire.workload import decode_workload
-from vpa.model import capacity
 from vpa.model.autoscaler import Autoscaler
+from vpa.model.capacity import Capacity
 from vpa.model.guards.ledger import Ledger
 from vpa.model.horizontal import HorizontalAutoscaler
 from vpa.model.limit_range import LimitRange, merge_limit_ranges
 from vpa.model.node import Node, Placement, Size
-from vpa.model.node_pool import NodePool
 from vpa.model.quota import Quota
 from vpa.model.reference import Ref
 from vpa.model.workload import Workload
 
-_REMEMBERED = 4096
 NODE_GUARDS_OF_THE_UPDATER = frozenset({"last-pod", "room", "drain"})
 _NO_RANGES = LimitRange()
 
@@ -31,13 +29,11 @@ _NO_RANGES = LimitRange()
 class CachedClusterView:
     def __init__(self, cluster: Cluster, disabled: Collection[str], largest: Size | None) -> None:
         self.directory = cluster
-        self.largest_node = largest
         self._limit_ranges = cluster.watch(
             kinds.LIMIT_RANGE, decode_limit_range, index=lambda each: each.namespace
         )
         self._quotas = self._horizontal = None
         self._nodes: Cache[Node] | None = None
-        self._pools: Cache[NodePool] | None = None
         if "quota" not in disabled:
             self._quotas = cluster.watch(
                 kinds.QUOTA,
@@ -58,8 +54,7 @@ class CachedClusterView:
                 self._horizontal.listen(self._on_horizontal)
             for workloads in cluster.workloads.values():
                 workloads.listen(self._on_workload)
-        self._rooms: dict[tuple[Placement, Ref | None], list[Size]] = {}
-        self._daemon_sets = cluster.workloads["DaemonSet"]
+        self._capacity = Capacity(largest)
         if not set(disabled) >= {"node-size", *NODE_GUARDS_OF_THE_UPDATER}:
             self._watch_nodes(cluster)
 
@@ -82,22 +77,14 @@ class CachedClusterView:
     def node(self, name: str) -> Node | None:
         return None if self._nodes is None else self._nodes.get("", name)
 
+    def tied_nodes(self, placement: Placement) -> Sequence[Node] | None:
+        return self._capacity.tied_nodes(placement)
+
     def addable_rooms(self, placement: Placement) -> Sequence[Size]:
-        pools = (
-            capacity.pool_rooms(self._pools, self._daemon_sets, placement) if self._pools else []
-        )
-        return [*pools, self.largest_node] if self.largest_node else pools
+        return self._capacity.addable_rooms(placement)
 
     def rooms(self, placement: Placement, owner: Ref) -> Sequence[Size]:
-        daemon = owner.kind == "DaemonSet"
-        key = placement, owner if daemon else None
-        if key not in self._rooms:
-            if len(self._rooms) >= _REMEMBERED:
-                self._rooms.clear()
-            found = capacity.rooms(self.nodes(), self._daemon_sets, placement, owner)
-            # A DaemonSet's pod is for one node, and no autoscaler adds another for it.
-            self._rooms[key] = found if daemon else [*found, *self.addable_rooms(placement)]
-        return self._rooms[key]
+        return self._capacity.rooms(placement, owner)
 
     def _open_ledger(self, namespace: str) -> None:
         ranges = self.limit_range(namespace)
@@ -138,24 +125,24 @@ class CachedClusterView:
     def _watch_nodes(self, cluster: Cluster) -> None:
         needed_for = "the guards that look at nodes"
         self._nodes = cluster.watch(kinds.NODE, decode_node, scoped=False, needed_for=needed_for)
+        daemon_sets = cluster.workloads["DaemonSet"]
         if cluster.scope != Scope():
             # DaemonSets take room on a node from whichever namespace they are in.
-            self._daemon_sets = cluster.watch(
-                self._daemon_sets.kind,
+            daemon_sets = cluster.watch(
+                daemon_sets.kind,
                 partial(decode_workload, "DaemonSet"),
                 scoped=False,
                 needed_for="counting DaemonSets against nodes",
             )
-        self._pools = cluster.watch(
+        pools = cluster.watch(
             kinds.NODE_POOL,
             decode_node_pool,
             scoped=False,
             needed_for="counting Karpenter's NodePools as capacity",
             when=kinds.NODE_POOL.group,
         )
-        self._pools.listen(self._on_capacity_change)
-        self._nodes.listen(self._on_capacity_change)
-        self._daemon_sets.listen(self._on_capacity_change)
-
-    def _on_capacity_change(self, *_: object) -> None:
-        self._rooms.clear()
+        pools.listen(self._capacity.follow_pool)
+        self._nodes.listen(self._capacity.follow_node)
+        daemon_sets.listen(self._capacity.follow_daemon_set)
+        for each in daemon_sets:  # The command line has read them by now.
+            self._capacity.follow_daemon_set(None, each)

@@ -7,6 +7,9 @@ from msgspec import Struct
 
 from vpa.model.selector import Selector
 
+NAME_FIELD = "metadata.name"
+HOSTNAME_LABEL = "kubernetes.io/hostname"
+
 
 class Taint(Struct, frozen=True, gc=False):
     key: str = ""
@@ -70,7 +73,7 @@ class NodeTerm(Struct, frozen=True, gc=False):
         return (
             bool(stated)
             and self.labels.matches(node.labels)
-            and self.fields.matches({"metadata.name": node.name})
+            and self.fields.matches({NAME_FIELD: node.name})
         )
 
 
@@ -91,3 +94,21 @@ class Placement(Struct, frozen=True, cache_hash=True, weakref=True):
 
     def tolerates(self, taints: Iterable[Taint]) -> bool:
         return all(any(each.tolerates(taint) for each in self.tolerations) for taint in taints)
+
+    def node_names(self) -> set[str] | None:
+        """No other node admits the pod, as with a DaemonSet's. None if it names no nodes."""
+        return _allowed_by_any([term.fields for term in self.terms], NAME_FIELD)
+
+    def hostnames(self) -> set[str] | None:
+        """The same by `HOSTNAME_LABEL`, which need not be the node's name."""
+        selected = _allowed_by_any([self.selector], HOSTNAME_LABEL)
+        return selected or _allowed_by_any([term.labels for term in self.terms], HOSTNAME_LABEL)
+
+
+def _allowed_by_any(selectors: list[Selector], key: str) -> set[str] | None:
+    allowed: set[str] = set()
+    for selector in selectors:
+        if (values := selector.allowed_values(key)) is None:
+            return None
+        allowed.update(values)
+    return allowed if selectors else None

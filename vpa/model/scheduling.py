@@ -10,7 +10,7 @@ from typing import Any
 
 from msgspec import Struct, structs
 
-from vpa.model.node import NodeTerm, Placement, Toleration
+from vpa.model.node import NAME_FIELD, NodeTerm, Placement, Toleration
 from vpa.model.patches import Operation, add
 from vpa.model.selector import Selector, equalities
 
@@ -89,7 +89,7 @@ def operations(before: Json, after: Json) -> list[Operation]:
 
 def pinned(placement: Placement, node: str) -> Placement:
     """For a pod with a `nodeName`. It skips the scheduler, and with it `NoSchedule` taints."""
-    named = equalities({"metadata.name": node})
+    named = equalities({NAME_FIELD: node})
     terms = tuple(
         NodeTerm(each.labels, Selector(each.fields.requirements + named))
         for each in placement.terms or (NodeTerm(),)

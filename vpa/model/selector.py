@@ -47,6 +47,13 @@ class Selector(Struct, frozen=True, gc=False):
     def matches(self, labels: Mapping[str, str]) -> bool:
         return all(requirement.matches(labels) for requirement in self.requirements)
 
+    def allowed_values(self, key: str) -> tuple[str, ...] | None:
+        """The label must have one of these. None if no requirement lists its values."""
+        for each in self.requirements:
+            if each.key == key and each.operator == "In":
+                return each.values
+        return None
+
     def __str__(self) -> str:
         forms = {"In": "{} in ({})", "NotIn": "{} notin ({})", "DoesNotExist": "!{}"}
         return ",".join(
