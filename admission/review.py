@@ -81,8 +81,8 @@ class Reviewer:
         self._cluster = cluster
         # The webhook has no use for the updater's guards, nor for what they watch.
         disabled = flags.disable_guards | NODE_GUARDS_OF_THE_UPDATER
-        self._view = CachedClusterView(cluster, disabled, flags.largest_node)
         self._policies = Policies(cluster, flags.settings)
+        self._view = CachedClusterView(cluster, disabled, flags.largest_node, self._policies)
         self._scheduling = Scheduling(
             cluster, self._policies.namespaces, kube_system=flags.scheduling_policies_in_kube_system
         )

@@ -52,8 +52,8 @@ class Updater:
         self._clock = cluster.clock
         unfinished = "status.phase!=Succeeded,status.phase!=Failed"
         self.pods = cluster.watch(kinds.POD, decode_pod, fields=unfinished)
-        self.view = CachedClusterView(cluster, flags.disable_guards, flags.largest_node)
-        self.policies = Policies(cluster, flags.settings)
+        self.policies = policies = Policies(cluster, flags.settings)
+        self.view = CachedClusterView(cluster, flags.disable_guards, flags.largest_node, policies)
         events = Events(cluster.client, "vpa-updater", self._clock)
         self._metrics = Metrics(context.registry)
         self._actuator = Actuator(cluster.client, events, self._clock)

@@ -57,10 +57,12 @@ class Inquiry:
 
         rehearsal = Rehearsal(updating, cluster)
         updater, view = rehearsal.updater, rehearsal.updater.view
+        policies = Policies(cluster, admitting.settings)
         if _sizing(admitting) != _sizing(updating):
             self._notes.append("The updater and the webhook differ in flags that size a pod.")
-            view = CachedClusterView(cluster, admitting.disable_guards, admitting.largest_node)
-        policies = Policies(cluster, admitting.settings)
+            view = CachedClusterView(
+                cluster, admitting.disable_guards, admitting.largest_node, policies
+            )
         learning = Policies(cluster, recommending.default_settings())
         if hidden := sorted(set(map(str, await fill(cluster)))):
             self._notes.append(f"You may not list all {', '.join(hidden)}, so they are left out.")

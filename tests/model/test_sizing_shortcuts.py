@@ -8,6 +8,7 @@ import pytest
 from tests.support import objects, random_pods
 from tests.support.offline import Offline
 from vpa.kube.cluster_view import CachedClusterView
+from vpa.kube.policies import Policies
 from vpa.model.autoscaler import Autoscaler
 from vpa.model.footprint import as_created, size_of
 from vpa.model.guards import ledger
@@ -18,6 +19,7 @@ from vpa.model.quota import Quota
 from vpa.model.reference import Ref
 from vpa.model.resources import Resources
 from vpa.model.selector import Requirement
+from vpa.model.settings import DEFAULT_SETTINGS
 from vpa.model.sizing import size_pod, upper_estimate
 from vpa.model.status import Recommendation, Status
 
@@ -30,7 +32,7 @@ QUOTAS = [
 
 def watching(*things):
     world = Offline()
-    view = CachedClusterView(world.cluster, (), None)
+    view = CachedClusterView(world.cluster, (), None, Policies(world.cluster, DEFAULT_SETTINGS))
     for thing in things:
         world.put(thing)
     return world, view
@@ -81,7 +83,7 @@ def test_a_rollout_and_a_quotas_status_size_no_pod(monkeypatch):
     owner, _, vpa = random_pods.workload(random.Random(1), "shop")
     vpa["spec"].pop("startupBoost", None)
     sized = []
-    monkeypatch.setattr(ledger, "size_pod", lambda *args: sized.append(args) or size_pod(*args))
+    monkeypatch.setattr(ledger, "size_pod", lambda *a, **k: sized.append(a) or size_pod(*a, **k))
     world, _ = watching(owner, vpa)
     assert not sized
     world.put(QUOTA)

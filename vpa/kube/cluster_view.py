@@ -5,6 +5,8 @@ from functools import partial
 
 from vpa.kube import kinds
 from vpa.kube.cluster import Cluster, Scope
+from vpa.kube.ledgers import Ledgers
+from vpa.kube.policies import Policies
 from vpa.kube.reflector import Cache
 from vpa.kube.wire.horizontal import decode_horizontal
 from vpa.kube.wire.limit_range import decode_limit_range
@@ -12,7 +14,6 @@ from vpa.kube.wire.node import decode_node
 from vpa.kube.wire.node_pool import decode_node_pool
 from vpa.kube.wire.quota import decode_quota
 from vpa.kube.wire.workload import decode_workload
-from vpa.model.autoscaler import Autoscaler
 from vpa.model.capacity import Capacity
 from vpa.model.guards.ledger import Ledger
 from vpa.model.horizontal import HorizontalAutoscaler
@@ -20,14 +21,21 @@ from vpa.model.limit_range import LimitRange, merge_limit_ranges
 from vpa.model.node import Node, Placement, Size
 from vpa.model.quota import Quota
 from vpa.model.reference import Ref
-from vpa.model.workload import Workload
 
 NODE_GUARDS_OF_THE_UPDATER = frozenset({"last-pod", "room", "drain"})
 _NO_RANGES = LimitRange()
 
 
 class CachedClusterView:
-    def __init__(self, cluster: Cluster, disabled: Collection[str], largest: Size | None) -> None:
+    """The `ClusterView` that the watches keep. Only the guard `quota` needs the `policies`."""
+
+    def __init__(
+        self,
+        cluster: Cluster,
+        disabled: Collection[str],
+        largest: Size | None,
+        policies: Policies | None = None,
+    ) -> None:
         self.directory = cluster
         self._limit_ranges = cluster.watch(
             kinds.LIMIT_RANGE, decode_limit_range, index=lambda each: each.namespace
@@ -45,15 +53,12 @@ class CachedClusterView:
             self._horizontal = cluster.watch(
                 kinds.HPA, decode_horizontal, index=lambda each: each.target, needed_for="guard hpa"
             )
-        self._ledgers: dict[str, Ledger] = {}
         if self._quotas is not None:
-            self._quotas.listen(self._on_quota)
-            self._limit_ranges.listen(self._on_limit_range)
-            cluster.autoscalers.listen(self._on_autoscaler)
-            if self._horizontal is not None:
-                self._horizontal.listen(self._on_horizontal)
-            for workloads in cluster.workloads.values():
-                workloads.listen(self._on_workload)
+            if policies is None:
+                raise TypeError("the guard quota needs the policies")
+            self._ledgers = Ledgers(
+                cluster, policies, self._quotas, self._limit_ranges, self._horizontal
+            )
         self._capacity = Capacity(largest)
         if not set(disabled) >= {"node-size", *NODE_GUARDS_OF_THE_UPDATER}:
             self._watch_nodes(cluster)
@@ -66,7 +71,7 @@ class CachedClusterView:
         return [] if self._quotas is None else self._quotas.where(namespace)
 
     def ledger(self, namespace: str) -> Ledger:
-        return self._ledgers[namespace]
+        return self._ledgers.of(namespace)
 
     def horizontal_autoscalers(self, target: Ref) -> list[HorizontalAutoscaler]:
         return [] if self._horizontal is None else self._horizontal.where(target)
@@ -85,42 +90,6 @@ class CachedClusterView:
 
     def rooms(self, placement: Placement, owner: Ref) -> Sequence[Size]:
         return self._capacity.rooms(placement, owner)
-
-    def _open_ledger(self, namespace: str) -> None:
-        ranges = self.limit_range(namespace)
-        ledger = self._ledgers[namespace] = Ledger(
-            self.directory, ranges, self.horizontal_autoscalers
-        )
-        for workloads in self.directory.workloads.values():
-            for workload in workloads.where(namespace):
-                ledger.follow(None, workload)
-
-    def _on_quota(self, old: Quota | None, new: Quota | None) -> None:
-        if new and new.namespace not in self._ledgers:
-            self._open_ledger(new.namespace)
-        elif old and not self.quotas(old.namespace):
-            del self._ledgers[old.namespace]
-
-    def _on_limit_range(self, old: LimitRange | None, new: LimitRange | None) -> None:
-        if (changed := new or old) and changed.namespace in self._ledgers:
-            self._open_ledger(changed.namespace)
-
-    def _on_workload(self, old: Workload | None, new: Workload | None) -> None:
-        if (changed := new or old) and (ledger := self._ledgers.get(changed.namespace)):
-            ledger.follow(old, new)
-
-    def _on_autoscaler(self, old: Autoscaler | None, new: Autoscaler | None) -> None:
-        self._reassess({vpa.target for vpa in (old, new) if vpa})
-
-    def _on_horizontal(
-        self, old: HorizontalAutoscaler | None, new: HorizontalAutoscaler | None
-    ) -> None:
-        self._reassess({hpa.target for hpa in (old, new) if hpa})
-
-    def _reassess(self, targets: Iterable[Ref | None]) -> None:
-        for target in targets:
-            if target and (ledger := self._ledgers.get(target.namespace)):
-                ledger.reassess(target)
 
     def _watch_nodes(self, cluster: Cluster) -> None:
         needed_for = "the guards that look at nodes"

@@ -1,8 +1,12 @@
 """Where a VPA's settings come from. All three programs ask here."""
 
+from collections.abc import Callable, Iterable, Mapping
+
+from msgspec import structs
+
 from vpa.kube import kinds
 from vpa.kube.cluster import Cluster
-from vpa.kube.wire.policy import decode_namespace, decode_policy
+from vpa.kube.wire.policy import Namespace, decode_namespace, decode_policy
 from vpa.model.autoscaler import Autoscaler
 from vpa.model.policy import GROUP, KIND, Policy, by_precedence, effective_settings
 from vpa.model.reference import Ref
@@ -10,6 +14,8 @@ from vpa.model.settings import Settings
 
 
 class Policies:
+    """The caches of AutoscalingPolicies and of the namespaces that they select."""
+
     def __init__(self, cluster: Cluster, defaults: Settings) -> None:
         self._cluster = cluster
         self._defaults = defaults
@@ -28,15 +34,39 @@ class Policies:
         """The one that has the say first."""
         if target is None or not self.cache:
             return []
-        workload, namespace = (
-            self._cluster.workload(target),
-            self.namespaces.get("", target.namespace),
-        )
-        labels = workload.labels if workload else {}
-        named = {"kubernetes.io/metadata.name": target.namespace}
-        around = namespace.labels if namespace else named
-        return by_precedence(each for each in self.cache if each.selects(target, labels, around))
+        labels = self._labels(target)
+        return by_precedence(each for each in self.cache if each.selects(target, *labels))
 
     def settings_of(self, vpa: Autoscaler) -> Settings:
         """Raises ValueError, naming the annotation or policy that is wrong."""
         return effective_settings(self._defaults, self.selecting(vpa.target), vpa)
+
+    def listen(self, listener: Callable[[Ref], None]) -> None:
+        """Call it with each VPA's target that a change to a policy or a namespace may concern."""
+
+        def on_policy(old: Policy | None, new: Policy | None) -> None:
+            if old and new and structs.replace(old, status=new.status) == new:
+                return
+            for target in self._targets():
+                labels = self._labels(target)
+                if any(each and each.selects(target, *labels) for each in (old, new)):
+                    listener(target)
+
+        def on_namespace(old: Namespace | None, new: Namespace | None) -> None:
+            if self.cache and (changed := new or old):
+                for target in self._targets():
+                    if target.namespace == changed.name:
+                        listener(target)
+
+        self.cache.listen(on_policy)
+        self.namespaces.listen(on_namespace)
+
+    def _targets(self) -> Iterable[Ref]:
+        return (vpa.target for vpa in self._cluster.autoscalers if vpa.target)
+
+    def _labels(self, target: Ref) -> tuple[Mapping[str, str], Mapping[str, str]]:
+        """The workload's and its namespace's."""
+        workload = self._cluster.workload(target)
+        namespace = self.namespaces.get("", target.namespace)
+        named = {"kubernetes.io/metadata.name": target.namespace}
+        return workload.labels if workload else {}, namespace.labels if namespace else named

@@ -44,7 +44,7 @@ UPDATE_GUARDS = (
 
 
 def restrictions_for(request: SizingRequest, disabled: Collection[str]) -> list[Restriction]:
-    restrictions = list(direction.restrict(request))
+    restrictions = list(direction.restrict(request.settings, request.vpa.status, request.now))
     for name, guard in SIZE_GUARDS.items():
         if name not in disabled:
             restrictions += list(guard(request, restrictions))

@@ -1,25 +1,32 @@
 """The settings that allow change one way only. They are off unless asked for."""
 
+import math
 from collections.abc import Iterator
 
-from vpa.model.guards.request import SizingRequest
 from vpa.model.reasons import Reason
 from vpa.model.resources import RESOURCES
+from vpa.model.settings import Settings
 from vpa.model.sizing import Restriction
-from vpa.model.status import history_start
+from vpa.model.status import Status, history_start
 from vpa.model.times import format_instant
 
 
-def restrict(request: SizingRequest) -> Iterator[Restriction]:
-    direction, needed = request.settings.direction, request.settings.min_history_before_decrease
+def restrict(settings: Settings, status: Status, now: float) -> Iterator[Restriction]:
+    direction, falls_at = settings.direction, may_fall_at(settings, status)
     for resource in RESOURCES:
         if direction != "both":
             message = f"the setting direction is {direction}, and the advised {resource} is not"
             up = direction == "up"
             yield Restriction(resource, Reason.DIRECTION, message, may_rise=up, may_fall=not up)
-        if needed:
-            start = history_start(request.vpa.status)
-            if start is None or request.now < start + needed:
-                until = "there is history" if start is None else format_instant(start + needed)
-                message = f"min-history-before-decrease keeps {resource} from falling until {until}"
-                yield Restriction(resource, Reason.SHORT_HISTORY, message, may_fall=False)
+        if now < falls_at:
+            until = "there is history" if falls_at == math.inf else format_instant(falls_at)
+            message = f"min-history-before-decrease keeps {resource} from falling until {until}"
+            yield Restriction(resource, Reason.SHORT_HISTORY, message, may_fall=False)
+
+
+def may_fall_at(settings: Settings, status: Status) -> float:
+    """When the history is long enough for a decrease."""
+    if not (needed := settings.min_history_before_decrease):
+        return -math.inf
+    start = history_start(status)
+    return math.inf if start is None else start + needed

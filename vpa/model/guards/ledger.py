@@ -3,17 +3,20 @@
 One change costs one workload's work, and a question costs the same in a namespace of any size.
 """
 
+import math
 from collections.abc import Callable, Collection
 
 from msgspec import Struct, structs
 
+from vpa.model.autoscaler import Autoscaler
 from vpa.model.footprint import MEASURES, as_created, footprints
-from vpa.model.horizontal import HorizontalAutoscaler
+from vpa.model.guards import direction
 from vpa.model.limit_range import LimitRange
 from vpa.model.ownership import Directory, controlling
 from vpa.model.pod import PodSpec
 from vpa.model.quota import Quota, Traits, traits_of
 from vpa.model.reference import Ref
+from vpa.model.settings import Settings
 from vpa.model.sizing import size_pod
 from vpa.model.workload import Workload
 
@@ -31,6 +34,8 @@ class Claim(Struct, frozen=True, gc=False):
     places: int = 0
     vacant: int = 0
     imminent: int = 0
+    # When `advised` changes by itself, since the history is then long enough for a decrease.
+    expires_at: float = math.inf
 
 
 class Demand(Struct, gc=False):
@@ -45,19 +50,27 @@ class Demand(Struct, gc=False):
 
 
 class Ledger:
+    """One namespace's claims, each at the size that the workload's VPA and settings give it."""
+
     def __init__(
         self,
         directory: Directory,
         ranges: LimitRange,
-        horizontal_autoscalers: Callable[[Ref], list[HorizontalAutoscaler]],
+        has_hpa: Callable[[Ref], bool],
+        settings_of: Callable[[Autoscaler], Settings],
+        now: Callable[[], float],
     ) -> None:
         self._directory = directory
         self._ranges = ranges
-        self._horizontal_autoscalers = horizontal_autoscalers
+        self._has_hpa = has_hpa
+        self._settings_of = settings_of
+        self._now = now
         self._claims: dict[Ref, Claim] = {}
         # Claims with the same traits are under the same quotas. A demand for each measure.
         self._totals: dict[Traits, list[Demand]] = {}
         self._parts: dict[Ref, set[Ref]] = {}
+        # No claim expires before this.
+        self._next_expiry = math.inf
 
     def demands(self, quota: Quota, *, without: Ref) -> list[Demand]:
         """In each of `MEASURES`, what the other workloads under this quota need."""
@@ -94,7 +107,7 @@ class Ledger:
         if not (new.template and new.desired) or _is_counted_by_its_owner(new):
             return
         # Most changes are to the number of pods, which leaves each pod's size as it is.
-        if not (claim and old and (old.template, old.owner) == (new.template, new.owner)):
+        if not (claim and old and _sized_alike(old, new)):
             claim = self._assess(new, new.template)
         places = new.desired + new.surge
         vacant, imminent = max(0, places - new.present), max(0, new.desired - new.present)
@@ -103,22 +116,43 @@ class Ledger:
         )
 
     def reassess(self, target: Ref) -> None:
-        """Take in a change to the VPAs or HPAs that have this target."""
+        """Take in a change to the VPAs or HPAs that have this target, or to its settings."""
         for ref in (target, *self.parts_of(target)):
             if self._withdraw(ref):
                 self.follow(None, self._directory.workload(ref))
 
+    def reassess_expired(self) -> None:
+        if (now := self._now()) >= self._next_expiry:
+            for ref in [ref for ref, claim in self._claims.items() if claim.expires_at <= now]:
+                self.reassess(ref)
+            expiries = (claim.expires_at for claim in self._claims.values())
+            self._next_expiry = min(expiries, default=math.inf)
+
     def _assess(self, workload: Workload, template: PodSpec) -> Claim:
         pod, vpas_for = as_created(template, self._ranges), self._directory.autoscalers_for
-        vpa, advised = controlling(vpas_for(workload.ref)), None
-        sized = bool(vpa or (workload.owner and controlling(vpas_for(workload.owner))))
-        predictable = vpa and vpa.status.advice and not vpa.boosts
-        if vpa and predictable and not self._horizontal_autoscalers(workload.ref):
-            advised = footprints(size_pod(pod, vpa, self._ranges).after)
-        return Claim(traits_of(pod), footprints(pod), advised, sized)
+        claim = Claim(traits_of(pod), footprints(pod), None, sized=False)
+        own = controlling(vpas_for(workload.ref))
+        vpa = own or (controlling(vpas_for(workload.owner)) if workload.owner else None)
+        if vpa is None:
+            return claim
+        try:
+            # A limit matters here only if a quota counts it, and then it is never removed.
+            settings = self._settings_of(vpa).without_removals()
+        except ValueError:
+            return claim  # The webhook leaves its pods as they are.
+        if not (own and vpa.status.advice) or vpa.boosts or self._has_hpa(workload.ref):
+            return structs.replace(claim, sized=True)
+        now, falls_at = self._now(), direction.may_fall_at(settings, vpa.status)
+        one_way = list(direction.restrict(settings, vpa.status, now))
+        sizing = size_pod(pod, vpa, self._ranges, settings=settings, restrictions=one_way)
+        expires_at = falls_at if falls_at > now else math.inf
+        return structs.replace(
+            claim, sized=True, advised=footprints(sizing.after), expires_at=expires_at
+        )
 
     def _enter(self, ref: Ref, claim: Claim) -> None:
         self._claims[ref] = claim
+        self._next_expiry = min(self._next_expiry, claim.expires_at)
         if claim.traits not in self._totals:
             self._totals[claim.traits] = [Demand() for _ in MEASURES]
         _count(self._totals[claim.traits], claim, 1)
@@ -139,6 +173,11 @@ def _count(demands: list[Demand], claim: Claim, sign: int) -> None:
         if claim.sized and grows:
             demand.growers += sign
             demand.imminent += sign * claim.imminent
+
+
+def _sized_alike(old: Workload, new: Workload) -> bool:
+    """Policies choose a workload by its labels."""
+    return (old.template, old.owner, old.labels) == (new.template, new.owner, new.labels)
 
 
 def _is_counted_by_its_owner(workload: Workload) -> bool:
