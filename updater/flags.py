@@ -78,6 +78,12 @@ class Flags(ElectionFlags, SizingFlags):
         "5%",
         f"Pods that may be down for an update at once. A percentage is at least {_LEAST_BY_SHARE}.",
     )
+    patience_passes: int = flag(
+        INT,
+        "10",
+        "Passes to wait for a replacement pod, a node for it, or a node's answer to a resize.",
+        POSITIVE,
+    )
     cluster_autoscaler_namespace: str = flag(
         STRING, "kube-system", "Where Cluster Autoscaler keeps its status ConfigMap."
     )

@@ -15,6 +15,7 @@ from vpa.kube.cluster import Cluster, Scope
 from vpa.kube.election import Election
 from vpa.kube.lease import Lease
 from vpa.kube.permission import Doubts
+from vpa.kube.reflector import Waits
 from vpa.runtime.clock import Clock
 from vpa.runtime.common_flags import CommonFlags, ElectionFlags
 from vpa.runtime.errors import FatalError
@@ -55,13 +56,20 @@ class _Stopped(Exception):
     """Ends the task group when the main coroutine has ended."""
 
 
-def run(name: str, kind: type[F], main: Callable[[F, Context], Work]) -> NoReturn:
+def run(
+    name: str,
+    kind: type[F],
+    main: Callable[[F, Context], Work],
+    *,
+    clock: Clock | None = None,
+    waits: Waits | None = None,
+) -> NoReturn:
     as_json, code = False, 0
     try:
         flags = _read_flags(name, kind)
         as_json = flags.logging_format == "json"
         tune_memory()
-        uvloop.run(_serve(name, flags, main))
+        uvloop.run(_serve(name, flags, main, clock or Clock(), waits))
     except* FatalError as errors:
         error: BaseException = errors
         while isinstance(error, BaseExceptionGroup):
@@ -91,8 +99,9 @@ def _read_flags(name: str, kind: type[F]) -> F:
     return flags
 
 
-async def _serve(name: str, flags: F, main: Callable[[F, Context], Work]) -> None:
-    clock = Clock()
+async def _serve(
+    name: str, flags: F, main: Callable[[F, Context], Work], clock: Clock, waits: Waits | None
+) -> None:
     health, registry = Health(clock), new_registry()
     scope = Scope(flags.vpa_object_namespace, flags.ignored_vpa_object_namespaces)
     qps, burst = flags.kube_api_qps, flags.kube_api_burst
@@ -113,7 +122,7 @@ async def _serve(name: str, flags: F, main: Callable[[F, Context], Work]) -> Non
             asyncio.TaskGroup() as tasks,
         ):
             client.on_outage, client.doubts = health.excuse, Doubts(clock)
-            context = Context(Cluster(client, scope, clock), health, registry, tasks)
+            context = Context(Cluster(client, scope, clock, waits), health, registry, tasks)
             if isinstance(flags, ElectionFlags) and flags.leader_elect:
                 context.election = _election(flags, context.cluster)
                 client.may_write = lambda: context.leading

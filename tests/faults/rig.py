@@ -28,7 +28,7 @@ ELECTION = [
 FLAGS = {
     "admission": ["--status-lease-update-interval=1s"],
     "recommender": ["--recommender-interval=200ms", *ELECTION],
-    "updater": ["--updater-interval=200ms", *ELECTION],
+    "updater": ["--updater-interval=200ms", "--patience-passes=300", *ELECTION],
 }
 
 
@@ -48,7 +48,7 @@ class Program:
         return self.processes[-1]
 
     def start(self):
-        env = {"CLOCK_OFFSET": str(self._folder / "offset"), "PATIENCE_PASSES": "300"}
+        env = {"CLOCK_OFFSET": str(self._folder / "offset")}
         options = {"kubeconfig": self._folder / "kubeconfig", "env": env, "wait": False}
         self.processes.append(self._installation.start(self.name, *self._flags, **options))
 

@@ -14,10 +14,10 @@ def updater(chart, sandbox, real_node):
     """The webhook and the updater."""
     interval = f"--updater-interval={'1s' if real_node else '200ms'}"
     # A real node may take many passes to start a pod.
-    patience = {"PATIENCE_PASSES": "30"}
+    patience = "--patience-passes=30"
     with (
         chart.start("admission", GATES),
-        chart.start("updater", GATES, interval, env=patience) as process,
+        chart.start("updater", GATES, interval, patience) as process,
     ):
         wait_for_lease(sandbox, chart)
         yield process

@@ -25,7 +25,7 @@ COMPONENTS = {
     "updater": "updater",
     "admission": "admission-controller",
 }
-HASTY = str(Path(__file__).with_name("hasty"))
+LAUNCHER = Path(__file__).with_name("launcher.py")
 LEASES = {
     "recommender": "vpa-recommender-lease",
     "updater": "vpa-updater",
@@ -91,12 +91,16 @@ class Installation:
         # The sandbox's own flags come first, so these would take the place of its loopback ones.
         listeners = ("--address=", "--listen-address=", "--port=")
         arguments = [a for a in self._programs[program].arguments if not a.startswith(listeners)]
+        if program == "updater":
+            # Or a controller on a busy machine would have three seconds to replace a pod.
+            arguments.append("--patience-passes=20")
         wait = options.pop("wait", True)
         process = self._sandbox.start(
             program,
             *arguments,
             *flags,
-            env={"NAMESPACE": self.namespace, "PYTHONPATH": HASTY, **(env or {})},
+            env={"NAMESPACE": self.namespace, **(env or {})},
+            launcher=LAUNCHER,
             wait=False,
             **{"kubeconfig": self._kubeconfigs[program], **options},
         )

@@ -13,7 +13,7 @@ from msgspec import Raw, Struct
 from vpa.kube import kinds
 from vpa.kube.client import ApiError, Client
 from vpa.kube.kinds import Kind
-from vpa.kube.reflector import Cache, T
+from vpa.kube.reflector import Cache, T, Waits
 from vpa.kube.scales import Scales
 from vpa.kube.wire.autoscaler import decode_autoscaler
 from vpa.kube.wire.workload import decode_workload
@@ -46,13 +46,15 @@ class _Groups(Struct):
 
 
 class Cluster:
-    # How soon a CRD that is installed later is noticed.
-    discovery_seconds = 30.0
+    """A program's caches, which start together. It is the `Directory` of workloads and VPAs."""
 
-    def __init__(self, client: Client, scope: Scope, clock: Clock) -> None:
+    def __init__(
+        self, client: Client, scope: Scope, clock: Clock, waits: Waits | None = None
+    ) -> None:
         self.client = client
         self.scope = scope
         self.clock = clock
+        self._waits = waits or Waits()
         self.caches: list[Cache[Any]] = []
         # The API groups that the cluster serves, and the caches that wait for one.
         self.groups: set[str] = set()
@@ -97,6 +99,7 @@ class Cluster:
             needed_for=needed_for,
             control=self.autoscalers if needed_for else None,
             clock=self.clock,
+            waits=self._waits,
         )
         self.caches.append(cache)
         if when:
@@ -122,7 +125,7 @@ class Cluster:
 
     async def _keep_discovering(self, tasks: asyncio.TaskGroup) -> None:
         while True:
-            await self.clock.sleep(self.discovery_seconds)
+            await self.clock.sleep(self._waits.discovery_seconds)
             await self._discover(tasks)
 
     async def _discover(self, tasks: asyncio.TaskGroup) -> bool:

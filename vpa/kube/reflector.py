@@ -25,10 +25,18 @@ Key = tuple[str, str]  # Namespace and name.
 # Several kinds are listed at once, and each page is held whole: 12 KB an object adds up.
 PAGE_SIZE = 250
 _OBJECTS_A_SLICE = 25
-LONGEST_PAUSE_SECONDS = 8.0
 # What has worked is not given up at once, since a restarting API server refuses everything. If
 # all permissions are gone, the other watches show that when they end, which is within a minute.
 _PATIENCE_SECONDS: dict[int, float] = {HTTPStatus.FORBIDDEN: 60, HTTPStatus.NOT_FOUND: 5}
+
+
+class Waits(Struct, frozen=True):
+    """How soon the caches notice what no watch can tell them."""
+
+    # A CRD that has been installed.
+    discovery_seconds: float = 30.0
+    # An API server that is back.
+    longest_pause_seconds: float = 8.0
 
 
 class Named(Protocol):
@@ -111,6 +119,7 @@ class Cache(Generic[T]):
         needed_for: str = "",
         control: "Cache[Any] | None" = None,
         clock: Clock | None = None,
+        waits: Waits | None = None,
     ) -> None:
         self.kind = kind
         self.synced = asyncio.Event()
@@ -124,6 +133,7 @@ class Cache(Generic[T]):
         self._params = dict(params or {})
         self._index_of = index
         self._clock = clock or Clock()
+        self._waits = waits or Waits()
         self._items: dict[Key, T] = {}
         self._index: dict[Hashable, dict[Key, T]] = {}
         self._listeners: list[Callable[[T | None, T | None], None]] = []
@@ -252,7 +262,7 @@ class Cache(Generic[T]):
         if not (self._warned or routine):
             self._warned = True
             log.warning("Cannot watch, retrying", kind=self.kind, cause=error)
-        pause = min(LONGEST_PAUSE_SECONDS, 0.1 * 2.0 ** min(self._failures, 10))
+        pause = min(self._waits.longest_pause_seconds, 0.1 * 2.0 ** min(self._failures, 10))
         return pause * random.uniform(0.5, 1)
 
     def _do_without(self, error: ApiError) -> None:

@@ -25,19 +25,23 @@ class Clock:
 
     def now(self) -> float:
         """Unix seconds, to compare with the cluster's timestamps. It jumps only if both do."""
-        own = time.time()
+        own = self.host_time()
         counted = own if self._epoch is None else self._epoch + self.monotonic()
         return own if _agree(own, counted) else counted
 
     def compare(self, servers: float) -> None:
         """Take note of the API server's time."""
-        own, epoch = time.time(), servers - self.monotonic()
+        own, epoch = self.host_time(), servers - self.monotonic()
         if self._epoch is None or _agree(servers, own) or _agree(epoch, self._epoch):
             self._epoch = epoch
             if not _agree(servers, own) and not self._disagreed:
                 ahead = round(own - servers)
                 log.warning("Going by the API server's clock, not this host's", ahead_seconds=ahead)
             self._disagreed = not _agree(servers, own)
+
+    def host_time(self) -> float:
+        """Unix seconds by this host alone, which may be wrong and may jump."""
+        return time.time()
 
     def monotonic(self) -> float:
         """Seconds from an arbitrary start, for deadlines. It cannot jump."""

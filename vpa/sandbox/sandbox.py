@@ -138,11 +138,13 @@ class Sandbox(Objects):
         env: Mapping[str, str] | None = None,
         certificates: bool = True,
         wait: bool = True,
+        launcher: Path | None = None,
     ) -> Process:
         """Run one of Snug's programs and, unless told not to `wait`, see it become ready.
 
         The given flags come last, and so override the sandbox's own. Without `certificates`
-        the webhook gets no certificate flags.
+        the webhook gets no certificate flags. A `launcher` is a script that is run instead, with
+        the program's name before the flags.
         """
         defaults = [
             f"--kubeconfig={kubeconfig or self.kubeconfig}",
@@ -154,7 +156,7 @@ class Sandbox(Objects):
         process = self._supervisor.start(
             program,
             # -P, or a folder of the same name in the working directory would be run instead.
-            [sys.executable, "-P", "-m", program, *defaults, *flags],
+            [sys.executable, "-P", launcher or "-m", program, *defaults, *flags],
             endpoint=Endpoint(int(address.rpartition(":")[2])),
             env=env,
         )
