@@ -1,4 +1,5 @@
 import itertools
+import signal
 from contextlib import nullcontext
 from pathlib import Path
 
@@ -18,6 +19,13 @@ NAMESPACE_NUMBERS = itertools.count(1)
 
 def pytest_addoption(parser):
     parser.addoption("--real-node", action="store_true", help="set by `make e2e`")
+
+
+def pytest_configure():
+    # A shell's background job ignores SIGINT, and so would each program that a test interrupts.
+    # A handler that does nothing is the same to pytest, but children do not inherit it.
+    if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
+        signal.signal(signal.SIGINT, lambda *_: None)
 
 
 def pytest_ignore_collect(collection_path, config):
