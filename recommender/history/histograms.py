@@ -8,6 +8,7 @@ samples give the same numbers and checkpoints pass both ways.
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
@@ -34,6 +35,7 @@ def _power(base: float, exponent: int) -> float:
     return result
 
 
+@cache
 def _threshold(bucket: int, first_width: float) -> float:
     """The least value that upstream's logarithm puts in this bucket.
 
