@@ -10,7 +10,7 @@ test: install  ## Run all tests, most of them against that control plane.
 	$(BIN)/pytest $(ARGS)
 
 test-quick: install  ## Only those that need no control plane, Prometheus, Helm or browser.
-	$(BIN)/pytest -m 'not integration' $(ARGS)
+	$(BIN)/pytest -m 'not integration' --numprocesses=auto --maxprocesses=8 --dist=worksteal $(ARGS)
 
 e2e: install  ## Run the three programs against a real kubelet, in a virtual machine.
 	$(BIN)/python -m tests.vm tests/node tests/e2e $(ARGS)

@@ -1,8 +1,16 @@
+import os
+
 import pytest
 
 from tests.support.offline import ManualClock
 from tests.support.scripted import kubeconfig_text, scripted
 from vpa.kube.client import connect
+
+
+@pytest.fixture(autouse=True)
+def _no_public_authorities(monkeypatch):
+    """None has signed anything here, and loading them would be most of a test's work."""
+    monkeypatch.setenv("SSL_CERT_FILE", os.devnull)
 
 
 @pytest.fixture
