@@ -3,7 +3,7 @@
     class Flags(CommonFlags):
         min_replicas: int = flag(INT, "2", "The smallest group that is touched.", AT_LEAST_ONE)
 
-`--help` and the tables in docs/flags.md are made from the same fields.
+`--help` and the tables in docs/configuration.md are made from the same fields.
 """
 
 import dataclasses
