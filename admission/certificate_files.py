@@ -5,7 +5,7 @@ from pathlib import Path
 
 from admission.flags import Flags
 from admission.registration import Registrar, own_host
-from admission.tls import BadPair, Tls
+from admission.tls import InvalidKeyPair, Tls
 from vpa.kube.client import ApiError
 from vpa.model.trust import certificates_in, distrust, pem_certificates
 from vpa.runtime.clock import Clock
@@ -27,7 +27,7 @@ def read_pair(flags: Flags) -> KeyPair:
     try:
         certificate, key = _read(flags.tls_cert_file), _read(flags.tls_private_key)
     except OSError as error:
-        raise BadPair(f"{error.filename}: {error.strerror}") from None
+        raise InvalidKeyPair(f"{error.filename}: {error.strerror}") from None
     # The certificate goes on the Lease, and its file may hold the key as well.
     return KeyPair(b"".join(pem_certificates(certificate)), key)
 
@@ -44,6 +44,8 @@ def _read(path: str) -> bytes:
 
 
 class FileCertificate:
+    """The serving certificate, from files that someone else renews."""
+
     def __init__(self, flags: Flags, tls: Tls, registrar: Registrar, clock: Clock) -> None:
         self._flags = flags
         self._tls = tls
@@ -60,7 +62,7 @@ class FileCertificate:
         try:
             self._tried = read_pair(self._flags)
             self._tls.serve(self._tried)
-        except BadPair as error:
+        except InvalidKeyPair as error:
             raise FatalError(f"cannot use --tls-cert-file and --tls-private-key: {error}") from None
         if self._flags.register_webhook and not read_authorities(self._flags):
             log.warning(
@@ -91,16 +93,16 @@ class FileCertificate:
         """The pair, or else why there is none, and the authorities."""
         try:
             return read_pair(self._flags), read_authorities(self._flags)
-        except BadPair as error:
+        except InvalidKeyPair as error:
             return str(error), read_authorities(self._flags)
 
     def _switch(self, pair: KeyPair | str) -> None:
         self._tried = pair
         try:
             if isinstance(pair, str):
-                raise BadPair(pair)
+                raise InvalidKeyPair(pair)
             self._tls.serve(pair)
-        except BadPair as error:
+        except InvalidKeyPair as error:
             log.warning("The certificate files are unusable; the old pair stays", cause=error)
         else:
             log.info("Serving a new certificate", file=self._flags.tls_cert_file)

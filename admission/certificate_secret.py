@@ -8,9 +8,9 @@ import msgspec
 
 from admission import rotation
 from admission.flags import Flags
-from admission.registration import Registrar, Snapshot, own_address, own_host, persist
-from admission.rotation import Schedule, Step, Stored
-from admission.tls import BadPair, Tls
+from admission.registration import Registrar, Registrations, own_address, own_host, persist
+from admission.rotation import Schedule, Step, StoredCertificate
+from admission.tls import InvalidKeyPair, Tls
 from vpa.kube.client import ApiError, Client
 from vpa.kube.kinds import SECRET
 from vpa.kube.lease import own_namespace
@@ -27,6 +27,8 @@ _KEYS = ("tls.crt", "tls.key", "ca.crt")
 
 
 class SecretCertificate:
+    """The serving certificate, issued and renewed by the webhook in a Secret."""
+
     def __init__(
         self, flags: Flags, tls: Tls, registrar: Registrar, client: Client, clock: Clock
     ) -> None:
@@ -85,7 +87,7 @@ class SecretCertificate:
             self._tls.serve(stored.pair)
             log.info("Serving a new certificate", secret=self._name)
 
-    def _trusts(self, seen: Snapshot, certificate: bytes) -> bool:
+    def _trusts(self, seen: Registrations, certificate: bytes) -> bool:
         identity = Identity(own_address(self._flags), certificate)
         return not identity.problem(seen.registrations, now=self._clock.now())
 
@@ -93,7 +95,7 @@ class SecretCertificate:
         trusted, since = self._trusted
         return trusted == certificate and self._clock.monotonic() - since >= seconds
 
-    async def _sync(self, registered: bytes) -> Stored:
+    async def _sync(self, registered: bytes) -> StoredCertificate:
         """Read the Secret, and take the step that is due by compare-and-swap."""
         secret, stored = await self._read()
         now = self._clock.now()
@@ -113,11 +115,11 @@ class SecretCertificate:
     def _loads(self, pair: KeyPair) -> bool:
         try:
             self._tls.check(pair)
-        except BadPair:
+        except InvalidKeyPair:
             return False
         return True
 
-    async def _read(self) -> tuple[dict[str, Any], Stored]:
+    async def _read(self) -> tuple[dict[str, Any], StoredCertificate]:
         secret: dict[str, Any] = {"metadata": {"name": self._flags.tls_secret}}
         try:
             body = await self._client.get(SECRET.path(own_namespace(), self._flags.tls_secret))
@@ -129,9 +131,9 @@ class SecretCertificate:
                 raise
         data = secret.setdefault("data", {})
         certificate, key, bundle = (base64.b64decode(data.get(name) or "") for name in _KEYS)
-        return secret, Stored(KeyPair(certificate, key), bundle)
+        return secret, StoredCertificate(KeyPair(certificate, key), bundle)
 
-    async def _write(self, secret: dict[str, Any], stored: Stored) -> None:
+    async def _write(self, secret: dict[str, Any], stored: StoredCertificate) -> None:
         values = stored.pair.certificate, stored.pair.key, stored.bundle
         secret["data"] |= zip(_KEYS, values, strict=True)  # msgspec writes bytes as base64.
         if "resourceVersion" in secret["metadata"]:

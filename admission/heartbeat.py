@@ -35,6 +35,8 @@ _UNREACHABLE = "the API server cannot reach the webhook; check its Service and n
 
 
 class Heartbeat:
+    """Renews the webhook's Lease for as long as the API server can call it."""
+
     def __init__(self, flags: Flags, cluster: Cluster, certificate: Callable[[], bytes]) -> None:
         self._flags = flags
         self._cluster = cluster

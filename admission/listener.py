@@ -28,6 +28,8 @@ _MOST_HEADERS = 32
 
 @dataclass(frozen=True, slots=True)
 class Limits:
+    """Time-outs and bounds for the webhook's connections."""
+
     handshake_seconds: float = 5.0
     # From a request's first byte until its answer has left.
     request_seconds: float = 10.0

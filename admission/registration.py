@@ -105,7 +105,9 @@ async def persist(attempt: Callable[[], Awaitable[None]], clock: Clock, complain
 
 
 @dataclass(frozen=True, slots=True)
-class Snapshot:
+class Registrations:
+    """The cluster's MutatingWebhookConfigurations at one reading, and ours among them."""
+
     registrations: list[Registration]
 
     @property
@@ -130,12 +132,12 @@ class Registrar:
         self._client = client.unthrottled()
         self._clock = clock
 
-    async def read(self) -> Snapshot:
+    async def read(self) -> Registrations:
         try:
-            return Snapshot(await read_registrations(self._client))
+            return Registrations(await read_registrations(self._client))
         except ApiError as error:
             if error.status == HTTPStatus.FORBIDDEN and not self._flags.register_webhook:
-                return Snapshot([])
+                return Registrations([])
             raise
 
     async def register(self, bundle_for: Callable[[bytes], Awaitable[bytes]]) -> None:
@@ -154,7 +156,7 @@ class Registrar:
             raise FatalError(f"cannot register {NAME} ({error.message}); {fix}") from None
         await self._clock.sleep(_SETTLE_SECONDS)
 
-    async def set_bundle(self, seen: Snapshot, bundle: bytes) -> None:
+    async def set_bundle(self, seen: Registrations, bundle: bytes) -> None:
         """A registration that was deleted stays so: that is how a webhook is turned off."""
         if seen.own is None:
             return
@@ -168,7 +170,7 @@ class Registrar:
             await self._client.patch(_PATH, change, Patch.STRATEGIC)
         log.info("Updated caBundle", registration=NAME)
 
-    async def _write(self, seen: Snapshot, bundle: bytes) -> None:
+    async def _write(self, seen: Registrations, bundle: bytes) -> None:
         metadata: dict[str, object] = {"name": NAME, "labels": self._flags.labels or {}}
         body = {"metadata": metadata, "webhooks": [hook(self._flags, bundle)]}
         if seen.own is None:

@@ -43,6 +43,8 @@ class _Resource(Wire):
 
 
 class Request(Wire):
+    """An AdmissionRequest."""
+
     uid: str = ""
     resource: _Resource = msgspec.field(default_factory=_Resource)
     sub_resource: str = ""
@@ -53,10 +55,14 @@ class Request(Wire):
 
 
 class Review(Wire):
+    """An AdmissionReview."""
+
     request: Request | None = None
 
 
 class Answer(Struct):
+    """An AdmissionResponse, with what the metrics say of it."""
+
     subject: str = "unknown"
     patch: list[Operation] = []
     warnings: list[str] = []
@@ -76,6 +82,8 @@ class Answer(Struct):
 
 
 class Reviewer:
+    """Answers admission requests for pods, Jobs and VPAs."""
+
     def __init__(self, flags: Flags, cluster: Cluster) -> None:
         self._flags = flags
         self._cluster = cluster

@@ -22,13 +22,15 @@ _RENEW_AT_SHARE = 2 / 3
 
 
 class Step(Enum):
+    """What is due for the certificate: nothing, a new one, or dropping the old CA."""
+
     KEEP = auto()
     RENEW = auto()
     RETIRE = auto()
 
 
 @dataclass(frozen=True, slots=True)
-class Stored:
+class StoredCertificate:
     """What the Secret holds."""
 
     pair: pki.KeyPair
@@ -37,11 +39,13 @@ class Stored:
 
 @dataclass(frozen=True, slots=True)
 class Schedule:
+    """When a certificate is renewed, and for how long the old CA is still trusted."""
+
     host: str
     lifetime_seconds: float
     overlap_seconds: float
 
-    def due(self, stored: Stored, *, now: float) -> Step:
+    def due(self, stored: StoredCertificate, *, now: float) -> Step:
         served, authorities = certificates_in(stored.pair.certificate), _split(stored.bundle)
         if not (served and authorities) or distrust(served, authorities[0], self.host, now=now):
             return Step.RENEW
@@ -53,7 +57,9 @@ class Schedule:
             return Step.RETIRE
         return Step.KEEP
 
-    def renewed(self, stored: Stored, registered: bytes, *, now: float) -> Stored:
+    def renewed(
+        self, stored: StoredCertificate, registered: bytes, *, now: float
+    ) -> StoredCertificate:
         """What is `registered` stays trusted for the overlap too: other replicas may rely on it."""
         hosts, old = [self.host], certificates_in(stored.pair.certificate)
         if old and not names_host(old[0], self.host):
@@ -64,10 +70,10 @@ class Schedule:
         pair = pki.new_serving_certificate(authority, hosts, now=now, lifetime_seconds=lifetime)
         older = _split(stored.bundle + b"\n" + registered)
         kept = [pem for pem in older if is_current(certificates_in(pem)[0], now)]
-        return Stored(pair, b"".join([authority.certificate, *kept]))
+        return StoredCertificate(pair, b"".join([authority.certificate, *kept]))
 
 
-def retired(stored: Stored) -> Stored:
+def retired(stored: StoredCertificate) -> StoredCertificate:
     return replace(stored, bundle=_split(stored.bundle)[0])
 
 

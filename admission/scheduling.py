@@ -34,12 +34,16 @@ _decode = msgspec.json.Decoder(_Object).decode
 
 @dataclass(frozen=True, slots=True)
 class Placed:
+    """What the scheduling policies have made of a pod."""
+
     patch: list[Operation]
     placement: Placement
     warnings: list[str]
 
 
 class Scheduling:
+    """Merges the matching scheduling policies into new pods."""
+
     def __init__(
         self, cluster: Cluster, namespaces: Cache[Namespace], *, kube_system: bool
     ) -> None:

@@ -20,11 +20,13 @@ CIPHERS = {
 }
 
 
-class BadPair(ValueError):
+class InvalidKeyPair(ValueError):
     """The message says what is wrong, and quotes nothing of the key."""
 
 
 class Tls:
+    """The listener's TLS context, whose key pair can be swapped."""
+
     def __init__(self, min_version: str, ciphers: Sequence[str]) -> None:
         self._only_1_3 = min_version == "tls1_3"
         self._ciphers = ":".join(CIPHERS[name] for name in ciphers if name in CIPHERS)
@@ -45,14 +47,14 @@ class Tls:
 
     def _load(self, pair: KeyPair) -> ssl.SSLContext:
         if not pair.certificate:
-            raise BadPair("there is no PEM certificate")
+            raise InvalidKeyPair("there is no PEM certificate")
         context = self._new_context()
         with as_file(pair.certificate) as certificate, as_file(pair.key) as key:
             try:
                 # With no password at all, OpenSSL would ask the terminal for one.
                 context.load_cert_chain(certificate, key, password="")
             except ssl.SSLError as error:
-                raise BadPair(_explain(error)) from None
+                raise InvalidKeyPair(_explain(error)) from None
         return context
 
     def _new_context(self) -> ssl.SSLContext:

@@ -22,6 +22,8 @@ _PRECISION = {CPU: (10**6, "milli CPUs"), MEMORY: (10**9, "bytes")}
 
 
 class Violation(NamedTuple):
+    """One invalid field of a VPA, as a cause in the API server's `Status`."""
+
     field: str
     reason: str
     message: str

@@ -14,7 +14,7 @@ from vpa.kube.client import connect
 from vpa.kube.cluster import Cluster, Scope
 from vpa.kube.election import Election
 from vpa.kube.lease import Lease
-from vpa.kube.permission import Doubts
+from vpa.kube.permission import ForbiddenRetries
 from vpa.kube.reflector import Waits
 from vpa.runtime.clock import Clock
 from vpa.runtime.common_flags import CommonFlags, ElectionFlags
@@ -33,6 +33,8 @@ Work = Coroutine[Any, Any, None]
 
 @dataclass
 class Context:
+    """What `run` has set up for a program."""
+
     cluster: Cluster
     health: Health
     registry: CollectorRegistry
@@ -121,7 +123,7 @@ async def _serve(
             serving_probes(health, registry, *flags.address),
             asyncio.TaskGroup() as tasks,
         ):
-            client.on_outage, client.doubts = health.excuse, Doubts(clock)
+            client.on_outage, client.forbidden_retries = health.excuse, ForbiddenRetries(clock)
             context = Context(Cluster(client, scope, clock, waits), health, registry, tasks)
             if isinstance(flags, ElectionFlags) and flags.leader_elect:
                 context.election = _election(flags, context.cluster)

@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager, contextmanager, suppress
 
 import pytest
 
-from admission.rotation import Schedule, Step, Stored, retired
+from admission.rotation import Schedule, Step, StoredCertificate, retired
 from tests.support.installed import (
     REGISTRATION,
     SECRET,
@@ -22,7 +22,7 @@ from vpa.sandbox.background import Background
 
 DAY, START = 86400, 1_800_000_000
 SCHEDULE = Schedule("webhook.test", lifetime_seconds=90 * DAY, overlap_seconds=300)
-EMPTY = Stored(KeyPair(b"", b""), b"")
+EMPTY = StoredCertificate(KeyPair(b"", b""), b"")
 FIRST = SCHEDULE.renewed(EMPTY, b"", now=START)
 SECOND = SCHEDULE.renewed(FIRST, FIRST.bundle, now=START + 60 * DAY)
 
@@ -36,8 +36,8 @@ STEPS = {
     "within the overlap": (SECOND, 60 * DAY + 299, Step.KEEP),
     "after the overlap": (SECOND, 60 * DAY + 300, Step.RETIRE),
     "retired": (retired(SECOND), 61 * DAY, Step.KEEP),
-    "no bundle": (Stored(FIRST.pair, b"junk"), 0, Step.RENEW),
-    "another's bundle": (Stored(SECOND.pair, FIRST.bundle), 60 * DAY, Step.RENEW),
+    "no bundle": (StoredCertificate(FIRST.pair, b"junk"), 0, Step.RENEW),
+    "another's bundle": (StoredCertificate(SECOND.pair, FIRST.bundle), 60 * DAY, Step.RENEW),
 }
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from admission.certificate_files import read_authorities, read_pair
 from admission.flags import Flags
-from admission.tls import CIPHERS, BadPair, Tls
+from admission.tls import CIPHERS, InvalidKeyPair, Tls
 from tests.support.installed import (
     LEASES,
     MountedSecret,
@@ -76,7 +76,7 @@ async def test_with_no_usable_cipher_the_defaults_apply():
 async def test_new_connections_get_the_new_pair_and_never_a_bad_one(name):
     authority, pair = issue("127.0.0.1", "webhook.example")
     async with listening() as (tls, shake):
-        with pytest.raises(BadPair, match="does not belong"):
+        with pytest.raises(InvalidKeyPair, match="does not belong"):
             tls.serve(KeyPair(pair.certificate, PAIR.key))
         await shake(name=name)
         tls.serve(pair)

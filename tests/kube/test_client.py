@@ -4,7 +4,7 @@ from aiohttp import web
 from tests.support.scripted import hang, refusal, stream
 from vpa import __version__
 from vpa.kube.client import ApiError, Patch
-from vpa.kube.permission import Doubts
+from vpa.kube.permission import ForbiddenRetries
 from vpa.runtime.health import Health
 
 
@@ -47,7 +47,7 @@ DENIAL = refusal(403, 'User "x" cannot patch resource "pods/resize" in API group
 
 @pytest.mark.parametrize("twin", [False, True])
 async def test_a_restarting_servers_denial_is_waited_out_each_time(server, client, clock, twin):
-    client.doubts = Doubts(clock)
+    client.forbidden_retries = ForbiddenRetries(clock)
     for _ in range(2):
         server.play(DENIAL, DENIAL, {"ok": True})
         assert b"ok" in await (client.unthrottled() if twin else client).get("/thing")
@@ -55,7 +55,7 @@ async def test_a_restarting_servers_denial_is_waited_out_each_time(server, clien
 
 
 async def test_a_denial_that_has_lasted_costs_a_wait_only_now_and_then(server, client, clock):
-    client.doubts, tries = Doubts(clock), []
+    client.forbidden_retries, tries = ForbiddenRetries(clock), []
     server.play(*[DENIAL] * 9)
     for pause in (0, 0, 300, 300):
         clock.at, before = clock.at + pause, len(server.seen)
@@ -65,8 +65,8 @@ async def test_a_denial_that_has_lasted_costs_a_wait_only_now_and_then(server, c
     assert tries == [3, 1, 1, 3]
 
 
-async def test_what_admission_forbids_is_not_doubted(server, client, clock):
-    client.doubts = Doubts(clock)
+async def test_what_admission_forbids_is_not_retried(server, client, clock):
+    client.forbidden_retries = ForbiddenRetries(clock)
     server.play(refusal(403, "exceeded quota"), {})
     with pytest.raises(ApiError, match="quota"):
         await client.get("/thing")

@@ -14,7 +14,7 @@ import msgspec
 
 from vpa import __version__
 from vpa.kube.credentials import Credentials
-from vpa.kube.permission import Doubts
+from vpa.kube.permission import ForbiddenRetries
 from vpa.runtime.clock import Clock
 from vpa.runtime.rate import RateLimit
 
@@ -32,6 +32,8 @@ _DENIED = re.compile(r' cannot (\w+ (?:resource|path) "[^"]*")')
 
 
 class Patch(StrEnum):
+    """The kinds of patch, by their content types."""
+
     JSON = "application/json-patch+json"
     MERGE = "application/merge-patch+json"
     STRATEGIC = "application/strategic-merge-patch+json"
@@ -39,6 +41,8 @@ class Patch(StrEnum):
 
 
 class Cause(msgspec.Struct):
+    """One of the reasons that a failure's `Status` lists."""
+
     reason: str = ""
     message: str = ""
 
@@ -83,13 +87,15 @@ class ApiError(Exception):
 
 
 class Client:
+    """Requests to the API server, with its credentials, a rate limit and retries."""
+
     # Asked at the last moment before each write. A leader that was paused, or whose write waited
     # for the rate limit, may have been replaced since it decided on the write.
     may_write: Callable[[], bool] | None = None
     # Told whenever the API server gives no answer, is overloaded or fails.
     on_outage: Callable[[], None] | None = None
     # Without it a denial is believed at once, as suits a command that someone waits for.
-    doubts: Doubts | None = None
+    forbidden_retries: ForbiddenRetries | None = None
 
     def __init__(
         self,
@@ -119,7 +125,7 @@ class Client:
     def unthrottled(self) -> "Client":
         """The same connections for a Lease: without the rate limit, and without `may_write`."""
         twin = Client(self._session, self._credentials, RateLimit(0, 0, self._clock), self._clock)
-        twin.on_outage, twin.doubts = self.on_outage, self.doubts
+        twin.on_outage, twin.forbidden_retries = self.on_outage, self.forbidden_retries
         return twin
 
     async def get(
@@ -158,8 +164,8 @@ class Client:
             async with self._open(method, path, params, data, content_type, timeout) as response:
                 answer = await _body(response.content)
             if _succeeded(response):
-                if denied and self.doubts:
-                    self.doubts.forget(denied)
+                if denied and self.forbidden_retries:
+                    self.forbidden_retries.forget(denied)
                 return answer
             error = ApiError.from_body(answer, response.status)
             retry_after, denied = response.headers.get("Retry-After", ""), error.denied or denied
@@ -167,8 +173,12 @@ class Client:
                 raise error
             if retry_after.isdecimal():
                 await self._clock.sleep(min(int(retry_after), _LONGEST_RETRY_AFTER_SECONDS))
-            elif error.denied and self.doubts and self.doubts.about(denied):
-                await self._clock.sleep(Doubts.seconds / (_ATTEMPTS - 1))
+            elif (
+                error.denied
+                and self.forbidden_retries
+                and self.forbidden_retries.worth_retrying(denied)
+            ):
+                await self._clock.sleep(ForbiddenRetries.seconds / (_ATTEMPTS - 1))
             elif response.status != HTTPStatus.UNAUTHORIZED:
                 raise error
 

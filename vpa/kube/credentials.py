@@ -27,6 +27,8 @@ _ELABORATE = ("exec", "auth-provider", "username")
 
 @dataclass(frozen=True, slots=True)
 class Endpoint:
+    """The API server's address, and how to connect to it."""
+
     url: str
     tls: ssl.SSLContext
     server_name: str | None
@@ -112,6 +114,8 @@ class Credentials:
 
 
 class _Login:
+    """A kubeconfig's user, as an Authorization header."""
+
     def __init__(self, user: Entry) -> None:
         self.user = user
         self._loader: Any = None

@@ -32,6 +32,8 @@ class LeadershipLost(FatalError):
 
 
 class Election:
+    """One candidate's part in a leader election."""
+
     def __init__(
         self,
         lease: Lease,

@@ -21,17 +21,23 @@ _LONGEST_MESSAGE = 1024
 
 
 class Subject(Named, Protocol):
+    """The object that an Event is about."""
+
     @property
     def uid(self) -> str: ...
 
 
 class _Sent(NamedTuple):
+    """The Event that a repeat is folded into."""
+
     name: str = ""
     times: int = 0
     at: float = 0.0
 
 
 class Events:
+    """Records Events, as client-go's EventRecorder does."""
+
     def __init__(self, client: Client, component: str, clock: Clock) -> None:
         self._client = client
         self._component = component

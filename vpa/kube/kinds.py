@@ -6,6 +6,8 @@ from urllib.parse import quote
 
 @dataclass(frozen=True, slots=True)
 class Kind:
+    """A kind of object, with what its API path needs."""
+
     name: str
     api_version: str
     plural: str

@@ -24,6 +24,8 @@ class BadConfig(Exception):
 
 @dataclass(frozen=True, slots=True)
 class Config:
+    """The entries that one context of a kubeconfig names."""
+
     cluster: Entry = field(repr=False)
     user: Entry = field(repr=False)
     namespace: str

@@ -24,6 +24,8 @@ def last_renewed(lease: LeaseObject) -> float:
 
 
 class Lease:
+    """Reads and writes one Lease."""
+
     def __init__(self, client: Client, namespace: str, name: str) -> None:
         self._client = client.unthrottled()
         self.namespace = namespace

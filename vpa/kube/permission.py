@@ -12,10 +12,10 @@ log = Logger(__name__)
 
 _SHORTEST_PAUSE_SECONDS = 5.0
 _LONGEST_PAUSE_SECONDS = 300.0
-_DOUBT_AGAIN_SECONDS = 600.0
+_RETRY_AGAIN_SECONDS = 600.0
 
 
-class Doubts:
+class ForbiddenRetries:
     """A new denial is worth another try. One that has lasted is not, or each would cost a wait."""
 
     seconds = 3.0
@@ -24,9 +24,9 @@ class Doubts:
         self._clock = clock
         self._since: dict[str, float] = {}
 
-    def about(self, permission: str) -> bool:
+    def worth_retrying(self, permission: str) -> bool:
         now = self._clock.monotonic()
-        if now - self._since.get(permission, -math.inf) > _DOUBT_AGAIN_SECONDS:
+        if now - self._since.get(permission, -math.inf) > _RETRY_AGAIN_SECONDS:
             self._since[permission] = now
         return now - self._since[permission] < self.seconds
 

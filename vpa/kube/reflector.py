@@ -40,6 +40,8 @@ class Waits(Struct, frozen=True):
 
 
 class Named(Protocol):
+    """A record that a `Cache` can hold."""
+
     @property
     def namespace(self) -> str: ...
     @property
@@ -61,6 +63,8 @@ class _Object(Struct):
 
 
 class Page(Struct):
+    """One response of a paged list."""
+
     metadata: _Meta = msgspec.field(default_factory=_Meta)
     # Raw, so that one bad object cannot sink its page.
     items: list[Raw] | None = None

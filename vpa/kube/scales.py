@@ -37,6 +37,8 @@ class _Discovery(Struct):
 
 @dataclass(frozen=True, slots=True)
 class _Reading:
+    """The last answer for one scale subresource."""
+
     at: float
     workload: Workload | None
     error: str = ""

@@ -38,6 +38,8 @@ class _Rule(Wire):
 
 
 class Hook(Wire):
+    """One entry of a MutatingWebhookConfiguration's `webhooks`."""
+
     name: str
     client_config: _ClientConfig
     rules: list[_Rule] | None = None
@@ -69,6 +71,8 @@ class Hook(Wire):
 
 
 class Registration(Wire):
+    """A MutatingWebhookConfiguration."""
+
     metadata: Meta
     webhooks: list[Hook] | None = None
 

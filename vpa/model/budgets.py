@@ -27,6 +27,8 @@ _LONGEST_TEXT = 8192
 
 
 class Budget(Struct, frozen=True, rename="camel", forbid_unknown_fields=True):
+    """How many of a workload's pods may be disrupted at once, why and when."""
+
     pods: Annotated[int, Meta(ge=0)] | Annotated[str, Meta(pattern=r"^[0-9]{1,9}%?$")]
     # Empty means all.
     reasons: tuple[Purpose, ...] = ()

@@ -11,6 +11,8 @@ _ZERO = Quantity(0)
 
 
 class Range(Struct, frozen=True, gc=False):
+    """A LimitRange's bounds and defaults, for a container or for a pod."""
+
     min: ResourceList = {}
     max: ResourceList = {}
     max_ratio: ResourceList = {}

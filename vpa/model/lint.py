@@ -8,6 +8,8 @@ from vpa.model.ownership import Directory
 
 
 class Finding(NamedTuple):
+    """A warning about a VPA."""
+
     reason: str
     message: str
 

@@ -30,6 +30,8 @@ class Toleration(Struct, frozen=True, gc=False):
 
 
 class Size(Struct, frozen=True, gc=False):
+    """An amount of CPU and memory."""
+
     cpu_millis: int = 0
     memory_bytes: int = 0
 
@@ -65,6 +67,8 @@ class Node(Struct, frozen=True, gc=False):
 
 
 class NodeTerm(Struct, frozen=True, gc=False):
+    """One of a node affinity's `nodeSelectorTerms`."""
+
     labels: Selector = Selector()
     fields: Selector = Selector()
 

@@ -9,6 +9,8 @@ from vpa.model.workload import Workload
 
 
 class Directory(Protocol):
+    """Looks up workloads and their VPAs, as client-go's listers do."""
+
     def workload(self, ref: Ref) -> Workload | None: ...
 
     def autoscalers_for(self, target: Ref) -> list[Autoscaler]: ...

@@ -14,6 +14,8 @@ KIND = "AutoscalingPolicy"
 
 
 class Policy(Struct, frozen=True, gc=False):
+    """An AutoscalingPolicy."""
+
     name: str
     uid: str = ""
     generation: int = 0

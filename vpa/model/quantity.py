@@ -21,6 +21,8 @@ _SYNTAX = re.compile(
 
 
 class Format(StrEnum):
+    """The family of suffixes that a quantity is written in."""
+
     DECIMAL = "DecimalSI"
     BINARY = "BinarySI"
     EXPONENT = "DecimalExponent"

@@ -10,13 +10,13 @@ from vpa.model.selector import Requirement
 
 
 class Allowance(Struct, frozen=True, gc=False):
-    """In millicores or bytes."""
+    """A quota's limit on one resource and its use, in millicores or bytes."""
 
     hard: int
     used: int
 
 
-class Traits(Struct, frozen=True, gc=False):
+class PodScopes(Struct, frozen=True, gc=False):
     """All that a quota's scopes ask about a pod."""
 
     best_effort: bool
@@ -24,28 +24,30 @@ class Traits(Struct, frozen=True, gc=False):
     priority_class: str
 
 
-def traits_of(spec: PodSpec) -> Traits:
-    return Traits(qos_of(spec) is Qos.BEST_EFFORT, spec.has_deadline, spec.priority_class)
+def scopes_of(spec: PodSpec) -> PodScopes:
+    return PodScopes(qos_of(spec) is Qos.BEST_EFFORT, spec.has_deadline, spec.priority_class)
 
 
 class Quota(Struct, frozen=True, gc=False):
+    """A ResourceQuota."""
+
     namespace: str
     name: str
     allowances: Mapping[tuple[str, Side], Allowance] = {}
     scopes: tuple[Requirement, ...] = ()
 
     def covers(self, spec: PodSpec) -> bool:
-        return not self.scopes or self.selects(traits_of(spec))
+        return not self.scopes or self.selects(scopes_of(spec))
 
-    def selects(self, traits: Traits) -> bool:
+    def selects(self, pod_scopes: PodScopes) -> bool:
         if not self.scopes:
             return True
         facts = {
-            "BestEffort" if traits.best_effort else "NotBestEffort": "",
-            "Terminating" if traits.has_deadline else "NotTerminating": "",
+            "BestEffort" if pod_scopes.best_effort else "NotBestEffort": "",
+            "Terminating" if pod_scopes.has_deadline else "NotTerminating": "",
             # Not read from the pod. Taking it to apply can only make us more careful.
             "CrossNamespacePodAffinity": "",
         }
-        if traits.priority_class:
-            facts["PriorityClass"] = traits.priority_class
+        if pod_scopes.priority_class:
+            facts["PriorityClass"] = pod_scopes.priority_class
         return all(scope.matches(facts) for scope in self.scopes)

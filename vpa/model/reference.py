@@ -16,6 +16,8 @@ BUILT_IN_KINDS = frozenset(
 
 
 class Ref(Struct, frozen=True, order=True, cache_hash=True, weakref=True):
+    """A workload's identity, as in a `targetRef` or an owner reference."""
+
     namespace: str
     kind: str
     name: str

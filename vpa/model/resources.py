@@ -17,6 +17,8 @@ ResourceList = Mapping[str, Quantity]
 
 
 class Resources(Struct, frozen=True, gc=False):
+    """The requests and limits of a container or a pod."""
+
     requests: ResourceList = {}
     limits: ResourceList = {}
 

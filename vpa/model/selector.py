@@ -15,6 +15,8 @@ _OPERATORS = {None: "Exists", "=": "In", "==": "In", "in": "In", "!=": "NotIn", 
 
 
 class Requirement(Struct, frozen=True, gc=False):
+    """One condition of a selector, such as `tier in (a,b)`."""
+
     key: str
     operator: str
     values: tuple[str, ...] = ()

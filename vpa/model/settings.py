@@ -47,6 +47,8 @@ CLASSIC_SETTINGS = frozenset(
 
 
 class Settings(BaseModel):
+    """What can be set for each VPA beyond upstream's API."""
+
     model_config = ConfigDict(
         frozen=True,
         extra="forbid",

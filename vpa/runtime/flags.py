@@ -24,6 +24,8 @@ F = TypeVar("F", bound="FlagSet")
 
 @dataclass(frozen=True)
 class Syntax(Generic[T]):
+    """A type of flag: its name in `--help`, and how to read a value."""
+
     name: str
     parse: Callable[[str], T]
     # If set, repeats are joined with this instead of the last one winning.
@@ -32,6 +34,8 @@ class Syntax(Generic[T]):
 
 @dataclass(frozen=True)
 class Check:
+    """A condition on a flag's value, with its wording for the error."""
+
     wanted: str
     holds: Callable[[Any], bool]
 
@@ -78,11 +82,15 @@ def flag(
 
 @dataclass_transform(frozen_default=True, kw_only_default=True)
 class _Fields:
+    """Makes each subclass a dataclass."""
+
     def __init_subclass__(cls) -> None:
         dataclass(frozen=True, kw_only=True)(cls)
 
 
 class FlagSet(_Fields):
+    """A program's parsed flags. A subclass declares each as a field, with `flag`."""
+
     # The names of the flags that were on the command line, and the words that were not flags.
     given: frozenset[str] = frozenset()
     stray: tuple[str, ...] = ()

@@ -11,6 +11,8 @@ _KNOWN = (*_ALPHA, "AllAlpha", "AllBeta", _RETIRED)
 
 @dataclass(frozen=True, slots=True)
 class Gates:
+    """The value of `--feature-gates`."""
+
     cpu_startup_boost: bool = False
     in_place: bool = False
     per_vpa_config: bool = False

@@ -14,6 +14,8 @@ _LEAST_PATIENCE_SECONDS = 60.0
 
 
 class Health:
+    """What the liveness and readiness probes answer."""
+
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
         self._due: float | None = None

@@ -110,6 +110,8 @@ class Steps:
 
 
 class Stopwatch:
+    """Times the steps of one pass or request."""
+
     def __init__(self, steps: LightHistogram) -> None:
         self._steps = steps
         self._started = self._lapped = time.perf_counter()

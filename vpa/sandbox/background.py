@@ -17,6 +17,8 @@ class _Finished(Exception):
 
 
 class Background:
+    """An event loop on a thread of its own."""
+
     def __init__(self) -> None:
         self._thread = threading.Thread(target=self._main, name="sandbox", daemon=True)
         self._loop: Future[asyncio.AbstractEventLoop] = Future()

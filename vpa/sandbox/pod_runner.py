@@ -27,6 +27,8 @@ _RETRY_SECONDS = 0.5
 
 @dataclass(frozen=True, slots=True)
 class Pod:
+    """A pod's whole manifest, as the watch last saw it."""
+
     namespace: str
     name: str
     json: bytes
@@ -43,6 +45,8 @@ def _decode(raw: msgspec.Raw) -> Pod:
 
 
 class PodRunner:
+    """The kubelet of all simulated nodes."""
+
     def __init__(self, client: Client) -> None:
         self.pods = Cache(client, POD, _decode, index=lambda pod: pod.namespace)
         self.pods.listen(self._on_change)

@@ -44,6 +44,8 @@ class Resize(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class PodScript:
+    """How a simulated pod behaves, by its annotations."""
+
     ready_after_seconds: float
     run_for_seconds: float
     started_ago_seconds: float

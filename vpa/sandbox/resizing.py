@@ -20,12 +20,16 @@ _CONDITIONS = {
 
 
 class Room(NamedTuple):
+    """What a node has, and what of that is taken."""
+
     allocatable: Mapping[str, str]
     # How much of a resource the node's other pods have been given.
     booked: Callable[[str], int]
 
 
 class Outcome(NamedTuple):
+    """What a kubelet has made of a resize."""
+
     answer: Resize
     # The resources for which the pod's cgroup was set. Only a running container's resize does that.
     enforced: set[str]

@@ -25,6 +25,8 @@ _PAUSE_BYTES = 2**19
 
 
 class Installation(StrEnum):
+    """A way to install Prometheus, which decides the labels of its series."""
+
     STACK = "kube-prometheus-stack"
     CHART = "prometheus-chart"
     OLD = "pod_name"  # Kubernetes before 1.16.
@@ -59,6 +61,8 @@ _STATE_METRICS = {
 
 @dataclass(frozen=True, slots=True)
 class Load:
+    """What one container uses."""
+
     cores: Level
     memory_bytes: Level
     container: str = "app"
@@ -76,6 +80,8 @@ class Life:
 
 @dataclass(frozen=True, slots=True)
 class Scrape:
+    """Makes the series that one installation would have scraped."""
+
     installation: Installation = Installation.STACK
     every_seconds: float = 300
     # On every series, as a store for several clusters adds them.

@@ -22,6 +22,8 @@ _EVERYWHERE = ""
 
 @dataclass(frozen=True, slots=True)
 class Sample:
+    """One pod's usage at one time."""
+
     pod_metadata: Manifest
     at: float
     containers: dict[str, dict[str, str]]
@@ -29,6 +31,8 @@ class Sample:
 
 @dataclass(slots=True)
 class _Timeline:
+    """The date of back-dated samples, which moves a step with each."""
+
     at: float
     step_seconds: float
 

@@ -23,7 +23,7 @@ WireResourceList = dict[str, WireQuantity] | None
 
 
 class Wire(Struct, rename="camel", gc=False):
-    pass
+    """A part of an object as the API server sends it, in camel case."""
 
 
 class OwnerReference(Wire):
@@ -34,6 +34,8 @@ class OwnerReference(Wire):
 
 
 class Meta(Wire):
+    """An object's `metadata`."""
+
     namespace: str = ""
     name: str = ""
     uid: str = ""
@@ -67,6 +69,8 @@ class WireResources(Wire):
 
 
 class Expression(Wire):
+    """One of `matchExpressions` or `matchFields`."""
+
     key: str
     operator: str
     values: tuple[str, ...] | None = None
@@ -94,6 +98,8 @@ def shared(build: Callable[[W], R]) -> Callable[[W], R]:
 
 
 class _Texts(dict[str, str]):
+    """Labels or annotations. A plain dict cannot be weakly referenced."""
+
     __slots__ = ("__weakref__",)
 
 

@@ -14,7 +14,7 @@ from vpa.model.guards import direction
 from vpa.model.limit_range import LimitRange
 from vpa.model.ownership import Directory, controlling
 from vpa.model.pod import PodSpec
-from vpa.model.quota import Quota, Traits, traits_of
+from vpa.model.quota import PodScopes, Quota, scopes_of
 from vpa.model.reference import Ref
 from vpa.model.settings import Settings
 from vpa.model.sizing import size_pod
@@ -24,7 +24,7 @@ from vpa.model.workload import Workload
 class Claim(Struct, frozen=True, gc=False):
     """One workload's need of a quota."""
 
-    traits: Traits
+    pod_scopes: PodScopes
     # One pod's footprints, by its template and as advised; None where no advice is applied.
     sizes: list[int]
     advised: list[int] | None
@@ -66,8 +66,8 @@ class Ledger:
         self._settings_of = settings_of
         self._now = now
         self._claims: dict[Ref, Claim] = {}
-        # Claims with the same traits are under the same quotas. A demand for each measure.
-        self._totals: dict[Traits, list[Demand]] = {}
+        # Claims with the same scopes are under the same quotas. A demand for each measure.
+        self._totals: dict[PodScopes, list[Demand]] = {}
         self._parts: dict[Ref, set[Ref]] = {}
         # No claim expires before this.
         self._next_expiry = math.inf
@@ -75,15 +75,15 @@ class Ledger:
     def demands(self, quota: Quota, *, without: Ref) -> list[Demand]:
         """In each of `MEASURES`, what the other workloads under this quota need."""
         sums = [Demand() for _ in MEASURES]
-        for traits, totals in self._totals.items():
-            if quota.selects(traits):
+        for pod_scopes, totals in self._totals.items():
+            if quota.selects(pod_scopes):
                 for measure, total in enumerate(totals):
                     demand = sums[measure]
                     demand.reserved += total.reserved
                     demand.vacant += total.vacant
                     demand.growers += total.growers
                     demand.imminent += total.imminent
-        if (own := self._claims.get(without)) and quota.selects(own.traits):
+        if (own := self._claims.get(without)) and quota.selects(own.pod_scopes):
             _count(sums, own, -1)
         return sums
 
@@ -130,7 +130,7 @@ class Ledger:
 
     def _assess(self, workload: Workload, template: PodSpec) -> Claim:
         pod, vpas_for = as_created(template, self._ranges), self._directory.autoscalers_for
-        claim = Claim(traits_of(pod), footprints(pod), None, sized=False)
+        claim = Claim(scopes_of(pod), footprints(pod), None, sized=False)
         own = controlling(vpas_for(workload.ref))
         vpa = own or (controlling(vpas_for(workload.owner)) if workload.owner else None)
         if vpa is None:
@@ -153,13 +153,13 @@ class Ledger:
     def _enter(self, ref: Ref, claim: Claim) -> None:
         self._claims[ref] = claim
         self._next_expiry = min(self._next_expiry, claim.expires_at)
-        if claim.traits not in self._totals:
-            self._totals[claim.traits] = [Demand() for _ in MEASURES]
-        _count(self._totals[claim.traits], claim, 1)
+        if claim.pod_scopes not in self._totals:
+            self._totals[claim.pod_scopes] = [Demand() for _ in MEASURES]
+        _count(self._totals[claim.pod_scopes], claim, 1)
 
     def _withdraw(self, ref: Ref) -> Claim | None:
         if claim := self._claims.pop(ref, None):
-            _count(self._totals[claim.traits], claim, -1)
+            _count(self._totals[claim.pod_scopes], claim, -1)
         return claim
 
 

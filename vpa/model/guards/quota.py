@@ -15,7 +15,7 @@ from collections.abc import Iterator
 from vpa.model.footprint import MEASURES, footprint, footprints, successor
 from vpa.model.guards.ledger import Claim, Demand, Ledger
 from vpa.model.guards.request import SizingRequest
-from vpa.model.quota import Allowance, Traits
+from vpa.model.quota import Allowance, PodScopes
 from vpa.model.reasons import Reason
 from vpa.model.reference import Ref
 from vpa.model.resources import RESOURCES
@@ -27,7 +27,7 @@ def restrict(request: SizingRequest, _: list[Restriction]) -> Iterator[Restricti
     spec, namespace = request.spec, request.vpa.namespace
     if not (quotas := request.view.quotas(namespace)):
         return
-    once_sized = Traits(False, spec.has_deadline, spec.priority_class)
+    once_sized = PodScopes(False, spec.has_deadline, spec.priority_class)
     ledger = request.view.ledger(namespace)
     top, own = _own_claim(request, ledger, once_sized)
     for quota in quotas:
@@ -61,7 +61,7 @@ def _ceiling(allowance: Allowance, own: Claim, size: int, others: Demand, runnin
     return size + max(0, min(share, free // (others.imminent + own.imminent)))
 
 
-def _own_claim(request: SizingRequest, ledger: Ledger, traits: Traits) -> tuple[Ref, Claim]:
+def _own_claim(request: SizingRequest, ledger: Ledger, pod_scopes: PodScopes) -> tuple[Ref, Claim]:
     """The workload that speaks for the pod, and its claim with this pod still to be created."""
     owners = list(filter(None, map(request.view.directory.workload, request.chain)))
     # The highest owner with a template; a custom kind's scale, failing that.
@@ -75,4 +75,4 @@ def _own_claim(request: SizingRequest, ledger: Ledger, traits: Traits) -> tuple[
     rolling = len(ledger.parts_of(top.ref)) > 1
     vacant = max(1, top.desired + top.surge - top.present) if rolling else imminent + top.surge
     places = max(1, top.desired) + top.surge
-    return top.ref, Claim(traits, footprints(pod), None, True, places, vacant, imminent)
+    return top.ref, Claim(pod_scopes, footprints(pod), None, True, places, vacant, imminent)

@@ -46,6 +46,8 @@ class Resized(Struct, gc=False):
 
 
 class Sizing(Struct, gc=False):
+    """The result of sizing one pod."""
+
     before: PodSpec
     containers: dict[str, Resized] = {}
     # What kept some request from its target, other than the VPA's own policy.

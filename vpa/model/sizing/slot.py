@@ -13,6 +13,8 @@ Outcome = tuple[Quantity | None, Quantity | None]
 
 
 class Slot:
+    """One resource of one container while it is being sized."""
+
     def __init__(
         self,
         resource: str,
