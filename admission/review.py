@@ -48,6 +48,8 @@ class _Resource(Wire):
 
 
 class Request(Wire):
+    """An AdmissionRequest."""
+
     uid: str = ""
     resource: _Resource = msgspec.field(default_factory=_Resource)
     sub_resource: str = ""
@@ -58,10 +60,14 @@ class Request(Wire):
 
 
 class Review(Wire):
+    """An AdmissionReview."""
+
     request: Request | None = None
 
 
 class Answer(Struct):
+    """An AdmissionResponse, with what the metrics say of it."""
+
     subject: str = "unknown"
     patch: list[Operation] = []
     warnings: list[str] = []
@@ -81,13 +87,15 @@ class Answer(Struct):
 
 
 class Reviewer:
+    """Answers admission requests for pods, Jobs and VPAs."""
+
     def __init__(self, flags: Flags, cluster: Cluster) -> None:
         self._flags = flags
         self._cluster = cluster
         # The webhook has no use for the updater's guards, nor for what they watch.
         disabled = flags.disable_guards | NODE_GUARDS_OF_THE_UPDATER
-        self._view = CachedClusterView(cluster, disabled, flags.largest_node)
         self._policies = Policies(cluster, flags.settings)
+        self._view = CachedClusterView(cluster, disabled, flags.largest_node, self._policies)
         self._scheduling = Scheduling(
             cluster, self._policies.namespaces, kube_system=flags.scheduling_policies_in_kube_system
         )

@@ -14,7 +14,8 @@ from vpa.kube.client import connect
 from vpa.kube.cluster import Cluster, Scope
 from vpa.kube.election import Election
 from vpa.kube.lease import Lease
-from vpa.kube.permission import Doubts
+from vpa.kube.permission import ForbiddenRetries
+from vpa.kube.reflector import Waits
 from vpa.runtime.clock import Clock
 from vpa.runtime.common_flags import CommonFlags, ElectionFlags
 from vpa.runtime.errors import FatalError
@@ -32,6 +33,8 @@ Work = Coroutine[Any, Any, None]
 
 @dataclass
 class Context:
+    """What `run` has set up for a program."""
+
     cluster: Cluster
     health: Health
     registry: CollectorRegistry
@@ -55,13 +58,20 @@ class _Stopped(Exception):
     """Ends the task group when the main coroutine has ended."""
 
 
-def run(name: str, kind: type[F], main: Callable[[F, Context], Work]) -> NoReturn:
+def run(
+    name: str,
+    kind: type[F],
+    main: Callable[[F, Context], Work],
+    *,
+    clock: Clock | None = None,
+    waits: Waits | None = None,
+) -> NoReturn:
     as_json, code = False, 0
     try:
         flags = _read_flags(name, kind)
         as_json = flags.logging_format == "json"
         tune_memory()
-        uvloop.run(_serve(name, flags, main))
+        uvloop.run(_serve(name, flags, main, clock or Clock(), waits))
     except* FatalError as errors:
         error: BaseException = errors
         while isinstance(error, BaseExceptionGroup):
@@ -91,8 +101,9 @@ def _read_flags(name: str, kind: type[F]) -> F:
     return flags
 
 
-async def _serve(name: str, flags: F, main: Callable[[F, Context], Work]) -> None:
-    clock = Clock()
+async def _serve(
+    name: str, flags: F, main: Callable[[F, Context], Work], clock: Clock, waits: Waits | None
+) -> None:
     health, registry = Health(clock), new_registry()
     scope = Scope(flags.vpa_object_namespace, flags.ignored_vpa_object_namespaces)
     qps, burst = flags.kube_api_qps, flags.kube_api_burst
@@ -112,8 +123,8 @@ async def _serve(name: str, flags: F, main: Callable[[F, Context], Work]) -> Non
             serving_probes(health, registry, *flags.address),
             asyncio.TaskGroup() as tasks,
         ):
-            client.on_outage, client.doubts = health.excuse, Doubts(clock)
-            context = Context(Cluster(client, scope, clock), health, registry, tasks)
+            client.on_outage, client.forbidden_retries = health.excuse, ForbiddenRetries(clock)
+            context = Context(Cluster(client, scope, clock, waits), health, registry, tasks)
             if isinstance(flags, ElectionFlags) and flags.leader_elect:
                 context.election = _election(flags, context.cluster)
                 client.may_write = lambda: context.leading

@@ -54,8 +54,8 @@ class Observer:
         need, group = "remembering rollouts and back-offs across a restart", kinds.STATE.group
         self.records = cluster.watch(kinds.STATE, decode_state, needed_for=need, when=group)
         disabled, largest = flags.disable_guards, flags.largest_node
-        self.view = CachedClusterView(cluster, disabled, largest, states=self.records)
-        self.policies = Policies(cluster, flags.settings)
+        self.policies = policies = Policies(cluster, flags.settings)
+        self.view = CachedClusterView(cluster, disabled, largest, policies, states=self.records)
         self.unconfirmed = UnconfirmedLimits(writes_annotation=True)
         self.pods.listen(self.unconfirmed.follow)
         self._webhook = WebhookStatus(flags, cluster)

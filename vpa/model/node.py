@@ -7,6 +7,9 @@ from msgspec import Struct
 
 from vpa.model.selector import Selector
 
+NAME_FIELD = "metadata.name"
+HOSTNAME_LABEL = "kubernetes.io/hostname"
+
 
 class Taint(Struct, frozen=True, gc=False):
     key: str = ""
@@ -27,6 +30,8 @@ class Toleration(Struct, frozen=True, gc=False):
 
 
 class Size(Struct, frozen=True, gc=False):
+    """An amount of CPU and memory."""
+
     cpu_millis: int = 0
     memory_bytes: int = 0
 
@@ -62,6 +67,8 @@ class Node(Struct, frozen=True, gc=False):
 
 
 class NodeTerm(Struct, frozen=True, gc=False):
+    """One of a node affinity's `nodeSelectorTerms`."""
+
     labels: Selector = Selector()
     fields: Selector = Selector()
 
@@ -70,7 +77,7 @@ class NodeTerm(Struct, frozen=True, gc=False):
         return (
             bool(stated)
             and self.labels.matches(node.labels)
-            and self.fields.matches({"metadata.name": node.name})
+            and self.fields.matches({NAME_FIELD: node.name})
         )
 
 
@@ -91,3 +98,21 @@ class Placement(Struct, frozen=True, cache_hash=True, weakref=True):
 
     def tolerates(self, taints: Iterable[Taint]) -> bool:
         return all(any(each.tolerates(taint) for each in self.tolerations) for taint in taints)
+
+    def node_names(self) -> set[str] | None:
+        """No other node admits the pod, as with a DaemonSet's. None if it names no nodes."""
+        return _allowed_by_any([term.fields for term in self.terms], NAME_FIELD)
+
+    def hostnames(self) -> set[str] | None:
+        """The same by `HOSTNAME_LABEL`, which need not be the node's name."""
+        selected = _allowed_by_any([self.selector], HOSTNAME_LABEL)
+        return selected or _allowed_by_any([term.labels for term in self.terms], HOSTNAME_LABEL)
+
+
+def _allowed_by_any(selectors: list[Selector], key: str) -> set[str] | None:
+    allowed: set[str] = set()
+    for selector in selectors:
+        if (values := selector.allowed_values(key)) is None:
+            return None
+        allowed.update(values)
+    return allowed if selectors else None
