@@ -39,7 +39,9 @@ class DirectClient(Client):
     ) -> bytes:
         plural, key, _subresource = route(path)
         if method != "GET":
-            return self._stand_in.write(method, path, msgspec.to_builtins(body))
+            return self._stand_in.write(
+                method, path, msgspec.json.decode(msgspec.json.encode(body))
+            )
         if "metrics.k8s.io" in path:
             return b"".join(self._stand_in.pod_metrics())
         if key[1]:

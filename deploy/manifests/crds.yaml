@@ -646,6 +646,10 @@ spec:
                     templateRevision:
                       description: A checksum of the pod template. Another one ends a back-off.
                       type: integer
+                    outdatedAt:
+                      description: Pods that were created by then are of an earlier template.
+                      type: string
+                      format: date-time
                     lastGood:
                       description: The pod that most recently became Ready.
                       type: object
@@ -735,6 +739,7 @@ spec:
                         lastAt: *instant
                         completed: {type: integer}
                         podsInThis: {type: integer}
+                        nearest: {type: number}
                     restartingPods: *uids
                     refusedLimits:
                       description: By container, why a node has refused a lower memory limit.

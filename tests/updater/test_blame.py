@@ -1,9 +1,11 @@
 """A back-off is for a fault that is real, and lasts no longer than its cause."""
 
+import copy
+
 import pytest
 
 from tests.support.objects import advice, node, requests
-from tests.support.scenario import PATIENCE_PASSES, Scenario
+from tests.support.scenario import NS, PATIENCE_PASSES, Scenario
 from vpa.sandbox.manifests import container
 
 APP = container(cpu="100m", memory="200Mi", memory_limit="200Mi")
@@ -124,6 +126,59 @@ async def test_a_new_template_gets_none_of_the_old_one_s_hold_even_before_the_ne
     assert requests(await world.admitted())["memory"] == "2Gi"
     await world.run()
     assert (held(world), requests(await world.admitted())["memory"]) == (None, "2Gi")
+
+
+def roll_out(world, new):
+    """A Deployment's new template, and its new ReplicaSet. The old one still reports a failure."""
+    top, old = world.stored["Deployment", NS, "web"], world.owners["web"]
+    spec = copy.deepcopy(old["spec"])
+    spec["template"]["spec"]["containers"] = [new]
+    metadata = old["metadata"] | {"name": "web-new"}
+    world.owners["new"] = old | {"metadata": metadata, "spec": spec, "status": {}}
+    world.put(top | {"spec": top["spec"] | {"template": spec["template"]}}, world.owners["new"])
+
+
+async def test_the_old_replica_set_s_failure_does_not_hold_a_new_template():
+    world = await refused(kind="ReplicaSet", advised="2Gi")
+    roll_out(world, container(cpu="100m", memory="1Gi"))
+    for _ in range(3):
+        await world.run()
+        assert (held(world), requests(await world.admitted("new"))["memory"]) == (None, "2Gi")
+        world.restart()
+
+
+async def test_a_new_template_is_never_held_below_what_it_asks_for():
+    world = Scenario("--disable-guards=room")
+    world.workload("web", APP, advised=[memory("2Gi")])
+    await world.replace(await world.run(), "unschedulable")
+    await world.run_times(PATIENCE_PASSES - 1)
+    roll_out(world, container(cpu="100m", memory="1Gi"))
+    await world.run()
+    assert held(world) is None
+    await world.run_times(PATIENCE_PASSES)
+    assert requests(await world.admitted("new"))["memory"] == "1Gi"
+
+
+async def test_a_hold_that_cured_while_the_updater_was_away_stays():
+    world = await refused(kind="ReplicaSet")
+    pod = await world.admitted()
+    pod["metadata"]["creationTimestamp"] = world.ago(0)
+    world.add_pod(pod)
+    report(world, replicas=4)
+    world.clock.at += 3600
+    world.restart()
+    assert (await world.run_times(3), world.reason()) == ([], "Refused")
+
+
+async def test_a_webhook_that_does_not_answer_has_not_judged_the_size():
+    world = Scenario()
+    world.workload("web", APP, advised=[memory("300Mi")])
+    world.delete(*await world.run())
+    report(world, replicas=3, failure='Internal error occurred: failed calling webhook "policy"')
+    await world.run_times(5)
+    assert (held(world), world.reason()) == (None, "Refused")
+    await bring_back(world)
+    assert (await settle(world), world.reason()) == ({"300Mi"}, "UpToDate")
 
 
 async def test_a_new_image_ends_a_back_off():

@@ -56,10 +56,13 @@ class Applier:
                 if hold := await self._carry_out(action, context, revalidator, deadline):
                     context, keys = _refused(action, hold, context)
                     refusals |= dict.fromkeys(_KINDS if revalidator.given_up else keys, hold)
-                    break
-                done[action.pod.uid], context = action, context.after(action)
-                self._states.remember(context.vpa, context.state)
-            else:
+                    # If it concerns this pod alone, the rest of the plan only has more to spare.
+                    if set(keys) - {action.pod.uid} or revalidator.given_up:
+                        break
+                else:
+                    done[action.pod.uid], context = action, context.after(action)
+                    self._states.remember(context.vpa, context.state)
+            if all(action.pod.uid in done for action in made.actions):
                 again_at = context.timer.now if done else made.look_again_at
                 return Plan(list(done.values()), made.holds, again_at, context)
 

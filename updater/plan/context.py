@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from updater.flags import Flags
 from updater.plan.actions import Action, Evict
 from updater.plan.budgets import Budgets, Replicas
+from updater.plan.causes import Cause
 from updater.plan.timer import Timer
 from updater.progress import rounds
 from updater.progress.resizes import Resizes
@@ -60,14 +61,18 @@ class PlanContext(Struct, frozen=True):
         if own := replicas.get(pod.owner):
             replicas[pod.owner] = replace(own, disturbed=own.disturbed | {pod.uid})
         state = action.applied_to(self.state, workload)
-        if counts_as_a_round(action):
+        if counts_as_a_round(action, workload):
             pods = sum(max(len(r.pods), r.configured, r.desired) for r in replicas.values())
-            state = replace(state, rounds=rounds.counted(state.rounds, workload, pods=pods))
+            counted = rounds.counted(state.rounds, action.after, workload, pods=pods)
+            state = replace(state, rounds=counted)
         budgets = self.budgets.after(action, workload)
         return PlanContext(workload, state, replicas, self.timer, budgets)
 
 
-def counts_as_a_round(action: Action) -> bool:
-    """A rescue in place may take several restarts, and taking back our own change is no repeat."""
-    rescues_in_place = action.candidate.urgent and not isinstance(action, Evict)
-    return action.disrupts and not (rescues_in_place or action.candidate.undoes_our_own)
+def counts_as_a_round(action: Action, workload: WorkloadSnapshot) -> bool:
+    """A rescue in place may take several restarts, and giving a pod the held size is no repeat."""
+    if isinstance(action, Evict):
+        hold = workload.size_hold
+        stuck = action.candidate.cause is Cause.UNSCHEDULABLE
+        return not (stuck and hold and action.pod.created_at <= hold.since)
+    return action.disrupts and not (action.candidate.urgent or action.candidate.undoes_our_own)

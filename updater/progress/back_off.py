@@ -49,7 +49,8 @@ def review(back_off: BackOff, new: list[Pod], workload: WorkloadSnapshot) -> Bac
     if owner and (owner.failure or len(pods_of(owner.ref, workload)) < owner.desired):
         return back_off
     # If the hold was the cure, the missing pod would have come at the controller's next try.
-    back_anyway = owner and not (hold and now - hold.since < _CONTROLLER_RETRY_SECONDS)
+    came_at = max((pod.created_at for pod in new), default=0) or now
+    back_anyway = owner and not (hold and came_at - hold.since < _CONTROLLER_RETRY_SECONDS)
     if back_anyway or _is_mended(failure, new, workload):
         return None
     return replace(back_off, failure=replace(failure, short=None))

@@ -13,6 +13,8 @@ from vpa.model.workload import Workload
 
 # These say so if they cannot create a pod. The others leave it to be guessed.
 _REPORT_FAILURES = ("ReplicaSet", "ReplicationController")
+# The API server's words when a webhook did not answer, and so has not judged the size.
+_NO_VERDICT = "failed calling webhook"
 # So that the way out still fits into a condition's message.
 _LONGEST_QUOTE = 700
 # None once there is nothing more to follow.
@@ -45,7 +47,8 @@ def review(state: UpdateState, new: list[Pod], workload: WorkloadSnapshot) -> Up
 
 def refusal(what: str, owner: Workload, size: PodSpec) -> Failure:
     cause = owner.failure[:_LONGEST_QUOTE] or "see its controller"
-    return Failure(_hold(Reason.REFUSED, f"{what} was not created ({cause})"), size, owner.ref)
+    hold = _hold(Reason.REFUSED, f"{what} was not created ({cause})")
+    return Failure(hold, None if _NO_VERDICT in cause else size, owner.ref)
 
 
 def _follow(pending: PendingReplacement, workload: WorkloadSnapshot) -> _Progress:

@@ -6,7 +6,7 @@ from updater.progress import back_off, replacements, rounds
 from updater.progress.state import LastGood, PendingReplacement, UpdateState
 from updater.snapshot.workload import WorkloadSnapshot
 from vpa.model.autoscaler import Mode
-from vpa.model.comparison import asks_less, requests_of
+from vpa.model.comparison import asks_less, larger_of, requests_of
 from vpa.model.guards import size_hold
 from vpa.model.pod import UPDATES_ANNOTATION, Pod
 
@@ -38,7 +38,12 @@ def _afresh_if_edited(state: UpdateState, workload: WorkloadSnapshot) -> UpdateS
     if state.target not in (None, vpa.target):
         state = UpdateState()
     edited = vpa.uid == state.uid and vpa.generation != state.generation
-    if edited or state.revision not in (0, revision):
+    if revised := state.revision not in (0, revision):
+        good, now = state.last_good, workload.cluster.now
+        outdated_at = min(good.created_at, now) if good else now
+        good = good and _for_new_template(good, workload)
+        state = replace(state, pending=(), outdated_at=outdated_at, last_good=good)
+    if edited or revised:
         resizes = replace(state.resizes, refused={}, limits_refused={})
         state = replace(state, back_off=None, rounds=None, resizes=resizes)
     state = replace(state, target=vpa.target, uid=vpa.uid, generation=vpa.generation)
@@ -50,7 +55,9 @@ def _with_adopted(state: UpdateState, workload: WorkloadSnapshot) -> UpdateState
     first_look, now = state.last_good is None, workload.cluster.now
     staying = [pod for pod in workload.pods if not pod.deleting]
     if best := max((pod for pod in staying if pod.ready), key=_goodness, default=None):
-        state = replace(state, last_good=LastGood(best.owner, best.actual))
+        seen = LastGood(best.owner, best.actual, best.created_at)
+        outdated = state.outdated_at is not None and best.created_at <= state.outdated_at
+        state = replace(state, last_good=_for_new_template(seen, workload) if outdated else seen)
     if state.last_good is None or state.back_off:
         return state
     good, followed = state.last_good.size, {each.replacement for each in state.pending}
@@ -86,6 +93,13 @@ def _as_far_as_enabled(state: UpdateState, workload: WorkloadSnapshot) -> Update
     # With no canary to hold pods back, a back-off is only there to time the size's hold.
     idle = "canary" in flags.disable_guards and not (kept and kept.size_hold)
     return replace(state, back_off=None if idle or flags.dry_run else kept)
+
+
+def _for_new_template(good: LastGood, workload: WorkloadSnapshot) -> LastGood:
+    """The new template may need all that it asks for, and the old controller is no witness."""
+    target = workload.sizer.controller(workload.vpa.target)
+    size = larger_of(target.template, good.size) if target and target.template else good.size
+    return replace(good, owner=None, size=size)
 
 
 def _goodness(pod: Pod) -> tuple[bool, float]:

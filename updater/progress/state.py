@@ -1,5 +1,6 @@
 """What the updater remembers of a VPA between passes. `record/` stores most of it."""
 
+import math
 from collections.abc import Mapping
 
 from msgspec import Struct, field
@@ -62,6 +63,8 @@ class LastGood(Struct, frozen=True):
 
     owner: Ref | None
     size: PodSpec
+    # Not recorded, or each new pod would cost a write.
+    created_at: float = math.inf
 
 
 class Rounds(Struct, frozen=True):
@@ -72,6 +75,8 @@ class Rounds(Struct, frozen=True):
     last_at: float
     completed: int = 0
     pods_in_this: int = 0
+    # The nearest to the targets that a pod was to get, as a sum of shares of them.
+    nearest: float = 0
 
 
 class UpdateState(Struct, frozen=True):
@@ -80,6 +85,8 @@ class UpdateState(Struct, frozen=True):
     uid: str = ""
     generation: int = 0
     revision: int = 0
+    # Pods that were created by then are of an earlier template.
+    outdated_at: float | None = None
     pending: tuple[PendingReplacement, ...] = ()
     # The UIDs of the pods that are not anyone's replacement, while that matters.
     known: frozenset[str] = frozenset()

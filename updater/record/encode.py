@@ -22,6 +22,7 @@ def encode(
         vpa_uid=state.uid,
         vpa_generation=state.generation,
         template_revision=state.revision,
+        outdated_at=None if state.outdated_at is None else _instant(state.outdated_at),
         last_good=stored.LastGood(_size(good.size), _reference(good.owner)) if good else None,
         back_off=_back_off(back_off) if back_off else None,
         size_hold=_size_hold(back_off.size_hold) if back_off and back_off.size_hold else None,
@@ -91,7 +92,13 @@ def _replacement(each: PendingReplacement, since: datetime | None, uid: str) -> 
 
 def _rounds(rounds: Rounds) -> stored.Rounds:
     targets = {container: _texts(each) for container, each in rounds.targets.items()}
-    return stored.Rounds(targets, _instant(rounds.last_at), rounds.completed, rounds.pods_in_this)
+    return stored.Rounds(
+        targets,
+        _instant(rounds.last_at),
+        rounds.completed,
+        rounds.pods_in_this,
+        round(rounds.nearest, 3),
+    )
 
 
 def _size(spec: PodSpec) -> stored.Size:

@@ -77,6 +77,7 @@ class Rounds(Fields):
     last_at: datetime
     completed: int = 0
     pods_in_this: int = 0
+    nearest: float = 0
 
 
 class Updater(Fields):
@@ -84,6 +85,7 @@ class Updater(Fields):
     vpa_uid: str = ""
     vpa_generation: int = 0
     template_revision: int = 0
+    outdated_at: datetime | None = None
     last_good: LastGood | None = None
     back_off: BackOff | None = None
     size_hold: WireSizeHold | None = None

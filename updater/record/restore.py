@@ -40,6 +40,7 @@ def restore(record: StateRecord, workload: WorkloadSnapshot) -> UpdateState:
         fields.vpa_uid,
         fields.vpa_generation,
         fields.template_revision,
+        fields.outdated_at.timestamp() if fields.outdated_at else None,
         resizes=_resizes(fields, workload),
         back_off=_back_off(fields.back_off, record.size_hold, namespace)
         if fields.back_off
@@ -80,7 +81,8 @@ def _with_rollout(
         staying = sum(not pod.deleting and pod.uid not in evicted for pod in known)
         for _ in range(rollout.pods - staying):
             pending.append(replace(like, uid=leaving.pop() if leaving else _UNKNOWN_UID))
-            counted = rounds.counted(counted, workload, pods=rollout.pods + len(rollout.pending))
+            pods = rollout.pods + len(rollout.pending)
+            counted = rounds.counted(counted, like.after, workload, pods=pods)
     return replace(
         state,
         pending=tuple(pending),
@@ -136,7 +138,9 @@ def _resizes(fields: stored.Updater, workload: WorkloadSnapshot) -> Resizes:
 
 def _rounds(each: stored.Rounds) -> Rounds:
     targets = {container: resource_list(target) for container, target in each.targets.items()}
-    return Rounds(targets, each.last_at.timestamp(), each.completed, each.pods_in_this)
+    return Rounds(
+        targets, each.last_at.timestamp(), each.completed, each.pods_in_this, each.nearest
+    )
 
 
 def _spec(size: stored.Size) -> PodSpec:

@@ -37,8 +37,8 @@ class StateStore:
         self._states: dict[Key, UpdateState] = {}
         # The states that were not restored from a record, and have not been written to one.
         self._unrecorded: set[Key] = set()
-        # What has been written in this pass ahead of an action.
-        self._ahead: dict[Key, tuple[UpdateState, PendingReplacement | None]] = {}
+        # The records that have been written in this pass ahead of an eviction.
+        self._ahead: set[Key] = set()
         self._gone_since: dict[Key, float] = {}
         self._may_write = Permission(
             f"create, patch and delete {STATE}", needed_for=STATE.name, clock=cluster.clock
@@ -48,7 +48,7 @@ class StateStore:
     def of(self, workload: WorkloadSnapshot) -> UpdateState:
         """Once a pass, before anything is done to the workload."""
         key = workload.vpa.namespace, workload.vpa.name
-        self._ahead.pop(key, None)
+        self._ahead.discard(key)
         state, record = self._states.get(key), self._records.get(*key)
         # The records may have been out of reach at the start.
         if state and not (key in self._unrecorded and record and not state.busy):
@@ -77,13 +77,12 @@ class StateStore:
         One write covers all evictions of a pass, and holds until the next pass.
         """
         workload, key = context.workload, (context.vpa.namespace, context.vpa.name)
-        state, evicting = self._ahead.get(key, (context.state, None))
-        if isinstance(action, Evict):
-            evicting = evicting or action.applied_to(state, workload).pending[-1]
-        else:
-            state = action.applied_to(state, workload)
-        if await self._write(workload, state, evicting):
-            self._ahead[key] = state, evicting
+        after = context.after(action).state
+        if not isinstance(action, Evict):
+            self._ahead.discard(key)
+            await self._write(workload, after, None)
+        elif key in self._ahead or await self._write(workload, context.state, after.pending[-1]):
+            self._ahead.add(key)
 
     async def save(self, workload: WorkloadSnapshot, state: UpdateState) -> bool:
         """At the end of a pass. False if that failed, and is worth trying again."""
@@ -134,7 +133,7 @@ class StateStore:
         expired = [key for key, since in self._gone_since.items() if now - since >= KEPT_SECONDS]
         for key in expired:
             self._states.pop(key, None)
-            self._ahead.pop(key, None)
+            self._ahead.discard(key)
             self._unrecorded.discard(key)
         for key in [each for each in expired if self._records.get(*each)][:_DELETIONS_A_PASS]:
             del self._gone_since[key]  # If it fails, it is tried again as much later.

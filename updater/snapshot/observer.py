@@ -83,7 +83,7 @@ class Observer:
             # A custom kind's size is not watched, and an old reading could let too many pods go.
             if custom := {owner for owner in behind if owner and not owner.built_in}:
                 await self._cluster.scales.refresh(custom, force=True)
-        newest = max(pods, key=lambda pod: pod.created_at).owner if pods else None
+        owners = {pod.owner for pod in pods}
         holds = size_hold.NAME not in self._flags.disable_guards
         return WorkloadSnapshot(
             cluster,
@@ -92,7 +92,7 @@ class Observer:
             settings,
             sizer,
             quotas=self.view.quotas(vpa.namespace),
-            revision=template_revision(vpa, newest, self._cluster),
+            revision=template_revision(vpa, owners, self._cluster),
             size_hold=size_hold.published(vpa, self.view, now=cluster.now) if holds else None,
             unconfirmed={pod.uid: found for pod in pods if (found := self.unconfirmed.of(pod))},
             problem=problem,

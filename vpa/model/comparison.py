@@ -1,7 +1,9 @@
 """Comparing two sizes of a pod, container by container."""
 
+from msgspec.structs import replace
+
 from vpa.model.footprint import amount_in
-from vpa.model.pod import PodSpec
+from vpa.model.pod import Container, PodSpec
 from vpa.model.resources import MEMORY, RESOURCES
 
 
@@ -43,3 +45,15 @@ def lowered_limits(new: PodSpec, old: PodSpec) -> frozenset[str]:
         for (container, name), amount in limits_of(new).items()
         if name == MEMORY and 0 < amount < before.get((container, name), 0)
     )
+
+
+def larger_of(one: PodSpec, other: PodSpec) -> PodSpec:
+    """The containers of `one`, each request raised to that of `other`."""
+
+    def raised(each: Container) -> Container:
+        twin, requests = other.container(each.name), dict(each.resources.requests)
+        for name, amount in twin.resources.requests.items() if twin else ():
+            requests[name] = max(amount, requests.get(name, amount))
+        return replace(each, resources=replace(each.resources, requests=requests))
+
+    return replace(one, containers=tuple(map(raised, one.containers)))

@@ -1,6 +1,6 @@
 """Which VPA a pod belongs to. All three programs ask here, so they cannot disagree."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Protocol
 
 from vpa.model.autoscaler import Autoscaler, Mode
@@ -61,11 +61,12 @@ def controlling(autoscalers: Iterable[Autoscaler]) -> Autoscaler | None:
     return chosen
 
 
-def template_revision(vpa: Autoscaler, owner: Ref | None, directory: Directory) -> int:
+def template_revision(vpa: Autoscaler, owners: Collection[Ref | None], directory: Directory) -> int:
     """Of the template that a VPA's pods are made from; 0 if that is unknown.
 
-    A custom kind's cannot be read, so that of the pod's `owner` stands for it.
+    A custom kind's cannot be read, so that of its pods' owner stands for it, if they have just one.
     """
-    ref = vpa.target if vpa.target and vpa.target.built_in else owner
+    only = next(iter(owners)) if len(owners) == 1 else None
+    ref = vpa.target if vpa.target and vpa.target.built_in else only
     workload = directory.workload(ref) if ref else None
     return workload.revision if workload else 0

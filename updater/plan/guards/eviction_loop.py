@@ -3,6 +3,7 @@
 from updater.plan.actions import Action
 from updater.plan.context import PlanContext, counts_as_a_round
 from updater.progress import back_off
+from updater.progress.rounds import is_progress
 from vpa.model.reasons import Hold, Reason
 from vpa.model.times import format_instant
 
@@ -16,7 +17,8 @@ def hold(action: Action, context: PlanContext) -> Hold | None:
     if not rounds or rounds.completed < _FREE_ROUNDS or rounds.pods_in_this:
         return None
     until = rounds.last_at + back_off.duration(rounds.completed - _FREE_ROUNDS, context.flags)
-    if context.timer.reached(until) or not counts_as_a_round(action):
+    repeats = counts_as_a_round(action, context.workload) and not is_progress(rounds, action.after)
+    if context.timer.reached(until) or not repeats:
         return None
     message = f"each pod was taken down {rounds.completed} times for this advice, and one is due"
     message += f" again because {action.candidate.cause}; until {format_instant(until)}"

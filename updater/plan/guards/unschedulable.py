@@ -4,6 +4,7 @@ from updater.plan.causes import Cause
 from updater.plan.context import PlanContext
 from vpa.model.footprint import size_of
 from vpa.model.pod import UPDATES_ANNOTATION, Pod
+from vpa.model.resources import CPU
 from vpa.model.sizing import Sizing
 
 NAME = "unschedulable"
@@ -15,6 +16,7 @@ def hurry(pod: Pod, _: Sizing, context: PlanContext) -> Cause | None:
         return None
     has, gets = size_of(pod.spec), size_of(context.workload.sizer.predict(pod).after)
     # Its replacement will be boosted too, which the prediction leaves out, unless a hold caps that.
-    if pod.boosted and not context.workload.size_hold:
+    hold = context.workload.size_hold
+    if pod.boosted and not (hold and any(CPU in each for each in hold.at_most.values())):
         return Cause.UNSCHEDULABLE if gets.memory_bytes < has.memory_bytes else None
     return None if gets.holds(has) else Cause.UNSCHEDULABLE

@@ -31,7 +31,7 @@ def restrict(request: SizingRequest, _: list[Restriction]) -> Iterator[Restricti
     if hold is None:
         return
     # A new template's pods are created before the updater's next pass can lift the hold.
-    revision = template_revision(request.vpa, request.chain[0], request.view.directory)
+    revision = template_revision(request.vpa, request.chain[:1], request.view.directory)
     if hold.revision and revision and hold.revision != revision:
         return
     for resource in RESOURCES:
