@@ -184,6 +184,8 @@ class Recomputation:
     def _describe(self, name: str) -> str:
         if self._vpa.policy_for(name).off:
             return "its containerPolicy has the mode Off"
+        if self._request.settings is None:
+            return "its settings cannot be told at the moment, so its advice stays as it was"
         if name not in self._sources:
             return self._unusable.get(name, "no checkpoint shows its history")
         loaded = self._sources[name].loaded

@@ -30,7 +30,12 @@ _NO_CRD = "this cluster has no VerticalPodAutoscalers installed"
 
 
 async def collect(
-    cluster: Cluster, access: ClusterOptions, flags: Flags | None, pods: Iterable[Pod] | None = None
+    cluster: Cluster,
+    access: ClusterOptions,
+    flags: Flags | None,
+    pods: Iterable[Pod] | None = None,
+    *,
+    lasting: bool = False,
 ) -> tuple[Heading, list[TargetWorkload]]:
     """With `flags` the advice is computed from Prometheus, and else it is read from statuses.
 
@@ -60,7 +65,7 @@ async def collect(
         from kubectl_vpa.report.prometheus import add_advice
 
         flags = replace(flags, vpa_object_namespace=namespace)
-        await add_advice(targets, everyone, cluster, flags, now=now)
+        await add_advice(targets, everyone, cluster, flags, now=now, lasting=lasting)
         if unknown := sum(not each.usage for each in targets):
             notes.append(
                 f"Prometheus has no usage from the last {span(flags.history_length)} "

@@ -114,7 +114,7 @@ async def _read(
 ) -> tuple[Report, PatchSet]:
     async with access.open() as cluster:
         patcher = Patcher(cluster) if patches else None
-        heading, targets = await collect(cluster, access, flags)
+        heading, targets = await collect(cluster, access, flags, lasting=patches)
     rows = [row for each in targets for row in rows_of(each, prices, now=heading.at)]
     plan = patcher.plan(targets, rows, now=heading.at) if patcher else PatchSet()
     return summarize(heading, rows, prices), plan

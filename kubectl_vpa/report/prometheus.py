@@ -38,8 +38,12 @@ async def add_advice(
     flags: Flags,
     *,
     now: float,
+    lasting: bool = False,
 ) -> None:
-    """`everyone` includes the workloads that were not asked for, whose pods must stay theirs."""
+    """`everyone` includes the workloads that were not asked for, whose pods must stay theirs.
+
+    `lasting` advice is for a size that stays, and so does not follow the time of day.
+    """
     history, end = flags.empty_history(), int(now)
     grid = grid_over(end - flags.history_length, end, flags.history_resolution)
     try:
@@ -58,7 +62,7 @@ async def add_advice(
         known = history.rows.get(target.ref, {})
         names = target.containers if target.live_pods else _recent(target, history)
         rows = {n: known[n] for n in names if n in known and not vpa.policy_for(n).off}
-        in_place = resizes_in_place(vpa, target.pods, rows)
+        in_place = not lasting and resizes_in_place(vpa, target.pods, rows)
         requests.append(
             RecommendationRequest(vpa, rows, settings=target.settings, in_place=in_place)
         )

@@ -369,6 +369,28 @@ def test_prometheus_gives_what_the_recommender_gives_with_those_settings(shop, m
         assert row[resource]["advice"] == pytest.approx(amount(quantity), rel=0.01)
 
 
+def test_a_patch_does_not_follow_the_time_of_day(shop, tmp_path):
+    now = time.time()
+    load = Load(lambda at: 2 if DAY / 4 < (now - at) % DAY < 3 * DAY / 4 else 0.1, 512 * MIB)
+    flags = shop.remember("web", load)
+    shop.deploy(replicas=0)
+    vpa = manifests.vpa(shop.namespace, "web", mode="InPlaceOrRecreate")
+    vpa["metadata"]["annotations"] = {"snug.vpa/strategy": "adaptive"}
+    shop.sandbox.apply(vpa)
+    assert shop.rows(*flags)["web/app"]["cpu"]["advice"] < 1
+    assert shop.rows(*flags, f"--patches={tmp_path}")["web/app"]["cpu"]["advice"] >= 2
+
+
+def test_a_container_that_was_killed_before_any_scrape_gets_advice(shop):
+    now, scrape = int(time.time()), Scrape(every_seconds=900)
+    flags = shop.remember("web", Load(0.5, 512 * MIB), days=1)
+    life = Life(shop.namespace, "web-5d8f7c9b4d-x7k2p", now - DAY, now)
+    series = *scrape.pod(life, Load(0.5, 512 * MIB)), *scrape.oom_kill(life, now - 7200, MIB, "log")
+    shop.sandbox.prometheus().write(series)
+    shop.deploy("web", BIG, manifests.container("log"), replicas=0)
+    assert shop.rows(*flags)["web/log"]["memory"]["advice"] > 100 * MIB
+
+
 def test_prometheus_logins_never_show(shop, sandbox):
     shop.deploy(replicas=1)
     shop.remember("web", Load(0.5, 512 * MIB), days=1)

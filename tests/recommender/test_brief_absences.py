@@ -160,3 +160,22 @@ async def test_an_idle_workload_that_is_applied_again_keeps_its_history_through_
     world.apply(*things)
     await world.run()
     assert world.checkpoints["n", "web-app"]["status"].get("totalSamplesCount") == 5
+
+
+@pytest.mark.parametrize(
+    "elsewhere",
+    [
+        {"kinds": ["StatefulSet"]},
+        {"namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": "other"}}},
+    ],
+    ids=["kind", "namespace"],
+)
+@pytest.mark.parametrize("key", [WORKLOAD, NAMESPACE], ids=lambda key: key[0])
+async def test_a_policy_that_cannot_apply_does_not_stop_the_advice(world, key, elsewhere):
+    other = policy()
+    await learn(world, other | {"spec": other["spec"] | elsewhere})
+    before = world.memory_mib()
+    hide(world, key)
+    world.kill()
+    await world.run(2)
+    assert world.memory_mib() > before

@@ -10,6 +10,7 @@ from vpa.kube.wire.policy import Namespace, decode_namespace, decode_policy
 from vpa.model.autoscaler import Autoscaler
 from vpa.model.policy import GROUP, KIND, Policy, by_precedence, effective_settings
 from vpa.model.reference import Ref
+from vpa.model.selector import Selector
 from vpa.model.settings import Settings
 
 _NAME_LABEL = "kubernetes.io/metadata.name"
@@ -40,21 +41,29 @@ class Policies:
         return by_precedence(each for each in self.cache if each.selects(target, *labels))
 
     def lacks_labels(self, target: Ref) -> bool:
-        """Whether a policy selects by labels of the target, or its namespace, which is unseen.
+        """Whether a policy's say depends on the labels of an unseen target or namespace.
 
         `selecting` takes such labels to be empty. That is all it can do for a kind that may not be
         read, but an object that is missing from its cache may be back in a moment.
         """
-        keys: list[str] = []
-        if (
-            target.built_in
-            and self._cluster.workloads[target.kind].available
-            and not self._cluster.workload(target)
-        ):
-            keys += [term.key for each in self.cache for term in each.workloads.requirements]
-        if self.namespaces.available and not self.namespaces.get("", target.namespace):
-            keys += [term.key for each in self.cache for term in each.namespaces.requirements]
-        return any(key != _NAME_LABEL for key in keys)
+        listed = target.built_in and self._cluster.workloads[target.kind].available
+        no_workload = listed and not self._cluster.workload(target)
+        no_namespace = self.namespaces.available and not self.namespaces.get("", target.namespace)
+        if not (no_workload or no_namespace):
+            return False
+        labels = self._labels(target)
+        for policy in self.cache:
+            named = tuple(
+                term for term in policy.namespaces.requirements if term.key == _NAME_LABEL
+            )
+            told = structs.replace(
+                policy,
+                workloads=Selector() if no_workload else policy.workloads,
+                namespaces=Selector(named) if no_namespace else policy.namespaces,
+            )
+            if told != policy and told.selects(target, *labels):
+                return True
+        return False
 
     def settings_of(self, vpa: Autoscaler) -> Settings:
         """Raises ValueError, naming the annotation or policy that is wrong."""

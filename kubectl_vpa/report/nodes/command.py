@@ -26,4 +26,4 @@ async def _read(
 ) -> tuple[Estimator, Heading, list[TargetWorkload]]:
     async with access.open() as cluster:
         estimator = Estimator(cluster)
-        return estimator, *await collect(cluster, access, flags, estimator.pods())
+        return estimator, *await collect(cluster, access, flags, estimator.pods(), lasting=True)

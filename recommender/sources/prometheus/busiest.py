@@ -1,5 +1,6 @@
 """The busiest replica at each point, which histograms forget and charts and replays need."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -14,12 +15,13 @@ class BusiestReplicas:
     def __init__(self, grid: Grid) -> None:
         self._grid = grid
         # By workload and container: a row of cores and one of bytes, with NaN where no pod ran.
-        self.series: dict[tuple[Ref, str], Floats] = {}
+        self.series: dict[tuple[Ref, str], Floats] = defaultdict(
+            lambda: np.full((2, grid.points), np.nan)
+        )
 
     def add(self, page: Page, workloads_of: Mapping[str, Sequence[Ref]]) -> None:
         for resource, found in enumerate((page.cpu, page.memory)):
             for (pod, container), times, values in found:
                 for workload in workloads_of.get(pod, ()):
-                    blank = np.full((2, self._grid.points), np.nan)
-                    series = self.series.setdefault((workload, container), blank)
+                    series = self.series[workload, container]
                     np.fmax.at(series[resource], self._grid.places(times), values)
