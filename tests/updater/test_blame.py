@@ -159,6 +159,35 @@ async def test_a_new_template_is_never_held_below_what_it_asks_for():
     assert requests(await world.admitted("new"))["memory"] == "1Gi"
 
 
+async def test_a_new_replica_set_that_is_refused_gets_a_hold_although_it_has_no_pod():
+    world = await refused(kind="ReplicaSet", advised="2Gi")
+    await bring_back(world)
+    await world.run()
+    roll_out(world, APP | {"image": "next"})
+    for pod in list(world.pods.values()):
+        world.delete(pod)
+    await world.run_times(2)
+    assert held(world) is None
+    said = [{"type": "ReplicaFailure", "status": "True", "message": "no"}]
+    world.put(world.owners["new"] | {"status": {"conditions": said}})
+    await world.run()
+    assert requests(await world.admitted("new"))["memory"] == "200Mi"
+
+
+@pytest.mark.parametrize("judged", [False, True], ids=["awaited", "refused"])
+async def test_a_new_template_does_not_make_a_missing_pod_forgotten(judged):
+    world = Scenario()
+    world.workload("web", APP, advised=[memory("2Gi")], kind="StatefulSet")
+    world.delete(*await world.run())
+    report(world, replicas=3)
+    await world.run_times(PATIENCE_PASSES if judged else 2)
+    world.owners["web"]["spec"]["template"]["spec"]["containers"] = [container(memory="1Gi")]
+    report(world, replicas=3)
+    assert (await world.run(), held(world)) == ([], None)
+    assert await world.run_times(PATIENCE_PASSES) == []
+    assert requests(await world.admitted())["memory"] == "1Gi"
+
+
 async def test_a_hold_that_cured_while_the_updater_was_away_stays():
     world = await refused(kind="ReplicaSet")
     pod = await world.admitted()

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from updater.flags import Flags
 from updater.progress.state import BackOff, Failure, UpdateState
 from updater.snapshot.workload import WorkloadSnapshot
-from vpa.model.comparison import asks_less, requests_of
+from vpa.model.comparison import asks_less, larger_of, requests_of
 from vpa.model.pod import OBSERVED_ANNOTATION, UPDATES_ANNOTATION, Pod, PodSpec
 from vpa.model.quantity import Quantity
 from vpa.model.reasons import Reason
@@ -31,7 +31,11 @@ def begin(
     state: UpdateState, failure: Failure, good: PodSpec, workload: WorkloadSnapshot
 ) -> UpdateState:
     """A failure in a back-off takes the place of the first one, and does not prolong it."""
-    hold, cluster = _size_hold(failure, good, workload), workload.cluster
+    target, cluster = workload.sizer.controller(workload.vpa.target), workload.cluster
+    # Until a pod of a new template is Ready, it may need all that it asks for.
+    if target and target.template and state.last_good_is_outdated:
+        good = larger_of(target.template, good)
+    hold = _size_hold(failure, good, workload)
     if old := state.back_off:
         failures, back_off = state.failures, BackOff(failure, old.until, old.size_hold or hold)
     else:

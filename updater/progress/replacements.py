@@ -9,10 +9,8 @@ from vpa.model.comparison import asks_less, requests_of
 from vpa.model.pod import OBSERVED_ANNOTATION, UPDATES_ANNOTATION, Pod, PodSpec
 from vpa.model.reasons import Hold, Reason
 from vpa.model.resources import CPU
-from vpa.model.workload import Workload
+from vpa.model.workload import REPORT_FAILURES, Workload, has_current_size
 
-# These say so if they cannot create a pod. The others leave it to be guessed.
-_REPORT_FAILURES = ("ReplicaSet", "ReplicationController")
 # The API server's words when a webhook did not answer, and so has not judged the size.
 _NO_VERDICT = "failed calling webhook"
 # So that the way out still fits into a condition's message.
@@ -72,12 +70,14 @@ def _await(pending: PendingReplacement, workload: WorkloadSnapshot) -> _Progress
     gone, patience = all(pod.uid != pending.uid for pod in workload.pods), flags.patience_passes
     others = back_off.pods_of(pending.owner, workload)
     # A controller whose status has not noticed the loss is not running, and so refuses nothing.
-    blameless = owner and (owner.present >= owner.desired or owner.ref.kind in _REPORT_FAILURES)
+    blameless = owner and (owner.present >= owner.desired or owner.ref.kind in REPORT_FAILURES)
     # A StatefulSet creates its next pod only once those before it are Ready.
     due = gone and not blameless and all(pod.ready for pod in others)
     waited = min(pending.waited + due, patience)
     if gone and (len(others) >= owner.desired if owner else waited == patience):
         return None  # It was scaled down or deleted, and nothing will come.
+    if owner and not has_current_size(owner, workload.sizer.controller(workload.vpa.target)):
+        return None  # What it cannot create says nothing of the new template.
     overdue = waited == patience and asks_less(pending.before, pending.after)
     if owner and (overdue or (owner.failure and pending.age > 1)):
         return refusal("the replacement", owner, pending.after)

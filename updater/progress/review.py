@@ -6,9 +6,11 @@ from updater.progress import back_off, replacements, rounds
 from updater.progress.state import LastGood, PendingReplacement, UpdateState
 from updater.snapshot.workload import WorkloadSnapshot
 from vpa.model.autoscaler import Mode
-from vpa.model.comparison import asks_less, larger_of, requests_of
+from vpa.model.comparison import asks_less, requests_of
 from vpa.model.guards import size_hold
 from vpa.model.pod import UPDATES_ANNOTATION, Pod
+from vpa.model.reasons import Reason
+from vpa.model.workload import REPORT_FAILURES
 
 
 def review(state: UpdateState, workload: WorkloadSnapshot) -> UpdateState:
@@ -39,15 +41,25 @@ def _afresh_if_edited(state: UpdateState, workload: WorkloadSnapshot) -> UpdateS
         state = UpdateState()
     edited = vpa.uid == state.uid and vpa.generation != state.generation
     if revised := state.revision not in (0, revision):
-        good, now = state.last_good, workload.cluster.now
-        outdated_at = min(good.created_at, now) if good else now
-        good = good and _for_new_template(good, workload)
-        state = replace(state, pending=(), outdated_at=outdated_at, last_good=good)
+        created_at = state.last_good and state.last_good.created_at
+        state = replace(state, outdated_at=created_at or workload.cluster.now)
     if edited or revised:
+        state = _with_patience_anew(state, workload)
         resizes = replace(state.resizes, refused={}, limits_refused={})
         state = replace(state, back_off=None, rounds=None, resizes=resizes)
     state = replace(state, target=vpa.target, uid=vpa.uid, generation=vpa.generation)
     return replace(state, revision=revision)
+
+
+def _with_patience_anew(state: UpdateState, workload: WorkloadSnapshot) -> UpdateState:
+    """A pod that is still missing is waited for again, since only that shows a second refusal."""
+    pending = [replace(each, waited=0) for each in state.pending]
+    failure, good = state.back_off and state.back_off.failure, state.last_good
+    if failure and failure.hold.reason is Reason.REFUSED and failure.size and good and not pending:
+        owner, since = failure.short or good.owner, workload.cluster.now
+        if owner and owner.kind not in REPORT_FAILURES:
+            pending = [PendingReplacement("", owner, good.size, failure.size, since)]
+    return replace(state, pending=tuple(pending))
 
 
 def _with_adopted(state: UpdateState, workload: WorkloadSnapshot) -> UpdateState:
@@ -55,9 +67,7 @@ def _with_adopted(state: UpdateState, workload: WorkloadSnapshot) -> UpdateState
     first_look, now = state.last_good is None, workload.cluster.now
     staying = [pod for pod in workload.pods if not pod.deleting]
     if best := max((pod for pod in staying if pod.ready), key=_goodness, default=None):
-        seen = LastGood(best.owner, best.actual, best.created_at)
-        outdated = state.outdated_at is not None and best.created_at <= state.outdated_at
-        state = replace(state, last_good=_for_new_template(seen, workload) if outdated else seen)
+        state = replace(state, last_good=LastGood(best.owner, best.actual, best.created_at))
     if state.last_good is None or state.back_off:
         return state
     good, followed = state.last_good.size, {each.replacement for each in state.pending}
@@ -73,10 +83,9 @@ def _with_adopted(state: UpdateState, workload: WorkloadSnapshot) -> UpdateState
 
 def _with_refusal(state: UpdateState, workload: WorkloadSnapshot) -> UpdateState:
     """A controller cannot create a pod that we did not evict. Its size may be the cause."""
-    good = state.last_good
-    owner = workload.sizer.controller(good.owner) if good else None
+    good, owner = state.last_good, workload.failing_controller
     idle = not (state.pending or state.back_off) and workload.vpa.mode is not Mode.OFF
-    if not (good and owner and owner.failure and idle):
+    if not (good and owner and idle):
         return state
     missing = Pod(owner.namespace, "", "", good.size, good.size, owner.placement, owner=owner.ref)
     attempted = workload.sizer.predict(missing).after
@@ -93,13 +102,6 @@ def _as_far_as_enabled(state: UpdateState, workload: WorkloadSnapshot) -> Update
     # With no canary to hold pods back, a back-off is only there to time the size's hold.
     idle = "canary" in flags.disable_guards and not (kept and kept.size_hold)
     return replace(state, back_off=None if idle or flags.dry_run else kept)
-
-
-def _for_new_template(good: LastGood, workload: WorkloadSnapshot) -> LastGood:
-    """The new template may need all that it asks for, and the old controller is no witness."""
-    target = workload.sizer.controller(workload.vpa.target)
-    size = larger_of(target.template, good.size) if target and target.template else good.size
-    return replace(good, owner=None, size=size)
 
 
 def _goodness(pod: Pod) -> tuple[bool, float]:

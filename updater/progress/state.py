@@ -1,6 +1,5 @@
 """What the updater remembers of a VPA between passes. `record/` stores most of it."""
 
-import math
 from collections.abc import Mapping
 
 from msgspec import Struct, field
@@ -64,7 +63,7 @@ class LastGood(Struct, frozen=True):
     owner: Ref | None
     size: PodSpec
     # Not recorded, or each new pod would cost a write.
-    created_at: float = math.inf
+    created_at: float | None = None
 
 
 class Rounds(Struct, frozen=True):
@@ -99,6 +98,11 @@ class UpdateState(Struct, frozen=True):
     failures: int = 0
     last_good: LastGood | None = None
     rounds: Rounds | None = None
+
+    @property
+    def last_good_is_outdated(self) -> bool:
+        created_at = self.last_good.created_at if self.last_good else None
+        return self.outdated_at is not None and (created_at or 0) <= self.outdated_at
 
     @property
     def in_flight(self) -> int:

@@ -66,7 +66,7 @@ class Changes:
         # Under a quota, every workload's share depends on all the others.
         alone = not self._view.quotas(changed.namespace)
         if isinstance(changed, Workload):
-            self._dirty.add(changed.ref if alone else changed.namespace)
+            self._dirty.add(changed.ref if alone and not changed.failure else changed.namespace)
             same = isinstance(old, Workload) and new and old.revision == changed.revision
             if changed.ref.kind == "DaemonSet" and not same:  # It takes room on every node.
                 self._dirty.add(_EVERYWHERE)

@@ -19,13 +19,15 @@ from vpa.kube.cluster_view import CachedClusterView
 from vpa.kube.policies import Policies
 from vpa.kube.wire.pod import decode_pod
 from vpa.kube.wire.state import decode_state
-from vpa.model.autoscaler import Mode
+from vpa.model.autoscaler import Autoscaler, Mode
 from vpa.model.guards import size_hold
 from vpa.model.ownership import template_revision
 from vpa.model.pod import Pod
 from vpa.model.reasons import Hold, Reason
+from vpa.model.reference import Ref
 from vpa.model.settings import Settings
 from vpa.model.unconfirmed import UnconfirmedLimits
+from vpa.model.workload import REPORT_FAILURES, Workload, has_current_size
 from vpa.runtime.logs import Logger
 from vpa.runtime.workers import in_slices
 
@@ -58,6 +60,12 @@ class Observer:
         self.view = CachedClusterView(cluster, disabled, largest, policies, states=self.records)
         self.unconfirmed = UnconfirmedLimits(writes_annotation=True)
         self.pods.listen(self.unconfirmed.follow)
+        # The controllers that cannot create pods, each with its owner.
+        self._failing: dict[Ref, Ref | None] = {}
+        for kind in REPORT_FAILURES:
+            cluster.workloads[kind].listen(self._on_controller)
+            for each in cluster.workloads[kind]:  # The command line has read them by now.
+                self._on_controller(None, each)
         self._webhook = WebhookStatus(flags, cluster)
         self._can_resize, self._discover_at = True, cluster.clock.monotonic()
 
@@ -93,6 +101,7 @@ class Observer:
             sizer,
             quotas=self.view.quotas(vpa.namespace),
             revision=template_revision(vpa, owners, self._cluster),
+            failing_controller=self._failing_controller(vpa, owners, sizer),
             size_hold=size_hold.published(vpa, self.view, now=cluster.now) if holds else None,
             unconfirmed={pod.uid: found for pod in pods if (found := self.unconfirmed.of(pod))},
             problem=problem,
@@ -102,6 +111,23 @@ class Observer:
     async def can_add_node(self) -> bool:
         client, where = self._cluster.client, self._flags.cluster_autoscaler_namespace
         return "room" not in self._flags.disable_guards and await can_add_a_node(client, where)
+
+    def _failing_controller(
+        self, vpa: Autoscaler, owners: set[Ref | None], sizer: Sizer
+    ) -> Workload | None:
+        # A new ReplicaSet may have no pod to lead us to it.
+        refs = owners | {ref for ref, owner in self._failing.items() if vpa.target in (ref, owner)}
+        target = sizer.controller(vpa.target)
+        found = (each for ref in refs if (each := sizer.controller(ref)) and each.failure)
+        return min(
+            (e for e in found if has_current_size(e, target)), key=lambda e: e.name, default=None
+        )
+
+    def _on_controller(self, old: Workload | None, new: Workload | None) -> None:
+        if new and new.failure:
+            self._failing[new.ref] = new.owner
+        elif old:
+            self._failing.pop(old.ref, None)
 
     def _settings(self, group: VpaPods) -> tuple[Settings, Hold | None]:
         vpa, defaults = group.vpa, self._flags.settings

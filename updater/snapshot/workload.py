@@ -12,6 +12,7 @@ from vpa.model.reasons import Hold
 from vpa.model.settings import Settings
 from vpa.model.state import SizeHold
 from vpa.model.unconfirmed import Unconfirmed
+from vpa.model.workload import Workload
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,6 +26,8 @@ class WorkloadSnapshot:
     quotas: Sequence[Quota]
     # Of its pod template; 0 if that is unknown.
     revision: int
+    # One that says that it cannot create pods, and has the present template's resources.
+    failing_controller: Workload | None
     # The hold that the webhook goes by.
     size_hold: SizeHold | None
     # By pod UID, the limits that a node reports and may not enforce.

@@ -31,7 +31,7 @@ class Ledgers:
         self._ledgers: dict[str, Ledger] = {}
         quotas.listen(self._on_quota)
         limit_ranges.listen(self._on_limit_range)
-        policies.listen(self._reassess)
+        policies.listen(self._reassess, self._ledgers.keys())
         cluster.autoscalers.listen(self._on_autoscaler)
         if horizontal is not None:
             horizontal.listen(self._on_autoscaler)

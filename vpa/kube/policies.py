@@ -1,6 +1,7 @@
 """Where a VPA's settings come from. All three programs ask here."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
+from itertools import chain
 
 from msgspec import structs
 
@@ -69,28 +70,31 @@ class Policies:
         """Raises ValueError, naming the annotation or policy that is wrong."""
         return effective_settings(self._defaults, self.selecting(vpa.target), vpa)
 
-    def listen(self, listener: Callable[[Ref], None]) -> None:
-        """Call it with each VPA's target that a change to a policy or a namespace may concern."""
+    def listen(self, listener: Callable[[Ref], None], namespaces: Collection[str]) -> None:
+        """Call it with each VPA's target there that a changed policy or namespace may concern."""
 
         def on_policy(old: Policy | None, new: Policy | None) -> None:
             if old and new and structs.replace(old, status=new.status) == new:
                 return
-            for target in self._targets():
+            for target in chain.from_iterable(map(self._targets, namespaces)):
                 labels = self._labels(target)
                 if any(each and each.selects(target, *labels) for each in (old, new)):
                     listener(target)
 
         def on_namespace(old: Namespace | None, new: Namespace | None) -> None:
-            if self.cache and (changed := new or old):
-                for target in self._targets():
-                    if target.namespace == changed.name:
-                        listener(target)
+            if self.cache and (changed := new or old) and changed.name in namespaces:
+                for target in self._targets(changed.name):
+                    listener(target)
 
         self.cache.listen(on_policy)
         self.namespaces.listen(on_namespace)
 
-    def _targets(self) -> Iterable[Ref]:
-        return (vpa.target for vpa in self._cluster.autoscalers if vpa.target)
+    def _targets(self, namespace: str) -> Iterable[Ref]:
+        cluster = self._cluster
+        built_in = (
+            each.ref for cache in cluster.workloads.values() for each in cache.where(namespace)
+        )
+        return filter(cluster.autoscalers_for, chain(built_in, cluster.custom_targets(namespace)))
 
     def _labels(self, target: Ref) -> tuple[Mapping[str, str], Mapping[str, str]]:
         """The workload's and its namespace's."""

@@ -9,6 +9,9 @@ from vpa.model.pod import PodSpec
 from vpa.model.reference import Ref
 from vpa.model.selector import Selector
 
+# These say so if they cannot create a pod. The others leave it to be guessed.
+REPORT_FAILURES = ("ReplicaSet", "ReplicationController")
+
 
 class Workload(Struct, frozen=True, gc=False):
     """A Deployment, a ReplicaSet, a Job or the like."""
@@ -40,3 +43,10 @@ class Workload(Struct, frozen=True, gc=False):
     @property
     def name(self) -> str:
         return self.ref.name
+
+
+def has_current_size(controller: Workload, target: Workload | None) -> bool:
+    """False of a Deployment's old ReplicaSet, if the new template has other resources."""
+    return (
+        target is None or target.ref.kind != "Deployment" or controller.template == target.template
+    )
