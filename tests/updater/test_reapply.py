@@ -14,7 +14,7 @@ from vpa.sandbox.manifests import container
 GATE = "--feature-gates=InPlace=true"
 APP = container(cpu="1", memory="256Mi", memory_limit="256Mi")
 MORE = advice(cpu="1", memory="400Mi")
-A_BYTE_LESS = str(400 * 2**20 - 1)
+A_BYTE_LESS, A_BYTE_MORE = str(400 * 2**20 - 1), str(400 * 2**20 + 1)
 
 
 class CrashLoop(Scenario):
@@ -70,10 +70,10 @@ async def test_it_is_applied_again_the_moment_the_container_runs_and_only_once()
     assert await world.between_passes() == "400Mi"
     assert '"memory":"256Mi"' in world.pod["metadata"]["annotations"][UNCONFIRMED_ANNOTATION]
     world.start()
-    assert await world.between_passes() == A_BYTE_LESS
+    assert await world.between_passes() == A_BYTE_MORE
     assert await world.run() == world.resized == []
     world.report()
-    assert await world.between_passes() == A_BYTE_LESS
+    assert await world.between_passes() == A_BYTE_MORE
     assert UNCONFIRMED_ANNOTATION not in world.pod["metadata"]["annotations"]
 
 
@@ -96,7 +96,7 @@ async def test_steps_that_come_too_late_do_not_add_up():
         world.die()
         assert await world.run() == []
         assert world.reason() == "ResizeIneffective"
-    assert asked == [A_BYTE_LESS, "400Mi"] * 2
+    assert asked == [A_BYTE_MORE, "400Mi"] * 2
 
 
 async def test_a_cpu_limit_is_applied_again_too():
@@ -105,17 +105,35 @@ async def test_a_cpu_limit_is_applied_again_too():
     await world.rescue()
     world.start()
     await world.between_passes()
-    assert requests(world.pod, side="limits") == {"cpu": "1999m", "memory": A_BYTE_LESS}
-    assert requests(world.pod) == {"cpu": "1", "memory": A_BYTE_LESS}
+    assert requests(world.pod, side="limits") == {"cpu": "2001m", "memory": A_BYTE_MORE}
+    assert requests(world.pod) == {"cpu": "1", "memory": A_BYTE_MORE}
 
 
-async def test_where_a_limit_cannot_fall_it_rises():
+async def test_where_a_limit_cannot_rise_it_falls():
     world = CrashLoop()
     await world.rescue()
-    errors, store = [ApiError(422, "cannot be decreased")], world._store_resize
+    errors, store = [ApiError(422, "above the maximum")], world._store_resize
     world.client.answers["PATCH", "/resize"] = lambda r: errors.pop() if errors else store(r)
     world.start()
-    assert await world.between_passes() == str(400 * 2**20 + 1)
+    assert await world.between_passes() == A_BYTE_LESS
+
+
+@pytest.mark.parametrize(
+    ("why", "in_doubt"),
+    [('missing container "app" memory usage', True), ("below current usage (419430399)", False)],
+)
+async def test_a_refusal_confirms_a_limit_only_if_it_tells_of_the_usage(why, in_doubt):
+    world = CrashLoop()
+    await world.rescue()
+    world.start()
+    for side in world.pod["spec"]["containers"][0]["resources"].values():
+        side["memory"] = A_BYTE_LESS
+    refusal = {"type": "PodResizeInProgress", "status": "True", "reason": "Error"}
+    world.pod["status"]["conditions"] += [refusal | {"message": f"cannot decrease: {why}"}]
+    world.put(world.pod)
+    await world.between_passes()
+    observer = world.updater.observer
+    assert bool(observer.unconfirmed.of(observer.pods.get("shop", "web-0"))) == in_doubt
 
 
 async def test_a_pod_that_is_still_down_is_replaced_where_the_mode_allows():
@@ -165,7 +183,7 @@ async def test_a_ready_pod_is_restarted_for_it_only_by_a_pass_and_within_its_bud
     assert await world.between_passes() == asked
 
 
-@pytest.mark.parametrize(("protected", "asked"), [("false", A_BYTE_LESS), ("true", "400Mi")])
+@pytest.mark.parametrize(("protected", "asked"), [("false", A_BYTE_MORE), ("true", "400Mi")])
 async def test_a_pod_that_is_not_ready_is_restarted_for_it_at_once_unless_it_asks_not_to_be(
     protected, asked
 ):
@@ -176,8 +194,18 @@ async def test_a_pod_that_is_not_ready_is_restarted_for_it_at_once_unless_it_ask
     assert await world.between_passes() == asked
 
 
+async def test_no_resize_is_sent_to_get_that_byte_back():
+    world = CrashLoop(advised=advice(cpu="1", memory="400Mi", upper={"memory": "400Mi"}))
+    await world.rescue()
+    world.start()
+    await world.between_passes()
+    world.report()
+    world.set_state(world.pod, "ready")
+    assert await world.run() == world.resized == []
+
+
 async def test_no_container_is_restarted_to_get_that_byte_back():
-    exact = advice(cpu="1", memory="400Mi", lower={"memory": "400Mi"})
+    exact = advice(cpu="1", memory="400Mi", upper={"memory": "400Mi"})
     world = CrashLoop("--min-replicas=1", app=RESTARTS, advised=exact)
     await world.rescue()
     world.start()
@@ -189,7 +217,7 @@ async def test_no_container_is_restarted_to_get_that_byte_back():
     assert world.reason() == "UpToDate"
     world.advise(advice(cpu="3", memory="400Mi"))
     await world.run()
-    assert requests(world.pod) == {"cpu": "3", "memory": A_BYTE_LESS}
+    assert requests(world.pod) == {"cpu": "3", "memory": A_BYTE_MORE}
 
 
 async def test_a_restart_that_must_wait_holds_up_no_other_resize_and_is_told_of():
@@ -213,7 +241,7 @@ async def test_a_running_sidecar_serves_for_a_container_that_never_runs():
     world.put(world.pod)
     await world.rescue()
     assert await world.between_passes() == "400Mi"
-    assert requests(world.pod, "mesh", "limits") == {"memory": str(64 * 2**20 - 1)}
+    assert requests(world.pod, "mesh", "limits") == {"memory": str(64 * 2**20 + 1)}
 
 
 async def test_a_pod_whose_cgroup_has_no_limit_is_not_in_doubt():

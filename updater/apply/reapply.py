@@ -102,8 +102,9 @@ class Reapplier:
         last = self._attempts.get(pod.uid)
         if last and last.runs == runs:
             return
-        # Down first, which no quota or maximum forbids, and then by turns, so as not to drift.
-        first = -last.step if last else -1
+        # Up first: a kubelet refuses a lower memory limit until it has measured the new container.
+        # Then by turns, so as not to drift.
+        first = -last.step if last else 1
         for step in (first, -first):
             resize = smallest_resize(pod, context, step)
             if resize is None or (resize.restarts and not _may_restart(pod, resize, context)):

@@ -62,7 +62,7 @@ def _due(pod: Pod, context: PlanContext) -> Candidate | None:
     sizing, priority, _ = workload.sizer.assess(pod)
     # A boosted pod that is killed before it is ever Ready would be out of reach.
     cause = guards.hurry(pod, sizing, context)
-    if cause is None and pod.live and not (boosted or step.would_restart_to_undo(pod, sizing)):
+    if cause is None and pod.live and not (boosted or step.is_off_by_a_step(pod, sizing)):
         cause = cause_of(pod, priority, vpa, flags, timer)
     if cause is None and context.unconfirmed(pod) and pod.ready:
         patch = step.smallest_resize(pod, context, -1)

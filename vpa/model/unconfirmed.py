@@ -14,6 +14,8 @@ from vpa.model.saved import dump_by_container, load_by_container
 
 # By container: for each resource whose raised limit is in doubt, what it had before.
 Unconfirmed = Mapping[str, Resources]
+# A kubelet also refuses a lower limit when it does not know the usage, which shows nothing.
+_IN_USE = "below current usage"
 
 
 class UnconfirmedLimits:
@@ -92,7 +94,7 @@ def _is_confirmed(resource: str, old: Pod, new: Pod, known: Unconfirmed) -> bool
         ):
             return True
         # The node refuses a limit for being below the usage, so that has passed the old limit.
-        if resource == MEMORY and new.resize is ResizeState.ERROR:
+        if resource == MEMORY and new.resize is ResizeState.ERROR and _IN_USE in new.resize_message:
             sizes = enforced(has, known), (new.spec.container(has.name) or has).resources
             before, asked, now = (amount_in(s.limits, MEMORY) for s in (*sizes, has.resources))
             if before < asked < now:

@@ -9,7 +9,7 @@ from updater.snapshot.priority import Priority
 from vpa.model.comparison import requests_of, same_size
 from vpa.model.footprint import amount_in
 from vpa.model.pod import RESIZED_ANNOTATION, Container, Pod
-from vpa.model.resources import RESOURCES, quantity_of
+from vpa.model.resources import CPU, MEMORY, RESOURCES, quantity_of
 from vpa.model.sizing import Resized, Sizing
 
 NAME = "reapply"
@@ -58,11 +58,11 @@ def as_candidate(pod: Pod, resize: ResizePatch) -> Candidate:
     return Candidate(pod, Sizing(pod.actual), Priority(), Cause.NOT_ENFORCED, revision=resize)
 
 
-def would_restart_to_undo(pod: Pod, sizing: Sizing) -> bool:
-    """Whether all that sets the pod apart from its advice is such a step, at that price."""
-    if RESIZED_ANNOTATION not in pod.annotations or not any(
-        each.restarts_for for each in pod.spec.lasting
-    ):
+def is_off_by_a_step(pod: Pod, sizing: Sizing) -> bool:
+    """Whether all that sets the pod apart from its advice is a step that is not worth undoing."""
+    if RESIZED_ANNOTATION not in pod.annotations:
         return False
-    has = requests_of(pod.actual)
-    return all(abs(gets - has[key]) <= 1 for key, gets in requests_of(sizing.after).items())
+    # A millicore may be real advice, which is followed where that costs nothing.
+    slack = {CPU: int(any(each.restarts_for for each in pod.spec.lasting)), MEMORY: 1}
+    has, gets = requests_of(pod.actual), requests_of(sizing.after)
+    return all(abs(gets[key] - has[key]) <= slack[key[1]] for key in gets)
