@@ -149,3 +149,11 @@ spec:
                       description: By container, why a node has refused a lower memory limit.
                       type: object
                       additionalProperties: {type: string}
+                recommender:
+                  description: The recommender's fields.
+                  type: object
+                  properties:
+                    memoryPeaks:
+                      description: By container, the most that any replica has used in the window.
+                      type: object
+                      additionalProperties: {type: string}

@@ -13,21 +13,22 @@ from vpa.kube.wire.limit_range import decode_limit_range
 from vpa.kube.wire.node import decode_node
 from vpa.kube.wire.node_pool import decode_node_pool
 from vpa.kube.wire.quota import decode_quota
-from vpa.kube.wire.state import decode_size_hold
+from vpa.kube.wire.state import decode_for_sizing
 from vpa.kube.wire.workload import decode_workload
 from vpa.model.autoscaler import Autoscaler
 from vpa.model.capacity import Capacity
-from vpa.model.guards import size_hold
+from vpa.model.guards import RECORDED_GUARDS
 from vpa.model.guards.ledger import Ledger
 from vpa.model.horizontal import HorizontalAutoscaler
 from vpa.model.limit_range import LimitRange, merge_limit_ranges
 from vpa.model.node import Node, Placement, Size
 from vpa.model.quota import Quota
 from vpa.model.reference import Ref
-from vpa.model.state import SizeHold, StateRecord
+from vpa.model.state import StateRecord
 
 NODE_GUARDS_OF_THE_UPDATER = frozenset({"last-pod", "room", "drain"})
 _NO_RANGES = LimitRange()
+_NO_RECORD = StateRecord("", "")
 
 
 class CachedClusterView:
@@ -60,11 +61,11 @@ class CachedClusterView:
             self._horizontal = cluster.watch(
                 kinds.HPA, decode_horizontal, index=lambda each: each.target, needed_for="guard hpa"
             )
-        if states is None and size_hold.NAME not in disabled:
+        if states is None and not set(disabled) >= RECORDED_GUARDS:
             states = cluster.watch(
                 kinds.STATE,
-                decode_size_hold,
-                needed_for=f"part of guard {size_hold.NAME}",
+                decode_for_sizing,
+                needed_for="giving new pods what the other programs have learned",
                 when=kinds.STATE.group,
             )
         self._states = states
@@ -91,9 +92,9 @@ class CachedClusterView:
     def horizontal_autoscalers(self, target: Ref) -> list[HorizontalAutoscaler]:
         return [] if self._horizontal is None else self._horizontal.where(target)
 
-    def recorded_size_hold(self, vpa: Autoscaler) -> SizeHold | None:
+    def record(self, vpa: Autoscaler) -> StateRecord:
         record = self._states.get(vpa.namespace, vpa.name) if self._states else None
-        return record.size_hold if record else None
+        return record or _NO_RECORD
 
     def nodes(self) -> Iterable[Node]:
         return self._nodes or ()

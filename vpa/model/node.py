@@ -64,6 +64,8 @@ class Node(Struct, frozen=True, gc=False):
     fate: Fate = Fate.STAYS
     allocatable: Size = Size()
     namespace: str = ""
+    # It is not Ready, or is short of something.
+    in_trouble: bool = False
 
 
 class NodeTerm(Struct, frozen=True, gc=False):

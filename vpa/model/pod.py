@@ -27,6 +27,14 @@ class Role(Enum):
     INIT = "init"
 
 
+class Heap(Struct, frozen=True, gc=False):
+    """The most that a runtime was told to use."""
+
+    # The option or variable that says so, without its value.
+    stated_by: str
+    size_bytes: int
+
+
 class Container(Struct, frozen=True, gc=False):
     name: str
     role: Role = Role.MAIN
@@ -35,6 +43,9 @@ class Container(Struct, frozen=True, gc=False):
     resources: Resources = Resources()
     # The resources whose resize restarts it.
     restarts_for: tuple[str, ...] = ()
+    # What its env, command and args say: its heap, and the resources whose limit it reads at start.
+    heap: Heap | None = None
+    reads_at_start: tuple[str, ...] = ()
 
     @property
     def path(self) -> str:
@@ -85,6 +96,9 @@ class ContainerStatus(Struct, frozen=True, gc=False):
     running_since: float | None = None
     # Its latest run that has ended, if that was an OOM kill.
     kill: Kill | None = None
+    restarts: int = 0
+    # Why it does not run, in the kubelet's word, such as CrashLoopBackOff or StartError.
+    stopped_for: str = ""
 
 
 class ResizeState(Enum):
@@ -117,6 +131,8 @@ class Pod(Struct, frozen=True, gc=False):
     started_at: float | None = None
     # None unless it is Ready.
     ready_since: float | None = None
+    # None unless it has been Ready, and is no longer.
+    unready_since: float | None = None
     unschedulable: bool = False
     resize: ResizeState | None = None
     # What the kubelet says of it.

@@ -31,6 +31,16 @@ class Reason(StrEnum):
     OOM_KILLED = "OOMKilled"
     KUEUE = "Kueue"
 
+    # How the application fares.
+    PROBATION = "Probation"
+    ROLLED_BACK = "RolledBack"
+    MAX_DECREASE = "MaxDecrease"
+    PEAK = "Peak"
+    HEAP = "Heap"
+    LIMIT_FLOOR = "LimitFloor"
+    READ_AT_START = "ReadAtStart"
+    RUNAWAY = "Runaway"
+
     # Taking a pod down.
     WEBHOOK_UNREACHABLE = "WebhookUnreachable"
     TOO_FEW_REPLICAS = "TooFewReplicas"
@@ -89,6 +99,11 @@ _ROUTINE = frozenset(
         Reason.RATE_LIMIT,
         Reason.RESIZE_PENDING,
         Reason.BOOSTED,
+        Reason.PROBATION,
+        Reason.MAX_DECREASE,
+        Reason.PEAK,
+        Reason.HEAP,
+        Reason.LIMIT_FLOOR,
     }
 )
 

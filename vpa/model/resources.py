@@ -1,5 +1,6 @@
 """Requests and limits."""
 
+import math
 from collections.abc import Iterable, Mapping
 
 from msgspec import Struct
@@ -49,6 +50,12 @@ def quantity_of(resource: str, amount: int, family: Format | None = None) -> Qua
     if resource == CPU:
         return Quantity(amount * 10**6, family or Format.DECIMAL)
     return Quantity(amount * 10**9, family or Format.BINARY)
+
+
+def rounded_up(resource: str, amount: float) -> Quantity:
+    """To a whole millicore or MiB."""
+    unit = MIB if resource == MEMORY else 1
+    return quantity_of(resource, math.ceil(amount / unit) * unit)
 
 
 def as_text(resources: ResourceList) -> dict[str, str]:

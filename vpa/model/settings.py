@@ -10,7 +10,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from vpa.model.autoscaler import RESET_ANNOTATION
 from vpa.model.quantity import Quantity, parse_quantity
 from vpa.model.resources import CPU, RESOURCES
-from vpa.model.times import MINUTE, parse_duration, parse_prometheus_duration
+from vpa.model.times import DAY, MINUTE, parse_duration, parse_prometheus_duration
 
 ANNOTATION_PREFIX = "snug.vpa/"
 _COMMA_OUTSIDE_A_LIST = re.compile(r",(?=\s*[\w-]+\s*=|,|$)")
@@ -34,13 +34,32 @@ def _size(text: str) -> Quantity:
     return quantity
 
 
+def _percentage(text: str) -> float:
+    if not text.endswith("%"):
+        raise ValueError("it must be a percentage, such as 30%")
+    return float(text.removesuffix("%"))
+
+
 Span = Annotated[float, BeforeValidator(_span), Field(ge=0)]
 Size = Annotated[Quantity | None, BeforeValidator(_size)]
-LimitRule = Literal["ratio", "keep", "headroom", "remove"]
+LimitRule = Literal["ratio", "keep", "headroom", "remove", "raise-only"]
 Percentile = Annotated[float | None, Field(gt=0, le=1)]
 Margin = Annotated[float | None, Field(ge=0, le=10)]
 HalfLife = Annotated[float | None, BeforeValidator(_half_life)]
 
+Percentage = Annotated[float | None, BeforeValidator(_percentage), Field(gt=0, le=100)]
+
+# What a profile sets, unless it is given explicitly.
+PROFILES: dict[str, dict[str, object]] = {
+    "default": {},
+    "careful": {
+        "cpu_limit": "raise-only",
+        "memory_limit": "raise-only",
+        "min_history_before_decrease": 7 * DAY,
+        "max_decrease": 30.0,
+        "pod_minimums": "if-needed",
+    },
+}
 CLASSIC_SETTINGS = frozenset(
     f"{resource}_{name}" for resource in RESOURCES for name in ("percentile", "margin", "half_life")
 )
@@ -57,6 +76,10 @@ class Settings(BaseModel):
         alias_generator=lambda name: name.replace("_", "-"),
     )
 
+    profile: Literal["default", "careful"] = Field(
+        "default",
+        description="`careful` is [what a cautious team would set](safety.md#the-careful-profile).",
+    )
     paused: bool = Field(False, description="Leave running pods alone. New pods are still sized.")
     direction: Literal["both", "up", "down"] = Field(
         "both", description="`up` never lowers a request, and `down` never raises one."
@@ -64,21 +87,47 @@ class Settings(BaseModel):
     min_history_before_decrease: Span = Field(
         0, description="Lower no request until the history is this long, such as `7d`."
     )
+    max_decrease: Percentage = Field(
+        None, description="How far a request may fall in one step, such as `30%`."
+    )
+    probation_passes: int = Field(
+        5,
+        ge=1,
+        le=10_000,
+        description="For how many passes the first pod must stay well at a smaller size.",
+    )
+    health_query: str = Field(
+        "",
+        max_length=4096,
+        description="PromQL that [is not 0 for a pod that is unwell](safety.md#asking-prometheus).",
+    )
+    max_growth: float = Field(
+        8,
+        ge=1,
+        le=1e6,
+        description="How many times over a memory limit may grow while usage only follows it.",
+    )
     # Kept as text, so that a mistake in it stops updates but not the sizing of new pods.
     disruption_budgets: str = Field(
         "", description="A list of [budgets](neighbours.md#disruption-budgets), in YAML or JSON."
     )
     cpu_limit: LimitRule = Field(
-        "ratio", description="How the CPU limit follows: `ratio`, `keep`, `headroom` or `remove`."
+        "ratio",
+        description="The CPU limit's rule: `ratio`, `raise-only`, `keep`, `headroom` or `remove`.",
     )
     cpu_limit_headroom: Size = Field(
         None, description="With `headroom`, the limit less the request. Unset keeps today's gap."
     )
     cpu_limit_ceiling: Size = Field(None, description="The highest CPU limit that Snug sets.")
+    cpu_limit_floor: Size = Field(None, description="Snug lowers no CPU limit below this.")
     memory_limit: LimitRule = Field("ratio", description="As `cpu-limit`.")
     memory_limit_headroom: Size = Field(None, description="As `cpu-limit-headroom`.")
     memory_limit_ceiling: Size = Field(None, description="As `cpu-limit-ceiling`.")
+    memory_limit_floor: Size = Field(None, description="As `cpu-limit-floor`.")
 
+    pod_minimums: Literal["always", "if-needed"] = Field(
+        "always", description="With `if-needed`, the pod minimums raise no request that is enough."
+    )
     strategy: Literal["classic", "adaptive"] = Field(
         "classic", description="`classic` gives upstream's numbers; `adaptive` follows demand."
     )
@@ -132,7 +181,11 @@ def override(base: Settings, texts: tuple[tuple[str, str], ...]) -> Settings:
             known = ", ".join(str(field.alias) for field in Settings.model_fields.values())
             cause = f"no such setting; there are {known}"
         raise ValueError(f"{first['loc'][0]}: {cause}") from None
-    return base.model_copy(update={name: getattr(given, name) for name in given.model_fields_set})
+    explicit = {
+        name: getattr(each, name) for each in (base, given) for name in each.model_fields_set
+    }
+    implied = PROFILES[explicit.get("profile", "default")]
+    return Settings.model_construct(set(explicit), **(implied | explicit))
 
 
 def parse_settings(text: str) -> Settings:

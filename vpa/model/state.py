@@ -1,11 +1,13 @@
 """VerticalPodAutoscalerStates, the records of what must outlive a process."""
 
+import math
 from collections.abc import Mapping
 
 from msgspec import Struct
 
+from vpa.model.quantity import Quantity
 from vpa.model.reasons import Reason
-from vpa.model.resources import ResourceList
+from vpa.model.resources import ResourceList, Resources
 
 
 class SizeHold(Struct, frozen=True, gc=False):
@@ -19,6 +21,26 @@ class SizeHold(Struct, frozen=True, gc=False):
     revision: int = 0
 
 
+class Floor(Struct, frozen=True, gc=False):
+    """The least that pods get, by what the updater has seen of them."""
+
+    # The guard that asks for it, and what the VPA's status says when it holds a request back.
+    guard: str
+    reason: Reason
+    message: str
+    # By container.
+    at_least: Mapping[str, Resources]
+    until: float = math.inf
+
+
+class Bounds(Struct, frozen=True, gc=False):
+    """What the updater has learned of a workload's sizes."""
+
+    floors: tuple[Floor, ...] = ()
+    # By container: the memory limit from which usage has only followed its limit upward.
+    grown_from: Mapping[str, Quantity] = {}
+
+
 class StateRecord(Struct, frozen=True, gc=False):
     """One VerticalPodAutoscalerState. It has the name of its VPA."""
 
@@ -27,3 +49,6 @@ class StateRecord(Struct, frozen=True, gc=False):
     size_hold: SizeHold | None = None
     # `status.updater` as JSON with sorted keys. It is often compared, and seldom read.
     updater: bytes = b""
+    bounds: Bounds = Bounds()
+    # By container, the most memory that any replica has used in the recommender's window.
+    memory_peaks: Mapping[str, Quantity] = {}

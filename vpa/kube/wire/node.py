@@ -11,6 +11,7 @@ from vpa.model.node import Fate, Node, Size, Taint
 from vpa.model.resources import CPU, MEMORY
 
 _DRAIN_TAINTS = ("karpenter.sh/disrupted", "ToBeDeletedByClusterAutoscaler")
+_HEALTH = ("Ready", "MemoryPressure", "DiskPressure", "PIDPressure", "NetworkUnavailable")
 _UNNEEDED_TAINT = "DeletionCandidateOfClusterAutoscaler"
 # These come and go with a node's health, and say nothing about the nodes that a pod can get.
 _PASSING_TAINTS = ("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/", *_DRAIN_TAINTS)
@@ -52,6 +53,11 @@ def decode_node(raw: Raw | bytes) -> Node:
         fate=Fate.DRAINING if keys.intersection(_DRAIN_TAINTS) else fate,
         name=sys.intern(wire.metadata.name),
         memory_pressure="MemoryPressure" in true,
+        in_trouble=any(
+            (each.status == "True") != (each.type == "Ready")
+            for each in wire.status.conditions or ()
+            if each.type in _HEALTH
+        ),
         labels=shared_map(wire.metadata.labels or {}),
         taints=lasting,
         takes_pods=not wire.spec.unschedulable and len(lasting) == len(hard),

@@ -95,6 +95,7 @@ class _Run(Wire):
 class _State(Wire):
     running: _Run | None = None
     terminated: _Run | None = None
+    waiting: _Run | None = None
 
 
 class _ContainerStatus(Wire):
@@ -102,6 +103,7 @@ class _ContainerStatus(Wire):
     state: _State = field(default_factory=_State)
     last_state: _State = field(default_factory=_State)
     resources: WireResources | None = None
+    restart_count: int = 0
 
 
 class _Condition(Wire):
@@ -167,6 +169,7 @@ def pod(wire: WirePod) -> Pod:
         phase=sys.intern(status.phase),
         started_at=seconds(status.start_time),
         ready_since=(seconds(ready.last_transition_time) or 0.0) if ready else None,
+        unready_since=None if ready else _unready_since(status),
         unschedulable=any(each.reason == "Unschedulable" for each in status.conditions or ()),
         resize=resize,
         resize_message=resize_message,
@@ -217,7 +220,18 @@ def _container_status(wire: _ContainerStatus) -> ContainerStatus:
         start, end = seconds(ended.started_at) or 0.0, seconds(ended.finished_at) or 0.0
         kill = Kill(start, end, of_child=ended.exit_code != _KILLED_EXIT_CODE)
     running_since = seconds(running.started_at) if running else None
-    return ContainerStatus(sys.intern(wire.name), running_since, kill)
+    stopped = wire.state.waiting or wire.state.terminated
+    stopped_for = sys.intern(stopped.reason) if stopped else ""
+    return ContainerStatus(
+        sys.intern(wire.name), running_since, kill, wire.restart_count, stopped_for
+    )
+
+
+def _unready_since(status: _Status) -> float | None:
+    """A kubelet first says that a pod is not Ready when it takes the pod on."""
+    times = (each.last_transition_time for each in status.conditions or () if each.type == "Ready")
+    since, started_at = seconds(next(times, None)), seconds(status.start_time)
+    return since if since and started_at and since > started_at + 1 else None
 
 
 def _resize_state(

@@ -1,5 +1,6 @@
 """VerticalPodAutoscalerStates, as far as more than one program reads them."""
 
+import math
 from datetime import datetime
 from typing import Any
 
@@ -7,8 +8,10 @@ import msgspec
 from msgspec import Raw, field
 
 from vpa.kube.wire.common import Meta, Wire, WireResourceList, resource_list
+from vpa.model.quantity import parse_quantity
 from vpa.model.reasons import Reason
-from vpa.model.state import SizeHold, StateRecord
+from vpa.model.resources import Resources
+from vpa.model.state import Bounds, Floor, SizeHold, StateRecord
 
 
 class WireSizeHold(Wire, omit_defaults=True):
@@ -18,8 +21,39 @@ class WireSizeHold(Wire, omit_defaults=True):
     template_revision: int = 0
 
 
+class WireAmounts(Wire, omit_defaults=True):
+    requests: WireResourceList = None
+    limits: WireResourceList = None
+
+
+class WireFloor(Wire, omit_defaults=True):
+    guard: str
+    reason: Reason
+    message: str
+    at_least: dict[str, WireAmounts]
+    until: datetime | None = None
+
+
+class WireGrowth(Wire):
+    from_limit: str
+    last_at: datetime
+
+
+class _Shared(Wire):
+    """Of the updater's fields, those that the webhook goes by."""
+
+    size_hold: WireSizeHold | None = None
+    floors: list[WireFloor] = []
+    growth: dict[str, WireGrowth] = {}
+
+
+class _Recommender(Wire):
+    memory_peaks: WireResourceList = None
+
+
 class _Status(Wire):
     updater: dict[str, Any] = field(default_factory=dict)
+    recommender: _Recommender = field(default_factory=_Recommender)
 
 
 class _State(Wire):
@@ -32,24 +66,41 @@ _decode = msgspec.json.Decoder(_State).decode
 
 def decode_state(raw: Raw | bytes) -> StateRecord:
     wire = _decode(raw)
-    meta, updater = wire.metadata, wire.status.updater
-    return StateRecord(meta.namespace, meta.name, _size_hold(updater), canonical(updater))
+    return _record(wire, canonical(wire.status.updater))
 
 
-def decode_size_hold(raw: Raw | bytes) -> StateRecord | None:
-    """For a program that needs no more of a record, and so keeps hardly any."""
-    wire = _decode(raw)
-    hold = _size_hold(wire.status.updater)
-    return StateRecord(wire.metadata.namespace, wire.metadata.name, hold) if hold else None
+def decode_for_sizing(raw: Raw | bytes) -> StateRecord:
+    """For a program that needs no more of a record, and so keeps less."""
+    return _record(_decode(raw), b"")
 
 
 def canonical(fields: object) -> bytes:
     return msgspec.json.encode(fields, order="sorted")
 
 
-def _size_hold(updater: dict[str, Any]) -> SizeHold | None:
-    if "sizeHold" not in updater:
-        return None
-    wire = msgspec.convert(updater["sizeHold"], WireSizeHold)
+def amounts(wire: WireAmounts) -> Resources:
+    return Resources(resource_list(wire.requests), resource_list(wire.limits))
+
+
+def _record(wire: _State, updater: bytes) -> StateRecord:
+    shared, meta = msgspec.convert(wire.status.updater, _Shared), wire.metadata
+    grown_from = {name: parse_quantity(each.from_limit) for name, each in shared.growth.items()}
+    return StateRecord(
+        meta.namespace,
+        meta.name,
+        _size_hold(shared.size_hold) if shared.size_hold else None,
+        updater,
+        Bounds(tuple(map(_floor, shared.floors)), grown_from),
+        resource_list(wire.status.recommender.memory_peaks),
+    )
+
+
+def _size_hold(wire: WireSizeHold) -> SizeHold:
     at_most = {container: resource_list(each) for container, each in wire.at_most.items()}
     return SizeHold(wire.reason, at_most, wire.since.timestamp(), wire.template_revision)
+
+
+def _floor(wire: WireFloor) -> Floor:
+    at_least = {container: amounts(each) for container, each in wire.at_least.items()}
+    until = wire.until.timestamp() if wire.until else math.inf
+    return Floor(wire.guard, wire.reason, wire.message, at_least, until)

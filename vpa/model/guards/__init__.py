@@ -1,12 +1,12 @@
 """The guards on a pod's size, which the webhook and the updater both apply.
 
-Each looks at a `Situation` and yields restrictions for the sizing function. To add one, write a
+Each looks at a `SizingRequest` and yields restrictions for the sizing function. To add one, write a
 module and list it here.
 """
 
 from collections.abc import Callable, Collection, Iterable
 
-from vpa.model.guards import direction, hpa, kueue, node_size, quota, size_hold
+from vpa.model.guards import direction, floors, hpa, kueue, node_size, quota, runaway, size_hold
 from vpa.model.guards.request import ClusterView, SizingRequest
 from vpa.model.sizing import Restriction
 
@@ -14,12 +14,31 @@ from vpa.model.sizing import Restriction
 SizeGuard = Callable[[SizingRequest, list[Restriction]], Iterable[Restriction]]
 
 SIZE_GUARDS: dict[str, SizeGuard] = {
+    floors.PROBATION: floors.recorded(floors.PROBATION),
+    floors.ROLLBACK: floors.recorded(floors.ROLLBACK),
+    floors.RESTORE_LIMIT: floors.recorded(floors.RESTORE_LIMIT),
+    floors.PEAK: floors.peak,
+    floors.HEAP: floors.heap,
+    floors.READ_AT_START: floors.read_at_start,
+    runaway.NAME: runaway.restrict,
     "hpa": hpa.restrict,
     "kueue": kueue.restrict,
     size_hold.NAME: size_hold.restrict,
     "quota": quota.restrict,
     "node-size": node_size.restrict,
 }
+
+# These need the VPA's record.
+RECORDED_GUARDS = frozenset(
+    {
+        floors.PROBATION,
+        floors.ROLLBACK,
+        floors.RESTORE_LIMIT,
+        floors.PEAK,
+        runaway.NAME,
+        size_hold.NAME,
+    }
+)
 
 # The updater's own, named here because both programs take the same --disable-guards.
 UPDATE_GUARDS = (
@@ -46,10 +65,18 @@ UPDATE_GUARDS = (
 
 def restrictions_for(request: SizingRequest, disabled: Collection[str]) -> list[Restriction]:
     restrictions = list(direction.restrict(request.settings, request.vpa.status, request.now))
+    restrictions += floors.from_settings(request)
     for name, guard in SIZE_GUARDS.items():
         if name not in disabled:
             restrictions += list(guard(request, restrictions))
     return restrictions
 
 
-__all__ = ["SIZE_GUARDS", "UPDATE_GUARDS", "ClusterView", "SizingRequest", "restrictions_for"]
+__all__ = [
+    "RECORDED_GUARDS",
+    "SIZE_GUARDS",
+    "UPDATE_GUARDS",
+    "ClusterView",
+    "SizingRequest",
+    "restrictions_for",
+]

@@ -7,7 +7,7 @@ from vpa.model.footprint import amount_in, size_of
 from vpa.model.guards.request import SizingRequest
 from vpa.model.node import Size
 from vpa.model.reasons import Reason
-from vpa.model.resources import CPU, MEMORY, quantity_of
+from vpa.model.resources import CPU, MEMORY, amount_of, quantity_of
 from vpa.model.sizing import Restriction, upper_estimate
 
 
@@ -18,7 +18,7 @@ def restrict(request: SizingRequest, earlier: list[Restriction]) -> Iterator[Res
     # Most pods are so far below the largest node that there is no need to size them.
     widest = max(rooms, key=attrgetter("cpu_millis"))
     estimate = upper_estimate(request.spec, request.vpa, request.ranges)
-    if estimate and widest.holds(estimate):
+    if estimate and widest.holds(estimate + _floors(earlier)):
         yield _within(widest.cpu_millis)
         return
     # Keep as little as possible from rising: nothing, one resource, both.
@@ -36,6 +36,15 @@ def restrict(request: SizingRequest, earlier: list[Restriction]) -> Iterator[Res
             restrictions[-1], fitting = enough, [largest]
     yield from restrictions
     yield _within(max((room.cpu_millis for room in fitting), default=size.cpu_millis))
+
+
+def _floors(restrictions: list[Restriction]) -> Size:
+    """No less than they add to a pod's requests."""
+    added = dict.fromkeys((CPU, MEMORY), 0)
+    for each in restrictions:
+        for least in (*each.at_least.values(), *each.limit_at_least.values()):
+            added[each.resource] += amount_of(each.resource, least)
+    return Size(added[CPU], added[MEMORY])
 
 
 def _for_starved(

@@ -11,13 +11,13 @@ from vpa.model.limit_range import LimitRange
 from vpa.model.node import Node, Placement, Size
 from vpa.model.originals import Originals
 from vpa.model.ownership import Directory
-from vpa.model.pod import PodSpec
+from vpa.model.pod import Container, PodSpec
 from vpa.model.quantity import Quantity
 from vpa.model.quota import Quota
 from vpa.model.reference import Ref
 from vpa.model.settings import Settings
 from vpa.model.sizing import Bound, Restriction, Sizing, size_pod
-from vpa.model.state import SizeHold
+from vpa.model.state import Bounds, StateRecord
 
 
 class ClusterView(Protocol):
@@ -35,7 +35,8 @@ class ClusterView(Protocol):
 
     def horizontal_autoscalers(self, target: Ref) -> list[HorizontalAutoscaler]: ...
 
-    def recorded_size_hold(self, vpa: Autoscaler) -> SizeHold | None: ...
+    def record(self, vpa: Autoscaler) -> StateRecord:
+        """An empty one if it has none."""
 
     def nodes(self) -> Iterable[Node]: ...
 
@@ -69,6 +70,23 @@ class SizingRequest:
     # Of a running pod: what its limits are worked out from, and what a quota counts it as.
     originals: Originals | None = None
     charged: Sequence[PodSpec] = ()
+    # Of a pod that exists, whether or not it keeps its place. Its bounds may not be recorded yet.
+    template: PodSpec | None = None
+    unrecorded_bounds: Bounds | None = None
+
+    @property
+    def exists(self) -> bool:
+        return self.unrecorded_bounds is not None
+
+    @property
+    def bounds(self) -> Bounds:
+        return self.unrecorded_bounds or self.view.record(self.vpa).bounds
+
+    def own_limit(self, container: Container, resource: str) -> Quantity | None:
+        """The limit that it has, or its template's if that is higher."""
+        stated = self.template and self.template.container(container.name)
+        limits = (each.resources.limits.get(resource) for each in (container, stated) if each)
+        return max(filter(None, limits), default=None)
 
     @property
     def ranges(self) -> LimitRange:

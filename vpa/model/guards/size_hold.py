@@ -46,7 +46,7 @@ def restrict(request: SizingRequest, _: list[Restriction]) -> Iterator[Restricti
 
 def published(vpa: Autoscaler, view: ClusterView, *, now: float) -> SizeHold | None:
     """The hold that the webhook knows of."""
-    hold = view.recorded_size_hold(vpa) or from_condition(vpa.status)
+    hold = view.record(vpa).size_hold or from_condition(vpa.status)
     return hold if hold and now <= hold.since + _LONGEST_SECONDS else None
 
 

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from vpa.model.limit_range import LimitRange, Range
 from vpa.model.pod import PodSpec, pod_total
 from vpa.model.quantity import Quantity
+from vpa.model.reasons import Reason
 from vpa.model.resources import quantity_of
 from vpa.model.sizing.restriction import Restriction, by_limit_range, by_own_limit, by_pod_resources
 from vpa.model.sizing.slot import Slot
@@ -54,7 +55,7 @@ def _restrict(
         most = restriction.at_most.get(slot.container.name)
         blocked = not restriction.may_rise if wished > before else not restriction.may_fall
         if blocked:
-            slot.wish = origin
+            slot.wish = _staying(slot, origin, restriction)
         elif restriction.forces and most and wished > slot.amount(most):
             slot.wish = most
         elif most is not None and wished > max(before, slot.amount(most)):
@@ -63,6 +64,17 @@ def _restrict(
             continue
         if wished != before:
             yield restriction
+
+
+def _staying(slot: Slot, origin: Quantity | None, restriction: Restriction) -> Quantity | None:
+    """The request stays where it is, which does not stand in the way of a rollback."""
+    has = slot.outcome(origin)[0]
+    if restriction.reason is not Reason.KUEUE and has:
+        if slot.restored and has < slot.restored:
+            return slot.restored
+        if slot.restores_limit:
+            return has
+    return origin
 
 
 def _container_faults(

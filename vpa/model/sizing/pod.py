@@ -6,13 +6,14 @@ from typing import Literal
 from msgspec import Struct, structs
 
 from vpa.model.autoscaler import Autoscaler, Boost, ContainerPolicy, Mode
-from vpa.model.footprint import amount_in
+from vpa.model.footprint import Qos, amount_in, qos_of
 from vpa.model.limit_range import LimitRange
 from vpa.model.node import Size
 from vpa.model.pod import Container, PodSpec, Role
 from vpa.model.quantity import MAX_INT64, Quantity
 from vpa.model.resources import CPU, MEMORY, RESOURCES, ResourceList, Resources, amount_of
 from vpa.model.settings import DEFAULT_SETTINGS, Settings
+from vpa.model.sizing.bounds import apply_bounds
 from vpa.model.sizing.caps import apply_caps
 from vpa.model.sizing.fit import fit
 from vpa.model.sizing.restriction import Restriction
@@ -52,6 +53,8 @@ class Sizing(Struct, gc=False):
     containers: dict[str, Resized] = {}
     # What kept some request from its target, other than the VPA's own policy.
     held: list[Restriction] = []
+    # The floors and ceilings that applied, whether or not they made a difference.
+    bounds: list[Restriction] = []
 
     @property
     def after(self) -> PodSpec:
@@ -93,15 +96,32 @@ def size_pod(
     if boosts and policies:
         wishes.setdefault(CPU, {})
     sizing = Sizing(spec)
+    needs_class = any(each.is_bound for each in restrictions) or "raise-only" in (
+        settings.cpu_limit,
+        settings.memory_limit,
+    )
+    guaranteed = needs_class and qos_of(spec) is Qos.GUARANTEED
     for resource in sorted(wishes):
         own = [each for each in restrictions if each.resource == resource]
         limits = _limit_rule(resource, settings, ranges, own)
         default, advised = ranges.container.default_limit.get(resource), wishes[resource]
         slots = [
-            Slot(resource, c, policy, limits, default, advised.get(c.name), originals.get(c.name))
+            Slot(
+                resource,
+                c,
+                policy,
+                limits,
+                default,
+                advised.get(c.name),
+                originals.get(c.name),
+                guaranteed,
+            )
             for c, policy in policies
         ]
         sizing.held += apply_caps(resource, slots, ranges)
+        if bounds := [each for each in own if each.is_bound]:
+            sizing.held += apply_bounds(slots, bounds, guaranteed=guaranteed)
+            sizing.bounds += bounds
         sizing.held += fit(slots, [None] * len(slots), spec, ranges, own)
         if ranges.pod.min or sizing.held:
             _ignore_rounding(slots, advised)

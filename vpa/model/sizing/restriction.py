@@ -20,9 +20,19 @@ class Restriction(Struct, frozen=True, gc=False):
     at_most: Mapping[str, Quantity] = {}
     # Whether `at_most` holds even below what the pod came with. Nothing else forces a change.
     forces: bool = False
+    # The lowest request, and the lowest and highest limit. A container without a limit gets none.
+    at_least: Mapping[str, Quantity] = {}
+    limit_at_least: Mapping[str, Quantity] = {}
+    limit_at_most: Mapping[str, Quantity] = {}
+    # Whether these lead back from a size that did harm, and so beat the VPA's own caps.
+    restores: bool = False
     # The most that the pod may come to with its overhead, in millicores or bytes.
     total_requests: int | None = None
     total_limits: int | None = None
+
+    @property
+    def is_bound(self) -> bool:
+        return bool(self.at_least or self.limit_at_least or self.limit_at_most)
 
 
 def by_limit_range(resource: str, subject: str) -> Restriction:

@@ -24,6 +24,7 @@ class Slot:
         default_limit: Quantity | None,
         wish: Quantity | None,
         original: Resources | None = None,
+        guaranteed: bool = False,
     ) -> None:
         self.resource = resource
         self.container = container
@@ -41,9 +42,18 @@ class Slot:
         if original and self.limit and resource in original.limits:
             self.basis = original.requests.get(resource), original.limits[resource]
             self.basis_amounts = self.amount(self.basis[0]), self.amount(self.basis[1])
-        rule, self._headroom, self._ceiling = limits
+        rule, self._headroom, self.ceiling = limits
         self.rule: LimitRule = "keep" if policy.requests_only else rule
-        self.scales_limit = self.rule == "ratio" and not self._ceiling
+        if self.rule == "raise-only" and guaranteed:
+            self.rule = "ratio"  # A limit that stayed would change the pod's class.
+        self.sets_limit = bool(self.limit) and self.rule not in ("keep", "remove")
+        self.scales_limit = self.rule in ("ratio", "raise-only") and not self.ceiling
+        self._least_limit = self.limit if self.rule == "raise-only" else None
+        if self._least_limit and self.ceiling:
+            self._least_limit = min(self._least_limit, self.ceiling)
+        # The request that a rollback leads to, and whether one raises the limit.
+        self.restored: Quantity | None = None
+        self.restores_limit = False
         # The request it is to get, which each step adjusts; None leaves the container as it is.
         self.wish = wish
         # Each cap that moved the wish, in upstream's words.
@@ -79,10 +89,18 @@ class Slot:
             # A limit that rounded down to its request could make the pod Guaranteed.
             least = gets + 1 if had <= limit else 0
             new = self.like(self.limit, min(max(limit * gets // had, least), MAX_INT64))
-        if self._ceiling:
-            new = min(new, self._ceiling)
+        if self.ceiling:
+            new = min(new, self.ceiling)
+        if self._least_limit:
+            new = max(new, self._least_limit)
         self._latest = request, new
         return new
+
+    def bound_limit(self, *, least: Quantity | None = None, most: Quantity | None = None) -> None:
+        self._least_limit = max(filter(None, (self._least_limit, least)), default=None)
+        self.ceiling = min(filter(None, (self.ceiling, most)), default=None)
+        self.scales_limit &= most is None
+        self._latest = None, None
 
     def outcome(self, request: Quantity | None) -> Outcome:
         """The request and limit that the container ends up with."""

@@ -1,0 +1,64 @@
+"""Floors under requests and limits, and ceilings over limits."""
+
+from collections.abc import Iterator
+
+from vpa.model.quantity import Quantity
+from vpa.model.sizing.restriction import Restriction
+from vpa.model.sizing.slot import Slot
+
+
+def apply_bounds(
+    slots: list[Slot], bounds: list[Restriction], *, guaranteed: bool
+) -> list[Restriction]:
+    """Bound each slot's wish and limit, and say what kept a request from its target."""
+    held: list[Restriction] = []
+    for slot in slots:
+        if slot.wish is not None:
+            held += _lower(slot, bounds, guaranteed=guaranteed)
+            held += _raise(slot, bounds, guaranteed=guaranteed)
+    return held
+
+
+def _lower(slot: Slot, bounds: list[Restriction], *, guaranteed: bool) -> Iterator[Restriction]:
+    for each in bounds:
+        if (most := each.limit_at_most.get(slot.container.name)) and slot.wish and slot.sets_limit:
+            # A request that reached its limit could make the pod Guaranteed.
+            tied = guaranteed or slot.basis[0] == slot.basis[1]
+            request = most if tied else slot.like(most, slot.amount(most) - 1)
+            request = max(request, slot.policy.min_allowed.get(slot.resource, request))
+            most = max(most, request)
+            if (limit := slot.new_limit(slot.wish)) and limit > most:
+                slot.bound_limit(most=most)
+                slot.wish = min(slot.wish, request)
+                yield each
+
+
+def _raise(slot: Slot, bounds: list[Restriction], *, guaranteed: bool) -> list[Restriction]:
+    name, resource, held = slot.container.name, slot.resource, []
+    allowed = slot.policy.max_allowed.get(resource)
+    highest_limit = _highest_limit(slot, allowed, guaranteed=guaranteed)
+    for each in bounds:
+        request, limit = each.at_least.get(name), each.limit_at_least.get(name)
+        if not each.restores:
+            request, limit = _within(request, allowed), _within(limit, highest_limit)
+        if limit and slot.sets_limit:
+            if guaranteed:  # It keeps its class only if the request follows.
+                request = max(limit, request or limit)
+            slot.bound_limit(least=limit)
+        if request and slot.wish and slot.wish < request:
+            slot.wish, held = request, [each]
+        if each.restores:
+            slot.restored = max(filter(None, (slot.restored, request)), default=None)
+            slot.restores_limit |= bool(limit and slot.limit and slot.limit < limit)
+    return held
+
+
+def _highest_limit(slot: Slot, allowed: Quantity | None, *, guaranteed: bool) -> Quantity | None:
+    """A floor gives way to what the user has capped, or a peak at the limit would creep past it."""
+    if allowed and not guaranteed and slot.limit:
+        allowed = max(slot.limit, slot.new_limit(allowed) or slot.limit)
+    return min(filter(None, (allowed, slot.ceiling)), default=None)
+
+
+def _within(least: Quantity | None, most: Quantity | None) -> Quantity | None:
+    return min(least, most) if least and most else least
