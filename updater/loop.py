@@ -1,6 +1,7 @@
 """The updater's passes: snapshot, review, plan, apply, report."""
 
 import asyncio
+from dataclasses import replace
 
 from updater.apply.applier import OUT_OF_TIME, Applier
 from updater.apply.pods import PodRequests
@@ -11,12 +12,14 @@ from updater.plan import queue
 from updater.plan.budgets import Budgets
 from updater.plan.candidates import Selection, select
 from updater.plan.planner import Plan, plan
+from updater.progress.probation.watches import questions
 from updater.progress.review import review
 from updater.record.store import StateStore
 from updater.snapshot.changes import Changes
 from updater.snapshot.cluster import ClusterSnapshot
 from updater.snapshot.grouping import VpaPods
 from updater.snapshot.observer import Observer
+from updater.snapshot.prometheus import Prometheus
 from updater.status.publisher import Publisher
 from updater.status.summary import summarize
 from vpa.kube.events import Events
@@ -44,6 +47,7 @@ class Updater:
         self._requests = requests = PodRequests(cluster.client, events)
         self._applier = Applier(flags, cluster, observer.pods, requests, states, metrics)
         self._reapplier = Reapplier(cluster, observer, requests)
+        self._prometheus = Prometheus(flags, clock)
         self._publisher = Publisher(cluster, events)
         self._wanting_more, self._unserved, self._unreported = Backlog(), Backlog(), Backlog()
 
@@ -90,7 +94,11 @@ class Updater:
             for group in some:
                 with log.containing("Could not look at a VPA", vpa=group.vpa):
                     workload = await self.observer.workload(group, cluster)
-                    state = review(self._states.of(workload), workload)
+                    state = self._states.of(workload)
+                    if asked := questions(state.probation, workload):
+                        workload = replace(workload, readings=await self._prometheus.read(asked))
+                    state = review(state, workload)
+                    self._metrics.reviewed(state.probation)
                     self._states.remember(group.vpa, state)
                     selections.append(selection := select(workload, state))
                     if queue.wants_more(selection):
@@ -142,8 +150,8 @@ class Updater:
                 made = plans.get(vpa.uid) or plan(selection, Budgets())
                 hold, state = summarize(selection, made), made.after.state
                 self._metrics.note(selection, made, hold.reason)
-                # A back-off's start and end never wait, because the webhook goes by them.
-                can_wait = not (state.back_off or workload.size_hold)
+                # A back-off's start and end never wait, nor does a floor: the webhook goes by them.
+                can_wait = not (state.back_off or workload.size_hold) and workload.sizer.bounds_are_recorded
                 if can_wait and self._clock.monotonic() > deadline:
                     self._unreported.put_off(vpa.uid)
                     return

@@ -1,4 +1,4 @@
-"""The updater's metrics: upstream's under their own names, and two by reason."""
+"""The updater's metrics: upstream's under their own names, and our own."""
 
 from collections import Counter as Tally
 from collections.abc import Iterator
@@ -8,6 +8,7 @@ from prometheus_client import CollectorRegistry, Counter, Gauge
 from updater.plan.actions import Action, Evict, Resize
 from updater.plan.candidates import Selection
 from updater.plan.planner import Plan
+from updater.progress.probation.state import Probation, Sign
 from updater.snapshot.workload import WorkloadSnapshot
 from vpa.model.autoscaler import Mode
 from vpa.model.reasons import Reason
@@ -52,12 +53,26 @@ class Metrics:
         self._vpas = Gauge(
             "snug_updater_vpas", "VPAs in each state.", ["reason"], registry=registry
         )
+        self._passed = Counter(
+            "snug_updater_probations_passed_total", "Smaller sizes that a first pod stayed well at.", registry=registry
+        )
+        self._rollbacks = Counter(
+            "snug_updater_rollbacks_total", "Rollbacks, by the sign of harm.", ["sign"], registry=registry
+        )
+        for sign in Sign:
+            self._rollbacks.labels(sign)
         for reason in Reason:
             self._held.labels(reason)
         self._series: dict[str, set[tuple[Counter, tuple[str, ...]]]] = {}
         # By the VPA's UID, what it added to the gauges when it was last looked at.
         self._latest: dict[str, tuple[Reason, list[_Sample]]] = {}
         self.end_pass(set())
+
+    def reviewed(self, probation: Probation) -> None:
+        if probation.passes:
+            self._passed.inc(probation.passes)
+        for sign in probation.harms:
+            self._rollbacks.labels(sign).inc()
 
     def evicted(self, workload: WorkloadSnapshot) -> None:
         self._count(self._evicted, workload, workload.vpa.mode)

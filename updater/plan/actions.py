@@ -15,6 +15,7 @@ from updater.snapshot.priority import Priority
 from updater.snapshot.workload import WorkloadSnapshot
 from vpa.model.comparison import lowered_limits, same_size
 from vpa.model.pod import Pod, PodSpec
+from vpa.model.reasons import Hold
 from vpa.model.resources import RESOURCES, readable
 from vpa.model.sizing import Restriction, Sizing
 
@@ -30,10 +31,17 @@ class Candidate:
     unboosts: Sequence[str] = ()
     # What is to take the place of its pending resize, if that is all that it needs.
     revision: ResizePatch | None = None
+    # Why only a new pod can get that size, although its mode resizes.
+    obstacle: Hold | None = None
 
     @property
     def urgent(self) -> bool:
-        return self.cause in (Cause.STARVED, Cause.NOT_ENFORCED, Cause.UNSCHEDULABLE)
+        harmed = self.cause in (Cause.HARMED, Cause.NOT_CURED)
+        return harmed or self.cause in (Cause.STARVED, Cause.NOT_ENFORCED, Cause.UNSCHEDULABLE)
+
+    @property
+    def rolls_back(self) -> bool:
+        return self.cause in (Cause.HARMED, Cause.NOT_CURED, Cause.FAILED_SIZE)
 
     @property
     def in_place_only(self) -> bool:
@@ -42,7 +50,8 @@ class Candidate:
     @property
     def undoes_our_own(self) -> bool:
         """It needs neither fresh advice nor a window for disruptions."""
-        return self.cause in (Cause.BOOST_OVER, Cause.UNSCHEDULABLE, Cause.PARTLY_REFUSED)
+        undoing = Cause.BOOST_OVER, Cause.UNSCHEDULABLE, Cause.PARTLY_REFUSED
+        return self.rolls_back or self.cause in undoing
 
     @property
     def down(self) -> bool:
@@ -78,12 +87,15 @@ class Action(ABC):
     @property
     def summary(self) -> str:
         changes = [
-            f"{old.name} {name} {readable(name, had)} -> {readable(name, gets)}"
+            f"{old.name} {name}{side} {readable(name, had)} -> {readable(name, gets)}"
             for old in self.pod.actual.lasting
             if (new := self.after.container(old.name))
+            for side, before, after in (
+                ("", old.resources.requests, new.resources.requests),
+                (" limit", old.resources.limits, new.resources.limits),
+            )
             for name in RESOURCES
-            if (had := old.resources.requests.get(name))
-            != (gets := new.resources.requests.get(name))
+            if (had := before.get(name)) != (gets := after.get(name))
         ]
         listed = ", ".join(changes) or "same requests"
         return f"pod {self.pod.name} ({listed}) because {self.candidate.cause}"

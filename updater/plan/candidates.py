@@ -15,8 +15,8 @@ from updater.plan.unsettled import unsettled
 from updater.progress.state import UpdateState
 from updater.snapshot.workload import WorkloadSnapshot
 from vpa.model.pod import Pod
-from vpa.model.reasons import Hold
-from vpa.model.sizing import Restriction
+from vpa.model.reasons import Hold, Reason
+from vpa.model.sizing import Restriction, Sizing
 
 
 class Selection(Struct, frozen=True):
@@ -31,6 +31,7 @@ class Selection(Struct, frozen=True):
 
 
 def select(workload: WorkloadSnapshot, state: UpdateState) -> Selection:
+    workload = workload.within(state.bounds)
     # The cache may not show yet what the last pass did.
     evicted = {each.uid for each in state.pending}
     staying = [pod for pod in workload.pods if not pod.deleting and pod.uid not in evicted]
@@ -68,7 +69,20 @@ def _due(pod: Pod, context: PlanContext) -> Candidate | None:
         patch = step.smallest_resize(pod, context, -1)
         if patch and patch.restarts:
             return step.as_candidate(pod, patch)
+    if cause is None and pod.live and not boosted:
+        return _due_for_a_new_process(pod, sizing, context)
     return Candidate(pod, sizing, priority, cause) if cause else None
+
+
+def _due_for_a_new_process(pod: Pod, in_place: Sizing, context: PlanContext) -> Candidate | None:
+    """All else has been done in place, and the rest would lower a limit that it read at start."""
+    held = next((each for each in in_place.held if each.reason is Reason.READ_AT_START), None)
+    if not (held and context.vpa.mode.evicts):
+        return None
+    sizing, priority, _ = context.workload.sizer.assess(pod, in_place=False)
+    cause = cause_of(pod, priority, context.vpa, context.flags, context.timer)
+    obstacle = Hold(held.reason, held.message)
+    return Candidate(pod, sizing, priority, cause, obstacle=obstacle) if cause else None
 
 
 def _revised(pod: Pod, context: PlanContext, due: Candidate | None) -> Candidate | None:

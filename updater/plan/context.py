@@ -61,7 +61,7 @@ class PlanContext(Struct, frozen=True):
         if own := replicas.get(pod.owner):
             replicas[pod.owner] = replace(own, disturbed=own.disturbed | {pod.uid})
         state = action.applied_to(self.state, workload)
-        if counts_as_a_round(action, workload):
+        if counts_as_a_round(action, self):
             pods = sum(max(len(r.pods), r.configured, r.desired) for r in replicas.values())
             counted = rounds.counted(state.rounds, action.after, workload, pods=pods)
             state = replace(state, rounds=counted)
@@ -69,10 +69,10 @@ class PlanContext(Struct, frozen=True):
         return PlanContext(workload, state, replicas, self.timer, budgets)
 
 
-def counts_as_a_round(action: Action, workload: WorkloadSnapshot) -> bool:
+def counts_as_a_round(action: Action, context: PlanContext) -> bool:
     """A rescue in place may take several restarts, and giving a pod the held size is no repeat."""
     if isinstance(action, Evict):
-        hold = workload.size_hold
         stuck = action.candidate.cause is Cause.UNSCHEDULABLE
-        return not (stuck and hold and action.pod.created_at <= hold.since)
+        hold = context.workload.size_hold if stuck else context.state.probation.held
+        return not (action.candidate.undoes_our_own and hold and action.pod.created_at <= hold.since)
     return action.disrupts and not (action.candidate.urgent or action.candidate.undoes_our_own)

@@ -28,6 +28,7 @@ _FOR_ALL_ALIKE = {
     Reason.CLUSTER_BUDGET,
     Reason.NOT_READY,
     Reason.DRY_RUN,
+    Reason.PROBATION,
 }
 
 
@@ -75,7 +76,8 @@ def likeness(candidate: Candidate, context: PlanContext) -> object:
     pod, resizes = candidate.pod, context.resizes
     resized = pod.resize or pod.uid in resizes.under_way or pod.uid in resizes.refused
     awaited = any(each.replacement == pod.uid for each in context.state.pending)
-    if resized or awaited or pod.boosted or any(each.kill for each in pod.statuses):
+    watched = pod.uid in context.state.probation.watches
+    if resized or awaited or watched or pod.boosted or any(s.kill or s.restarts for s in pod.statuses):
         return pod.uid
     return pod.owner, id(pod.labels), id(candidate.sizing), pod.phase, pod.ready, candidate.cause
 

@@ -20,10 +20,10 @@ def decide(candidate: Candidate, context: PlanContext) -> Action | Hold:
     if not in_place_only and (hold := _mode_hold(context)):
         return hold
 
-    obstacle = None
+    obstacle = candidate.obstacle
     if candidate.cause is Cause.NOT_ENFORCED and not candidate.revision:
         obstacle = not_enforced(candidate.pod, context.unconfirmed(candidate.pod))
-    elif candidate.cause is not Cause.UNSCHEDULABLE:
+    elif not obstacle and candidate.cause not in (Cause.UNSCHEDULABLE, Cause.NOT_CURED):
         found = resize_for(candidate, context, wanted=in_place_only or mode.resizes)
         if isinstance(found, Action):
             verdict = _vetted(found, context)
@@ -69,7 +69,8 @@ def _rule_hold(action: Action, context: PlanContext) -> Hold | None:
         return None
     group, unboost = context.replicas[pod.owner], candidate.cause is Cause.BOOST_OVER
     if action.disrupts and not unboost:
-        if not (candidate.revision or meets_eviction_requirements(candidate.sizing, vpa)):
+        exempt = candidate.revision or candidate.rolls_back
+        if not (exempt or meets_eviction_requirements(candidate.sizing, vpa)):
             message = "the change does not meet the VPA's evictionRequirements"
             return Hold(Reason.EVICTION_REQUIREMENTS, message)
         # The flag protects a service from losing its last pod, which a pod that is down has done.

@@ -2,7 +2,9 @@
 
 from msgspec.structs import replace
 
-from updater.progress import back_off, replacements, rounds
+from updater.progress import back_off, growth, replacements, rounds
+from updater.progress.probation import review as probation
+from updater.progress.probation.floors import floors_of
 from updater.progress.state import LastGood, PendingReplacement, UpdateState
 from updater.snapshot.workload import WorkloadSnapshot
 from vpa.model.autoscaler import Mode
@@ -10,12 +12,15 @@ from vpa.model.comparison import asks_less, requests_of
 from vpa.model.guards import size_hold
 from vpa.model.pod import UPDATES_ANNOTATION, Pod
 from vpa.model.reasons import Reason
+from vpa.model.resources import MEMORY, quantity_of
+from vpa.model.state import Bounds
 from vpa.model.workload import REPORT_FAILURES
 
 
 def review(state: UpdateState, workload: WorkloadSnapshot) -> UpdateState:
     if workload.problem:
-        return replace(state, resizes=replace(state.resizes, finished=()))
+        quiet = replace(state.probation, passes=0, harms=())
+        return replace(state, resizes=replace(state.resizes, finished=()), probation=quiet)
     state = _afresh_if_edited(state, workload)
     new = [pod for pod in workload.pods if pod.uid not in state.known and not pod.deleting]
     state = replace(
@@ -28,7 +33,7 @@ def review(state: UpdateState, workload: WorkloadSnapshot) -> UpdateState:
     )
     if state.pending:
         state = replacements.review(state, new, workload)
-    for step in (_with_adopted, _with_refusal, _as_far_as_enabled):
+    for step in (_with_adopted, _with_refusal, _with_bounds, _as_far_as_enabled):
         state = step(state, workload)
     follows_pods = state.pending or state.back_off
     return replace(state, known=frozenset(p.uid for p in workload.pods if follows_pods))
@@ -43,6 +48,7 @@ def _afresh_if_edited(state: UpdateState, workload: WorkloadSnapshot) -> UpdateS
     if revised := state.revision not in (0, revision):
         created_at = state.last_good and state.last_good.created_at
         state = replace(state, outdated_at=created_at or workload.cluster.now)
+        state = replace(state, probation=probation.afresh(state.probation, workload))
     if edited or revised:
         state = _with_patience_anew(state, workload)
         resizes = replace(state.resizes, refused={}, limits_refused={})
@@ -93,6 +99,13 @@ def _with_refusal(state: UpdateState, workload: WorkloadSnapshot) -> UpdateState
         return state
     failure = replacements.refusal("a pod", owner, attempted)
     return back_off.begin(state, failure, good.size, workload)
+
+
+def _with_bounds(state: UpdateState, workload: WorkloadSnapshot) -> UpdateState:
+    learned, grown = probation.review(state.probation, workload), growth.review(state.growth, workload)
+    grown_from = {name: quantity_of(MEMORY, each.first) for name, each in grown.items()}
+    bounds = Bounds(floors_of(learned, workload), grown_from)
+    return replace(state, probation=learned, growth=grown, bounds=bounds)
 
 
 def _as_far_as_enabled(state: UpdateState, workload: WorkloadSnapshot) -> UpdateState:

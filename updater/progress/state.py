@@ -4,12 +4,14 @@ from collections.abc import Mapping
 
 from msgspec import Struct, field
 
+from updater.progress.growth import Growth
+from updater.progress.probation.state import Probation
 from updater.progress.resizes import Resizes
 from vpa.model.pod import PodSpec
 from vpa.model.reasons import Hold
 from vpa.model.reference import Ref
 from vpa.model.resources import ResourceList
-from vpa.model.state import SizeHold
+from vpa.model.state import Bounds, SizeHold
 
 # After this, something that is still not Ready is stuck, and no longer holds up other workloads.
 IN_FLIGHT_PASSES = 30
@@ -98,6 +100,11 @@ class UpdateState(Struct, frozen=True):
     failures: int = 0
     last_good: LastGood | None = None
     rounds: Rounds | None = None
+    probation: Probation = field(default_factory=Probation)
+    # By container.
+    growth: Mapping[str, Growth] = {}
+    # What follows from those two for the pods' sizes.
+    bounds: Bounds = field(default_factory=Bounds)
 
     @property
     def last_good_is_outdated(self) -> bool:
@@ -113,4 +120,4 @@ class UpdateState(Struct, frozen=True):
     def busy(self) -> bool:
         """Whether the next review could come to something else although nothing has changed."""
         waits = self.resizes.under_way or self.resizes.refused or self.resizes.limits_refused
-        return bool(self.pending or self.back_off or waits)
+        return bool(self.pending or self.back_off or waits or self.probation.busy)

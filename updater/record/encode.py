@@ -1,12 +1,14 @@
 """From a state to its record. Nothing that moves with each pass is kept, or each would write."""
 
-from datetime import UTC, datetime
+from datetime import datetime
 
 from updater.progress.state import BackOff, PendingReplacement, Rounds, UpdateState
 from updater.record import format as stored
+from updater.record import probation
+from updater.record.format import instant
 from updater.snapshot.workload import WorkloadSnapshot
 from vpa.kube.wire.common import WireResourceList
-from vpa.kube.wire.state import WireSizeHold
+from vpa.kube.wire.state import WireAmounts, WireSizeHold
 from vpa.model.pod import PodSpec
 from vpa.model.reference import Ref
 from vpa.model.resources import RESOURCES, ResourceList
@@ -22,7 +24,7 @@ def encode(
         vpa_uid=state.uid,
         vpa_generation=state.generation,
         template_revision=state.revision,
-        outdated_at=None if state.outdated_at is None else _instant(state.outdated_at),
+        outdated_at=None if state.outdated_at is None else instant(state.outdated_at),
         last_good=stored.LastGood(_size(good.size), _reference(good.owner)) if good else None,
         back_off=_back_off(back_off) if back_off else None,
         size_hold=_size_hold(back_off.size_hold) if back_off and back_off.size_hold else None,
@@ -31,6 +33,9 @@ def encode(
         rounds=_rounds(state.rounds) if state.rounds else None,
         restarting_pods=sorted(uid for uid, each in resizes.under_way.items() if each.restarts),
         refused_limits={name: each.hold.message for name, each in resizes.limits_refused.items()},
+        probation=probation.encode(state.probation),
+        floors=list(map(probation.encode_floor, state.bounds.floors)),
+        growth={name: probation.encode_growth(each) for name, each in state.growth.items()},
     )
 
 
@@ -43,7 +48,7 @@ def _back_off(back_off: BackOff) -> stored.BackOff:
     return stored.BackOff(
         failure.hold.reason,
         failure.hold.message,
-        _instant(back_off.until),
+        instant(back_off.until),
         _size(failure.size) if failure.size else None,
         _reference(failure.short),
         failure.stuck,
@@ -54,7 +59,7 @@ def _back_off(back_off: BackOff) -> stored.BackOff:
 
 def _size_hold(hold: SizeHold) -> WireSizeHold:
     at_most = {container: _texts(each) for container, each in hold.at_most.items()}
-    return WireSizeHold(hold.reason, at_most, _instant(hold.since), hold.revision)
+    return WireSizeHold(hold.reason, at_most, instant(hold.since), hold.revision)
 
 
 def _rollout(
@@ -64,9 +69,9 @@ def _rollout(
     evicted = {each.uid for each in state.pending}
     staying = sum(not pod.deleting and pod.uid not in evicted for pod in workload.pods)
     return stored.Rollout(
-        _instant(newest_at),
+        instant(newest_at),
         sorted(pod.uid for pod in workload.pods if pod.created_at == newest_at),
-        [_replacement(each, _instant(each.since), each.uid) for each in state.pending],
+        [_replacement(each, instant(each.since), each.uid) for each in state.pending],
         # Undated and nameless, so that an eviction that is refused in each pass writes once.
         evicting=_replacement(evicting, None, "") if evicting else None,
         pods=staying if evicting else 0,
@@ -94,7 +99,7 @@ def _rounds(rounds: Rounds) -> stored.Rounds:
     targets = {container: _texts(each) for container, each in rounds.targets.items()}
     return stored.Rounds(
         targets,
-        _instant(rounds.last_at),
+        instant(rounds.last_at),
         rounds.completed,
         rounds.pods_in_this,
         round(rounds.nearest, 3),
@@ -103,7 +108,7 @@ def _rounds(rounds: Rounds) -> stored.Rounds:
 
 def _size(spec: PodSpec) -> stored.Size:
     return {
-        each.name: stored.Resources(
+        each.name: WireAmounts(
             _texts(each.resources.requests) or None, _texts(each.resources.limits) or None
         )
         for each in spec.lasting
@@ -112,7 +117,3 @@ def _size(spec: PodSpec) -> stored.Size:
 
 def _texts(resources: ResourceList) -> WireResourceList:
     return {name: str(resources[name]) for name in RESOURCES if name in resources}
-
-
-def _instant(at: float) -> datetime:
-    return datetime.fromtimestamp(int(at), UTC)

@@ -3,12 +3,13 @@
 A field may be added. One that is renamed, or changes its meaning, takes a new version of the CRD.
 """
 
-from datetime import datetime
+from datetime import UTC, datetime
 
 from msgspec import Struct
 
+from updater.progress.probation.state import Sign
 from vpa.kube.wire.common import WireResourceList
-from vpa.kube.wire.state import WireSizeHold
+from vpa.kube.wire.state import WireAmounts, WireFloor, WireGrowth, WireSizeHold
 from vpa.model.reasons import Reason
 
 
@@ -16,13 +17,12 @@ class Fields(Struct, rename="camel", omit_defaults=True, gc=False):
     pass
 
 
-class Resources(Fields):
-    requests: WireResourceList = None
-    limits: WireResourceList = None
+def instant(at: float) -> datetime:
+    return datetime.fromtimestamp(int(at), UTC)
 
 
 # By container.
-Size = dict[str, Resources]
+Size = dict[str, WireAmounts]
 
 
 class Reference(Fields):
@@ -80,6 +80,68 @@ class Rounds(Fields):
     nearest: float = 0
 
 
+class Watch(Fields):
+    pod: str
+    before: Size
+    size: Size
+    since: datetime
+    start_seconds: int
+    restarts: int = 0
+    ready_since: datetime | None = None
+    well_since: datetime | None = None
+    passed: bool = False
+    failed_before: bool = False
+    recovering: bool = False
+    earlier_pods: list[str] = []
+
+
+class Limit(Fields):
+    container: str
+    resource: str
+    until: datetime | None = None
+
+
+class Rollback(Fields):
+    harmed_pod: str
+    sign: Sign
+    failed_size: Size
+    start_seconds: int
+    at_start: bool = False
+    restores: list[Limit] = []
+    other_pods: list[str] = []
+    checked_pod: str = ""
+    check: Watch | None = None
+    uncured: bool = False
+
+
+class HeldSize(Fields):
+    size: Size
+    message: str
+    since: datetime
+    until: datetime | None = None
+
+
+class FailedSize(Fields):
+    container: str
+    resource: str
+    at: datetime
+    request: str = ""
+    limit: str = ""
+    alone: bool = False
+    at_start: bool = False
+
+
+class Probation(Fields):
+    proven_size: Size = {}
+    watches: dict[str, Watch] = {}
+    rollback: Rollback | None = None
+    held_size: HeldSize | None = None
+    failed_sizes: list[FailedSize] = []
+    restored_limits: list[Limit] = []
+    blamed: int = 0
+    cleared: int = 0
+
+
 class Updater(Fields):
     target: Reference | None = None
     vpa_uid: str = ""
@@ -94,3 +156,6 @@ class Updater(Fields):
     rounds: Rounds | None = None
     restarting_pods: list[str] = []
     refused_limits: dict[str, str] = {}
+    probation: Probation | None = None
+    floors: list[WireFloor] = []
+    growth: dict[str, WireGrowth] = {}

@@ -14,8 +14,10 @@ from updater.progress.state import (
     UpdateState,
 )
 from updater.record import format as stored
+from updater.record import probation
 from updater.snapshot.workload import WorkloadSnapshot
 from vpa.kube.wire.common import resource_list
+from vpa.kube.wire.state import amounts
 from vpa.model.guards import size_hold
 from vpa.model.pod import Container, PodSpec
 from vpa.model.reasons import Hold, Reason
@@ -48,6 +50,9 @@ def restore(record: StateRecord, workload: WorkloadSnapshot) -> UpdateState:
         failures=fields.failures,
         last_good=LastGood(_ref(good.controller, namespace), _spec(good.size)) if good else None,
         rounds=_rounds(fields.rounds) if fields.rounds else None,
+        probation=probation.restore(fields.probation or stored.Probation()),
+        growth={name: probation.restore_growth(each) for name, each in fields.growth.items()},
+        bounds=record.bounds,
     )
     return _with_rollout(state, fields.rollout, workload) if fields.rollout else state
 
@@ -146,7 +151,7 @@ def _rounds(each: stored.Rounds) -> Rounds:
 def _spec(size: stored.Size) -> PodSpec:
     return PodSpec(
         tuple(
-            Container(name, resources=Resources(resource_list(r.requests), resource_list(r.limits)))
+            Container(name, resources=amounts(r))
             for name, r in size.items()
         )
     )

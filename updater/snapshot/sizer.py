@@ -1,5 +1,6 @@
 """What a workload's pods should have, and what their replacements would get."""
 
+from copy import copy
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -15,8 +16,12 @@ from vpa.model.ownership import owner_chain
 from vpa.model.pod import Pod, PodSpec
 from vpa.model.reference import Ref
 from vpa.model.settings import Settings
-from vpa.model.sizing import Restriction, Sizing
+from vpa.model.sizing import Bound, Restriction, Sizing
+from vpa.model.state import Bounds
+from vpa.model.guards.floors import for_bound
 from vpa.model.workload import Workload
+
+_BOUNDS: tuple[Bound, ...] = ("target", "lower", "upper")
 
 
 class Assessment(NamedTuple):
@@ -38,11 +43,22 @@ class Sizer:
         self._vpa, self._settings, self._cluster = vpa, settings, cluster
         self._directory, self._disabled = cluster.view.directory, cluster.flags.disable_guards
         self.ranges = cluster.view.limit_range(vpa.namespace)
+        # Those that the webhook knows of, and those that running pods are sized within.
+        self._recorded = self.bounds = cluster.view.record(vpa).bounds
         self._controllers: dict[Ref, Workload | None] = {}
         self._assessments: dict[object, Assessment] = {}
         self._predictions: dict[object, Sizing] = {}
         # A DaemonSet's pods each have a placement of their own, but few sets of restrictions.
         self._variants: dict[object, list[tuple[list[Restriction], Assessment]]] = {}
+
+    def within(self, bounds: Bounds) -> "Sizer":
+        other = copy(self)
+        other.bounds, other._assessments, other._variants = bounds, {}, {}
+        return other
+
+    @property
+    def bounds_are_recorded(self) -> bool:
+        return self.bounds.floors == self._recorded.floors
 
     def controller(self, ref: Ref | None) -> Workload | None:
         if ref and ref not in self._controllers:
@@ -65,14 +81,15 @@ class Sizer:
         boosted = () if self._vpa.mode.resizes else self.boosted(pod)
         return [name for name in boosted if self._vpa.boost_for(name)]
 
-    def assess(self, pod: Pod) -> Assessment:
-        kind = id(pod.actual), id(pod.spec), id(pod.annotations), pod.owner
+    def assess(self, pod: Pod, *, in_place: bool = True) -> Assessment:
+        """`in_place` counts only in a mode that resizes."""
+        kind = id(pod.actual), id(pod.spec), id(pod.annotations), pod.owner, in_place
         if (known := self._assessments.get(key := (kind, id(pod.placement)))) is None:
-            request = self.request(pod, pod.actual, in_place=self._vpa.mode.resizes)
+            request = self.request(pod, pod.actual, in_place=in_place and self._vpa.mode.resizes)
             limits = restrictions_for(request, self._disabled)
             variants = self._variants.setdefault(kind, [])
             if (known := next((each for were, each in variants if were == limits), None)) is None:
-                sizes = [request.size(limits, bound) for bound in ("target", "lower", "upper")]
+                sizes = [request.size(for_bound(limits, bound), bound) for bound in _BOUNDS]
                 priority = priority_of(sizes[0], sizes[1], sizes[2], observed(pod))
                 variants.append((limits, known := Assessment(sizes[0], priority, request.queued)))
             self._assessments[key] = known
@@ -83,7 +100,8 @@ class Sizer:
         if (key := (id(pod.spec), id(pod.placement), pod.owner)) not in self._predictions:
             owner = self._built_in_owner(pod)
             spec = successor(pod.spec, owner.template if owner else None, self.ranges)
-            self._predictions[key] = self.size(replace(self.request(pod, spec), boosted=()))
+            request = replace(self.request(pod, spec), boosted=(), template=None, unrecorded_bounds=None)
+            self._predictions[key] = self.size(request)
         return self._predictions[key]
 
     def size(self, request: SizingRequest) -> Sizing:
@@ -104,6 +122,8 @@ class Sizer:
             boosted=self.keeps_boost(pod),
             originals=originals_of(pod, self.template_of(pod), settings) if in_place else None,
             charged=pod.charged if in_place else (),
+            template=self.template_of(pod),
+            unrecorded_bounds=self.bounds,
         )
 
     def _built_in_owner(self, pod: Pod) -> Workload | None:

@@ -1,16 +1,18 @@
 """One VPA and its pods, in one pass."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 from updater.snapshot.cluster import ClusterSnapshot
+from updater.snapshot.readings import Reading
 from updater.snapshot.sizer import Sizer
 from vpa.model.autoscaler import Autoscaler, Mode
-from vpa.model.pod import Pod
+from vpa.model.pod import Pod, PodSpec
+from vpa.model.footprint import as_created
 from vpa.model.quota import Quota
 from vpa.model.reasons import Hold
 from vpa.model.settings import Settings
-from vpa.model.state import SizeHold
+from vpa.model.state import Bounds, SizeHold
 from vpa.model.unconfirmed import Unconfirmed
 from vpa.model.workload import Workload
 
@@ -36,6 +38,21 @@ class WorkloadSnapshot:
     problem: Hold | None = None
     # An older VPA that has some of the pods which this one would have.
     rival: str = ""
+    # By pod UID, what Prometheus says of those that are watched.
+    readings: Mapping[str, Reading] = field(default_factory=dict)
+
+    def within(self, bounds: Bounds) -> "WorkloadSnapshot":
+        """With bounds that the review has just come to, and that the webhook may not know yet."""
+        return self if bounds == self.sizer.bounds else replace(self, sizer=self.sizer.within(bounds))
+
+    @property
+    def template(self) -> PodSpec | None:
+        """With the API server's defaults. For a custom kind, that of its newest pod's controller."""
+        target = self.sizer.controller(self.vpa.target)
+        if target and target.template:
+            return as_created(target.template, self.sizer.ranges)
+        newest = max(self.pods, key=lambda pod: pod.created_at, default=None)
+        return self.sizer.template_of(newest) if newest else None
 
     @property
     def updating(self) -> bool:

@@ -62,7 +62,7 @@ class Publisher:
         before = self._reasons.get(vpa.uid, stored.reason if stored else "")
         self._reasons[vpa.uid] = hold.reason
         uneventful = hold.reason in _UNEVENTFUL and before in ("", *_UNEVENTFUL)
-        if hold.reason != before and not uneventful:
+        if (hold.reason != before and not uneventful) or state.probation.harms:
             log.info("A VPA's state has changed", vpa=vpa, reason=hold.reason, detail=message)
             await self._events.emit(VPA, vpa, hold.reason, message, warning=not hold.reason.routine)
 

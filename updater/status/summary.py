@@ -4,6 +4,7 @@ from updater.plan.candidates import Selection
 from updater.plan.planner import Plan
 from updater.progress.state import IN_FLIGHT_PASSES
 from updater.snapshot.workload import WorkloadSnapshot
+from updater.status import probation
 from vpa.model.autoscaler import Mode
 from vpa.model.reasons import Hold, Reason
 
@@ -37,7 +38,12 @@ def summarize(selection: Selection, plan: Plan) -> Hold:
         return Hold(Reason.NO_RECOMMENDATION, "there is no advice yet; see RecommendationProvided")
     if not (pods or state.pending or state.back_off):
         return Hold(Reason.NO_PODS, "there are no pods; new ones will be sized")
-    if (hold := _main_hold(selection, plan)) is None:
+    hold = probation.rolled_back(plan) or _main_hold(selection, plan)
+    if hold is None or hold.reason.routine:
+        hold = probation.on_probation(plan) or hold
+    if hold is None and (hold := probation.out_of_service(plan)):
+        return hold
+    if hold is None:
         return Hold(Reason.UP_TO_DATE, f"{len(pods)} of {len(pods)} pods are up to date")
     behind = {each.pod.uid for each in selection.candidates} | {p.uid for p in pods if not p.node}
     behind |= selection.unsettled.keys()

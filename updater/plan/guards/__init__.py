@@ -21,7 +21,9 @@ from updater.plan.guards import (
     kueue_eviction,
     last_pod,
     oom_rescue,
+    probation,
     readiness,
+    rollback,
     restart_budget,
     room,
     stale_advice,
@@ -45,10 +47,10 @@ class HoldingGuard(Protocol):
     def hold(self, action: Action, context: PlanContext, /) -> Hold | None: ...
 
 
-HURRIES: list[HurryingGuard] = [oom_rescue, unschedulable]
+HURRIES: list[HurryingGuard] = [rollback, oom_rescue, unschedulable]
 # The first to object is the one reported, so lasting causes come before passing ones.
 HOLDS: list[HoldingGuard] = [stale_advice, oom_rescue, do_not_evict, jobs, kueue_eviction, drain]
-HOLDS += [budgets, webhook, canary, futile, eviction_loop, last_pod, room]
+HOLDS += [budgets, webhook, rollback, canary, probation, futile, eviction_loop, last_pod, room]
 HOLDS += [readiness, restart_budget, in_flight]
 
 

@@ -17,7 +17,7 @@ def hold(action: Action, context: PlanContext) -> Hold | None:
     if not rounds or rounds.completed < _FREE_ROUNDS or rounds.pods_in_this:
         return None
     until = rounds.last_at + back_off.duration(rounds.completed - _FREE_ROUNDS, context.flags)
-    repeats = counts_as_a_round(action, context.workload) and not is_progress(rounds, action.after)
+    repeats = counts_as_a_round(action, context) and not is_progress(rounds, action.after)
     if context.timer.reached(until) or not repeats:
         return None
     message = f"each pod was taken down {rounds.completed} times for this advice, and one is due"

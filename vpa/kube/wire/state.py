@@ -36,15 +36,16 @@ class WireFloor(Wire, omit_defaults=True):
 
 class WireGrowth(Wire):
     from_limit: str
-    last_at: datetime
+    limit: str
+    rose_at: datetime
 
 
 class _Shared(Wire):
     """Of the updater's fields, those that the webhook goes by."""
 
     size_hold: WireSizeHold | None = None
-    floors: list[WireFloor] = []
-    growth: dict[str, WireGrowth] = {}
+    floors: tuple[WireFloor, ...] = ()
+    growth: dict[str, WireGrowth] = field(default_factory=dict)
 
 
 class _Recommender(Wire):

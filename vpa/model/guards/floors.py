@@ -3,18 +3,21 @@
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 
+from msgspec import structs
+
 from vpa.model.footprint import amount_in
 from vpa.model.guards.request import SizingRequest
 from vpa.model.pod import Container
 from vpa.model.quantity import Quantity
 from vpa.model.reasons import Reason
-from vpa.model.resources import CPU, MEMORY, MIB, RESOURCES, quantity_of, readable, rounded_up
-from vpa.model.sizing import Restriction
+from vpa.model.resources import CPU, MEMORY, MIB, RESOURCES, amount_of, quantity_of, readable, rounded_up
+from vpa.model.sizing import Bound, Restriction
 
 PROBATION, ROLLBACK, RESTORE_LIMIT = "probation", "rollback", "restore-limit"
 PEAK, HEAP, READ_AT_START = "peak", "heap", "read-at-start"
 MAX_DECREASE = "max-decrease"
 _PEAK_MARGIN = 0.15
+_ESTIMATES, _NEAR = (Reason.PEAK, Reason.HEAP), 1.1
 # A runtime needs stacks, code and buffers beside its heap.
 _HEAP_OVERHEAD, _LEAST_HEAP_OVERHEAD_BYTES = 0.25, 128 * MIB
 
@@ -102,6 +105,19 @@ def from_settings(request: SizingRequest) -> Iterator[Restriction]:
         yield Restriction(
             resource, Reason.MAX_DECREASE, step_message(settings.max_decrease), at_least=at_least
         )
+
+
+def for_bound(restrictions: list[Restriction], bound: Bound) -> list[Restriction]:
+    """A peak moves a little all the time. A pod that is near such a floor is within its bounds."""
+    if bound == "target":
+        return restrictions
+
+    def loosened(each: Restriction) -> Restriction:
+        limits = each.limit_at_least.items() if bound == "upper" else ()
+        near = {name: rounded_up(each.resource, amount_of(each.resource, q) * _NEAR) for name, q in limits}
+        return structs.replace(each, limit_at_least=near)
+
+    return [loosened(each) if each.reason in _ESTIMATES else each for each in restrictions]
 
 
 def one_step_below(amount: int, resource: str, percent: float) -> Quantity:

@@ -6,6 +6,8 @@ from vpa.model.quantity import Quantity
 from vpa.model.sizing.restriction import Restriction
 from vpa.model.sizing.slot import Slot
 
+_FAR_ABOVE = 2.5
+
 
 def apply_bounds(
     slots: list[Slot], bounds: list[Restriction], *, guaranteed: bool
@@ -30,7 +32,9 @@ def _lower(slot: Slot, bounds: list[Restriction], *, guaranteed: bool) -> Iterat
             if (limit := slot.new_limit(slot.wish)) and limit > most:
                 slot.bound_limit(most=most)
                 slot.wish = min(slot.wish, request)
-                yield each
+                # Far above the request, it is only a large ratio that has been cut short.
+                if slot.amount(slot.wish) * _FAR_ABOVE > slot.amount(most):
+                    yield each
 
 
 def _raise(slot: Slot, bounds: list[Restriction], *, guaranteed: bool) -> list[Restriction]:

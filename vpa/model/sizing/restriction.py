@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from vpa.model.quantity import Quantity
 from vpa.model.reasons import Reason
+from vpa.model.resources import amount_of
 
 
 class Restriction(Struct, frozen=True, gc=False):
@@ -29,6 +30,11 @@ class Restriction(Struct, frozen=True, gc=False):
     # The most that the pod may come to with its overhead, in millicores or bytes.
     total_requests: int | None = None
     total_limits: int | None = None
+
+    def least_amounts(self, container: str) -> tuple[int, ...]:
+        """Its lowest request and limit; 0 where there is none."""
+        sides = self.at_least, self.limit_at_least
+        return tuple(amount_of(self.resource, s[container]) if container in s else 0 for s in sides)
 
     @property
     def is_bound(self) -> bool:

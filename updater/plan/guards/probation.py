@@ -1,0 +1,53 @@
+"""A size that could do harm goes to one pod first, which has to stay well."""
+
+from updater.plan.actions import Action, Evict
+from updater.plan.context import PlanContext
+from updater.progress.probation import signs
+from updater.progress.probation.sizes import is_risky, is_unproven, sizes_of
+from updater.progress.probation.watches import probation_seconds
+from vpa.model.guards.floors import PROBATION
+from vpa.model.pod import Pod, PodSpec
+from vpa.model.reasons import Hold, Reason
+
+NAME = PROBATION
+
+
+def hold(action: Action, context: PlanContext) -> Hold | None:
+    candidate, pod, workload = action.candidate, action.pod, context.workload
+    if candidate.in_place_only or candidate.undoes_our_own or candidate.down:
+        return None
+    if isinstance(action, Evict) and not candidate.urgent:
+        # Its replacement would have to be replaced again.
+        if held := next((each for each in action.held if each.reason is Reason.PROBATION), None):
+            return Hold(held.reason, held.message)
+    if not _is_a_first_try(pod.spec, action.after, context):
+        return None
+    if _another_tries(pod, context):
+        return Hold(Reason.PROBATION, "a smaller size goes to one pod first")
+    since = workload.cluster.now - probation_seconds(workload)
+    others = [each for each in workload.pods if each is not pod and not each.deleting]
+    if not candidate.urgent and (not signs.is_well(pod, since) or signs.are_failing(others, since)):
+        return Hold(Reason.NOT_READY, "a smaller size is tried only while the pods are well")
+    return None
+
+
+def _is_a_first_try(before: PodSpec, after: PodSpec, context: PlanContext) -> bool:
+    old, new = sizes_of(before, context.workload), sizes_of(after, context.workload)
+    return is_risky(new, old) and is_unproven(new, old, context.state.probation.proven)
+
+
+def _another_tries(pod: Pod, context: PlanContext) -> bool:
+    state, workload = context.state, context.workload
+    if state.probation.canaries.keys() - {pod.uid}:
+        return True
+    # These are not watched yet.
+    if any(not e.replacement and _is_a_first_try(e.before, e.after, context) for e in state.pending):
+        return True
+    unboosts = context.flags.feature_gates.cpu_startup_boost
+    for other in (each for each in workload.pods if each is not pod and not each.deleting):
+        resize = state.resizes.under_way.get(other.uid)
+        if resize and resize.after and _is_a_first_try(other.spec, resize.after, context):
+            return True
+        if unboosts and other.boosted and workload.sizer.boosted(other):
+            return True  # It tries its CPU only once its boost is over.
+    return False

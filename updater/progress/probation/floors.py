@@ -1,0 +1,105 @@
+"""The floors that follow from what has been learned, for our own sizing and for the webhook's."""
+
+import math
+from collections.abc import Iterator
+
+from updater.progress.probation.sizes import Amounts, Key, Sizes, by_container, lowered, only, sizes_of
+from updater.progress.probation.state import FailedSize, Probation
+from updater.snapshot.workload import WorkloadSnapshot
+from vpa.model.autoscaler import Mode
+from vpa.model.footprint import amount_in
+from vpa.model.guards import floors as guards
+from vpa.model.reasons import Reason
+from vpa.model.resources import CPU, MEMORY, amount_of, rounded_up
+from vpa.model.state import Floor
+from vpa.model.times import DAY, format_instant
+
+# No further try is worth a harmed pod once the proven size is within so many times the failed
+# one. If two resources were lowered at once, one of them may have done nothing wrong.
+_NEAR_ALONE, _NEAR_TOGETHER = 1.4, 1.25
+# A floor that no updater is left to lift ends by itself.
+_LONGEST_PROBATION_SECONDS = 2 * DAY
+
+
+def floors_of(state: Probation, workload: WorkloadSnapshot) -> tuple[Floor, ...]:
+    every = (*_after_harm(state, workload), *_ahead_of_harm(state, workload))
+    disabled = workload.cluster.flags.disable_guards
+    return tuple(each for each in every if each.at_least and each.guard not in disabled)
+
+
+def _after_harm(state: Probation, workload: WorkloadSnapshot) -> Iterator[Floor]:
+    def floor(guard: str, message: str, size: Sizes, until: float | None) -> Floor:
+        return Floor(guard, Reason.ROLLED_BACK, message, by_container(size), until or math.inf)
+
+    if held := state.held:
+        disabled = workload.cluster.flags.disable_guards
+        guard = guards.RESTORE_LIMIT if guards.ROLLBACK in disabled else guards.ROLLBACK
+        yield floor(guard, held_message(state), held.size, None)
+    if state.failed:
+        message = "a smaller size has failed, so each try goes at most halfway to it; a new pod template starts afresh"
+        yield floor(guards.ROLLBACK, message, _halfway(state, workload), None)
+    template = workload.template if state.restored else None
+    stated = sizes_of(template, workload) if template else {}
+    for key, until in sorted(state.restored.items()):
+        if key in stated and stated[key].limit:
+            message = (
+                f"container {key[0]} has failed under a lower {key[1]} limit, so it keeps its "
+                f"template's until {format_instant(until)}"
+            )
+            yield floor(guards.RESTORE_LIMIT, message, {key: Amounts(0, stated[key].limit)}, until)
+
+
+def held_message(state: Probation) -> str:
+    assert state.held
+    if state.held.until is None:
+        return f"{state.held.message}, and returns to a size at which it was well"
+    return f"{state.held.message}; nothing smaller is tried until {format_instant(state.held.until)}"
+
+
+def _ahead_of_harm(state: Probation, workload: WorkloadSnapshot) -> Iterator[Floor]:
+    # Where nothing would change them afterwards, new pods must not be held back.
+    canaries = state.canaries if workload.updating and workload.vpa.mode is not Mode.INITIAL else {}
+    if first := min(canaries.values(), key=lambda each: (each.since, each.pod_name), default=None):
+        good = {**first.before, **state.proven}
+        keys = {key for each in canaries.values() for key in lowered(each.size, good)}
+        message = f"pod {first.pod_name} is the first to try a smaller size"
+        until = int(first.since // DAY * DAY + _LONGEST_PROBATION_SECONDS)
+        yield Floor(guards.PROBATION, Reason.PROBATION, message, by_container(only(good, keys)), until)
+    if percent := workload.settings.max_decrease:
+        step = {
+            key: Amounts(amount_of(key[1], guards.one_step_below(each.request, key[1], percent)), 0)
+            for key, each in state.proven.items()
+            if each.request
+        }
+        message = guards.step_message(percent)
+        yield Floor(guards.MAX_DECREASE, Reason.MAX_DECREASE, message, by_container(step))
+
+
+def _halfway(state: Probation, workload: WorkloadSnapshot) -> Sizes:
+    """One resource is tried at a time, so that the next failure tells which one it was."""
+    failed = {key: each for key, each in state.failed.items() if key in state.proven}
+    open_ = {key for key, each in failed.items() if _is_worth_a_try(key, each, state, workload)}
+    tried = MEMORY if any(resource == MEMORY for _, resource in open_) else CPU
+
+    def least(key: Key, good: int, bad: int) -> int:
+        if not (bad and key in open_ and key[1] == tried):
+            return good if bad else 0
+        return min(good, amount_of(key[1], rounded_up(key[1], (good + bad) / 2)))
+
+    return {
+        key: Amounts(
+            least(key, state.proven[key].request, each.request),
+            least(key, state.proven[key].limit, each.limit),
+        )
+        for key, each in failed.items()
+    }
+
+
+def _is_worth_a_try(key: Key, failed: FailedSize, state: Probation, workload: WorkloadSnapshot) -> bool:
+    good, advice = state.proven[key], workload.vpa.status.advice.get(key[0])
+    if key in state.restored or not (advice and amount_in(advice.target, key[1]) < good.request):
+        return False
+    if failed.at_start and workload.vpa.mode.resizes:
+        return False
+    near = _NEAR_ALONE if failed.alone else _NEAR_TOGETHER
+    return any(bad and has > near * bad for has, bad in zip(good, (failed.request, failed.limit), strict=True))

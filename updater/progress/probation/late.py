@@ -1,0 +1,49 @@
+"""Harm that comes long after probation: tonight's batch, or the first start since a resize."""
+
+from msgspec.structs import replace
+
+from updater.progress.probation import rollback, signs, watches
+from updater.progress.probation.sizes import asked_by, lowered_limits, only, raised
+from updater.progress.probation.state import Harm, Probation, Sign, Watch
+from updater.snapshot.workload import WorkloadSnapshot
+from vpa.model.pod import Pod
+from vpa.model.resources import MEMORY
+from vpa.model.times import DAY
+
+# The guard oom-rescue lowers no limit for as long, so such a kill was under the present limit.
+_RECENT_KILL_SECONDS = DAY
+
+
+def as_watched(pod: Pod, state: Probation, workload: WorkloadSnapshot) -> Watch | None:
+    """For a pod in trouble under limits that we have lowered: as if they had just been lowered."""
+    troubled = not pod.ready or any(each.kill for each in pod.statuses)
+    if not (troubled and watches.is_sized_by_us(pod) and watches.has_its_size(pod)):
+        return None
+    size, stated = asked_by(pod, workload), rollback.template_limits(pod, workload)
+    held = lowered_limits(size, state.held.size) if state.held else frozenset()
+    if not (keys := lowered_limits(size, stated) - held - state.restored.keys()):
+        return None
+    seconds = signs.start_seconds(workload.pods, workload)
+    return Watch(pod.name, raised(size, only(stated, keys)), size, pod.created_at, seconds)
+
+
+def kill_of(pod: Pod, watch: Watch, workload: WorkloadSnapshot) -> Harm | None:
+    keys, since = lowered_limits(watch.size, watch.before), workload.cluster.now - _RECENT_KILL_SECONDS
+    for each in pod.statuses:
+        if each.kill and each.kill.finished_at > since and (each.name, MEMORY) in keys:
+            return signs.oom_kill(each.name)
+    return None
+
+
+def failed_start_of(pod: Pod, watch: Watch, workload: WorkloadSnapshot) -> Harm | None:
+    # A kill under the template's limit is for the rescue.
+    if pod.ready or any(each.kill for each in pod.statuses):
+        return None
+    if pod.unready_since is None:
+        return signs.harm_to(pod, watch, workload)
+    if any(each.stopped_for == "CrashLoopBackOff" for each in pod.statuses):
+        return Harm(Sign.RESTART, "keeps being restarted")
+    # It has served, so only a start since then counts.
+    restarted = any(each.restarts and (each.running_since or 0) >= pod.unready_since - 1 for each in pod.statuses)
+    again = replace(watch, since=pod.unready_since, recovering=True)
+    return signs.harm_to(pod, again, workload) if restarted else None

@@ -1,0 +1,138 @@
+"""One pass's look at how the pods fare."""
+
+import math
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from updater.progress.probation import late, rollback, signs, watches
+from updater.progress.probation.sizes import Sizes, asked_by, lowered
+from updater.progress.probation.state import Harm, HeldSize, Probation, Sign
+from updater.snapshot.workload import WorkloadSnapshot
+from vpa.model.autoscaler import Mode
+from vpa.model.guards.floors import PROBATION, RESTORE_LIMIT, ROLLBACK
+from vpa.model.pod import Pod
+from vpa.model.resources import MEMORY
+from vpa.model.times import DAY
+
+# What a workload needs changes, also under one template.
+_FAILED_SIZE_SECONDS = 30 * DAY
+
+
+def review(state: Probation, workload: WorkloadSnapshot) -> Probation:
+    disabled = workload.cluster.flags.disable_guards
+    wanted = {PROBATION, ROLLBACK, RESTORE_LIMIT} - set(disabled) or workload.settings.max_decrease
+    if workload.vpa.mode is Mode.OFF or not wanted:
+        return replace(_in_force(state, workload), watches={}, rollback=None, held=None, seen=None)
+    pods = [pod for pod in workload.pods if not pod.deleting]
+    # A Job's pod is meant to end, so how long it stays well says nothing.
+    lasting = [pod for pod in pods if not (pod.owner and pod.owner.kind == "Job")]
+    state = _in_force(state, workload)
+    if not state.proven:
+        since = workload.cluster.now - watches.probation_seconds(workload)
+        settled = [pod for pod in lasting if (pod.ready_since or math.inf) <= since]
+        state = _with_proven(state, settled or lasting, workload)
+    state = replace(state, watches=watches.current(state, lasting, workload))
+    state = rollback.follow(state, lasting, workload)
+    for pod in lasting if state.watches else ():
+        state = _with_watched(state, pod, lasting, workload)
+    for pod in pods:
+        state = _with_late_harm(state, pod, lasting, workload)
+    return replace(_with_proven(state, lasting, workload), seen={pod.uid: pod for pod in pods})
+
+
+def afresh(state: Probation, workload: WorkloadSnapshot) -> Probation:
+    """For a new template. Its rollout is spared a size that has just failed, and then tries anew."""
+    held, flags, now = None, workload.cluster.flags, workload.cluster.now
+    if state.failed or state.held:
+        until = math.ceil(now + flags.patience_passes * flags.updater_interval)
+        held = HeldSize(state.proven, "a smaller size has failed under the last template", now, until)
+    return Probation(state.proven, held=held, restored=state.restored, seen=state.seen)
+
+
+def _in_force(state: Probation, workload: WorkloadSnapshot) -> Probation:
+    now, held = workload.cluster.now, state.held
+    failed = {key: each for key, each in state.failed.items() if now < each.at + _FAILED_SIZE_SECONDS}
+    return replace(
+        state,
+        held=held if held and now < (held.until or math.inf) else None,
+        failed=failed,
+        restored={key: until for key, until in state.restored.items() if now < until},
+        blamed=state.blamed if failed else 0,
+        starting=False,
+        passes=0,
+        harms=(),
+    )
+
+
+def _with_watched(state: Probation, pod: Pod, pods: Sequence[Pod], workload: WorkloadSnapshot) -> Probation:
+    watch = state.watches.get(pod.uid)
+    if watch is None or not watches.has_its_size(pod):
+        return state
+    harm, was_canary = signs.harm_to(pod, watch, workload), state.is_canary(watch)
+    if harm is None and not watch.delay and pod.ready:
+        others, cause = [], ""
+    else:
+        others = watches.larger_pods(watch.size, state.watches, pods, workload)
+        since = watch.since - workload.cluster.flags.updater_interval
+        cause = signs.other_cause(pod, others, since, workload)
+    if harm and not cause:
+        cause = _why_not_rolled_back(harm, state, pod, workload)
+        if not cause:
+            return rollback.begin(state, pod, watch, harm, others, workload)
+    if cause and (harm or not pod.ready):
+        watch = watches.begun_again(watch, pod, f"it {harm.text if harm else 'is not Ready'}, but {cause}", workload)
+    else:
+        watch = watches.advanced(watch, pod, workload)
+    passed = was_canary and watch.passed
+    return replace(
+        state,
+        watches={**state.watches, pod.uid: watch},
+        passes=state.passes + passed,
+        cleared=0 if passed else state.cleared,
+    )
+
+
+def _why_not_rolled_back(harm: Harm, state: Probation, pod: Pod, workload: WorkloadSnapshot) -> str:
+    watch = state.watches[pod.uid]
+    if watch.failed_before and not watch.passed:
+        return "it was failing before"
+    if not rollback.suspects_of(harm, watch):
+        return "that resource was not lowered"
+    if ROLLBACK in workload.cluster.flags.disable_guards:
+        return f"the guard {ROLLBACK} is off"
+    return ""
+
+
+def _with_late_harm(state: Probation, pod: Pod, pods: Sequence[Pod], workload: WorkloadSnapshot) -> Probation:
+    if (watch := late.as_watched(pod, state, workload)) is None:
+        return state
+    state = replace(state, starting=state.starting or not pod.ready)
+    harm = late.kill_of(pod, watch, workload)
+    # While a probation is open, or has run into an outage, that has the say on failed starts.
+    judged = state.rollback or any(each.recovering for each in state.watches.values())
+    if not (harm or judged or pod.uid in state.watches):
+        harm = late.failed_start_of(pod, watch, workload)
+    if harm is None:
+        return state
+    # Whatever else is going on, a container that is killed needs no less than its template gave.
+    killed = harm.sign is Sign.OOM_KILL
+    others = [] if killed else watches.larger_pods(watch.size, state.watches, pods, workload)
+    since = workload.cluster.now - watches.probation_seconds(workload)
+    if signs.other_cause(pod, others, since, workload):
+        return state
+    return rollback.begin(state, pod, watch, harm, others, workload)
+
+
+def _with_proven(state: Probation, pods: Sequence[Pod], workload: WorkloadSnapshot) -> Probation:
+    unproven = {uid for uid, each in state.watches.items() if not each.passed}
+    well = (p for p in pods if p.ready and p.uid not in unproven and watches.has_its_size(p))
+    sizes = [asked_by(pod, workload) for pod in {id(pod.spec): pod for pod in well}.values()]
+    sizes = [each for each in sizes if not (state.held and lowered(each, state.held.size))]
+    return replace(state, proven={**state.proven, **min(sizes, key=_bulk)}) if sizes else state
+
+
+def _bulk(sizes: Sizes) -> tuple[int, ...]:
+    """A boosted pod, which lacks a part, comes last. Then by memory, and then by CPU."""
+    memory = sum(sum(each) for (_, resource), each in sizes.items() if resource == MEMORY)
+    return -len(sizes), memory, sum(map(sum, sizes.values()))

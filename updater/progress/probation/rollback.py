@@ -1,0 +1,165 @@
+"""From a sign of harm to a rollback, and from its outcome to what is learned."""
+
+import math
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from updater.progress import back_off
+from updater.progress.probation import signs, watches
+from updater.progress.probation.sizes import (
+    Amounts,
+    Key,
+    Sizes,
+    asked_by,
+    lowered,
+    lowered_limits,
+    only,
+    raised,
+    sizes_of,
+)
+from updater.progress.probation.state import (
+    FailedSize,
+    Harm,
+    HeldSize,
+    Probation,
+    Rollback,
+    Sign,
+    Watch,
+)
+from updater.snapshot.workload import WorkloadSnapshot
+from vpa.model.guards.floors import RESTORE_LIMIT
+from vpa.model.pod import Pod
+from vpa.model.resources import quantity_of, readable
+from vpa.model.times import DAY
+
+_OTHERS_KEPT = 10
+# The recommender's defaults, which a VPA may override.
+_MEMORY_INTERVAL_SECONDS, _MEMORY_INTERVALS = DAY, 8
+
+
+def suspects_of(harm: Harm, watch: Watch) -> frozenset[Key]:
+    changed = lowered(watch.size, watch.before)
+    return changed if harm.suspects is None else changed & harm.suspects
+
+
+def begin(
+    state: Probation, pod: Pod, watch: Watch, harm: Harm, others: Sequence[Pod], workload: WorkloadSnapshot
+) -> Probation:
+    size, before, suspects = watch.size, watch.before, suspects_of(harm, watch)
+    killed, stated = harm.sign is Sign.OOM_KILL, template_limits(pod, workload)
+    failed_start = watch.ready_since is None and not pod.ready
+    restores = lowered_limits(only(size, suspects), stated) if killed or failed_start else frozenset()
+    failed = {
+        key: Amounts(
+            # It is the limit that kills, where there is one.
+            each.request * (each.request < before[key].request and not (killed and each.limit)),
+            each.limit * (each.limit < before[key].limit),
+        )
+        for key, each in only(size, suspects).items()
+    }
+    least = raised(only(before, lowered(size, before)), only(stated, restores))
+    least = raised(least, state.held.size) if state.held else least
+    at = ", ".join(_described(key, each) for key, each in failed.items())
+    held = HeldSize(least, f"pod {pod.name} {harm.text} at {at}", workload.cluster.now)
+    uids = frozenset(sorted(each.uid for each in others)[:_OTHERS_KEPT])
+    rollback = Rollback(pod.uid, harm.sign, failed, restores, watch.start_seconds, failed_start and not killed, uids)
+    state = replace(
+        state,
+        proven=raised(state.proven, least),
+        watches={uid: w for uid, w in state.watches.items() if not lowered(w.size, least)},
+        rollback=rollback,
+        held=held,
+        harms=(*state.harms, harm.sign),
+    )
+    return _blamed(state, rollback, held, workload) if killed else state
+
+
+def follow(state: Probation, pods: Sequence[Pod], workload: WorkloadSnapshot) -> Probation:
+    """The size was to blame only if the larger one cures the pod."""
+    rollback, held, now = state.rollback, state.held, workload.cluster.now
+    if not (rollback and held):
+        return state
+    by_uid = {pod.uid: pod for pod in pods}
+    if signs.are_failing([by_uid[uid] for uid in rollback.others & by_uid.keys()], held.since):
+        return _cleared(state, held, workload)
+    pod = by_uid.get(rollback.uid) or by_uid.get(rollback.check_uid) or _newcomer(state, pods)
+    size = asked_by(pod, workload) if pod else {}
+    if not (pod and watches.has_its_size(pod) and lowered(_as_it_was(rollback, size), size)):
+        # Nothing may change the pod, or none has come. If it gets well so, it was not the size.
+        since = now - watches.watch_seconds(workload)
+        over = held.since < since and (pod is None or signs.is_well(pod, since))
+        return _cleared(state, held, workload) if over else state
+    resized, check = pod.uid == rollback.uid, rollback.check
+    if check is None or rollback.check_uid != pod.uid:
+        # A resize in a crash loop may take effect only with the run after next.
+        seconds = rollback.start_seconds * (1 + resized)
+        check = Watch(pod.name, size, size, now, seconds, recovering=resized)
+        rollback = replace(rollback, check_uid=pod.uid, uncured=False)
+    harm = signs.harm_to(pod, check, workload)
+    if harm and resized and not pod.ready and check.ready_since is None:
+        return replace(state, rollback=replace(rollback, check=check, uncured=True))
+    if harm:
+        return _cleared(state, held, workload)
+    check = watches.advanced(check, pod, workload)
+    asks = rollback.sign is Sign.HEALTH_QUERY
+    if check.passed or (check.delay and not asks):
+        return _blamed(state, rollback, held, workload)
+    return replace(state, rollback=replace(rollback, check=check))
+
+
+def template_limits(pod: Pod, workload: WorkloadSnapshot) -> Sizes:
+    template = workload.sizer.template_of(pod)
+    if template is None or RESTORE_LIMIT in workload.cluster.flags.disable_guards:
+        return {}
+    return {key: Amounts(0, each.limit) for key, each in sizes_of(template, workload).items()}
+
+
+def window_seconds(container: str, workload: WorkloadSnapshot) -> float:
+    policy = workload.vpa.policy_for(container)
+    seconds = policy.memory_interval_seconds or _MEMORY_INTERVAL_SECONDS
+    return seconds * (policy.memory_interval_count or _MEMORY_INTERVALS)
+
+
+def _blamed(state: Probation, rollback: Rollback, held: HeldSize, workload: WorkloadSnapshot) -> Probation:
+    now, alone = int(workload.cluster.now), len({key[1] for key in rollback.failed}) == 1
+    failed = {key: FailedSize(*each, now, alone, rollback.at_start) for key, each in rollback.failed.items()}
+    restored = {key: now + window_seconds(key[0], workload) for key in rollback.restores}
+    until = now + math.ceil(back_off.duration(state.blamed, workload.cluster.flags))
+    return replace(
+        state,
+        rollback=None,
+        held=replace(held, until=until),
+        failed={**state.failed, **failed},
+        restored={**state.restored, **restored},
+        blamed=state.blamed + 1,
+    )
+
+
+def _cleared(state: Probation, held: HeldSize, workload: WorkloadSnapshot) -> Probation:
+    """The size is held a little longer each time, in case this verdict is wrong."""
+    flags = workload.cluster.flags
+    passes = min(flags.patience_passes * 2**state.cleared, back_off.LONGEST_BACK_OFF_PASSES)
+    until = math.ceil(workload.cluster.now + passes * flags.updater_interval)
+    held = replace(held, message=f"{held.message}, which seems to have another cause", until=until)
+    return replace(state, rollback=None, held=held, cleared=state.cleared + 1)
+
+
+def _newcomer(state: Probation, pods: Sequence[Pod]) -> Pod | None:
+    since = int(state.held.since) if state.held else 0
+    new = (p for p in pods if p.created_at >= since or (state.seen and p.uid not in state.seen))
+    return min(new, key=lambda pod: pod.created_at, default=None)
+
+
+def _as_it_was(rollback: Rollback, size: Sizes) -> Sizes:
+    return {
+        key: Amounts(each.request or size[key].request, each.limit or size[key].limit)
+        for key, each in rollback.failed.items()
+        if key in size
+    }
+
+
+def _described(key: Key, amounts: Amounts) -> str:
+    container, resource = key
+    amount = readable(resource, quantity_of(resource, amounts.limit or amounts.request))
+    return f"{container} {resource} {'limit' if amounts.limit else 'request'} {amount}"

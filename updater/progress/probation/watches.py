@@ -1,0 +1,176 @@
+"""Which pods are watched, and when one has been well for long enough."""
+
+from collections.abc import Mapping, Sequence
+
+from msgspec.structs import replace
+
+from updater.progress.probation import signs
+from updater.progress.probation.sizes import (
+    Sizes,
+    asked_by,
+    is_risky,
+    lowered,
+    lowered_limits,
+    sizes_of,
+)
+from updater.progress.probation.state import Probation, Sign, Watch
+from updater.snapshot.readings import Question, Reading
+from updater.snapshot.workload import WorkloadSnapshot
+from vpa.model.comparison import same_size
+from vpa.model.pod import RESIZED_ANNOTATION, UPDATES_ANNOTATION, Pod
+from vpa.model.resources import CPU
+from vpa.model.times import MINUTE
+
+# A pod that has passed holds up nobody, and is watched for so many times as long.
+_LONGER_WATCH = 6
+_LONGEST_CRASH_BACK_OFF_SECONDS = 5 * MINUTE
+_PODS_ASKED_ABOUT = 3
+_UNASKED = Reading(doubt="it has not been asked")
+
+
+def probation_seconds(workload: WorkloadSnapshot) -> float:
+    """Less half a pass, since no two passes are equally far apart."""
+    return (workload.settings.probation_passes - 0.5) * workload.cluster.flags.updater_interval
+
+
+def watch_seconds(workload: WorkloadSnapshot) -> float:
+    return _LONGER_WATCH * probation_seconds(workload)
+
+
+def current(state: Probation, pods: Sequence[Pod], workload: WorkloadSnapshot) -> dict[str, Watch]:
+    """Those that go on, and one for each pod that has got a smaller size since the last review."""
+    watches, seen = {}, state.seen or {}
+    for pod in pods:
+        watch, earlier = state.watches.get(pod.uid), seen.get(pod.uid)
+        if earlier is None or earlier.spec is not pod.spec or earlier.boosted != pod.boosted:
+            size = asked_by(pod, workload)
+            was = watch.size if watch else asked_by(earlier, workload) if earlier else {}
+            if size.keys() != was.keys() or lowered(size, was) or lowered(was, size):
+                was = watch.before if watch and not watch.passed else was
+                watch = _begin(pod, size, was, state, workload)
+        if watch and not _is_over(watch, workload):
+            watches[pod.uid] = watch
+    return watches
+
+
+def advanced(watch: Watch, pod: Pod, workload: WorkloadSnapshot) -> Watch:
+    """For a pod that shows no sign of harm."""
+    if watch.passed or not pod.ready:
+        return replace(watch, delay="")
+    now = workload.cluster.now
+    if watch.well_since is None:
+        restarts = signs.restarts_of(pod)
+        watch = replace(watch, ready_since=pod.ready_since, well_since=now, restarts=restarts)
+    asked = _cpu_limited(watch, workload) or workload.settings.health_query
+    doubt = workload.readings.get(pod.uid, _UNASKED).doubt if asked else ""
+    due = now - (watch.well_since or now) >= probation_seconds(workload)
+    delay = f"Prometheus proves nothing yet: {doubt}" if due and doubt else ""
+    return replace(watch, passed=due and not doubt, delay=delay)
+
+
+def begun_again(watch: Watch, pod: Pod, delay: str, workload: WorkloadSnapshot) -> Watch:
+    """After a failure that was not its size's doing."""
+    extra = 0 if watch.recovering else _LONGEST_CRASH_BACK_OFF_SECONDS
+    return replace(
+        watch,
+        since=workload.cluster.now,
+        start_seconds=watch.start_seconds + extra,
+        restarts=signs.restarts_of(pod),
+        ready_since=None,
+        well_since=None,
+        recovering=True,
+        delay=delay,
+    )
+
+
+def has_its_size(pod: Pod) -> bool:
+    return pod.live and not pod.resize and same_size(pod.spec, pod.actual)
+
+
+def is_sized_by_us(pod: Pod) -> bool:
+    return UPDATES_ANNOTATION in pod.annotations or RESIZED_ANNOTATION in pod.annotations
+
+
+def questions(state: Probation, workload: WorkloadSnapshot) -> dict[str, Question]:
+    """For Prometheus, by pod UID."""
+    watches = {**state.canaries, **state.watches}
+    if (rollback := state.rollback) and rollback.check and rollback.sign is Sign.HEALTH_QUERY:
+        watches = {rollback.check_uid: rollback.check, **watches}
+    query, asked = workload.settings.health_query, {}
+    for uid, watch in watches.items():
+        containers = _cpu_limited(watch, workload)
+        if watch.well_since is not None and not watch.passed and (query or containers):
+            others = (pod.name for pod in workload.pods if pod.ready and pod.uid not in watches)
+            asked[uid] = Question(
+                workload.vpa.namespace,
+                watch.pod_name,
+                watch.well_since,
+                query,
+                containers,
+                watch.since - workload.cluster.flags.updater_interval,
+                watch.earlier_pods,
+                tuple(sorted(others)[:_PODS_ASKED_ABOUT]),
+            )
+        if len(asked) == _PODS_ASKED_ABOUT:
+            break
+    return asked
+
+
+def _begin(
+    pod: Pod, size: Sizes, was: Sizes, state: Probation, workload: WorkloadSnapshot
+) -> Watch | None:
+    # A new pod in a rollout comes from the size that the pods before it came from.
+    origins = [was] if was else [each.before for each in state.watches.values()]
+    before = next((each for each in (state.proven, *origins) if lowered(size, each)), None)
+    template = workload.sizer.template_of(pod)
+    # A resize is annotated only afterwards.
+    if before is None or not (is_sized_by_us(pod) or (template and size != sizes_of(template, workload))):
+        return None
+    seen, now = state.seen or {each.uid: each for each in workload.pods}, workload.cluster.now
+    at_old_size = [each for uid, each in seen.items() if uid not in state.watches and each.ready]
+    watch = Watch(
+        pod.name,
+        before,
+        size,
+        now,
+        signs.start_seconds(seen.values(), workload),
+        earlier_pods=tuple(sorted(each.name for each in at_old_size)[:_PODS_ASKED_ABOUT]),
+    )
+    earlier = state.seen.get(pod.uid) if state.seen else None
+    if earlier is None:
+        # An instant that is not the pod's own says that it has been Ready, and is no longer.
+        restarts = signs.restarts_of(pod) if state.seen is None else 0
+        return replace(watch, restarts=restarts, ready_since=pod.unready_since)
+    restarted = sum(
+        any(new.resources.amounts(name) != old.resources.amounts(name) for name in new.restarts_for)
+        for new, old in zip(pod.spec.lasting, earlier.actual.lasting, strict=True)
+    )
+    return replace(
+        watch,
+        restarts=signs.restarts_of(earlier) + restarted,
+        ready_since=None if restarted else earlier.ready_since,
+        failed_before=not earlier.ready,
+    )
+
+
+def _is_over(watch: Watch, workload: WorkloadSnapshot) -> bool:
+    if not watch.passed:
+        return False
+    watched = workload.cluster.now - (watch.well_since or watch.since)
+    return watched > watch_seconds(workload) or not is_risky(watch.size, watch.before)
+
+
+def _cpu_limited(watch: Watch, workload: WorkloadSnapshot) -> tuple[str, ...]:
+    if not workload.cluster.flags.prometheus_address.url:
+        return ()
+    keys = lowered_limits(watch.size, watch.before)
+    return tuple(sorted(container for container, resource in keys if resource == CPU))
+
+
+def larger_pods(
+    size: Sizes, watches: Mapping[str, Watch], pods: Sequence[Pod], workload: WorkloadSnapshot
+) -> list[Pod]:
+    """The pods whose health tells whether a failure at this size has another cause."""
+    alike = {id(pod.spec): pod for pod in pods}
+    larger = {key for key, pod in alike.items() if lowered(size, asked_by(pod, workload))}
+    return [pod for pod in pods if id(pod.spec) in larger and pod.uid not in watches]
