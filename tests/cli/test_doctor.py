@@ -12,7 +12,6 @@ from kubectl_vpa.cluster.installation import Installation
 from kubectl_vpa.doctor.checks import CHECKS
 from kubectl_vpa.doctor.snapshot import InstallationSnapshot, read_snapshot
 from kubectl_vpa.doctor.webhook import expiry
-from recommender.sources.prometheus.access import parse_address
 from tests.cli.running import VPA, deployed, one_line, run, tenant
 from tests.cluster.stage import wait_for_lease
 from tests.support.installed import (
@@ -27,6 +26,7 @@ from tests.support.scripted import scripted
 from vpa.kube import kinds
 from vpa.model.times import DAY
 from vpa.model.trust import certificates_in
+from vpa.prometheus.access import parse_address
 from vpa.sandbox import manifests, wait_for
 from vpa.sandbox.series import Life, Load, Scrape
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 
 from msgspec import structs
 
-from recommender.sources.prometheus.promql import sanitized
 from vpa.model.reference import Ref
 from vpa.model.selector import Selector
 from vpa.model.workload import Workload
+from vpa.prometheus.promql import sanitized
 
 # A kind and a name, within one namespace. kube-state-metrics does not say the group.
 Name = tuple[str, str]

@@ -13,7 +13,9 @@ from recommender.sources.prometheus.oom_events import (
     rises,
     run_of,
 )
-from recommender.sources.prometheus.promql import (
+from recommender.sources.source import SourceError
+from vpa.model.times import HOUR
+from vpa.prometheus.promql import (
     LOOKBACK_SECONDS,
     Selection,
     among,
@@ -21,8 +23,6 @@ from recommender.sources.prometheus.promql import (
     in_lists,
     latest,
 )
-from recommender.sources.source import SourceError
-from vpa.model.times import HOUR
 from vpa.runtime.clock import Clock
 from vpa.runtime.logs import Logger
 

@@ -1,34 +1,18 @@
-"""Queries to Prometheus: each in a thread, with a deadline, and answered whole or not at all."""
+"""The recommender's queries to Prometheus: counted, and answered as arrays."""
 
-import asyncio
-import re
-import threading
-import time
-from collections.abc import Callable, Iterator
-from concurrent.futures import Future
-from contextlib import suppress
-from datetime import UTC, datetime
-from http import HTTPStatus
+from collections.abc import Awaitable
 from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
-import requests
-import urllib3
-from prometheus_api_client import PrometheusConnect
 from prometheus_client import CollectorRegistry, Histogram
 
 from recommender.history.table import Floats
-from recommender.sources.prometheus.access import Access
 from recommender.sources.source import SourceError
-from vpa import __version__
+from vpa.prometheus import errors
+from vpa.prometheus.access import Access
+from vpa.prometheus.client import Client
 from vpa.runtime.metrics import REQUEST_BUCKETS, ExactCounter
-
-_LONGEST_DETAIL = 200
-_NO_POST = (HTTPStatus.METHOD_NOT_ALLOWED, HTTPStatus.NOT_IMPLEMENTED)
-_NO_LOGIN = (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN)
-# Remarks on the query's style, which say nothing about missing data.
-_HARMLESS = ("PromQL info", "PromQL warning")
 
 
 class Unreachable(SourceError):
@@ -43,25 +27,10 @@ class Series(NamedTuple):
     values: Floats
 
 
-class _Envelope(msgspec.Struct, rename="camel"):
-    """What a reply says beside its data."""
-
-    status: str
-    error: str = ""
-    warnings: list[str] | None = None
-    is_partial: bool = False  # VictoriaMetrics says it this way.
-
-
-class _Session(requests.Session):
-    """Does what prometheus-api-client does not: it sends forms, and it reads `warnings`."""
-
+class Connection:
     def __init__(self, access: Access, registry: CollectorRegistry) -> None:
-        super().__init__()
-        self._access = access
-        self._posts = True
-        self.verify, self.cert = access.verify, access.certificate
-        self.headers["User-Agent"] = f"vpa-recommender/{__version__} (snug)"
-        self.headers.update(access.headers)
+        self._client = Client(access, "vpa-recommender", observe=self._observe)
+        self.name = self._client.name
         prefix, labels = "vpa_recommender_prometheus_client_api_requests", ["code", "method"]
         self._count = ExactCounter(f"{prefix}_count", "Queries to Prometheus.", labels, registry)
         self._seconds = Histogram(
@@ -72,118 +41,28 @@ class _Session(requests.Session):
             registry=registry,
         )
 
-    def request(  # type: ignore[override]
-        self, method: str, url: str, params: dict[str, Any], **options: Any
-    ) -> requests.Response:
-        if self._posts:
-            response = self._timed("POST", url, data=params, **options)
-            self._posts = response.status_code not in _NO_POST
-            if self._posts:
-                return self._checked(response)
-        return self._checked(self._timed("GET", url, params=params, **options))
-
-    def _timed(self, method: str, url: str, **options: Any) -> requests.Response:
-        started = time.perf_counter()
-        # A redirect would carry the extra headers to another host, and loses a form.
-        response = super().request(method, url, allow_redirects=False, **options)
-        labels = str(response.status_code), method.lower()
-        self._count.add(*labels)
-        self._seconds.labels(*labels).observe(time.perf_counter() - started)
-        return response
-
-    def _checked(self, response: requests.Response) -> requests.Response:
-        status, login = response.status_code, self._access.login
-        who = f"Prometheus at {self._access.address.shown}"
-        if status in _NO_LOGIN:
-            fix = f"check {login.origin}" if login else "give it a login, a token or a header"
-            raise Unreachable(f"{who} refused our credentials (HTTP {status}); {fix}")
-        try:
-            answer = msgspec.json.decode(response.content, type=_Envelope)
-        except (msgspec.DecodeError, UnicodeError):
-            if status >= HTTPStatus.INTERNAL_SERVER_ERROR or status == HTTPStatus.TOO_MANY_REQUESTS:
-                raise SourceError(f"{who} is failing (HTTP {status})") from None
-            what = "a redirect" if response.is_redirect else "not JSON from its API"
-            raise SourceError(
-                f"{who} sent a reply that is {what} (HTTP {status}); "
-                "check --prometheus-address and its path prefix"
-            ) from None
-        if status != HTTPStatus.OK or answer.status != "success":
-            detail = self._detail(answer.error, response)
-            raise SourceError(f"{who} failed a query (HTTP {status}): {detail}")
-        warnings = [each for each in answer.warnings or () if not each.startswith(_HARMLESS)]
-        if warnings or answer.is_partial:
-            detail = self._detail(min(warnings, default="isPartial"), response)
-            raise SourceError(f"{who} gave a partial response, with the warning: {detail}")
-        return response
-
-    def _detail(self, text: str, response: requests.Response) -> str:
-        sent = str(response.request.headers.get("Authorization", ""))
-        # Times and ports differ from pass to pass, and each new message is a write to every VPA.
-        steady = re.sub(r"\d[\d.:]{3,}", "N", self._access.redacted(text, sent))
-        return " ".join(steady.split())[:_LONGEST_DETAIL]
-
-
-class Connection:
-    def __init__(self, access: Access, registry: CollectorRegistry) -> None:
-        self._access = access
-        self.name = f"Prometheus at {access.address.shown}"
-        if access.verify is False:
-            urllib3.disable_warnings(urllib3.exceptions.InsecureRequestWarning)
-        self._client = PrometheusConnect(
-            access.address.shown,
-            retry=urllib3.Retry(0, read=False),  # The next pass is the retry.
-            auth=self._authorize,
-            session=_Session(access, registry),
-            timeout=access.timeout_seconds,
-            method="POST",
-        )
-
     async def instant(self, query: str, at: float) -> list[Series]:
-        return await self._ask(lambda: self._client.custom_query(query, {"time": f"{at:.3f}"}))
+        return await _as_source(self._client.instant(query, at, _all_series))
 
     async def range(self, query: str, first: int, last: int, step: int) -> list[Series]:
-        start, end = datetime.fromtimestamp(first, UTC), datetime.fromtimestamp(last, UTC)
-        return await self._ask(lambda: self._client.custom_query_range(query, start, end, step))
+        return await _as_source(self._client.range(query, first, last, step, _all_series))
 
-    def _authorize(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
-        if self._access.login:
-            request.headers["Authorization"] = self._access.login.authorization()
-        return request
+    def _observe(self, code: str, method: str, seconds: float) -> None:
+        self._count.add(code, method)
+        self._seconds.labels(code, method).observe(seconds)
 
-    async def _ask(self, query: Callable[[], Any]) -> list[Series]:
-        answer: Future[list[Series]] = Future()
 
-        def work() -> None:
-            if answer.set_running_or_notify_cancel():
-                try:
-                    answer.set_result([_series(each) for each in query() or ()])
-                except Exception as error:
-                    answer.set_exception(error)
+async def _as_source(answer: Awaitable[list[Series]]) -> list[Series]:
+    try:
+        return await answer
+    except errors.Unreachable as error:
+        raise Unreachable(str(error)) from None
+    except errors.PrometheusError as error:
+        raise SourceError(str(error)) from None
 
-        # Not the loop's executor, whose threads a stopping process waits for.
-        threading.Thread(target=work, name="prometheus", daemon=True).start()
-        seconds = self._access.timeout_seconds
-        # The libraries' own messages hold URLs, headers and addresses of objects.
-        try:
-            async with asyncio.timeout(seconds):
-                return await asyncio.wrap_future(answer)
-        except (TimeoutError, requests.Timeout):
-            raise SourceError(
-                f"{self.name} timed out after {seconds:g}s (--prometheus-query-timeout)"
-            ) from None
-        except requests.exceptions.SSLError as error:
-            raise Unreachable(
-                f"TLS to {self.name} failed ({_cause(error)}); "
-                "check --prometheus-ca-file and --prometheus-cert-file"
-            ) from None
-        except requests.JSONDecodeError:
-            raise SourceError(f"{self.name} sent a reply that is not JSON") from None
-        except OSError as error:
-            raise Unreachable(
-                f"Cannot reach {self.name} ({_cause(error)}); check --prometheus-address"
-            ) from None
-        except (LookupError, TypeError, ValueError):
-            raise SourceError(f"{self.name} sent a reply that holds no list of series") from None
+
+def _all_series(result: Any) -> list[Series]:
+    return [_series(each) for each in result or ()]
 
 
 def _series(item: dict[str, Any]) -> Series:
@@ -192,19 +71,3 @@ def _series(item: dict[str, Any]) -> Series:
     values = np.array([float(point[1]) for point in points])
     usable = np.isfinite(values) & (values >= 0)
     return Series(msgspec.convert(item["metric"], dict[str, str]), times[usable], values[usable])
-
-
-def _cause(error: BaseException) -> str:
-    """The operating system's or OpenSSL's own words, from under the libraries' wrappers."""
-    for each in _chain(error):
-        with suppress(AttributeError):
-            return str(each.verify_message)  # type: ignore[attr-defined]
-        if isinstance(each, OSError) and each.strerror:
-            return re.sub(r" \(_ssl\.c:\d+\)", "", str(each.strerror))
-    return "the connection broke"
-
-
-def _chain(error: BaseException | None) -> Iterator[BaseException]:
-    while error is not None:
-        yield error
-        error = error.__cause__ or error.__context__

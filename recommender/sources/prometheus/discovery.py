@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 
 from recommender.sources.flags import SourceFlags
 from recommender.sources.prometheus.connection import Connection, Series
-from recommender.sources.prometheus.promql import Matcher, Selection, equal, peak, unequal
 from recommender.sources.source import SourceError
 from vpa.model.times import HOUR, MINUTE
+from vpa.prometheus.promql import Matcher, Selection, equal, peak, unequal
 from vpa.runtime.logs import Logger
 
 log = Logger(__name__)

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from recommender.history.table import Floats, Ints
-from recommender.sources.prometheus.promql import LOOKBACK_SECONDS
 from vpa.model.times import DAY
+from vpa.prometheus.promql import LOOKBACK_SECONDS
 
 # Prometheus refuses over 11,000 points, and reads every scrape of a query's span to answer it.
 _MOST_POINTS = 1440

@@ -7,7 +7,8 @@ from recommender.sources.prometheus.attribution import Name, PodInventory
 from recommender.sources.prometheus.connection import Connection
 from recommender.sources.prometheus.discovery import Schema, in_scope
 from recommender.sources.prometheus.grid import Grid
-from recommender.sources.prometheus.promql import (
+from recommender.sources.prometheus.reader import Reader
+from vpa.prometheus.promql import (
     Selection,
     equal,
     highest,
@@ -15,7 +16,6 @@ from recommender.sources.prometheus.promql import (
     peak,
     unequal,
 )
-from recommender.sources.prometheus.reader import Reader
 
 # The label that names each kind. `pod` is last, since the others may carry the exporter's.
 _OWNED = {"ReplicaSet": "replicaset", "Job": "job_name", "Pod": "pod"}

@@ -6,9 +6,9 @@ import math
 from recommender.history.tracker import MISSING, Reading
 from recommender.sources.prometheus.connection import Connection
 from recommender.sources.prometheus.discovery import Discovery, Schema, in_scope
-from recommender.sources.prometheus.promql import highest, latest_rate, of_newest, peak
 from recommender.sources.source import SourceError
 from vpa.model.resources import MOST_AMOUNT
+from vpa.prometheus.promql import highest, latest_rate, of_newest, peak
 from vpa.runtime.clock import Clock
 
 

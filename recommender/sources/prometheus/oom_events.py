@@ -6,8 +6,8 @@ import numpy as np
 
 from recommender.history.table import Floats
 from recommender.sources.prometheus.discovery import Schema
-from recommender.sources.prometheus.promql import Selection
 from vpa.model.times import DAY
+from vpa.prometheus.promql import Selection
 
 # Each run of a container counts from 0, under its own values of these.
 RUN_LABELS = ("id", "name")

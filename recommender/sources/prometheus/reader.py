@@ -16,7 +16,8 @@ from recommender.sources.prometheus.oom_events import (
     run_labels,
     run_of,
 )
-from recommender.sources.prometheus.promql import (
+from vpa.model.resources import MOST_AMOUNT
+from vpa.prometheus.promql import (
     LOOKBACK_SECONDS,
     Selection,
     among,
@@ -27,7 +28,6 @@ from recommender.sources.prometheus.promql import (
     mean_rate,
     peak,
 )
-from vpa.model.resources import MOST_AMOUNT
 
 # This bounds a reply's size, and with it our memory and how long parsing holds up the loop.
 _POD_POINTS_A_QUERY = 20_000

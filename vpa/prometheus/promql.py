@@ -9,14 +9,14 @@ from typing import NamedTuple
 
 LABEL_NAME = r"[a-zA-Z_][a-zA-Z0-9_]*"
 METRIC_NAME = r"[a-zA-Z_:][a-zA-Z0-9_:]*"
+STRING = r""""(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'|`[^`]*`"""
 # Long enough to hold two scrapes at any usual interval.
 LOOKBACK_SECONDS = 300
 
 _MOST_PODS_A_QUERY = 100
 _MOST_QUERY_LETTERS = 2000  # A proxy that takes no POST must fit three such lists in a URL.
-_STRING = r""""(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'|`[^`]*`"""
 _MATCHER = re.compile(
-    rf"""\s*({LABEL_NAME})\s*(=~|!~|!=|=)\s*(?:({_STRING})|([^\s,"'`{{}}=]+))\s*(?:,|$)"""
+    rf"""\s*({LABEL_NAME})\s*(=~|!~|!=|=)\s*(?:({STRING})|([^\s,"'`{{}}=]+))\s*(?:,|$)"""
 )
 _SELECTOR = re.compile(rf"\s*({METRIC_NAME})\s*(?:\{{(.*)\}})?\s*(?:\[\w+\])?\s*", re.DOTALL)
 

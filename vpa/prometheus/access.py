@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from recommender.sources.source import SourceError
+from vpa.prometheus.errors import PrometheusError
 
 _HEADER = re.compile(r"\s*([\w-]+)\s*[:=]\s*([ -~]*?)\s*", re.ASCII)
 _SHORTEST_REDACTED = 3
@@ -63,11 +63,11 @@ class Secret:
         try:
             text = Path(self.file).read_text(encoding="utf-8-sig").strip()
         except OSError as error:
-            raise SourceError(f"Cannot read {self.flag}: {error.strerror}") from None
+            raise PrometheusError(f"Cannot read {self.flag}: {error.strerror}") from None
         except ValueError:
             text = ""
         if not text or not text.isprintable():
-            raise SourceError(f"Cannot read {self.flag}: it must hold one line of UTF-8")
+            raise PrometheusError(f"Cannot read {self.flag}: it must hold one line of UTF-8")
         return text
 
 

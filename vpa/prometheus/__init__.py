@@ -1,0 +1,1 @@
+"""Access to Prometheus. Only `client` loads an HTTP library."""
