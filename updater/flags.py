@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from vpa.prometheus.access import Address, parse_address
+from vpa.prometheus.flags import PrometheusFlags
 from vpa.runtime.common_flags import ElectionFlags, address_flag, lease_name_flag
 from vpa.runtime.errors import UsageError
 from vpa.runtime.flags import (
@@ -19,6 +21,8 @@ from vpa.runtime.flags import (
 from vpa.runtime.sizing_flags import SizingFlags
 
 _LEAST_BY_SHARE = 10
+# A pass waits for Prometheus, with rollbacks and rescues still to do.
+MOST_QUERY_SECONDS = 5
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,7 +43,7 @@ def _parse_allowance(text: str) -> Allowance:
     return Allowance(int(number), percent=number != text)
 
 
-class Flags(ElectionFlags, SizingFlags):
+class Flags(ElectionFlags, SizingFlags, PrometheusFlags):
     address: tuple[str, int] = address_flag(":8943")
     leader_elect_resource_name: str = lease_name_flag("vpa-updater")
 
@@ -101,6 +105,18 @@ class Flags(ElectionFlags, SizingFlags):
     )
     admission_controller_status_lease_timeout: float = flag(
         DURATION, "1m", "How long it stays fresh.", POSITIVE
+    )
+
+    prometheus_address: Address = flag(
+        Syntax("url", lambda text: parse_address(text) if text else Address("")),
+        "",
+        "The base URL of the Prometheus to ask about pods on probation. Empty means none.",
+        secret=True,
+    )
+    prometheus_query_timeout: float = flag(
+        DURATION,
+        "3s",
+        f"How long one workload's queries may take, up to {MOST_QUERY_SECONDS}s.",
     )
 
     def validate(self) -> None:

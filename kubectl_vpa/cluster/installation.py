@@ -82,6 +82,11 @@ class _RecommenderFlags(RecommenderFlags):
         """The files that its flags name are in its pod. Ours of that name must not be opened."""
 
 
+class _UpdaterFlags(UpdaterFlags):
+    def validate_files(self) -> None:
+        """They are in its pod too."""
+
+
 @dataclass(frozen=True, slots=True)
 class Program(Generic[F]):
     """One of the three programs, as its Deployment runs it."""
@@ -137,7 +142,7 @@ async def find_installation(client: Client) -> Installation:
             if role == RECOMMENDER:
                 found.recommenders.append(_program(role, _RecommenderFlags, deployment, box))
             elif role == UPDATER:
-                found.updaters.append(_program(role, UpdaterFlags, deployment, box))
+                found.updaters.append(_program(role, _UpdaterFlags, deployment, box))
             else:
                 found.webhooks.append(_program(role, WebhookFlags, deployment, box))
     return found

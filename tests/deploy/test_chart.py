@@ -107,10 +107,12 @@ def test_budgets_among_the_settings_arrive_whole(budgets):
         ("caSecret", "ca.crt", "--prometheus-ca-file"),
     ],
 )
-def test_prometheus_credentials_are_mounted_where_the_flag_looks(value, key, flag):
+@pytest.mark.parametrize("program", ["recommender", "updater"])
+def test_prometheus_credentials_are_mounted_where_the_flag_looks(program, value, key, flag):
     values = f"--set=prometheus.address=https://prometheus.test,prometheus.{value}=login"
-    spec = pod_spec(render(values), "recommender")
+    spec = pod_spec(render(values), program)
     (container,), (volume,) = spec["containers"], spec["volumes"]
+    assert "--prometheus-address=https://prometheus.test" in container["args"]
     source = {"secret": {"name": "login", "items": [{"key": key, "path": key}]}}
     assert volume["projected"]["sources"] == [source]
     assert f"{flag}={container['volumeMounts'][0]['mountPath']}/{key}" in container["args"]

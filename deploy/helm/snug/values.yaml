@@ -68,6 +68,7 @@ admissionController:
 
 prometheus:
   # Such as http://prometheus.monitoring.svc. Empty means that Prometheus is not read.
+  # The updater gets this and the Secrets below too, to ask about pods on probation.
   address: ""
   # Read the past from it, so that a new VPA does not start from nothing.
   history: true

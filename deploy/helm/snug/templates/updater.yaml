@@ -20,6 +20,9 @@ spec:
           args:
             {{- include "snug.sizingArgs" . | nindent 12 }}
             {{- include "snug.electionArgs" . | nindent 12 }}
+            {{- with include "snug.prometheusArgs" . }}
+            {{- . | trim | nindent 12 }}
+            {{- end }}
             {{- range .Values.updater.extraArgs }}
             - {{ . | quote }}
             {{- end }}
@@ -28,3 +31,4 @@ spec:
           resources:
             {{- toYaml .Values.updater.resources | nindent 12 }}
           {{- include "snug.container" . | nindent 10 }}
+          {{- include "snug.prometheusSecrets" . }}
