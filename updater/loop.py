@@ -151,7 +151,10 @@ class Updater:
                 hold, state = summarize(selection, made), made.after.state
                 self._metrics.note(selection, made, hold.reason)
                 # A back-off's start and end never wait, nor does a floor: the webhook goes by them.
-                can_wait = not (state.back_off or workload.size_hold) and workload.sizer.bounds_are_recorded
+                can_wait = (
+                    not (state.back_off or workload.size_hold)
+                    and workload.sizer.bounds_are_recorded
+                )
                 if can_wait and self._clock.monotonic() > deadline:
                     self._unreported.put_off(vpa.uid)
                     return

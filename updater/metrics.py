@@ -54,10 +54,15 @@ class Metrics:
             "snug_updater_vpas", "VPAs in each state.", ["reason"], registry=registry
         )
         self._passed = Counter(
-            "snug_updater_probations_passed_total", "Smaller sizes that a first pod stayed well at.", registry=registry
+            "snug_updater_probations_passed_total",
+            "Smaller sizes that a first pod stayed well at.",
+            registry=registry,
         )
         self._rollbacks = Counter(
-            "snug_updater_rollbacks_total", "Rollbacks, by the sign of harm.", ["sign"], registry=registry
+            "snug_updater_rollbacks_total",
+            "Rollbacks, by the sign of harm.",
+            ["sign"],
+            registry=registry,
         )
         for sign in Sign:
             self._rollbacks.labels(sign)

@@ -94,7 +94,13 @@ class Applications(Scenario):
         run, now = self.runs[pod["metadata"]["name"]], self.clock.now()
         times = {"startedAt": format_instant(run.started_at), "finishedAt": format_instant(now + 5)}
         run.ended, run.restarts = {"reason": reason, "exitCode": 137, **times}, run.restarts + 1
-        run.started_at, run.age, run.starved, run.has_started, run.wedged = now + 6, 0, 0, False, False
+        run.started_at, run.age, run.starved, run.has_started, run.wedged = (
+            now + 6,
+            0,
+            0,
+            False,
+            False,
+        )
 
     async def step(self, passes=1):
         for _ in range(passes):
@@ -103,6 +109,7 @@ class Applications(Scenario):
                 await self.drain(pod)
             for pod in self.resized:
                 self._resize(pod)
+            self._annotate()
             for name, app in self.apps.items():
                 for pod in self.of(name):
                     self._live(pod, app, name)
@@ -127,11 +134,16 @@ class Applications(Scenario):
     def _resize(self, pod):
         name, container = pod["metadata"]["name"], pod["spec"]["containers"][0]
         jsonpatch.apply_patch(pod, self._resize_patches.pop(name), in_place=True)
-        pod["metadata"].setdefault("annotations", {})
-        annotate(pod, self._annotations.pop(name, {}))
         if container.get("resizePolicy"):
             self.end(pod, "Completed")
         self.put(pod)
+
+    def _annotate(self):
+        for request in self.client.sent("PATCH", ""):
+            if pod := self.pods.get(request.path.partition("/pods/")[2]):
+                pod["metadata"].setdefault("annotations", {})
+                annotate(pod, request.body["metadata"]["annotations"])
+                self.put(pod)
 
     def _live(self, pod, app, name):
         run, size = self.runs[pod["metadata"]["name"]], amount(pod, app.resource)
@@ -147,7 +159,9 @@ class Applications(Scenario):
             run.waiting = "RunContainerError"
         elif harmed and app.failure in ("killed", "crashes"):
             self.end(pod, "OOMKilled" if app.failure == "killed" else "Error")
-        elif (harmed and app.failure == "slow" and run.age >= _LIVENESS_PASSES) or app.outage == "crash":
+        elif (
+            harmed and app.failure == "slow" and run.age >= _LIVENESS_PASSES
+        ) or app.outage == "crash":
             self.end(pod, "Error")
         if ready != run.ready:
             run.ready, run.changed_at = ready, max(run.started_at, self.clock.now()) + 10

@@ -74,5 +74,7 @@ def counts_as_a_round(action: Action, context: PlanContext) -> bool:
     if isinstance(action, Evict):
         stuck = action.candidate.cause is Cause.UNSCHEDULABLE
         hold = context.workload.size_hold if stuck else context.state.probation.held
-        return not (action.candidate.undoes_our_own and hold and action.pod.created_at <= hold.since)
+        return not (
+            action.candidate.undoes_our_own and hold and action.pod.created_at <= hold.since
+        )
     return action.disrupts and not (action.candidate.urgent or action.candidate.undoes_our_own)

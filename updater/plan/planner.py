@@ -77,7 +77,13 @@ def likeness(candidate: Candidate, context: PlanContext) -> object:
     resized = pod.resize or pod.uid in resizes.under_way or pod.uid in resizes.refused
     awaited = any(each.replacement == pod.uid for each in context.state.pending)
     watched = pod.uid in context.state.probation.watches
-    if resized or awaited or watched or pod.boosted or any(s.kill or s.restarts for s in pod.statuses):
+    if (
+        resized
+        or awaited
+        or watched
+        or pod.boosted
+        or any(s.kill or s.restarts for s in pod.statuses)
+    ):
         return pod.uid
     return pod.owner, id(pod.labels), id(candidate.sizing), pod.phase, pod.ready, candidate.cause
 

@@ -41,7 +41,10 @@ def review(growth: Mapping[str, Growth], workload: WorkloadSnapshot) -> dict[str
             found[name] = old
         elif rises and target <= _MOST_RATIO * limit + _MOST_EXTRA_BYTES:
             found[name] = Growth(limit, limit, now)
-    return {**{name: each for name, each in growth.items() if not workload.vpa.status.advice}, **found}
+    return {
+        **{name: each for name, each in growth.items() if not workload.vpa.status.advice},
+        **found,
+    }
 
 
 def _goes_on(growth: Growth, limit: int, workload: WorkloadSnapshot, *, rises: bool) -> bool:

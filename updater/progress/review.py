@@ -102,7 +102,10 @@ def _with_refusal(state: UpdateState, workload: WorkloadSnapshot) -> UpdateState
 
 
 def _with_bounds(state: UpdateState, workload: WorkloadSnapshot) -> UpdateState:
-    learned, grown = probation.review(state.probation, workload), growth.review(state.growth, workload)
+    learned, grown = (
+        probation.review(state.probation, workload),
+        growth.review(state.growth, workload),
+    )
     grown_from = {name: quantity_of(MEMORY, each.first) for name, each in grown.items()}
     bounds = Bounds(floors_of(learned, workload), grown_from)
     return replace(state, probation=learned, growth=grown, bounds=bounds)

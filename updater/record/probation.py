@@ -19,15 +19,27 @@ _WATCHES_KEPT = 20
 
 
 def encode(state: Probation) -> stored.Probation | None:
-    watches = sorted(state.watches.items(), key=lambda each: (not state.is_canary(each[1]), each[1].passed, each[0]))
+    watches = sorted(
+        state.watches.items(),
+        key=lambda each: (not state.is_canary(each[1]), each[1].passed, each[0]),
+    )
     held, rollback = state.held, state.rollback
     fields = stored.Probation(
         _size(state.proven),
         {uid: _watch(each) for uid, each in watches[:_WATCHES_KEPT]},
         _rollback(rollback) if rollback else None,
-        stored.HeldSize(_size(held.size), held.message, instant(held.since), _maybe(held.until)) if held else None,
+        stored.HeldSize(_size(held.size), held.message, instant(held.since), _maybe(held.until))
+        if held
+        else None,
         [
-            stored.FailedSize(*key, instant(each.at), _text(key, each.request), _text(key, each.limit), each.alone, each.at_start)
+            stored.FailedSize(
+                *key,
+                instant(each.at),
+                _text(key, each.request),
+                _text(key, each.limit),
+                each.alone,
+                each.at_start,
+            )
             for key, each in sorted(state.failed.items())
         ],
         [stored.Limit(*key, instant(until)) for key, until in sorted(state.restored.items())],
@@ -43,14 +55,23 @@ def restore(fields: stored.Probation) -> Probation:
         _sizes(fields.proven_size),
         {uid: _restored_watch(each) for uid, each in fields.watches.items()},
         _restored_rollback(rollback) if rollback else None,
-        HeldSize(_sizes(held.size), held.message, held.since.timestamp(), seconds(held.until)) if held else None,
+        HeldSize(_sizes(held.size), held.message, held.since.timestamp(), seconds(held.until))
+        if held
+        else None,
         {
             (each.container, each.resource): FailedSize(
-                _amount(each.resource, each.request), _amount(each.resource, each.limit), each.at.timestamp(), each.alone, each.at_start
+                _amount(each.resource, each.request),
+                _amount(each.resource, each.limit),
+                each.at.timestamp(),
+                each.alone,
+                each.at_start,
             )
             for each in fields.failed_sizes
         },
-        {(each.container, each.resource): seconds(each.until) or 0 for each in fields.restored_limits},
+        {
+            (each.container, each.resource): seconds(each.until) or 0
+            for each in fields.restored_limits
+        },
         fields.blamed,
         fields.cleared,
     )
@@ -68,7 +89,9 @@ def encode_growth(growth: Growth) -> WireGrowth:
 
 
 def restore_growth(each: WireGrowth) -> Growth:
-    return Growth(_amount(MEMORY, each.from_limit), _amount(MEMORY, each.limit), each.rose_at.timestamp())
+    return Growth(
+        _amount(MEMORY, each.from_limit), _amount(MEMORY, each.limit), each.rose_at.timestamp()
+    )
 
 
 def _watch(each: Watch) -> stored.Watch:
@@ -140,7 +163,7 @@ def _size(sizes: Sizes) -> stored.Size:
 
 
 def _amounts(each: Resources) -> WireAmounts:
-    return WireAmounts(as_text(each.requests) or None, as_text(each.limits) or None)
+    return WireAmounts({**as_text(each.requests)} or None, {**as_text(each.limits)} or None)
 
 
 def _sizes(size: stored.Size) -> Sizes:

@@ -22,7 +22,6 @@ from vpa.model.guards import size_hold
 from vpa.model.pod import Container, PodSpec
 from vpa.model.reasons import Hold, Reason
 from vpa.model.reference import Ref
-from vpa.model.resources import Resources
 from vpa.model.state import SizeHold, StateRecord
 from vpa.model.status import APPLIED, LONGEST_MESSAGE
 
@@ -149,12 +148,7 @@ def _rounds(each: stored.Rounds) -> Rounds:
 
 
 def _spec(size: stored.Size) -> PodSpec:
-    return PodSpec(
-        tuple(
-            Container(name, resources=amounts(r))
-            for name, r in size.items()
-        )
-    )
+    return PodSpec(tuple(Container(name, resources=amounts(r)) for name, r in size.items()))
 
 
 def _ref(each: stored.Reference | None, namespace: str) -> Ref | None:

@@ -10,6 +10,7 @@ from vpa.model.autoscaler import Autoscaler
 from vpa.model.boosts import boosted_containers
 from vpa.model.footprint import as_created, successor
 from vpa.model.guards import SizingRequest, restrictions_for
+from vpa.model.guards.floors import for_bound
 from vpa.model.guards.kueue import is_queued
 from vpa.model.originals import originals_of
 from vpa.model.ownership import owner_chain
@@ -18,7 +19,6 @@ from vpa.model.reference import Ref
 from vpa.model.settings import Settings
 from vpa.model.sizing import Bound, Restriction, Sizing
 from vpa.model.state import Bounds
-from vpa.model.guards.floors import for_bound
 from vpa.model.workload import Workload
 
 _BOUNDS: tuple[Bound, ...] = ("target", "lower", "upper")
@@ -100,7 +100,9 @@ class Sizer:
         if (key := (id(pod.spec), id(pod.placement), pod.owner)) not in self._predictions:
             owner = self._built_in_owner(pod)
             spec = successor(pod.spec, owner.template if owner else None, self.ranges)
-            request = replace(self.request(pod, spec), boosted=(), template=None, unrecorded_bounds=None)
+            request = replace(
+                self.request(pod, spec), boosted=(), template=None, unrecorded_bounds=None
+            )
             self._predictions[key] = self.size(request)
         return self._predictions[key]
 

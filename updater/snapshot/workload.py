@@ -7,8 +7,8 @@ from updater.snapshot.cluster import ClusterSnapshot
 from updater.snapshot.readings import Reading
 from updater.snapshot.sizer import Sizer
 from vpa.model.autoscaler import Autoscaler, Mode
-from vpa.model.pod import Pod, PodSpec
 from vpa.model.footprint import as_created
+from vpa.model.pod import Pod, PodSpec
 from vpa.model.quota import Quota
 from vpa.model.reasons import Hold
 from vpa.model.settings import Settings
@@ -43,11 +43,13 @@ class WorkloadSnapshot:
 
     def within(self, bounds: Bounds) -> "WorkloadSnapshot":
         """With bounds that the review has just come to, and that the webhook may not know yet."""
-        return self if bounds == self.sizer.bounds else replace(self, sizer=self.sizer.within(bounds))
+        return (
+            self if bounds == self.sizer.bounds else replace(self, sizer=self.sizer.within(bounds))
+        )
 
     @property
     def template(self) -> PodSpec | None:
-        """With the API server's defaults. For a custom kind, that of its newest pod's controller."""
+        """With the API server's defaults. For a custom kind, its newest pod's controller's."""
         target = self.sizer.controller(self.vpa.target)
         if target and target.template:
             return as_created(target.template, self.sizer.ranges)

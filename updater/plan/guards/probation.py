@@ -16,10 +16,9 @@ def hold(action: Action, context: PlanContext) -> Hold | None:
     candidate, pod, workload = action.candidate, action.pod, context.workload
     if candidate.in_place_only or candidate.undoes_our_own or candidate.down:
         return None
-    if isinstance(action, Evict) and not candidate.urgent:
-        # Its replacement would have to be replaced again.
-        if held := next((each for each in action.held if each.reason is Reason.PROBATION), None):
-            return Hold(held.reason, held.message)
+    held = next((each for each in action.held if each.reason is Reason.PROBATION), None)
+    if held and isinstance(action, Evict) and not candidate.urgent:
+        return Hold(held.reason, held.message)  # Its replacement would have to be replaced again.
     if not _is_a_first_try(pod.spec, action.after, context):
         return None
     if _another_tries(pod, context):
@@ -41,7 +40,9 @@ def _another_tries(pod: Pod, context: PlanContext) -> bool:
     if state.probation.canaries.keys() - {pod.uid}:
         return True
     # These are not watched yet.
-    if any(not e.replacement and _is_a_first_try(e.before, e.after, context) for e in state.pending):
+    if any(
+        not e.replacement and _is_a_first_try(e.before, e.after, context) for e in state.pending
+    ):
         return True
     unboosts = context.flags.feature_gates.cpu_startup_boost
     for other in (each for each in workload.pods if each is not pod and not each.deleting):

@@ -19,7 +19,9 @@ def hurry(pod: Pod, sizing: Sizing, context: PlanContext) -> Cause | None:
     suspected = rollback is not None and rollback.uid == pod.uid
     if rollback and suspected and rollback.uncured and context.vpa.mode.evicts:
         return Cause.NOT_CURED
-    if not (pod.live and _is_below_a_floor(pod.actual, sizing) and _gains(pod, sizing.after, context)):
+    if not (
+        pod.live and _is_below_a_floor(pod.actual, sizing) and _gains(pod, sizing.after, context)
+    ):
         return None
     well = signs.is_well(pod, workload.cluster.now - probation_seconds(workload))
     return Cause.HARMED if suspected or not well else Cause.FAILED_SIZE
@@ -30,11 +32,11 @@ def hold(action: Action, context: PlanContext) -> Hold | None:
     if not isinstance(action, Evict):
         return None
     gains = _gains(action.pod, action.after, context)
-    if _is_below_a_floor(action.after, candidate.sizing) and not sizer.bounds_are_recorded:
-        # Where there is no record to wait for, a pod that is down gets what it can.
-        if state.harms or not (candidate.down and gains):
-            message = "the webhook gives new pods that size only once the VPA's record has it"
-            return Hold(Reason.ROLLED_BACK, message)
+    unheard = _is_below_a_floor(action.after, candidate.sizing) and not sizer.bounds_are_recorded
+    # Where there is no record to wait for, a pod that is down gets what it can.
+    if unheard and (state.harms or not (candidate.down and gains)):
+        message = "the webhook gives new pods that size only once the VPA's record has it"
+        return Hold(Reason.ROLLED_BACK, message)
     if candidate.cause in (Cause.HARMED, Cause.FAILED_SIZE) and not gains:
         why = f", since {action.held[-1].message}" if action.held else ""
         return Hold(Reason.ROLLED_BACK, f"a new pod would get no more than {action.pod.name}{why}")

@@ -3,7 +3,15 @@
 import math
 from collections.abc import Iterator
 
-from updater.progress.probation.sizes import Amounts, Key, Sizes, by_container, lowered, only, sizes_of
+from updater.progress.probation.sizes import (
+    Amounts,
+    Key,
+    Sizes,
+    by_container,
+    lowered,
+    only,
+    sizes_of,
+)
 from updater.progress.probation.state import FailedSize, Probation
 from updater.snapshot.workload import WorkloadSnapshot
 from vpa.model.autoscaler import Mode
@@ -36,7 +44,9 @@ def _after_harm(state: Probation, workload: WorkloadSnapshot) -> Iterator[Floor]
         guard = guards.RESTORE_LIMIT if guards.ROLLBACK in disabled else guards.ROLLBACK
         yield floor(guard, held_message(state), held.size, None)
     if state.failed:
-        message = "a smaller size has failed, so each try goes at most halfway to it; a new pod template starts afresh"
+        message = (
+            "a smaller size has failed under this template, so a try goes at most halfway to it"
+        )
         yield floor(guards.ROLLBACK, message, _halfway(state, workload), None)
     template = workload.template if state.restored else None
     stated = sizes_of(template, workload) if template else {}
@@ -53,7 +63,9 @@ def held_message(state: Probation) -> str:
     assert state.held
     if state.held.until is None:
         return f"{state.held.message}, and returns to a size at which it was well"
-    return f"{state.held.message}; nothing smaller is tried until {format_instant(state.held.until)}"
+    return (
+        f"{state.held.message}; nothing smaller is tried until {format_instant(state.held.until)}"
+    )
 
 
 def _ahead_of_harm(state: Probation, workload: WorkloadSnapshot) -> Iterator[Floor]:
@@ -64,7 +76,9 @@ def _ahead_of_harm(state: Probation, workload: WorkloadSnapshot) -> Iterator[Flo
         keys = {key for each in canaries.values() for key in lowered(each.size, good)}
         message = f"pod {first.pod_name} is the first to try a smaller size"
         until = int(first.since // DAY * DAY + _LONGEST_PROBATION_SECONDS)
-        yield Floor(guards.PROBATION, Reason.PROBATION, message, by_container(only(good, keys)), until)
+        yield Floor(
+            guards.PROBATION, Reason.PROBATION, message, by_container(only(good, keys)), until
+        )
     if percent := workload.settings.max_decrease:
         step = {
             key: Amounts(amount_of(key[1], guards.one_step_below(each.request, key[1], percent)), 0)
@@ -95,11 +109,16 @@ def _halfway(state: Probation, workload: WorkloadSnapshot) -> Sizes:
     }
 
 
-def _is_worth_a_try(key: Key, failed: FailedSize, state: Probation, workload: WorkloadSnapshot) -> bool:
+def _is_worth_a_try(
+    key: Key, failed: FailedSize, state: Probation, workload: WorkloadSnapshot
+) -> bool:
     good, advice = state.proven[key], workload.vpa.status.advice.get(key[0])
     if key in state.restored or not (advice and amount_in(advice.target, key[1]) < good.request):
         return False
     if failed.at_start and workload.vpa.mode.resizes:
         return False
     near = _NEAR_ALONE if failed.alone else _NEAR_TOGETHER
-    return any(bad and has > near * bad for has, bad in zip(good, (failed.request, failed.limit), strict=True))
+    return any(
+        bad and has > near * bad
+        for has, bad in zip(good, (failed.request, failed.limit), strict=True)
+    )

@@ -28,7 +28,10 @@ def as_watched(pod: Pod, state: Probation, workload: WorkloadSnapshot) -> Watch 
 
 
 def kill_of(pod: Pod, watch: Watch, workload: WorkloadSnapshot) -> Harm | None:
-    keys, since = lowered_limits(watch.size, watch.before), workload.cluster.now - _RECENT_KILL_SECONDS
+    keys, since = (
+        lowered_limits(watch.size, watch.before),
+        workload.cluster.now - _RECENT_KILL_SECONDS,
+    )
     for each in pod.statuses:
         if each.kill and each.kill.finished_at > since and (each.name, MEMORY) in keys:
             return signs.oom_kill(each.name)
@@ -44,6 +47,9 @@ def failed_start_of(pod: Pod, watch: Watch, workload: WorkloadSnapshot) -> Harm 
     if any(each.stopped_for == "CrashLoopBackOff" for each in pod.statuses):
         return Harm(Sign.RESTART, "keeps being restarted")
     # It has served, so only a start since then counts.
-    restarted = any(each.restarts and (each.running_since or 0) >= pod.unready_since - 1 for each in pod.statuses)
+    restarted = any(
+        each.restarts and (each.running_since or 0) >= pod.unready_since - 1
+        for each in pod.statuses
+    )
     again = replace(watch, since=pod.unready_since, recovering=True)
     return signs.harm_to(pod, again, workload) if restarted else None

@@ -42,17 +42,21 @@ def review(state: Probation, workload: WorkloadSnapshot) -> Probation:
 
 
 def afresh(state: Probation, workload: WorkloadSnapshot) -> Probation:
-    """For a new template. Its rollout is spared a size that has just failed, and then tries anew."""
+    """For a new template. Its rollout is spared a size that has failed, which is tried anew."""
     held, flags, now = None, workload.cluster.flags, workload.cluster.now
     if state.failed or state.held:
         until = math.ceil(now + flags.patience_passes * flags.updater_interval)
-        held = HeldSize(state.proven, "a smaller size has failed under the last template", now, until)
+        held = HeldSize(
+            state.proven, "a smaller size has failed under the last template", now, until
+        )
     return Probation(state.proven, held=held, restored=state.restored, seen=state.seen)
 
 
 def _in_force(state: Probation, workload: WorkloadSnapshot) -> Probation:
     now, held = workload.cluster.now, state.held
-    failed = {key: each for key, each in state.failed.items() if now < each.at + _FAILED_SIZE_SECONDS}
+    failed = {
+        key: each for key, each in state.failed.items() if now < each.at + _FAILED_SIZE_SECONDS
+    }
     return replace(
         state,
         held=held if held and now < (held.until or math.inf) else None,
@@ -65,7 +69,9 @@ def _in_force(state: Probation, workload: WorkloadSnapshot) -> Probation:
     )
 
 
-def _with_watched(state: Probation, pod: Pod, pods: Sequence[Pod], workload: WorkloadSnapshot) -> Probation:
+def _with_watched(
+    state: Probation, pod: Pod, pods: Sequence[Pod], workload: WorkloadSnapshot
+) -> Probation:
     watch = state.watches.get(pod.uid)
     if watch is None or not watches.has_its_size(pod):
         return state
@@ -81,7 +87,9 @@ def _with_watched(state: Probation, pod: Pod, pods: Sequence[Pod], workload: Wor
         if not cause:
             return rollback.begin(state, pod, watch, harm, others, workload)
     if cause and (harm or not pod.ready):
-        watch = watches.begun_again(watch, pod, f"it {harm.text if harm else 'is not Ready'}, but {cause}", workload)
+        watch = watches.begun_again(
+            watch, pod, f"it {harm.text if harm else 'is not Ready'}, but {cause}", workload
+        )
     else:
         watch = watches.advanced(watch, pod, workload)
     passed = was_canary and watch.passed
@@ -104,7 +112,9 @@ def _why_not_rolled_back(harm: Harm, state: Probation, pod: Pod, workload: Workl
     return ""
 
 
-def _with_late_harm(state: Probation, pod: Pod, pods: Sequence[Pod], workload: WorkloadSnapshot) -> Probation:
+def _with_late_harm(
+    state: Probation, pod: Pod, pods: Sequence[Pod], workload: WorkloadSnapshot
+) -> Probation:
     if (watch := late.as_watched(pod, state, workload)) is None:
         return state
     state = replace(state, starting=state.starting or not pod.ready)

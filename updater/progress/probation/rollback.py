@@ -44,16 +44,24 @@ def suspects_of(harm: Harm, watch: Watch) -> frozenset[Key]:
 
 
 def begin(
-    state: Probation, pod: Pod, watch: Watch, harm: Harm, others: Sequence[Pod], workload: WorkloadSnapshot
+    state: Probation,
+    pod: Pod,
+    watch: Watch,
+    harm: Harm,
+    others: Sequence[Pod],
+    workload: WorkloadSnapshot,
 ) -> Probation:
     size, before, suspects = watch.size, watch.before, suspects_of(harm, watch)
     killed, stated = harm.sign is Sign.OOM_KILL, template_limits(pod, workload)
     failed_start = watch.ready_since is None and not pod.ready
-    restores = lowered_limits(only(size, suspects), stated) if killed or failed_start else frozenset()
+    restores = (
+        lowered_limits(only(size, suspects), stated) if killed or failed_start else frozenset()
+    )
+    # There the request is tried again by itself. A limit frees no capacity, and a request does.
+    by_limit = lowered_limits(size, before) if killed else restores
     failed = {
         key: Amounts(
-            # It is the limit that kills, where there is one.
-            each.request * (each.request < before[key].request and not (killed and each.limit)),
+            each.request * (each.request < before[key].request and key not in by_limit),
             each.limit * (each.limit < before[key].limit),
         )
         for key, each in only(size, suspects).items()
@@ -63,7 +71,9 @@ def begin(
     at = ", ".join(_described(key, each) for key, each in failed.items())
     held = HeldSize(least, f"pod {pod.name} {harm.text} at {at}", workload.cluster.now)
     uids = frozenset(sorted(each.uid for each in others)[:_OTHERS_KEPT])
-    rollback = Rollback(pod.uid, harm.sign, failed, restores, watch.start_seconds, failed_start and not killed, uids)
+    rollback = Rollback(
+        pod.uid, harm.sign, failed, restores, watch.start_seconds, failed_start and not killed, uids
+    )
     state = replace(
         state,
         proven=raised(state.proven, least),
@@ -121,9 +131,14 @@ def window_seconds(container: str, workload: WorkloadSnapshot) -> float:
     return seconds * (policy.memory_interval_count or _MEMORY_INTERVALS)
 
 
-def _blamed(state: Probation, rollback: Rollback, held: HeldSize, workload: WorkloadSnapshot) -> Probation:
+def _blamed(
+    state: Probation, rollback: Rollback, held: HeldSize, workload: WorkloadSnapshot
+) -> Probation:
     now, alone = int(workload.cluster.now), len({key[1] for key in rollback.failed}) == 1
-    failed = {key: FailedSize(*each, now, alone, rollback.at_start) for key, each in rollback.failed.items()}
+    failed = {
+        key: FailedSize(*each, now, alone, rollback.at_start)
+        for key, each in rollback.failed.items()
+    }
     restored = {key: now + window_seconds(key[0], workload) for key in rollback.restores}
     until = now + math.ceil(back_off.duration(state.blamed, workload.cluster.flags))
     return replace(

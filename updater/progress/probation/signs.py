@@ -28,7 +28,9 @@ def harm_to(pod: Pod, watch: Watch, workload: WorkloadSnapshot) -> Harm | None:
     reading = workload.readings.get(pod.uid, Reading())
     if reading.throttled > max(_MOST_THROTTLED, 2 * reading.throttled_before):
         suspects = frozenset(k for k in lowered_limits(watch.size, watch.before) if k[1] == CPU)
-        return Harm(Sign.THROTTLED, f"was throttled in {reading.throttled:.0%} of periods", suspects)
+        return Harm(
+            Sign.THROTTLED, f"was throttled in {reading.throttled:.0%} of periods", suspects
+        )
     return Harm(Sign.HEALTH_QUERY, "made the health-query true") if reading.unhealthy else None
 
 
@@ -59,7 +61,7 @@ def restarts_of(pod: Pod) -> int:
 
 
 def start_seconds(pods: Iterable[Pod], workload: WorkloadSnapshot) -> float:
-    """What is far slower than these pods' starts. A pod that has flapped makes its own look long."""
+    """Far slower than the quickest start, since a pod that has flapped makes its own look long."""
     flags = workload.cluster.flags
     took = (pod.ready_since - _started_at(pod) for pod in pods if pod.ready_since)
     usual = min((each for each in took if 0 <= each < HOUR), default=None)
@@ -74,7 +76,9 @@ def _ended(pod: Pod, watch: Watch, workload: WorkloadSnapshot) -> Harm | None:
         if each.kill and each.kill.finished_at >= changed_at and not watch.recovering:
             return oom_kill(each.name)
         if each.stopped_for in _CANNOT_START:
-            return Harm(Sign.CANNOT_START, f"could not start container {each.name} ({each.stopped_for})")
+            return Harm(
+                Sign.CANNOT_START, f"could not start container {each.name} ({each.stopped_for})"
+            )
     return Harm(Sign.RESTART, "was restarted") if restarts_of(pod) > watch.restarts else None
 
 

@@ -124,7 +124,9 @@ def _begin(
     before = next((each for each in (state.proven, *origins) if lowered(size, each)), None)
     template = workload.sizer.template_of(pod)
     # A resize is annotated only afterwards.
-    if before is None or not (is_sized_by_us(pod) or (template and size != sizes_of(template, workload))):
+    if before is None or not (
+        is_sized_by_us(pod) or (template and size != sizes_of(template, workload))
+    ):
         return None
     seen, now = state.seen or {each.uid: each for each in workload.pods}, workload.cluster.now
     at_old_size = [each for uid, each in seen.items() if uid not in state.watches and each.ready]
@@ -161,7 +163,7 @@ def _is_over(watch: Watch, workload: WorkloadSnapshot) -> bool:
 
 
 def _cpu_limited(watch: Watch, workload: WorkloadSnapshot) -> tuple[str, ...]:
-    if not workload.cluster.flags.prometheus_address.url:
+    if not workload.cluster.flags.prometheus_address.shown:
         return ()
     keys = lowered_limits(watch.size, watch.before)
     return tuple(sorted(container for container, resource in keys if resource == CPU))

@@ -10,7 +10,16 @@ from vpa.model.guards.request import SizingRequest
 from vpa.model.pod import Container
 from vpa.model.quantity import Quantity
 from vpa.model.reasons import Reason
-from vpa.model.resources import CPU, MEMORY, MIB, RESOURCES, amount_of, quantity_of, readable, rounded_up
+from vpa.model.resources import (
+    CPU,
+    MEMORY,
+    MIB,
+    RESOURCES,
+    amount_of,
+    quantity_of,
+    readable,
+    rounded_up,
+)
 from vpa.model.sizing import Bound, Restriction
 
 PROBATION, ROLLBACK, RESTORE_LIMIT = "probation", "rollback", "restore-limit"
@@ -114,7 +123,10 @@ def for_bound(restrictions: list[Restriction], bound: Bound) -> list[Restriction
 
     def loosened(each: Restriction) -> Restriction:
         limits = each.limit_at_least.items() if bound == "upper" else ()
-        near = {name: rounded_up(each.resource, amount_of(each.resource, q) * _NEAR) for name, q in limits}
+        near = {
+            name: rounded_up(each.resource, amount_of(each.resource, q) * _NEAR)
+            for name, q in limits
+        }
         return structs.replace(each, limit_at_least=near)
 
     return [loosened(each) if each.reason in _ESTIMATES else each for each in restrictions]
