@@ -28,6 +28,8 @@ NS = "shop"
 PATIENCE_PASSES = Flags().patience_passes
 SMALL = manifests.container(cpu="100m", memory="200Mi")
 GROW = advice(cpu="500m", memory="200Mi")
+# For a test of what else protects a workload.
+UNWATCHED = "--disable-guards=probation,rollback,restore-limit"
 BUDGET_SPENT = ApiError(
     429, "no", (Cause("DisruptionBudget", "The disruption budget web needs 3"),)
 )
@@ -143,8 +145,10 @@ class Scenario(Offline):
 
     def set_state(self, pod, state):
         """`ready`, `starting` (Running but not Ready), `pending` or `unschedulable`."""
+        ready = [each for each in pod["status"].get("conditions", []) if each["type"] == "Ready"]
         conditions = {
-            "ready": [{"type": "Ready", "status": "True", "lastTransitionTime": self.ago(0)}],
+            "ready": ready
+            or [{"type": "Ready", "status": "True", "lastTransitionTime": self.ago(0)}],
             "unschedulable": [
                 {"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}
             ],

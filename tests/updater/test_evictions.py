@@ -16,12 +16,13 @@ from updater.plan import guards
 from updater.plan.in_place import step
 from updater.progress.back_off import FIRST_BACK_OFF_PASSES
 from vpa.kube.client import ApiError
-from vpa.model.guards import UPDATE_GUARDS
+from vpa.model.guards import SIZE_GUARDS, UPDATE_GUARDS
 from vpa.sandbox.manifests import container
 
 
 def test_every_guard_can_be_named():
-    assert set(UPDATE_GUARDS) == {guard.NAME for guard in (*guards.HOLDS, *guards.HURRIES, step)}
+    names = {guard.NAME for guard in (*guards.HOLDS, *guards.HURRIES, step)}
+    assert set(UPDATE_GUARDS) == names - SIZE_GUARDS.keys()
 
 
 async def test_one_pod_goes_first_and_then_as_many_as_the_budget_allows():

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.objects import advice, hpa, node, requests, restarts_for
-from tests.support.scenario import NS, PATIENCE_PASSES, Scenario
+from tests.support.scenario import NS, PATIENCE_PASSES, UNWATCHED, Scenario
 from vpa.kube.client import ApiError
 from vpa.sandbox.manifests import container
 
@@ -149,7 +149,7 @@ async def test_a_back_off_for_cpu_does_not_stop_an_oom_rescue():
 
 
 async def test_a_restart_that_breaks_the_first_pod_is_not_tried_on_the_others():
-    world = Scenario()
+    world = Scenario(UNWATCHED)
     app = container(cpu="100m", memory="1Gi", resizePolicy=restarts_for("memory"))
     world.workload("web", app, replicas=10, mode="InPlaceOrRecreate")
     for _ in range(200):

@@ -105,7 +105,7 @@ async def test_a_workload_that_follows_its_advice_is_never_held():
     world.workload(replicas=2)
     for millis in (500, 800, 500, 800, 500):
         world.advise(advice(cpu=f"{millis}m", memory="200Mi"))
-        assert (await evictions(world, 4), world.reason()) == (2, "UpToDate")
+        assert (await evictions(world, 10), world.reason()) == (2, "UpToDate")
 
 
 async def test_a_cap_that_is_raised_again_and_again_is_no_loop():

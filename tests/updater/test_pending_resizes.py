@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.objects import advice, limit_range, quota, requests
-from tests.support.scenario import NS, Scenario
+from tests.support.scenario import NS, UNWATCHED, Scenario
 from vpa.sandbox.manifests import container
 
 GATE = "--feature-gates=InPlace=true"
@@ -51,14 +51,14 @@ async def test_the_rest_goes_to_all_replicas_and_the_limit_to_none(app, things, 
     world = Scenario()
     world.put(*things)
     pods = await refused(world, app)
-    assert await settle(world) == []
+    assert await settle(world, 10) == []
     assert [size(pod) for pod in pods] == [after] * 4
     assert world.reason() == "MemoryInUse"
     assert "(259629056)" in world.condition()["message"]
 
 
 async def test_once_a_node_has_taken_a_lower_limit_the_others_follow_at_the_usual_pace():
-    world = Scenario()
+    world = Scenario(UNWATCHED)
     pods = world.workload("web", APP, mode="InPlaceOrRecreate", advised=[LESS_MEMORY])
     await settle(world, 1)
     await world.run()

@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.applications import GIB, MIB, App, Applications, amount
 from tests.support.objects import advice, node, restarts_for
-from tests.support.scenario import BUDGET_SPENT
+from tests.support.scenario import BUDGET_SPENT, UNWATCHED
 from vpa.model.times import DAY
 from vpa.sandbox.manifests import container
 
@@ -306,9 +306,7 @@ async def test_up_to_date_is_not_said_of_a_smaller_pod_that_is_down():
 
 
 async def test_with_the_guards_off_all_pods_are_harmed_at_once():
-    world = world_with(
-        App(GIB), "InPlace", flags=["--disable-guards=probation,rollback,restore-limit"]
-    )
+    world = world_with(App(GIB), "InPlace", flags=[UNWATCHED])
     await world.step(10)
     assert (world.ready(), world.sizes(), world.reason()) == (0, [600 * MIB] * 4, "NotReady")
 

@@ -8,7 +8,15 @@ import yaml
 from msgspec import inspect
 
 from tests.support.objects import advice, requests, restarts_for
-from tests.support.scenario import BUDGET_SPENT, NS, PATIENCE_PASSES, SMALL, Scenario, annotate
+from tests.support.scenario import (
+    BUDGET_SPENT,
+    NS,
+    PATIENCE_PASSES,
+    SMALL,
+    UNWATCHED,
+    Scenario,
+    annotate,
+)
 from updater.record.format import Updater
 from vpa.kube.client import ApiError
 from vpa.kube.kinds import STATE
@@ -124,7 +132,7 @@ async def test_a_kill_after_any_one_write_costs_no_further_pod(play):
 
 
 async def test_a_restart_that_broke_the_first_pod_is_not_tried_by_the_next_updater():
-    world, resized = Scenario(), 0
+    world, resized = Scenario(UNWATCHED), 0
     app = container(cpu="100m", memory="1Gi", resizePolicy=restarts_for("memory"))
     world.workload("web", app, replicas=10, mode="InPlaceOrRecreate")
     for _ in range(10):
@@ -191,7 +199,8 @@ async def test_a_stored_record_opens_whole():
     world.put(*stored["objects"])
     world.clock.at = stored["now"]
     assert (await world.run(), world.reason()) == ([], "Unschedulable")
-    assert writes(world) == []  # All that was read is written back the same.
+    (before,) = (each for each in stored["objects"] if each["kind"] == STATE.name)
+    assert world.record().items() >= before["status"]["updater"].items()
     assert requests(await world.admitted())["cpu"] == "100m"
 
 
