@@ -16,6 +16,7 @@ from vpa.kube.wire.common import (
     shared,
     shared_map,
 )
+from vpa.kube.wire.heap import Startup, read_startup
 from vpa.kube.wire.placement import Affinity, placement
 from vpa.model.node import Toleration
 from vpa.model.pod import (
@@ -52,6 +53,7 @@ _ANNOTATIONS = (
 # Each pod of a StatefulSet has its own, which would keep replicas from sharing their labels.
 _OWN_LABELS = ("statefulset.kubernetes.io/pod-name", "apps.kubernetes.io/pod-index")
 _KILLED_EXIT_CODE = 137
+_ABSENT = Raw(b"null")
 
 
 class _ResizePolicy(Wire):
@@ -64,6 +66,28 @@ class WireContainer(Wire):
     resources: WireResources | None = None
     restart_policy: str | None = None
     resize_policy: list[_ResizePolicy] | None = None
+    env: Raw = _ABSENT
+    command: Raw = _ABSENT
+    args: Raw = _ABSENT
+
+
+class _SharedContainer(Wire):
+    """What is kept of a container. Replicas agree on it, even if each has its own name in `env`."""
+
+    name: str
+    resources: WireResources | None
+    restart_policy: str | None
+    resize_policy: list[_ResizePolicy] | None
+    startup: Startup
+
+
+class _SharedSpec(Wire):
+    init_containers: list[_SharedContainer]
+    containers: list[_SharedContainer]
+    resources: WireResources | None
+    overhead: WireResourceList
+    priority_class_name: str
+    active_deadline_seconds: int | None
 
 
 class _Gate(Wire):
@@ -147,7 +171,8 @@ def pod(wire: WirePod) -> Pod:
         for each in statuses
         if each.resources is not None and each.resources != stated.get(each.name)
     }
-    spec = pod_spec(wire.spec)
+    kept = _kept(wire.spec)
+    spec = _shared_spec(kept)
     true = {each.type: each for each in status.conditions or () if each.status == "True"}
     ready = true.get("Ready")
     resize, resize_message = _resize_state(true, meta.generation, status.observed_generation)
@@ -156,7 +181,7 @@ def pod(wire: WirePod) -> Pod:
         name=meta.name,
         uid=meta.uid,
         spec=spec,
-        actual=pod_spec(wire.spec, reported) if reported else spec,
+        actual=_shared_spec(_as_reported(kept, reported)) if reported else spec,
         placement=placement((wire.spec.node_selector, wire.spec.affinity, wire.spec.tolerations)),
         labels=shared_map({k: v for k, v in (meta.labels or {}).items() if k not in _OWN_LABELS}),
         annotations=meta.annotations_under(_ANNOTATIONS),
@@ -177,24 +202,39 @@ def pod(wire: WirePod) -> Pod:
     )
 
 
-def pod_spec(wire: WirePodSpec, reported: dict[str, WireResources] | None = None) -> PodSpec:
-    init, main = wire.init_containers or [], wire.containers or []
-    if reported:
-        init, main = (
-            [structs.replace(c, resources=reported.get(c.name, c.resources)) for c in containers]
-            for containers in (init, main)
-        )
+def pod_spec(wire: WirePodSpec) -> PodSpec:
+    return _shared_spec(_kept(wire))
+
+
+def _kept(wire: WirePodSpec) -> _SharedSpec:
+    init = list(map(_kept_container, wire.init_containers or ()))
+    main = list(map(_kept_container, wire.containers or ()))
     rest = wire.resources, wire.overhead, wire.priority_class_name, wire.active_deadline_seconds
-    return _shared_spec(WirePodSpec(main, init, *rest))
+    return _SharedSpec(init, main, *rest)
+
+
+def _kept_container(wire: WireContainer) -> _SharedContainer:
+    startup = read_startup(wire.name, wire.env, wire.command, wire.args)
+    return _SharedContainer(
+        wire.name, wire.resources, wire.restart_policy, wire.resize_policy, startup
+    )
+
+
+def _as_reported(spec: _SharedSpec, reported: dict[str, WireResources]) -> _SharedSpec:
+    init, main = (
+        [structs.replace(c, resources=reported.get(c.name, c.resources)) for c in containers]
+        for containers in (spec.init_containers, spec.containers)
+    )
+    return structs.replace(spec, init_containers=init, containers=main)
 
 
 @shared
-def _shared_spec(wire: WirePodSpec) -> PodSpec:
+def _shared_spec(wire: _SharedSpec) -> PodSpec:
     init = [
         _container(each, Role.SIDECAR if each.restart_policy == "Always" else Role.INIT, index)
-        for index, each in enumerate(wire.init_containers or ())
+        for index, each in enumerate(wire.init_containers)
     ]
-    main = [_container(each, Role.MAIN, index) for index, each in enumerate(wire.containers or ())]
+    main = [_container(each, Role.MAIN, index) for index, each in enumerate(wire.containers)]
     return PodSpec(
         containers=(*init, *main),
         resources=resources(wire.resources),
@@ -204,13 +244,15 @@ def _shared_spec(wire: WirePodSpec) -> PodSpec:
     )
 
 
-def _container(wire: WireContainer, role: Role, index: int) -> Container:
+def _container(wire: _SharedContainer, role: Role, index: int) -> Container:
     restarts_for = tuple(
         policy.resource_name
         for policy in wire.resize_policy or ()
         if policy.restart_policy == "RestartContainer"
     )
-    return Container(sys.intern(wire.name), role, index, resources(wire.resources), restarts_for)
+    return Container(
+        sys.intern(wire.name), role, index, resources(wire.resources), restarts_for, *wire.startup
+    )
 
 
 def _container_status(wire: _ContainerStatus) -> ContainerStatus:
