@@ -49,17 +49,17 @@ class StateStore:
         """Once a pass, before anything is done to the workload."""
         key = workload.vpa.namespace, workload.vpa.name
         self._ahead.discard(key)
-        state, record = self._states.get(key), self._records.get(*key)
+        state, record = self._states.get(key), self._own_record(*key)
         # The records may have been out of reach at the start.
         if state and not (key in self._unrecorded and record and not state.busy):
             return state
         self._unrecorded.discard(key)
-        if record and record.updater != b"{}":
+        if record:
             try:
                 return restore(record, workload)
             except ValueError as error:
                 log.warning("Replacing a record that cannot be read", vpa=workload.vpa, cause=error)
-        elif not record:
+        else:
             self._unrecorded.add(key)
         return take_over(workload)
 
@@ -96,7 +96,7 @@ class StateStore:
         evicting: PendingReplacement | None,
     ) -> bool:
         vpa = workload.vpa
-        record = self._records.get(vpa.namespace, vpa.name)
+        record = self._own_record(vpa.namespace, vpa.name)
         if not vpa.name or workload.problem or (vpa.mode is Mode.OFF and not record):
             return True
         if not (self._records.available and self._may_write.worth_trying):
@@ -139,6 +139,11 @@ class StateStore:
             del self._gone_since[key]  # If it fails, it is tried again as much later.
             with suppress(ApiError):
                 await self._cluster.client.delete(STATE.path(*key))
+
+    def _own_record(self, namespace: str, name: str) -> StateRecord | None:
+        """One that only the recommender has written to is as good as none."""
+        record = self._records.get(namespace, name)
+        return record if record and record.updater != b"{}" else None
 
     def _warn_once(self) -> None:
         if not (self._warned or self._records.forbidden):
