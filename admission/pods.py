@@ -12,6 +12,7 @@ from vpa.model.boosts import boosted_containers
 from vpa.model.footprint import successor
 from vpa.model.guards import ClusterView, SizingRequest, restrictions_for
 from vpa.model.guards.kueue import is_queued
+from vpa.model.originals import as_annotations
 from vpa.model.ownership import autoscalers_of, controlling, owner_chain
 from vpa.model.patches import Operation, add, escaped, resource_operations
 from vpa.model.pod import (
@@ -172,6 +173,12 @@ def pod_patch(wire: WirePod, vpa: Autoscaler, sizing: Sizing) -> list[Operation]
         patch += resource_operations(resized, container.resources)
         notes = ", ".join(_notes(resized))
         parts.append(f"{'' if main else 'init '}container {container.index}: {notes}")
+    # A second call must not take our own first answer for the original.
+    if any(each.off_ratio for each in sizing.containers.values()) and UPDATES_ANNOTATION not in (
+        annotations or {}
+    ):
+        before = {each.name: each.resources for each in containers if each.resources.limits}
+        patch += [_annotate(*each) for each in as_annotations(before, sizing.after).items()]
     if parts:
         summary = f"Pod resources updated by {vpa.name}: {'; '.join(parts)}"
         patch.append(_annotate(UPDATES_ANNOTATION, summary))

@@ -261,8 +261,10 @@ class Scenario(Offline):
     def _store_record(self, request):
         if kinds.STATE.plural not in request.path:
             return {}
-        self.put(request.body)
-        return request.body
+        # Server-side apply leaves the other program's fields alone.
+        others = self.stored.get(_key(request.body), {}).get("status", {})
+        self.put(record := request.body | {"status": others | request.body["status"]})
+        return record
 
     def _store_status(self, request):
         vpa = self.vpas[request.path.split("/")[-2]]

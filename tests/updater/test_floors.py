@@ -111,7 +111,8 @@ async def test_uneven_daemon_set(mode, pod, used, size):
 async def test_a_peak_that_moves_a_little_replaces_no_pod():
     world = await settled(app("2Gi", "2Gi"), "250Mi", things=[peak("1400Mi")])
     for used in ("1450Mi", "1350Mi"):
-        world.put(world.stored[STATE.name, NS, "web"] | {"status": peak(used)["status"]})
+        record = world.stored[STATE.name, NS, "web"]
+        world.put(record | {"status": record["status"] | peak(used)["status"]})
         world.restart()
         await world.step(3)
     assert world.evictions["web"] == 4

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.support.objects import advice, node, requests
-from tests.support.scenario import Scenario
+from tests.support.scenario import UNWATCHED, Scenario
 from vpa.sandbox.manifests import container
 
 APP = container(cpu="100m", cpu_limit="150m")
@@ -23,7 +23,7 @@ async def resize(world, pod, **target):
 
 
 def one_pod(app=APP, *, injected=False, **workload):
-    world = Scenario()
+    world = Scenario(UNWATCHED)
     template = container("other") if injected else app
     (pod,) = world.workload("web", template, replicas=1, mode="InPlaceOrRecreate", **workload)
     if injected:

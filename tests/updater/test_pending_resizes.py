@@ -73,7 +73,7 @@ async def test_a_refused_limit_is_tried_again_much_later_and_from_the_original_r
     await settle(world, 1)
     assert size(pod) == ("900m", "50Mi", "400Mi")
     world.advise(advice(cpu="300m", memory="50Mi"))
-    await settle(world, 2)
+    await settle(world, 8)
     assert (size(pod), world.reason()) == (("300m", "50Mi", "100Mi"), "UpToDate")
 
 

@@ -51,6 +51,10 @@ def annotations_for(
         and originals_of(unmarked, template, settings) == originals
     ):
         return {}
+    return as_annotations(originals, after)
+
+
+def as_annotations(originals: Originals, after: PodSpec) -> dict[str, str]:
     asked = {each.name: each.resources for each in after.lasting if each.name in originals}
     return {
         ORIGINAL_ANNOTATION: dump_by_container(originals),

@@ -167,11 +167,16 @@ class Settings(BaseModel):
 DEFAULT_SETTINGS = Settings.model_construct()
 
 
-@lru_cache(maxsize=1024)
 def override(base: Settings, texts: tuple[tuple[str, str], ...]) -> Settings:
     """`base` with these names set from their texts. Raises ValueError."""
-    if not texts:
-        return base
+    return _override(base, frozenset(base.model_fields_set), texts) if texts else base
+
+
+@lru_cache(maxsize=1024)
+def _override(
+    base: Settings, named: frozenset[str], texts: tuple[tuple[str, str], ...]
+) -> Settings:
+    """Settings are equal whether or not a value was `named`, which decides if a profile sets it."""
     try:
         given = Settings.model_validate({name: text.strip() for name, text in texts})
     except ValidationError as error:
@@ -181,9 +186,8 @@ def override(base: Settings, texts: tuple[tuple[str, str], ...]) -> Settings:
             known = ", ".join(str(field.alias) for field in Settings.model_fields.values())
             cause = f"no such setting; there are {known}"
         raise ValueError(f"{first['loc'][0]}: {cause}") from None
-    explicit = {
-        name: getattr(each, name) for each in (base, given) for name in each.model_fields_set
-    }
+    explicit = {name: getattr(base, name) for name in named}
+    explicit |= {name: getattr(given, name) for name in given.model_fields_set}
     implied = PROFILES[explicit.get("profile", "default")]
     return Settings.model_construct(set(explicit), **(implied | explicit))
 

@@ -32,6 +32,8 @@ class Resized(Struct, gc=False):
     removed_limits: list[str] = []
     notes: list[str] = []
     boosted: bool = False
+    # A floor or a ceiling has set a limit, which so no longer tells the container's own ratio.
+    off_ratio: bool = False
 
     @property
     def resources(self) -> Resources:
@@ -119,10 +121,10 @@ def size_pod(
             for c, policy in policies
         ]
         sizing.held += apply_caps(resource, slots, ranges)
-        if bounds := [each for each in own if each.is_bound]:
-            sizing.held += apply_bounds(slots, bounds, guaranteed=guaranteed)
-            sizing.bounds += bounds
-        sizing.held += fit(slots, [None] * len(slots), spec, ranges, own)
+        bounds = [each for each in own if each.is_bound]
+        bounded = apply_bounds(slots, bounds, guaranteed=guaranteed) if bounds else []
+        sizing.held += fit(slots, [None] * len(slots), spec, ranges, own) + bounded
+        sizing.bounds += bounds
         if ranges.pod.min or sizing.held:
             _ignore_rounding(slots, advised)
         boosted: list[str] = []
@@ -256,3 +258,4 @@ def _record(sizing: Sizing, slot: Slot, *, boosted: bool) -> None:
         resized.removed_limits.append(slot.resource)
     resized.notes += slot.notes
     resized.boosted |= boosted
+    resized.off_ratio |= slot.is_bounded(slot.wish)

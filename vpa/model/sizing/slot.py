@@ -51,6 +51,7 @@ class Slot:
         self._least_limit = self.limit if self.rule == "raise-only" else None
         if self._least_limit and self.ceiling:
             self._least_limit = min(self._least_limit, self.ceiling)
+        self._most_limit: Quantity | None = None
         # The request that a rollback leads to, and whether one raises the limit.
         self.restored: Quantity | None = None
         self.restores_limit = False
@@ -96,8 +97,13 @@ class Slot:
         self._latest = request, new
         return new
 
+    def is_bounded(self, request: Quantity) -> bool:
+        limit = self.new_limit(request)
+        return limit is not None and limit in (self._least_limit, self._most_limit)
+
     def bound_limit(self, *, least: Quantity | None = None, most: Quantity | None = None) -> None:
         self._least_limit = max(filter(None, (self._least_limit, least)), default=None)
+        self._most_limit = most or self._most_limit
         self.ceiling = min(filter(None, (self.ceiling, most)), default=None)
         self.scales_limit &= most is None
         self._latest = None, None
