@@ -28,6 +28,24 @@ subjects:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
+  name: snug-add-on-recommender
+rules:
+  # For the memory peaks.
+  - apiGroups: [snug.vpa]
+    resources: [verticalpodautoscalerstates]
+    verbs: [list, watch, create, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: snug-add-on-recommender
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: snug-add-on-recommender}
+subjects:
+  - {kind: ServiceAccount, name: vpa-recommender, namespace: kube-system}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
   name: snug-add-on-updater
 rules:
   - apiGroups: [""]

@@ -94,11 +94,16 @@ spec:
                   description: As the annotations snug.vpa/NAME on a VPA, which override these.
                   type: object
                   properties:
+                    profile: {type: string, enum: [default, careful]}
                     paused: {type: boolean}
                     direction: {type: string, enum: [both, up, down]}
                     min-history-before-decrease: &span
                       type: string
                       pattern: ^(0|([0-9]+(\.[0-9]+)?(ms|s|m|h|d|w|y))+)$
+                    max-decrease: {type: string, pattern: "^[0-9]+(\\.[0-9]+)?%$"}
+                    probation-passes: {type: integer, minimum: 1, maximum: 10000}
+                    health-query: {type: string, maxLength: 4096}
+                    max-growth: {type: number, minimum: 1, maximum: 1000000}
                     disruption-budgets:
                       description: How many pods of one VPA may be updated at once, and when.
                       type: array
@@ -120,15 +125,18 @@ spec:
                         x-kubernetes-validations:
                           - rule: has(self.schedule) == has(self.duration)
                             message: schedule and duration go together
-                    cpu-limit: &limit {type: string, enum: [ratio, keep, headroom, remove]}
+                    cpu-limit: &limit {type: string, enum: [ratio, keep, headroom, remove, raise-only]}
                     cpu-limit-headroom: &size
                       anyOf: [{type: integer}, {type: string}]
                       x-kubernetes-int-or-string: true
                       pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[mkMGTPE])?$
                     cpu-limit-ceiling: *size
+                    cpu-limit-floor: *size
                     memory-limit: *limit
                     memory-limit-headroom: *size
                     memory-limit-ceiling: *size
+                    memory-limit-floor: *size
+                    pod-minimums: {type: string, enum: [always, if-needed]}
                     strategy: {type: string, enum: [classic, adaptive]}
                     cpu-percentile: &percentile
                       {type: number, minimum: 0, exclusiveMinimum: true, maximum: 1}
@@ -743,5 +751,13 @@ spec:
                     restartingPods: *uids
                     refusedLimits:
                       description: By container, why a node has refused a lower memory limit.
+                      type: object
+                      additionalProperties: {type: string}
+                recommender:
+                  description: The recommender's fields.
+                  type: object
+                  properties:
+                    memoryPeaks:
+                      description: By container, the most that any replica has used in the window.
                       type: object
                       additionalProperties: {type: string}

@@ -82,6 +82,7 @@ def _recommender(flags: RecommenderFlags) -> Iterator[Need]:
     yield Need(_FOLLOW, kinds.POD)
     yield Need("patch", kinds.VPA, "status")
     yield Need(_FOLLOW, kinds.EVENT, feature="learning from evictions")
+    yield Need(f"{_FOLLOW} create patch", kinds.STATE, feature="recording memory peaks")
     saving = "checkpoints" if flags.reads_history else ""
     yield Need("get list create patch delete", kinds.CHECKPOINT, feature=saving)
     if flags.live_source == METRICS_SERVER:

@@ -23,6 +23,10 @@
   - apiGroups: [autoscaling.k8s.io]
     resources: [verticalpodautoscalercheckpoints]
     verbs: [get, list, create, patch, delete]
+  # For the memory peaks.
+  - apiGroups: [snug.vpa]
+    resources: [verticalpodautoscalerstates]
+    verbs: [list, watch, create, patch]
   # For the VPAs that AutoscalingPolicies ask for.
   - apiGroups: [autoscaling.k8s.io]
     resources: [verticalpodautoscalers]
