@@ -130,7 +130,7 @@ class Recommender:
         await self._publisher.write_statuses(loaded, killed, self._feeder, backfills)
         watch.lap("UpdateVPAs")
 
-        await self._publisher.save_routine_checkpoints(loaded)
+        await self._publisher.save_peaks_and_checkpoints(loaded, backfills)
         watch.lap("MaintainCheckpoints")
 
         await self._collect(served)

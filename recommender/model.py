@@ -15,6 +15,13 @@ from recommender.recommend.first_advice import (
     running_containers,
     withhold_partial,
 )
+from recommender.recommend.minimums import (
+    NO_REQUESTS,
+    Requests,
+    first_stated,
+    lowest_requests,
+    requests_in,
+)
 from recommender.recommend.recommendations import RecommendationRequest, recommend, resizes_in_place
 from recommender.recommend.status import RecommendationResult
 from recommender.settings import SettingsSync
@@ -22,7 +29,7 @@ from recommender.sources.oom_kills import OomKill
 from recommender.strategies.classic import confidence
 from vpa.kube.cluster import Cluster
 from vpa.kube.policies import Policies
-from vpa.model.autoscaler import Autoscaler
+from vpa.model.autoscaler import Autoscaler, Mode
 from vpa.model.pod import Pod, container_names
 from vpa.model.reference import Ref
 from vpa.model.status import Recommendation, read_instant
@@ -131,7 +138,11 @@ class UsageModel:
         except ValueError as error:
             return RecommendationRequest(replace(vpa, problem=vpa.problem or str(error)), rows)
         pods = self.tracker.pods_of.get(vpa.target, ()) if vpa.target else ()
-        return RecommendationRequest(vpa, rows, held, settings, resizes_in_place(vpa, pods, rows))
+        enough = {}
+        if vpa.target and settings and settings.pod_minimums == "if-needed":
+            enough = {name: self._own_requests(vpa.target, name, row) for name, row in rows.items()}
+        in_place = resizes_in_place(vpa, pods, rows)
+        return RecommendationRequest(vpa, rows, held, settings, in_place, enough)
 
     def current(self, vpa: Autoscaler) -> dict[str, int]:
         if vpa.target is None:
@@ -165,6 +176,20 @@ class UsageModel:
         for workload, container in expired:
             self.tracker.forget(workload, container)
         return expired
+
+    def _own_requests(self, target: Ref, container: str, row: int) -> Requests:
+        """The template's or, where that states none, the lowest that its pods have had."""
+        workload, pods = self._cluster.workload(target), self.tracker.pods_of.get(target, ())
+        stated = requests_in(workload.template if workload else None, container)
+        if all(stated):
+            return stated
+        earlier = self.history.lowest_requests.get(row, NO_REQUESTS)
+        sized = any(vpa.mode is not Mode.OFF for vpa in self._cluster.autoscalers_for(target))
+        lowest = lowest_requests(pods, container, earlier if sized or not pods else NO_REQUESTS)
+        if lowest != earlier:
+            self.history.lowest_requests[row] = lowest
+            self.history.facts["changes"][row] += 1
+        return first_stated(stated, lowest)
 
     def _was_missed(self, killed: OomKill, workload: Ref, saved_at: float) -> bool:
         """Whether a kill from before this process is one that its last checkpoint does not hold."""

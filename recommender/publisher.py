@@ -1,4 +1,4 @@
-"""Writing statuses and checkpoints: only what matters, and no more than fits into a pass."""
+"""Writing statuses, peaks and checkpoints: only what matters, and what fits into a pass."""
 
 import itertools
 import math
@@ -12,6 +12,7 @@ from recommender.history.coverage import BackfillStatus
 from recommender.metrics.quality import QualityMetrics
 from recommender.metrics.recommender import RecommenderMetrics, State, state_of
 from recommender.model import UsageModel
+from recommender.peaks.writer import PeakWriter
 from recommender.recommend.status import (
     RecommendationResult,
     matters,
@@ -34,13 +35,15 @@ _REFRESH_PASSES = 30
 _VPAS_A_SLICE = 250
 # Of a pass's requests. The rest is for statuses, so that the next pass samples on time.
 _CHECKPOINTS_SHARE = 1 / 3
+# Of that share.
+_PEAKS_SHARE = 1 / 2
 _RETRY_SECONDS = 1.0
 
 _Due = tuple[Autoscaler, str]
 
 
 class Publisher:
-    """Writes each pass's statuses and checkpoints to the API server."""
+    """Writes each pass's statuses, peaks and checkpoints to the API server."""
 
     def __init__(
         self,
@@ -61,6 +64,7 @@ class Publisher:
         # Not from 0, or a process that restarts often would never get to some VPAs' turn.
         self._passes = int(self._clock.now() // flags.recommender_interval)
         self._backlog = Backlog()
+        self._peaks = PeakWriter(cluster, model.tracker, checkpoints)
 
     async def write_statuses(
         self,
@@ -112,15 +116,26 @@ class Publisher:
                 vpas=len(self._backlog),
             )
 
-    async def save_routine_checkpoints(self, vpas: list[Autoscaler]) -> None:
+    async def save_peaks_and_checkpoints(
+        self, vpas: list[Autoscaler], backfills: Mapping[Ref, BackfillStatus] | None
+    ) -> None:
         if self._cluster.client.read_only:
             return
-        flags = self._flags
+        flags, start = self._flags, self._clock.monotonic()
+        rate = flags.kube_api_qps if flags.kube_api_qps > 0 else math.inf
+        most = rate * flags.recommender_interval * _CHECKPOINTS_SHARE
+        span = time_for_a_pass(flags.recommender_interval) * _CHECKPOINTS_SHARE
+        spent = await self._peaks.write(
+            vpas,
+            backfills or {},
+            most_requests=most * _PEAKS_SHARE,
+            deadline=start + min(span, flags.checkpoints_timeout) * _PEAKS_SHARE,
+            workers=flags.update_worker_count,
+        )
         due = self._checkpoints.due(vpas, self._passes)
-        if flags.kube_api_qps > 0:
-            most = int(flags.kube_api_qps * flags.recommender_interval * _CHECKPOINTS_SHARE)
-            due = due[: max(most, flags.update_worker_count)]
-        await self._save(due, self._clock.monotonic() + flags.checkpoints_timeout)
+        if math.isfinite(most):
+            due = due[: max(int(most) - spent, flags.update_worker_count)]
+        await self._save(due, start + flags.checkpoints_timeout)
 
     async def save_all_checkpoints(self, killed: Mapping[Ref | None, set[str]]) -> None:
         """The most valuable first, for a caller that may not wait for the last."""

@@ -14,6 +14,7 @@ from recommender.checkpoints.codec import STATE_ANNOTATION, Checkpoint, Loaded
 from recommender.flags import Flags
 from recommender.history.histograms import EPSILON, Histograms
 from recommender.model import UsageModel
+from recommender.recommend.minimums import NO_REQUESTS
 from recommender.strategies.strategy import Batch
 from vpa.kube.cluster import Cluster
 from vpa.kube.policies import Policies
@@ -172,7 +173,10 @@ class Recomputation:
         elif stage == "minimum":
             least = post.pod_min_millis if resource == CPU else post.pod_min_bytes
             shared = ", shared by its containers" if siblings > 1 else ""
-            return f"{amount(resource, least)} a pod{shared}"
+            own = self._request.enough.get(name, NO_REQUESTS)[RESOURCES.index(resource)]
+            lower = 0 < own < least // siblings
+            but = f", but no more than its request of {amount(resource, own)}" if lower else ""
+            return f"{amount(resource, least)} a pod{shared}{but}"
         elif stage == "caps":
             caps = {"minAllowed": policy.min_allowed, "maxAllowed": policy.max_allowed}
             if resource not in policy.max_allowed:

@@ -11,6 +11,7 @@ from kubectl_vpa.report.targets import Source, TargetWorkload
 from kubectl_vpa.report.usage import add_history
 from recommender.flags import Flags
 from recommender.history.history import History
+from recommender.recommend.minimums import first_stated, lowest_requests, requests_in
 from recommender.recommend.recommendations import RecommendationRequest, recommend, resizes_in_place
 from recommender.sources.prometheus.builder import BackfillRequest, whole_history
 from recommender.sources.prometheus.busiest import BusiestReplicas
@@ -63,8 +64,15 @@ async def add_advice(
         names = target.containers if target.live_pods else _recent(target, history)
         rows = {n: known[n] for n in names if n in known and not vpa.policy_for(n).off}
         in_place = not lasting and resizes_in_place(vpa, target.pods, rows)
+        template = target.workload.template if target.workload else None
+        enough = {
+            name: first_stated(requests_in(template, name), lowest_requests(target.live_pods, name))
+            for name in rows
+        }
         requests.append(
-            RecommendationRequest(vpa, rows, settings=target.settings, in_place=in_place)
+            RecommendationRequest(
+                vpa, rows, settings=target.settings, in_place=in_place, enough=enough
+            )
         )
     answers = recommend(requests, history, flags.strategies(), flags.post_processing(), now=now)
     for target, answer in zip(targets, answers, strict=True):

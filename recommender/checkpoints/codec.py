@@ -15,6 +15,7 @@ from msgspec import Meta as Limits
 from msgspec import Raw, Struct, field
 
 from recommender.history.coverage import merged
+from recommender.history.highest import lasting
 from recommender.history.histograms import BUCKETS, EPSILON, NEVER, Histogram
 from recommender.history.history import CPU_WEIGHT, PEAK_WEIGHT, History, Peak, Snapshot
 from recommender.history.oom import Floor
@@ -73,6 +74,10 @@ class _State(Struct, rename="camel", omit_defaults=True):
     half_lives: tuple[_Seconds, _Seconds] | None = None
     # Those of `floors` that come from a child process. A reader without this key keeps the floor.
     child_floors: list[tuple[float, _Bytes]] = []
+    # The end of a stretch of time, and the most that any replica really used in it.
+    highest: list[tuple[float, _Bytes]] = []
+    # The least millicores and bytes that pods have requested, for `pod-minimums: if-needed`.
+    lowest_requests: tuple[_Bytes, _Bytes] | None = None
 
 
 class _Spec(Wire):
@@ -118,6 +123,8 @@ def encode(snapshot: Snapshot, *, now: float, reset: str = "") -> tuple[dict[str
         reset,
         snapshot.half_lives,
         [(floor.at, floor.need_bytes) for floor in snapshot.floors if floor.child],
+        list(snapshot.highest),
+        snapshot.lowest_requests if any(snapshot.lowest_requests) else None,
     )
     strategies = {name: each.as_fields() for name, each in snapshot.states.items()}
     return status, msgspec.json.encode(msgspec.to_builtins(state) | strategies).decode()
@@ -161,6 +168,8 @@ def decode(checkpoint: Checkpoint, history: History, *, now: float) -> Loaded:
         covered=merged((a, b) for a, b in state.covered if a <= b and _sane(b, now)),
         half_lives=state.half_lives,
         states=strategies,
+        highest=lasting(mark for mark in state.highest if _sane(mark[0], now)),
+        lowest_requests=state.lowest_requests or (0, 0),
     )
     sampled_by = _sampled_by(snapshot, latest, history.default_rules.interval_seconds)
     return Loaded(replace(snapshot, sampled_by=sampled_by), latest)

@@ -136,6 +136,12 @@ class CheckpointSync:
         containers = self._synced[vpa.namespace, vpa.name].containers
         containers.setdefault(container, _SavedContainer()).outdated = True
 
+    def lags(self, vpa: Autoscaler, container: str) -> bool:
+        """Whether there is history that its checkpoint does not hold."""
+        synced = self._synced[vpa.namespace, vpa.name]
+        saved, row = synced.containers.get(container), self._history.row(synced.target, container)
+        return self.enabled and not (saved and saved.changes == self._history.facts["changes"][row])
+
     def due(self, served: list[Autoscaler], turn: int | None) -> list[tuple[Autoscaler, str]]:
         """What to save in this pass, or all that is unsaved; the most valuable first."""
         due, rows = [], 0

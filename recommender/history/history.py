@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from recommender.history.coverage import Spans, merged
+from recommender.history.highest import COLUMNS, HighestMemory, Mark
 from recommender.history.histograms import Histogram, Histograms
 from recommender.history.oom import Bump, Floor, Oom, memory_need, with_floor
 from recommender.history.replicas import feed_cpu, feed_memory
@@ -66,6 +67,14 @@ class Snapshot:
     states: Mapping[str, SavedState] = field(default_factory=dict)
     # By when it had a sample of either resource.
     sampled_by: float = math.inf
+    highest: tuple[Mark, ...] = ()
+    # As `History.lowest_requests`.
+    lowest_requests: tuple[int, int] = (0, 0)
+
+    @property
+    def used(self) -> Sequence[Mark]:
+        """A checkpoint from before there was `highest` tells real usage only by its open peaks."""
+        return self.highest or [(p.interval_end, int(p.used_bytes)) for p in self.peaks.values()]
 
 
 class History:
@@ -103,7 +112,12 @@ class History:
             floor=0,
             child_floor=0,
             floor_until=math.inf,
+            window=float(rules.window_seconds),
+            **COLUMNS,
         )
+        self.highest = HighestMemory(self.facts)
+        # The least millicores and bytes that its pods have requested, if a setting has asked.
+        self.lowest_requests: dict[int, tuple[int, int]] = {}
         self._streams = Table(
             row=0,
             started_at=-math.inf,
@@ -155,6 +169,8 @@ class History:
         self._rules.pop(row, None)
         self._floors.pop(row, None)
         self._covered.pop(row, None)
+        self.highest.forget(row)
+        self.lowest_requests.pop(row, None)
 
     def covered(self, row: int) -> Spans:
         live = float(self.facts["first_live_at"][row]), float(self.facts["last_at"][row])
@@ -167,6 +183,7 @@ class History:
         if rules != self.rules(row):
             self._rules[row] = rules
             self.facts["interval"][row] = rules.interval_seconds
+            self.facts["window"][row] = rules.window_seconds
             self.facts["floor_until"][row] = -math.inf
 
     def follow_settings(self, chosen: Sequence[tuple[Settings | None, Ints]]) -> None:
@@ -263,6 +280,7 @@ class History:
         np.minimum.at(self.facts["sampled_by"], rows, times)
         for state in self.states.values():
             feed_memory(state, rows, times, used_bytes)
+        self.highest.add(rows, times, used_bytes)
         raised = self._raise_peaks(streams, times, used_bytes)
         self._streams["used_peak"][streams[raised]] = used_bytes[raised]
         return fresh
@@ -282,6 +300,7 @@ class History:
         """Count a kill as a memory sample and a floor. Gives the need, or None if it is too old."""
         row = int(self._streams["row"][stream])
         rules = self.rules(row)
+        self.highest.add_one(row, oom.at, oom.used_bytes)
         if oom.at < self._streams["memory_at"][stream] - rules.interval_seconds:
             return None
         floors = self.floors(row, now=oom.at)
@@ -333,6 +352,8 @@ class History:
             half_lives=self.half_lives(row),
             states={name: own for name, each in self.states.items() if (own := each.take(row))},
             sampled_by=float(self.facts["sampled_by"][row]),
+            highest=self.highest.marks(row, now=now),
+            lowest_requests=self.lowest_requests.get(row, (0, 0)),
         )
 
     def merge(self, row: int, saved: Snapshot, *, new: bool = False) -> None:
@@ -356,6 +377,9 @@ class History:
         self._covered[row] = merged([*self._covered.get(row, ()), *covered])
         self.facts["count"][row] += saved.count
         self.facts["sampled_by"][row] = min(self.facts["sampled_by"][row], saved.sampled_by)
+        self.highest.merge(row, saved.used)
+        if any(saved.lowest_requests):
+            self.lowest_requests[row] = saved.lowest_requests
         for floor in saved.floors:
             self._set_floors(row, with_floor(self._floors.get(row, []), floor))
 

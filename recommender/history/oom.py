@@ -21,6 +21,12 @@ class Oom:
     limit_hit_bytes: int = 0
     # The container outlived the kill, so no pod status tells of it.
     child: bool = False
+    evicted: bool = False
+
+    @property
+    def used_bytes(self) -> int:
+        """What it proves that the container had in use."""
+        return self.base_bytes if self.evicted else self.limit_hit_bytes
 
 
 @dataclass(frozen=True, slots=True)

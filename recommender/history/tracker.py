@@ -166,10 +166,15 @@ class PodTracker:
         row = self.history.row(workload, container)
         live_since = self.history.facts["first_at"][row]
         if saved.first_at is not None and saved.last_at is not None and saved.last_at >= live_since:
+            # Unlike samples, a peak can be counted twice, so those of both are kept.
+            highest = self.history.highest
             if saved.first_at > live_since:
+                highest.merge(row, saved.used)
                 return
+            seen_live = highest.marks(row, now=now)
             self.forget(workload, container)
             row = self.history.row(workload, container)
+            highest.merge(row, seen_live)
         self.history.merge(row, saved)
         self._resumed[row] = min(saved.last_at or 0.0, now), saved.peaks
 

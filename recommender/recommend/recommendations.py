@@ -3,13 +3,14 @@
 import itertools
 from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from msgspec.structs import astuple
 
 from recommender.history.history import History
 from recommender.history.table import Ints
+from recommender.recommend.minimums import NO_REQUESTS, Requests
 from recommender.strategies.strategy import TARGET, Batch, Estimate, Strategy, floored
 from vpa.model.autoscaler import INTEGER_CPU_ANNOTATION_PREFIX, Autoscaler
 from vpa.model.pod import Pod
@@ -47,6 +48,8 @@ class RecommendationRequest:
     settings: Settings | None = DEFAULT_SETTINGS
     # As for `Batch`.
     in_place: bool = False
+    # By container, the requests above which the pod minimums do not lift its advice.
+    enough: Mapping[str, Requests] = field(default_factory=dict)
 
 
 def resizes_in_place(vpa: Autoscaler, pods: Iterable[Pod], containers: Container[str]) -> bool:
@@ -79,7 +82,8 @@ def recommend(
             rows = np.array([row for each in alike for row in each.rows.values()], np.int64)
             siblings = np.array([len(each.rows) for each in alike for _ in each.rows], np.int64)
             batch = Batch(history, rows, settings, in_place, now)
-            found = rounded(strategies[settings.strategy].estimate(batch), siblings, post)
+            enough = _enough(alike) if settings.pod_minimums == "if-needed" else None
+            found = rounded(strategies[settings.strategy].estimate(batch), siblings, post, enough)
             amounts = zip(*map(_listed, found), strict=True)
         for index, request in zip(indexes, alike, strict=True):
             for name in request.rows:
@@ -88,19 +92,34 @@ def recommend(
     return advised
 
 
+def _enough(requests: Sequence[RecommendationRequest]) -> Ints:
+    pairs = [each.enough.get(name, NO_REQUESTS) for each in requests for name in each.rows]
+    return np.array(pairs, np.int64).reshape(-1, 2)
+
+
 def rounded(
-    found: tuple[Estimate, Estimate], siblings: Ints, post: PostProcessing
+    found: tuple[Estimate, Estimate],
+    siblings: Ints,
+    post: PostProcessing,
+    enough: Ints | None = None,
 ) -> tuple[Estimate, Estimate]:
     """`siblings` is how many containers share each row's pod, and so the pod's minimum."""
+    millis, sizes = (None, None) if enough is None else (enough[:, 0], enough[:, 1])
     return (
-        _rounded(found[0], post.pod_min_millis, siblings, post.round_millis),
-        _rounded(found[1], post.pod_min_bytes, siblings, post.round_bytes),
+        _rounded(found[0], post.pod_min_millis, siblings, post.round_millis, millis),
+        _rounded(found[1], post.pod_min_bytes, siblings, post.round_bytes, sizes),
     )
 
 
-def _rounded(estimate: Estimate, pod_min: int, siblings: Ints, step: int) -> Estimate:
-    amounts = np.maximum(estimate.amounts, floored(pod_min * (1 / siblings))[:, None])
-    return Estimate(-(-amounts // step) * step if step > 1 else amounts, estimate.known)
+def _rounded(
+    estimate: Estimate, pod_min: int, siblings: Ints, step: int, enough: Ints | None
+) -> Estimate:
+    amounts, least = estimate.amounts, floored(pod_min * (1 / siblings))
+    if step > 1:
+        amounts, least = -(-amounts // step) * step, -(-least // step) * step
+    if enough is not None:  # After rounding, which would take the minimum past the request again.
+        least = np.where(enough > 0, np.minimum(least, enough), least)
+    return Estimate(np.maximum(amounts, least[:, None]), estimate.known)
 
 
 def _listed(estimate: Estimate) -> list[list[int] | None]:

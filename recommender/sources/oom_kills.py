@@ -90,7 +90,7 @@ def starved_containers(event: Event) -> Iterator[tuple[str, Oom]]:
         for name, usage, resource in zip(names, usages, resources, strict=True):
             try:
                 if resource == MEMORY:
-                    yield name, Oom(event.created_at, parse_quantity(usage).whole)
+                    yield name, Oom(event.created_at, parse_quantity(usage).whole, evicted=True)
             except ValueError:
                 continue
 

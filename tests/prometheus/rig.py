@@ -13,6 +13,7 @@ from urllib.parse import parse_qsl, urlsplit
 from recommender.flags import Flags
 from recommender.loop import Recommender
 from tests.support.offline import Offline, flags_from
+from vpa.kube.kinds import STATE
 from vpa.model.quantity import parse_quantity
 from vpa.model.reference import Ref
 from vpa.model.times import format_instant
@@ -67,7 +68,7 @@ class Rig:
             ("GET", "/pods"): self._pod_metrics,
             ("GET", CHECKPOINTS): lambda _: {"items": list(self.checkpoints.values())},
             ("POST", CHECKPOINTS): self._create_checkpoint,
-            ("PATCH", ""): self._patch_checkpoint,
+            ("PATCH", ""): self._patch,
             ("PATCH", "/status"): self._patch_status,
         }
         world.put(*self.objects.values())
@@ -130,6 +131,15 @@ class Rig:
     def _create_checkpoint(self, request):
         metadata = request.body["metadata"] | {"namespace": self.namespace}
         self.checkpoints[metadata["name"]] = request.body | {"metadata": metadata}
+
+    def _patch(self, request):
+        if STATE.plural not in request.path:
+            return self._patch_checkpoint(request)
+        self.put(request.body)
+        return request.body
+
+    def peaks(self, name="web"):
+        return self.objects[STATE.name, name]["status"]["recommender"]["memoryPeaks"]
 
     def _patch_checkpoint(self, request):
         name, (_, status, state) = request.path.split("/")[-1], request.body

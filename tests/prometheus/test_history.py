@@ -102,6 +102,17 @@ async def test_memory_is_the_maximum_of_each_step(prometheus, space, now, start)
     assert amount(target["memory"]) > 2048 * MIB * 1.15
 
 
+@pytest.mark.parametrize("days_ago, peak", [(7, "2Gi"), (10, "100Mi")])
+async def test_a_past_spike_is_the_peak_while_in_the_window(
+    prometheus, space, now, start, days_ago, peak
+):
+    def spiky(at):
+        return (2048 if 0 < now - days_ago * DAY - at < HOUR else 100) * MIB
+
+    prometheus.write(Scrape().container(Life(space, GONE, now - 12 * DAY, now), Load(0.5, spiky)))
+    assert (await first_pass(start, {"history-length": "12d"})).peaks() == {"app": peak}
+
+
 async def test_a_lingering_series_is_not_added_to_its_successor(prometheus, space, now, start):
     for hour in range(1, 13):
         life = Life(space, GONE, now - hour * HOUR - 5 * MINUTE, now - (hour - 1) * HOUR)
@@ -207,6 +218,7 @@ async def test_a_past_kill_counts_once(prometheus, space, now, start, installati
     for restart in range(3):
         assert amount(advice(rig.status())["target"]["memory"]) == int(2**30 * 1.2)
         assert len(rig.snapshot().floors) == 1
+        assert rig.peaks() == {"app": "1Gi"}
         rig = start(at=now + (restart + 1) * 600, after=rig)
         await rig.run_pass()
 

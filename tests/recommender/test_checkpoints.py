@@ -21,7 +21,7 @@ from vpa.model.reference import Ref
 from vpa.model.times import DAY, HOUR, format_instant
 from vpa.sandbox.manifests import container
 
-SAMPLES = ("upstream", "v3-state-1", "v3-state-1-child-floors")
+SAMPLES = ("upstream", "v3-state-1", "v3-state-1-child-floors", "v3-state-1-highest")
 WEB = Ref("n", "Deployment", "web")
 FLAGS = flags_from(Flags)
 
@@ -155,7 +155,7 @@ async def test_a_rise_in_memory_is_saved_before_it_is_published(world):
     world.client.requests.clear()
     await world.run()
     written = [request.path.rpartition("/")[2] for request in world.client.sent("PATCH")]
-    assert written == ["web-app", "status"]
+    assert written == ["web-app", "status", "web"]  # The last is the record, with the peak.
 
 
 async def learn_a_peak(world, **vpa):

@@ -86,13 +86,13 @@ async def test_steady_workloads_are_written_each_in_its_turn(world, what, passes
     assert max(map(len, by_pass)) <= 5
 
 
-async def test_routine_checkpoints_leave_most_requests_to_statuses(world):
+async def test_routine_checkpoints_and_peaks_leave_most_requests_to_statuses(world):
     deploy_many(world, 12, "--kube-api-qps=0.25", "--update-worker-count=1")
     counts = []
-    for _ in range(3):
+    for _ in range(5):
         await world.run()
-        counts.append(len(world.checkpoints))
-    assert counts == [5, 10, 12]
+        counts.append(len(world.checkpoints) + sum(bool(world.peaks(f"web{n}")) for n in range(12)))
+    assert counts == [5, 10, 15, 20, 24]
 
 
 async def test_the_checkpoints_of_a_new_fleet_are_spread_over_passes(world, monkeypatch):

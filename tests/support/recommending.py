@@ -9,6 +9,7 @@ from recommender.flags import Flags
 from recommender.loop import Recommender
 from tests.support.offline import Offline, RecordingClient, flags_from
 from vpa.kube.client import ApiError
+from vpa.kube.kinds import STATE
 from vpa.model.quantity import parse_quantity
 from vpa.model.times import format_instant
 from vpa.sandbox import manifests
@@ -18,7 +19,7 @@ CHECKPOINTS = "verticalpodautoscalercheckpoints"
 
 
 class StoringClient(RecordingClient):
-    """Keeps checkpoints and statuses in its world. `answers` override that."""
+    """Keeps checkpoints, records and statuses in its world. `answers` override that."""
 
     def __init__(self, world):
         super().__init__()
@@ -33,6 +34,9 @@ class StoringClient(RecordingClient):
         namespace, parts = (parts[1], parts[2:]) if parts[0] == "namespaces" else ("", parts)
         if parts[0] == CHECKPOINTS:
             answer = self.checkpoint(method, namespace, "".join(parts[1:]), body)
+        elif parts[0] == STATE.plural:
+            old = self.world.objects.get(key_of(body), {"status": {}})
+            self.world.apply(answer := body | {"status": old["status"] | body["status"]})
         elif parts[0] == "verticalpodautoscalers":
             answer = self.world.objects.get(("VerticalPodAutoscaler", namespace, parts[1]))
             if answer and method == "PATCH":
@@ -149,6 +153,10 @@ class World:
 
     def memory_mib(self, name="web"):
         return parse_quantity(self.target(name)["memory"]).whole / MIB
+
+    def peaks(self, name="web"):
+        record = self.objects.get((STATE.name, "n", name))
+        return record and record["status"]["recommender"]["memoryPeaks"]
 
     def conditions(self, name="web"):
         return conditions_in(self.status(name))

@@ -41,6 +41,14 @@ class Bounds(Struct, frozen=True, gc=False):
     grown_from: Mapping[str, Quantity] = {}
 
 
+class RecordedPeaks(Struct, frozen=True, gc=False):
+    """The recommender's part of a VerticalPodAutoscalerState."""
+
+    namespace: str
+    name: str
+    bytes_by_container: Mapping[str, int]
+
+
 class StateRecord(Struct, frozen=True, gc=False):
     """One VerticalPodAutoscalerState. It has the name of its VPA."""
 

@@ -1,11 +1,13 @@
 """From points to what a workload's history gains. Nothing here touches the live history."""
 
+import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from recommender.history.coverage import Spans, merged, seconds_within, uncovered
+from recommender.history.highest import Mark, lasting, slot_seconds
 from recommender.history.history import CPU_WEIGHT, PEAK_WEIGHT, History, MemoryRules, Snapshot
 from recommender.history.oom import Floor, Oom, memory_need
 from recommender.history.strategy_state import SavedState
@@ -78,6 +80,7 @@ class _PendingRow:
     states: dict[str, SavedState] = field(default_factory=dict)
     floors: list[Floor] = field(default_factory=list)
     open_peaks: dict[str, float] = field(default_factory=dict)
+    highest: tuple[Mark, ...] = ()
 
 
 class BackfillBuilder:
@@ -127,6 +130,7 @@ class BackfillBuilder:
                 half_lives=row.need.half_lives,
                 states=row.states,
                 sampled_by=float(row.sampled_by),
+                highest=row.highest,
             )
             results.append(BackfillResult(workload, container, snapshot, row.open_peaks))
         return results
@@ -159,6 +163,7 @@ class BackfillBuilder:
             for row in self._rows_of(key):
                 if self._raise(row, key[0], times, used_bytes):
                     row.sampled_by = min(row.sampled_by, times[0])
+                    self._note_used(row, times, used_bytes)
                 for timeline in row.timelines.values():
                     timeline.add_memory(times, used_bytes)
 
@@ -168,8 +173,22 @@ class BackfillBuilder:
             need = memory_need(oom, used_bytes, row.need.rules.bump, [])
             if self._raise(row, key[0], np.array([oom.at]), np.array([float(need)])):
                 row.floors.append(Floor(oom.at, need, oom.child))
+                self._note_used(row, np.array([oom.at]), np.array([float(oom.used_bytes)]))
             for timeline in row.timelines.values():
                 timeline.add_kill(oom.at, oom.limit_hit_bytes, need)
+
+    def _note_used(self, row: _PendingRow, times: Floats, used_bytes: Floats) -> None:
+        """The times are in order."""
+        window = row.need.rules.window_seconds
+        seconds = slot_seconds(window)
+        ends = np.ceil(times / seconds) * seconds
+        firsts = np.flatnonzero(np.append(True, ends[1:] != ends[:-1]))
+        found = zip(
+            ends[firsts].tolist(), np.fmax.reduceat(used_bytes, firsts).tolist(), strict=True
+        )
+        since = self._grid.end - window
+        marks = [(end, math.ceil(most)) for end, most in found if end > since and most > 0]
+        row.highest = lasting([*row.highest, *marks])
 
     def _close_pods(self) -> None:
         parts = []

@@ -1,6 +1,7 @@
 """VerticalPodAutoscalerStates, as far as more than one program reads them."""
 
 import math
+import sys
 from datetime import datetime
 from typing import Any
 
@@ -11,7 +12,7 @@ from vpa.kube.wire.common import Meta, Wire, WireResourceList, resource_list
 from vpa.model.quantity import parse_quantity
 from vpa.model.reasons import Reason
 from vpa.model.resources import Resources
-from vpa.model.state import Bounds, Floor, SizeHold, StateRecord
+from vpa.model.state import Bounds, Floor, RecordedPeaks, SizeHold, StateRecord
 
 
 class WireSizeHold(Wire, omit_defaults=True):
@@ -61,7 +62,17 @@ class _State(Wire):
     status: _Status = field(default_factory=_Status)
 
 
+class _PeaksStatus(Wire):
+    recommender: _Recommender = field(default_factory=_Recommender)
+
+
+class _PeaksState(Wire):
+    metadata: Meta
+    status: _PeaksStatus = field(default_factory=_PeaksStatus)
+
+
 _decode = msgspec.json.Decoder(_State).decode
+_decode_peaks = msgspec.json.Decoder(_PeaksState).decode
 
 
 def decode_state(raw: Raw | bytes) -> StateRecord:
@@ -72,6 +83,13 @@ def decode_state(raw: Raw | bytes) -> StateRecord:
 def decode_for_sizing(raw: Raw | bytes) -> StateRecord:
     """For a program that needs no more of a record, and so keeps less."""
     return _record(_decode(raw), b"")
+
+
+def decode_peaks(raw: Raw | bytes) -> RecordedPeaks:
+    wire = _decode_peaks(raw)
+    peaks = resource_list(wire.status.recommender.memory_peaks)
+    sizes = {name: each.whole for name, each in peaks.items()}
+    return RecordedPeaks(sys.intern(wire.metadata.namespace), wire.metadata.name, sizes)
 
 
 def canonical(fields: object) -> bytes:

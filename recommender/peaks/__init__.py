@@ -1,0 +1,1 @@
+"""Memory peaks, on their way into each VPA's VerticalPodAutoscalerState."""

@@ -1,0 +1,172 @@
+"""Writing the peaks that have moved, as far as a pass has requests and time for it."""
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from msgspec import Raw
+
+from recommender.checkpoints.sync import CheckpointSync
+from recommender.history.coverage import BackfillStatus
+from recommender.history.tracker import PodTracker
+from recommender.peaks.plan import Peaks, has_fallen, risen, to_store
+from vpa.kube.client import ApiError, Patch
+from vpa.kube.cluster import Cluster
+from vpa.kube.kinds import STATE
+from vpa.kube.permission import Permission
+from vpa.kube.wire.state import decode_peaks
+from vpa.model.autoscaler import Autoscaler, Mode
+from vpa.model.reference import Ref
+from vpa.model.resources import MEMORY, quantity_of
+from vpa.model.times import MINUTE
+from vpa.runtime.backlog import Backlog
+from vpa.runtime.logs import Logger
+from vpa.runtime.workers import for_each, in_slices
+
+log = Logger(__name__)
+
+_FEATURE = "recording memory peaks"
+# Server-side apply leaves the updater's fields alone, and drops the containers that are gone.
+_AS_OWNER = {"fieldManager": "vpa-recommender", "force": "true"}
+_VPAS_A_SLICE = 1000
+_AFTER_REFUSAL_SECONDS = 10 * MINUTE
+
+
+class _Due(NamedTuple):
+    vpa: Autoscaler
+    peaks: Peaks
+    rises: bool
+    # The containers whose checkpoints go first, or the next process would take the peak back.
+    to_save: list[str]
+
+
+class PeakWriter:
+    """Keeps `status.recommender.memoryPeaks` of each VPA's record in step with its history."""
+
+    def __init__(self, cluster: Cluster, tracker: PodTracker, checkpoints: CheckpointSync) -> None:
+        self._cluster = cluster
+        self._clock = cluster.clock
+        self._tracker = tracker
+        self._checkpoints = checkpoints
+        self._records = cluster.watch(STATE, decode_peaks, needed_for=_FEATURE, when=STATE.group)
+        self._may_write = Permission(
+            f"create and patch {STATE}", needed_for=_FEATURE, clock=cluster.clock
+        )
+        self._backlog = Backlog()
+        # By VPA UID, when a write that the API server has refused may be tried again.
+        self._retry_at: dict[str, float] = {}
+        self._warned = False
+
+    async def write(
+        self,
+        vpas: list[Autoscaler],
+        backfills: Mapping[Ref, BackfillStatus],
+        *,
+        most_requests: float,
+        deadline: float,
+        workers: int,
+    ) -> int:
+        """Gives how many requests it has made."""
+        if not self._records.available:
+            self._warn_once()
+            return 0
+        if not self._may_write.worth_trying:
+            return 0
+        due, spent = await self._due(vpas, backfills), 0
+
+        def affordable() -> Iterator[_Due]:
+            nonlocal spent
+            for each in due:
+                # The first goes however short the time, or a short time-out would write nothing.
+                out = spent and (spent >= most_requests or self._clock.monotonic() >= deadline)
+                if out or not self._may_write.worth_trying:
+                    self._backlog.put_off(each.vpa.uid)
+                    continue
+                unsaved = [name for name in each.to_save if self._checkpoints.lags(each.vpa, name)]
+                spent += 1 + len(unsaved)
+                yield each._replace(to_save=unsaved)
+
+        await for_each(affordable(), self._write, workers=workers)
+        return spent
+
+    async def _due(
+        self, vpas: list[Autoscaler], backfills: Mapping[Ref, BackfillStatus]
+    ) -> list[_Due]:
+        """The most urgent first: a rise protects pods, unless the VPA sizes none."""
+        self._backlog.begin_pass()
+        now, before, self._retry_at = self._clock.monotonic(), self._retry_at, {}
+        due = []
+        async for some in in_slices(vpas, _VPAS_A_SLICE):
+            for vpa in some:
+                if (found := self._change(vpa, backfills)) is None:
+                    continue
+                if vpa.uid in before:
+                    self._retry_at[vpa.uid] = before[vpa.uid]
+                if now >= before.get(vpa.uid, -math.inf):
+                    due.append(found)
+        waited = self._backlog.waited
+        return sorted(due, key=lambda d: (not d.rises, d.vpa.mode is Mode.OFF, -waited(d.vpa.uid)))
+
+    def _change(self, vpa: Autoscaler, backfills: Mapping[Ref, BackfillStatus]) -> _Due | None:
+        if vpa.target is None:
+            return None
+        history, now = self._tracker.history, self._clock.now()
+        record = self._records.get(vpa.namespace, vpa.name)
+        stored = record.bytes_by_container if record else {}
+        rows = history.containers(vpa.target).items()
+        used = {
+            name: size for name, row in rows if (size := history.highest.bytes_of(row, now=now))
+        }
+        higher = risen(used, stored)
+        # While history is still to come, what is known may raise a peak and do no more.
+        held = vpa.target in backfills and not backfills[vpa.target].loaded
+        if not (higher or (not held and has_fallen(used, stored))):
+            return None
+        workload = self._cluster.workload(vpa.target)
+        specs = [pod.spec for pod in self._tracker.pods_of.get(vpa.target, ())]
+        peaks = to_store(used, [workload.template] if workload and workload.template else specs)
+        if held:
+            peaks = {**stored, **{name: peaks[name] for name in higher}}
+        # A new container's first checkpoint is due anyway, and those of a new fleet are spread out.
+        return _Due(vpa, peaks, bool(higher), [name for name in higher if name in stored])
+
+    async def _write(self, due: _Due) -> None:
+        vpa = due.vpa
+        with log.containing("Could not record memory peaks", vpa=vpa):
+            for container in due.to_save:
+                await self._checkpoints.save(vpa, container)
+            peaks = {name: str(quantity_of(MEMORY, size)) for name, size in due.peaks.items()}
+            body = {
+                "apiVersion": STATE.api_version,
+                "kind": STATE.name,
+                "metadata": {"namespace": vpa.namespace, "name": vpa.name},
+                "status": {"recommender": {"memoryPeaks": peaks}},
+            }
+            try:
+                path = STATE.path(vpa.namespace, vpa.name)
+                answer = await self._cluster.client.patch(path, body, Patch.APPLY, _AS_OWNER)
+            except ApiError as error:
+                self._note_failure(vpa, error)
+                return
+            self._may_write.note_success()
+            self._retry_at.pop(vpa.uid, None)
+            self._records.put(Raw(answer))  # The next comparison may come before the watch's news.
+
+    def _note_failure(self, vpa: Autoscaler, error: ApiError) -> None:
+        if error.denied:
+            self._may_write.note_denial(quietly=True)
+            self._warn_once()
+            return
+        # A CRD that lacks the field fails every write in every pass, so only the first is told.
+        if not self._retry_at:
+            log.warning("Could not record memory peaks", vpa=vpa, cause=error)
+        pause = 0 if error.transient and vpa.uid not in self._retry_at else _AFTER_REFUSAL_SECONDS
+        self._retry_at[vpa.uid] = self._clock.monotonic() + pause
+
+    def _warn_once(self) -> None:
+        if not (self._warned or self._records.forbidden):
+            self._warned = True
+            log.warning(
+                "Memory peaks are not recorded, so the guard peak has none to go by",
+                needs=f"the CRD {STATE}, and to list, watch, create and patch them",
+            )
