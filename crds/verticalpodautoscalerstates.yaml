@@ -236,6 +236,7 @@ spec:
                           reason: {type: string}
                           message: {type: string}
                           atLeast: *size
+                          inPlaceOnly: {type: boolean, description: A new pod may have less.}
                           until: *instant
                     growth:
                       description: By container, a memory limit that has only gone up.

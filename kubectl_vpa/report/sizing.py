@@ -16,6 +16,8 @@ from vpa.model.sizing import Sizing
 # These fit a pod to the room that the cluster has today. A patch is applied some other day, and
 # the node estimate asks how much room a pod takes, not how much there is.
 _ROOM_GUARDS = frozenset({"quota", "node-size", "size-hold", *NODE_GUARDS_OF_THE_UPDATER})
+# A probation is over in minutes.
+_LEFT_OUT = _ROOM_GUARDS | {"probation"}
 
 
 class PodSizer:
@@ -23,8 +25,8 @@ class PodSizer:
 
     def __init__(self, cluster: Cluster) -> None:
         """Adds caches, so it must be made before the cluster is filled."""
-        self.view = CachedClusterView(cluster, _ROOM_GUARDS, None)
-        self._flags = replace(Flags(), disable_guards=_ROOM_GUARDS)
+        self.view = CachedClusterView(cluster, _LEFT_OUT, None)
+        self._flags = replace(Flags(), disable_guards=_LEFT_OUT)
 
     def size(self, vpa: Autoscaler, settings: Settings, pod: Pod, *, now: float) -> Sizing:
         # The question is what the advice would come to, so `Off` counts as well.

@@ -468,7 +468,8 @@ def test_patches_read_nothing_about_room():
     cluster = Offline().cluster
     before = len(cluster.caches)
     Patcher(cluster)
-    assert {cache.kind for cache in cluster.caches[before:]} == {kinds.LIMIT_RANGE, kinds.HPA}
+    read = {cache.kind for cache in cluster.caches[before:]}
+    assert read == {kinds.LIMIT_RANGE, kinds.HPA, kinds.STATE}
 
 
 def test_patches_keep_earlier_ones_and_never_replace_a_strangers_file(shop, tmp_path):

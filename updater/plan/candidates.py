@@ -15,7 +15,7 @@ from updater.plan.unsettled import unsettled
 from updater.progress.state import UpdateState
 from updater.snapshot.workload import WorkloadSnapshot
 from vpa.model.pod import Pod
-from vpa.model.reasons import Hold, Reason
+from vpa.model.reasons import Hold
 from vpa.model.sizing import Restriction, Sizing
 
 
@@ -75,8 +75,8 @@ def _due(pod: Pod, context: PlanContext) -> Candidate | None:
 
 
 def _due_for_a_new_process(pod: Pod, in_place: Sizing, context: PlanContext) -> Candidate | None:
-    """All else has been done in place, and the rest would lower a limit that it read at start."""
-    held = next((each for each in in_place.held if each.reason is Reason.READ_AT_START), None)
+    """All else has been done in place, and the rest is only for a process that starts with it."""
+    held = next((each for each in in_place.held if each.in_place_only), None)
     if not (held and context.vpa.mode.evicts):
         return None
     sizing, priority, _ = context.workload.sizer.assess(pod, in_place=False)

@@ -80,7 +80,7 @@ def restore(fields: stored.Probation) -> Probation:
 def encode_floor(floor: Floor) -> WireFloor:
     at_least = {container: _amounts(each) for container, each in floor.at_least.items()}
     until = instant(floor.until) if math.isfinite(floor.until) else None
-    return WireFloor(floor.guard, floor.reason, floor.message, at_least, until)
+    return WireFloor(floor.guard, floor.reason, floor.message, at_least, until, floor.in_place_only)
 
 
 def encode_growth(growth: Growth) -> WireGrowth:

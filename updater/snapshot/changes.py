@@ -10,6 +10,7 @@ from vpa.model.autoscaler import Autoscaler
 from vpa.model.guards import ClusterView
 from vpa.model.ownership import owner_chain
 from vpa.model.reference import Ref
+from vpa.model.state import StateRecord
 from vpa.model.workload import Workload
 from vpa.runtime.backlog import has_turn
 
@@ -30,12 +31,12 @@ class Changes:
     """Make it after all of the program's caches, since it listens to each."""
 
     def __init__(self, cluster: Cluster, view: ClusterView) -> None:
-        self._view = view
+        self._view, self._autoscalers = view, cluster.autoscalers
         self._settled: dict[str, _Settled] = {}
         self._dirty: set[str | Ref] = set()
         self._passes = 0
         for cache in cluster.caches:
-            if cache.kind not in (kinds.POD, kinds.STATE):
+            if cache.kind != kinds.POD:
                 cache.listen(self._on_change)
 
     def due(self, groups: list[VpaPods], *, now: float) -> list[VpaPods]:
@@ -60,9 +61,17 @@ class Changes:
         if vpa.target and vpa.target.built_in:  # A custom kind's scale is not watched.
             self._settled[vpa.uid] = _Settled(group, {vpa.namespace, *chains}, until)
 
+    def _uid_of(self, record: StateRecord) -> str:
+        vpa = self._autoscalers.get(record.namespace, record.name)
+        return vpa.uid if vpa else ""
+
     def _on_change(self, old: Named | None, new: Named | None) -> None:
         changed = new or old
         assert changed
+        if isinstance(changed, StateRecord):  # The rest of it is our own doing.
+            if changed.memory_peaks != (old.memory_peaks if isinstance(old, StateRecord) else {}):
+                self._settled.pop(self._uid_of(changed), None)
+            return
         # Under a quota, every workload's share depends on all the others.
         alone = not self._view.quotas(changed.namespace)
         if isinstance(changed, Workload):

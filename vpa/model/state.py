@@ -31,6 +31,8 @@ class Floor(Struct, frozen=True, gc=False):
     # By container.
     at_least: Mapping[str, Resources]
     until: float = math.inf
+    # A new pod may have less.
+    in_place_only: bool = False
 
 
 class Bounds(Struct, frozen=True, gc=False):

@@ -3,6 +3,8 @@
 import math
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from updater.progress.probation.sizes import (
     Amounts,
     Key,
@@ -48,6 +50,9 @@ def _after_harm(state: Probation, workload: WorkloadSnapshot) -> Iterator[Floor]
             "a smaller size has failed under this template, so a try goes at most halfway to it"
         )
         yield floor(guards.ROLLBACK, message, _halfway(state, workload), None)
+        message = "a pod could not start at a smaller size, so only a new pod tries the next"
+        at_start = only(state.proven, (key for key, each in state.failed.items() if each.at_start))
+        yield replace(floor(guards.ROLLBACK, message, at_start, None), in_place_only=True)
     template = workload.template if state.restored else None
     stated = sizes_of(template, workload) if template else {}
     for key, until in sorted(state.restored.items()):
@@ -114,8 +119,6 @@ def _is_worth_a_try(
 ) -> bool:
     good, advice = state.proven[key], workload.vpa.status.advice.get(key[0])
     if key in state.restored or not (advice and amount_in(advice.target, key[1]) < good.request):
-        return False
-    if failed.at_start and workload.vpa.mode.resizes:
         return False
     near = _NEAR_ALONE if failed.alone else _NEAR_TOGETHER
     return any(

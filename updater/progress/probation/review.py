@@ -13,10 +13,6 @@ from vpa.model.autoscaler import Mode
 from vpa.model.guards.floors import PROBATION, RESTORE_LIMIT, ROLLBACK
 from vpa.model.pod import Pod
 from vpa.model.resources import MEMORY
-from vpa.model.times import DAY
-
-# What a workload needs changes, also under one template.
-_FAILED_SIZE_SECONDS = 30 * DAY
 
 
 def review(state: Probation, workload: WorkloadSnapshot) -> Probation:
@@ -54,15 +50,10 @@ def afresh(state: Probation, workload: WorkloadSnapshot) -> Probation:
 
 def _in_force(state: Probation, workload: WorkloadSnapshot) -> Probation:
     now, held = workload.cluster.now, state.held
-    failed = {
-        key: each for key, each in state.failed.items() if now < each.at + _FAILED_SIZE_SECONDS
-    }
     return replace(
         state,
         held=held if held and now < (held.until or math.inf) else None,
-        failed=failed,
         restored={key: until for key, until in state.restored.items() if now < until},
-        blamed=state.blamed if failed else 0,
         starting=False,
         passes=0,
         harms=(),

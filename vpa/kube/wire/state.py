@@ -33,6 +33,7 @@ class WireFloor(Wire, omit_defaults=True):
     message: str
     at_least: dict[str, WireAmounts]
     until: datetime | None = None
+    in_place_only: bool = False
 
 
 class WireGrowth(Wire):
@@ -122,4 +123,4 @@ def _size_hold(wire: WireSizeHold) -> SizeHold:
 def _floor(wire: WireFloor) -> Floor:
     at_least = {container: amounts(each) for container, each in wire.at_least.items()}
     until = wire.until.timestamp() if wire.until else math.inf
-    return Floor(wire.guard, wire.reason, wire.message, at_least, until)
+    return Floor(wire.guard, wire.reason, wire.message, at_least, until, wire.in_place_only)

@@ -40,7 +40,9 @@ def _recorded(guard: str, request: SizingRequest, _: object) -> Iterator[Restric
     for floor in request.bounds.floors:
         if floor.guard != guard or request.now >= floor.until:
             continue
-        restores = floor.reason is Reason.ROLLED_BACK
+        if floor.in_place_only and not request.in_place:
+            continue
+        restores = floor.reason is Reason.ROLLED_BACK and not floor.in_place_only
         for resource in RESOURCES:
             requests: dict[str, Quantity] = {}
             limits: dict[str, Quantity] = {}
@@ -58,6 +60,7 @@ def _recorded(guard: str, request: SizingRequest, _: object) -> Iterator[Restric
                     at_least=requests,
                     limit_at_least=limits,
                     restores=restores,
+                    in_place_only=floor.in_place_only,
                 )
 
 
@@ -152,7 +155,10 @@ def _not_below(
     if least and (own := request.own_limit(container, resource)):
         least = min(least, own)
         message = _stays(container.name, resource, least, why)
-        yield Restriction(resource, reason, message, limit_at_least={container.name: least})
+        floor, in_place_only = {container.name: least}, reason is Reason.READ_AT_START
+        yield Restriction(
+            resource, reason, message, limit_at_least=floor, in_place_only=in_place_only
+        )
 
 
 def _stays(container: str, resource: str, least: Quantity, why: str) -> str:

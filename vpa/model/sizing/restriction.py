@@ -27,6 +27,8 @@ class Restriction(Struct, frozen=True, gc=False):
     limit_at_most: Mapping[str, Quantity] = {}
     # Whether these lead back from a size that did harm, and so beat the VPA's own caps.
     restores: bool = False
+    # Whether a new pod would be free of it.
+    in_place_only: bool = False
     # The most that the pod may come to with its overhead, in millicores or bytes.
     total_requests: int | None = None
     total_limits: int | None = None
