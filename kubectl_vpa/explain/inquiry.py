@@ -84,6 +84,7 @@ class Inquiry:
             HoldReason(*planned.summary),
             vpa.status.conditions,
             self._notes + planned.notes,
+            planned.safety,
         )
 
     async def _flags(self, vpa: Autoscaler) -> tuple[RecommenderFlags, UpdaterFlags, WebhookFlags]:

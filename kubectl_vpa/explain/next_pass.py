@@ -3,13 +3,15 @@
 from typing import NamedTuple
 
 from kubectl_vpa.cluster.connection import fill
-from kubectl_vpa.explain.record import Amounts, PodAction, amounts
+from kubectl_vpa.explain.record import Amounts, PodAction, Safety, amounts
+from kubectl_vpa.explain.safety import safety_of
 from kubectl_vpa.output.terminal import span
 from updater.plan import queue
 from updater.plan.actions import Action, Resize
 from updater.plan.budgets import Budgets
 from updater.plan.candidates import Selection, select
 from updater.plan.planner import plan
+from updater.progress.probation.watches import questions
 from updater.progress.review import review
 from updater.record.store import StateStore
 from updater.snapshot.observer import Observer
@@ -29,6 +31,7 @@ class NextPass(NamedTuple):
     # What the condition RecommendationApplied would say.
     summary: Hold
     notes: list[str]
+    safety: Safety
 
 
 async def next_pass(name: str, observer: Observer, cluster: Cluster) -> NextPass:
@@ -55,6 +58,8 @@ async def next_pass(name: str, observer: Observer, cluster: Cluster) -> NextPass
         selection.context.flags.max_pods_in_flight.of(len(group.pods)),
         can_add_node=queue.lacks_a_node(selection) and await observer.can_add_node(),
     )
+    if questions(selection.context.state.probation, selection.context.workload):
+        notes.append("Prometheus was not asked how the watched pods fare; the updater asks it.")
     made = plan(selection, budgets)
     if made.actions:
         notes.insert(0, "No PodDisruptionBudget was asked; one may still hold a pod back.")
@@ -64,7 +69,7 @@ async def next_pass(name: str, observer: Observer, cluster: Cluster) -> NextPass
     }
     pods = sorted(group.pods, key=lambda pod: pod.name)
     shown = [_shown(pod, verdicts.get(pod.uid), selection) for pod in pods]
-    return NextPass(shown, summarize(selection, made), notes)
+    return NextPass(shown, summarize(selection, made), notes, safety_of(selection.context))
 
 
 def _shown(pod: Pod, verdict: Action | Hold | None, selection: Selection) -> PodAction:

@@ -95,6 +95,46 @@ class PodAction(Record):
     after: dict[str, Amounts] | None = None
 
 
+class Bound(Record):
+    """A floor under one container's request or limit, or a ceiling over its limit."""
+
+    container: str
+    resource: str
+    reason: str
+    message: str
+    least_request: int | None
+    least_limit: int | None
+    most_limit: int | None
+
+
+class WatchedPod(Record):
+    """A pod whose size was lowered of late."""
+
+    name: str
+    # `probation`, on which the others wait; `watched`; or `passed`.
+    state: str
+    since: str
+    note: str
+
+
+class FailedSize(Record):
+    """A size that has done harm. Only what was blamed is given."""
+
+    container: str
+    resource: str
+    request: int | None
+    limit: int | None
+    at: str
+
+
+class Safety(Record):
+    """What keeps the pods from being made too small."""
+
+    bounds: list[Bound]
+    watched_pods: list[WatchedPod]
+    failed_sizes: list[FailedSize]
+
+
 class Explanation(Record):
     """All that `vpa explain` says of one VPA."""
 
@@ -109,3 +149,4 @@ class Explanation(Record):
     conditions: tuple[Condition, ...]
     # What had to be assumed.
     notes: list[str]
+    safety: Safety

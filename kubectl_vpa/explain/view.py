@@ -14,6 +14,7 @@ from kubectl_vpa.explain.record import (
     HoldReason,
     NewPod,
     PodAction,
+    Safety,
 )
 from kubectl_vpa.output.terminal import amount, table, text
 from vpa.model.reasons import Reason
@@ -47,6 +48,7 @@ def _parts(found: Explanation, out: Console) -> Iterator[tuple[int, RenderableTy
     if found.new_pod.containers:
         yield 2, _new_pod(found.new_pod)
     yield from ((2, _hold(each)) for each in found.new_pod.held)
+    yield from _safety(found.safety)
     yield from _heading("Pods", "what the updater's next pass would do")
     yield from _pod_actions(found.pods)
     if found.conclusion:
@@ -118,6 +120,35 @@ def _new_pod(pod: NewPod) -> RenderableType:
                 text(", ".join(notes)),
             )
     return grid
+
+
+def _safety(safety: Safety) -> Iterator[tuple[int, RenderableType]]:
+    if safety.bounds:
+        yield from _heading("Floors", "and ceilings")
+        grid = table("CONTAINER", "RESOURCE", "BOUND", "")
+        for each in safety.bounds:
+            sides = {
+                "request >=": each.least_request,
+                "limit >=": each.least_limit,
+                "limit <=": each.most_limit,
+            }
+            said = "\n".join(f"{side} {amount(each.resource, n)}" for side, n in sides.items() if n)
+            why = _hold(HoldReason(each.reason, each.message))
+            grid.add_row(text(each.container), text(each.resource), Text(said, no_wrap=True), why)
+        yield 2, grid
+    if safety.watched_pods:
+        yield from _heading("Probation", "pods whose size was lowered of late")
+        grid = table("POD", "STATE", "SINCE", "")
+        for pod in safety.watched_pods:
+            grid.add_row(*map(text, (pod.name, pod.state, pod.since, pod.note)))
+        yield 2, grid
+    if safety.failed_sizes:
+        yield from _heading("Failed sizes", "forgotten when the pod template changes")
+        grid = table("CONTAINER", "RESOURCE", "REQUEST", "LIMIT", "AT")
+        for size in safety.failed_sizes:
+            amounts = (amount(size.resource, n) for n in (size.request, size.limit))
+            grid.add_row(*map(text, (size.container, size.resource, *amounts, size.at)))
+        yield 2, grid
 
 
 def _pod_actions(actions: list[PodAction]) -> Iterator[tuple[int, RenderableType]]:

@@ -26,10 +26,19 @@ def test_a_resize_in_a_crash_loop_leaves_the_pods_cgroup_until_one_comes_while_i
     assert bed.enforced(pod, "memory") == (128 * MIB, 200 * MIB)
     bed.until("web", "to be killed again", is_backing_off)
 
-    bed.until("web", "to run again", is_running)
-    bed.resize(pod, memory_limit="199Mi")
+    for limit in range(199, 190, -1):  # A busy node may get to a resize only after the run.
+        (running,) = bed.until("web", "to run again", is_running)
+        bed.resize(pod, memory_limit=f"{limit}Mi")
+        (pod,) = bed.until(
+            "web", "to be resized", lambda p, n=limit: has(p, "memory", "limits") == n * MIB
+        )
+        if (
+            status(pod)["state"] == status(running)["state"]
+            or bed.enforced(pod, "memory")[0] > 128 * MIB
+        ):
+            break
     (pod,) = bed.until("web", "to serve")
-    assert bed.enforced(pod, "memory") == (199 * MIB, 199 * MIB)
+    assert bed.enforced(pod, "memory") == (limit * MIB, limit * MIB)
     assert bed.enforced(pod, "cpu") == (1000, 1200)
 
 

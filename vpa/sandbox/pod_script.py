@@ -20,10 +20,15 @@ HOLDS_AFTER = "sandbox.snug.vpa/holds-after"
 CACHES = "sandbox.snug.vpa/caches"
 # A number. Each change of it makes the running containers exit with an error.
 CRASHES = "sandbox.snug.vpa/crashes"
+# The CPU seconds that each needs to start. Its startup probe ends one that takes too long.
+START_WORK = "sandbox.snug.vpa/start-work"
 # These two show only in cAdvisor's series, which a simulated node does not have: the CPU that each
 # uses, and the memory that a child process needs, which is started again whenever it is killed.
 BURNS = "sandbox.snug.vpa/burns"
 CHILD_HOLDS = "sandbox.snug.vpa/child-holds"
+# Under a lower memory limit than this, each fails its probes after so many seconds.
+SICK_BELOW = "sandbox.snug.vpa/sick-below"
+SICK_AFTER = "sandbox.snug.vpa/sick-after"
 # Seconds after which the containers exit with code 0, as a Job's do.
 RUN_FOR = "sandbox.snug.vpa/run-for"
 # Seconds by which the start is dated back, for rules that go by a pod's age.
@@ -54,6 +59,9 @@ class PodScript:
     holds_after_seconds: float
     caches_bytes: int
     crashes: str
+    start_work_seconds: float
+    sick_below_bytes: int
+    sick_after_seconds: float
 
 
 def read_script(annotations: Mapping[str, str]) -> PodScript:
@@ -68,4 +76,7 @@ def read_script(annotations: Mapping[str, str]) -> PodScript:
         holds_after_seconds=float(annotations.get(HOLDS_AFTER, 0)),
         caches_bytes=parse_quantity(annotations.get(CACHES, "0")).whole,
         crashes=annotations.get(CRASHES, "0"),
+        start_work_seconds=float(annotations.get(START_WORK, 0)),
+        sick_below_bytes=parse_quantity(annotations.get(SICK_BELOW, "0")).whole,
+        sick_after_seconds=float(annotations.get(SICK_AFTER, 0)),
     )

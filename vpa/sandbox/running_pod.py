@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from vpa.model.resources import MEMORY, RESOURCES
+from vpa.model.resources import CPU, MEMORY, RESOURCES
 from vpa.sandbox import kubelet
 from vpa.sandbox.manifests import Manifest
 from vpa.sandbox.pod_script import PodScript, Resize, read_script
@@ -22,6 +22,10 @@ class _Run:
     started_at: float
     crashes: str
     restart_at: float = math.inf
+    # When it has done its start's work, when its startup probe gives up, and when it falls sick.
+    up_at: float | None = None
+    given_up_at: float = math.inf
+    sick_at: float = math.inf
 
 
 class RunningPod:
@@ -50,6 +54,8 @@ class RunningPod:
             kubelet.back_off(status)
             self._run_of(status, script, now).restart_at = now + _RESTART_SECONDS
 
+        for spec, status in kubelet.long_running(pod):
+            self._feel_limits(spec, status, script, now)
         runs = [self._run_of(status, script, now) for _, status in kubelet.long_running(pod)]
         due = [run.restart_at for run in runs]
         due += [run.started_at + script.holds_after_seconds for run in runs]
@@ -57,9 +63,12 @@ class RunningPod:
             due.append(now + _DEFERRED_RETRY_SECONDS)
         ready_at = max(run.started_at for run in runs)
         ready_at += max(script.ready_after_seconds, script.holds_after_seconds)
+        ready_at = max(ready_at, *(run.up_at or 0 for run in runs))
+        due += [at for run in runs for at in (run.given_up_at, run.sick_at)]
+        well = all(now < run.sick_at for run in runs)
         ends_at = self._started_at + script.run_for_seconds
         if not kubelet.has_ended(pod):
-            kubelet.report_readiness(pod, probes_pass=now >= ready_at, now=now)
+            kubelet.report_readiness(pod, probes_pass=well and now >= ready_at, now=now)
             if now >= ends_at:
                 kubelet.finish(pod, succeeded=True, now=now)
         if kubelet.has_ended(pod):
@@ -87,13 +96,25 @@ class RunningPod:
             run = self._run_of(status, script, now)
         full_at = run.started_at + script.holds_after_seconds
         killed = now >= full_at and self._runs_out(pod, status, script)
-        if not killed and run.crashes == script.crashes:
+        if not killed and run.crashes == script.crashes and now < run.given_up_at:
             return
         kubelet.terminate(status, "OOMKilled" if killed else "Error", now)
         if not kubelet.stays_down(pod, spec, now=now):
             run.restart_at = now + (
                 _BACK_OFF_SECONDS if status["restartCount"] else _RESTART_SECONDS
             )
+
+    def _feel_limits(self, spec: Manifest, status: Manifest, script: PodScript, now: float) -> None:
+        run = self._run_of(status, script, now)
+        if run.up_at is None:
+            millis = min(amount(status, "limits", CPU) or 1000, self.cgroup.get(CPU, 1000), 1000)
+            run.up_at = run.started_at + script.start_work_seconds * 1000 / millis
+            probe = spec.get("startupProbe")
+            allowed = probe["failureThreshold"] * probe["periodSeconds"] if probe else math.inf
+            if run.up_at > run.started_at + allowed:
+                run.given_up_at = run.started_at + allowed
+        short = 0 < amount(status, "limits", MEMORY) < script.sick_below_bytes
+        run.sick_at = min(run.sick_at, now + script.sick_after_seconds) if short else math.inf
 
     def _runs_out(self, pod: Manifest, status: Manifest, script: PodScript) -> bool:
         running = sum("running" in each["state"] for _, each in kubelet.long_running(pod))

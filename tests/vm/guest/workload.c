@@ -120,8 +120,9 @@ int main(void) {
         if (loaded) hold(order("holds"));
         cache(order("caches"));
         keep_child(order("child-holds"));
-        if (poll(&probes, 1, burn(order("burns"))) > 0)
-            answer_probe(probes.fd, loaded && age >= order("ready-after"));
+        int working = seconds(CLOCK_PROCESS_CPUTIME_ID) < order("start-work");
+        if (poll(&probes, 1, burn(working ? 1000 : order("burns"))) > 0)
+            answer_probe(probes.fd, loaded && !working && age >= order("ready-after"));
     }
     return 1;
 }

@@ -46,8 +46,14 @@ groups:
         annotations:
           summary: The webhook delays new pods by more than a second.
           description: Check its CPU, and how quickly the API server answers it.
+      - alert: SnugRolledBack
+        expr: sum by (sign) (increase(snug_updater_rollbacks_total[30m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "A pod came to harm at a smaller size ({{ $labels.sign }}), and was rolled back."
+          description: "`kubectl get events -A --field-selector reason=RolledBack` names it."
       - alert: SnugAdviceBlocked
-        expr: max by (reason) (snug_updater_vpas{reason=~"Quota|NodeSize|InvalidSettings|NoEffect|Refused|Unschedulable|ResizeInfeasible"}) > 0
+        expr: max by (reason) (snug_updater_vpas{reason=~"Quota|NodeSize|InvalidSettings|NoEffect|Refused|Unschedulable|ResizeInfeasible|Runaway"}) > 0
         for: 1h
         labels: {severity: info}
         annotations:
