@@ -107,19 +107,20 @@ def test_uneven_daemon_set(stage, chart):
         first, *_ = names(stage.wait_for_pods(name, count))
         sandbox.usage.set(where, name, cpu="10m", memory="200Mi")
         sandbox.usage.set(where, first, cpu="10m", memory=busiest)
-        sandbox.apply(manifests.vpa(where, name, mode="Off", targetRef=daemon_set(name)))
+        stage.advise(name, advice(memory="1Gi"), settings={"paused": "true"}, **in_place(name))
     with chart.start("recommender", "--recommender-interval=200ms"):
         wait_for("the peaks", lambda: len(sandbox.list(STATE.name, where)) == 2)
     for name in ("web", "twin"):
-        stage.advise(name, advice(memory="250Mi"), mode="InPlace", targetRef=daemon_set(name))
+        stage.advise(name, advice(memory="250Mi"), **in_place(name))
     assert all(
         1610 <= limit(pod) < 1700 for pod in stage.wait_for_size("web", count, memory="250Mi")
     )
     assert {limit(pod) for pod in stage.wait_for_size("twin", count, memory="250Mi")} == {500}
 
 
-def daemon_set(name):
-    return {"apiVersion": "apps/v1", "kind": "DaemonSet", "name": name}
+def in_place(name):
+    target = {"apiVersion": "apps/v1", "kind": "DaemonSet", "name": name}
+    return {"mode": "InPlace", "targetRef": target}
 
 
 def test_cache(stage):
