@@ -753,6 +753,105 @@ spec:
                       description: By container, why a node has refused a lower memory limit.
                       type: object
                       additionalProperties: {type: string}
+                    probation:
+                      description: How smaller sizes have worked out.
+                      type: object
+                      properties:
+                        provenSize: *size
+                        watches:
+                          description: By UID, the pods whose size was lowered of late.
+                          type: object
+                          additionalProperties: &watch
+                            type: object
+                            required: [pod, before, size, since, startSeconds]
+                            properties:
+                              pod: {type: string}
+                              before: *size
+                              size: *size
+                              since: *instant
+                              startSeconds: {type: integer, description: How long it may take to be Ready.}
+                              restarts: {type: integer, description: Any more are a sign of harm.}
+                              readySince: *instant
+                              wellSince: *instant
+                              passed: {type: boolean}
+                              failedBefore: {type: boolean}
+                              recovering: {type: boolean, description: It has failed for another cause.}
+                              earlierPods:
+                                description: Names of pods that ran at the old size.
+                                type: array
+                                items: {type: string}
+                        rollback:
+                          description: One that has yet to show whether the size was to blame.
+                          type: object
+                          required: [harmedPod, sign, failedSize, startSeconds]
+                          properties:
+                            harmedPod: {type: string, description: Its UID.}
+                            sign: {type: string}
+                            failedSize: *size
+                            startSeconds: {type: integer}
+                            atStart: {type: boolean}
+                            restores: &limits
+                              description: Limits that return to the template's.
+                              type: array
+                              items:
+                                type: object
+                                required: [container, resource]
+                                properties:
+                                  container: {type: string}
+                                  resource: {type: string}
+                                  until: *instant
+                            otherPods: *uids
+                            checkedPod: {type: string, description: The UID of the pod that has the larger size.}
+                            check: *watch
+                            uncured: {type: boolean, description: A resize has not brought the pod back.}
+                        heldSize:
+                          description: The least that pods get until the next try.
+                          type: object
+                          required: [size, message, since]
+                          properties:
+                            size: *size
+                            message: {type: string, description: For people. Nothing is read out of it.}
+                            since: *instant
+                            until: *instant
+                        failedSizes:
+                          type: array
+                          items:
+                            type: object
+                            required: [container, resource, at]
+                            properties:
+                              container: {type: string}
+                              resource: {type: string}
+                              at: *instant
+                              request: {type: string}
+                              limit: {type: string}
+                              alone: {type: boolean, description: No other resource was suspected with it.}
+                              atStart: {type: boolean, description: A pod could not start at it.}
+                        restoredLimits: *limits
+                        blamed: {type: integer, description: Rollbacks that cured. Each doubles the wait.}
+                        cleared: {type: integer, description: Rollbacks that did not.}
+                    floors:
+                      description: The least that the webhook gives new pods.
+                      type: array
+                      items:
+                        type: object
+                        required: [guard, reason, message, atLeast]
+                        properties:
+                          guard: {type: string}
+                          reason: {type: string}
+                          message: {type: string}
+                          atLeast: *size
+                          inPlaceOnly: {type: boolean, description: A new pod may have less.}
+                          until: *instant
+                    growth:
+                      description: By container, a memory limit that has only gone up.
+                      type: object
+                      additionalProperties:
+                        type: object
+                        required: [fromLimit, limit, roseAt]
+                        properties:
+                          fromLimit: {type: string}
+                          limit: {type: string}
+                          roseAt: *instant
                 recommender:
                   description: The recommender's fields.
                   type: object

@@ -10,9 +10,11 @@ from tests.support.objects import advice, limit_range, requests
 from vpa.kube.client import Client
 from vpa.model.resources import MIB
 from vpa.sandbox import manifests, wait_for
+from vpa.sandbox.pod_script import STARTED_AGO
 
 UPSTREAM = Path(__file__).parents[1] / "recommender" / "samples" / "upstream.json"
 ADAPTIVE = {"strategy": "adaptive"}
+IN_PLACE = "--feature-gates=InPlace=true"
 
 
 @pytest.fixture(scope="module")
@@ -110,6 +112,28 @@ def test_a_vpas_own_settings(sandbox, namespace, stage, explain):
     for mode, field in (("Recreate", "steady_target"), ("InPlaceOrRecreate", "target")):
         wanted = math.ceil(saved[field])
         assert steps(cpu(ADAPTIVE, mode=mode)) == {"adaptive": wanted, "minimum": wanted}
+
+
+def test_floors_probation_and_failed_sizes(sandbox, namespace, stage, explain, chart):
+    env = [{"name": "JAVA_TOOL_OPTIONS", "value": "-Xmx400m"}]
+    app = manifests.container(memory="1Gi", memory_limit="1Gi", env=env)
+    stage.deploy("web", app, replicas=2, annotations={STARTED_AGO: "10"})
+    patient = {"probation-passes": "1000"}
+    stage.advise("web", advice(memory="600Mi"), mode="InPlace", settings=patient)
+    with chart.start("updater", FAST, f"--vpa-object-namespace={namespace}", IN_PLACE):
+        wait_for("a watched pod", lambda: explain()["safety"]["watchedPods"])
+        stage.wait_for_reason("Probation")
+        safety = explain()["safety"]
+        (watched,) = safety["watchedPods"]
+        floors = {each["reason"]: each["leastLimit"] for each in safety["bounds"]}
+        assert (watched["state"], floors["Heap"]) == ("probation", 528 * MIB)
+        sandbox.nodes.oom_kill(namespace, watched["name"])
+        stage.wait_for_reason("RolledBack")
+        (failed,) = wait_for("a failed size", lambda: explain()["safety"]["failedSizes"])
+    assert (failed["container"], failed["limit"]) == ("app", 600 * MIB)
+    shown = run(sandbox.kubeconfig, "explain", "web", "-n", namespace).stdout
+    assert "limit >= 528Mi" in shown
+    assert "600Mi" in shown.partition("Failed sizes")[2]
 
 
 def test_it_foretells_the_webhook_and_the_updater(

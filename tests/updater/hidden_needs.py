@@ -20,7 +20,7 @@ from vpa.sandbox.manifests import container
 MODES = ("Recreate", "InPlaceOrRecreate", "InPlace")
 AT_START = ("slow", "unstartable")
 # Spells of so many passes, nine days apart, so that back-offs and restored limits run out.
-SPELLS, PASSES = 3, 60
+SPELLS, PASSES = 6, 60
 _WORKLOADS_A_WORLD = 25
 
 

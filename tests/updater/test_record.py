@@ -204,6 +204,18 @@ async def test_a_stored_record_opens_whole():
     assert requests(await world.admitted())["cpu"] == "100m"
 
 
+async def test_a_stored_rollback_opens_whole():
+    stored = json.loads((SAMPLES / "state-v1alpha1-rollback.json").read_text())
+    world = Scenario()
+    world.workload(replicas=0)
+    world.put(*stored["objects"])
+    world.clock.at = stored["now"]
+    assert (await world.run(), world.reason()) == ([], "RolledBack")
+    (before,) = (each for each in stored["objects"] if each["kind"] == STATE.name)
+    assert world.record().items() >= before["status"]["updater"].items()
+    assert before["status"]["updater"]["probation"]["failedSizes"]
+
+
 async def test_a_record_that_cannot_be_read_is_replaced(caplog):
     world = await backed_off()
     world.put(world.stored[STATE.name, NS, "web"] | {"status": {"updater": {"failures": "many"}}})
