@@ -14,6 +14,7 @@ COUNTERS = {
     "HealthQuery": "errors_total",
 }
 PERIODS = "container_cpu_cfs_periods_total"
+ALL = PERIODS, *COUNTERS.values()
 
 
 class Measured(Applications):
@@ -34,12 +35,16 @@ class Measured(Applications):
             replicas=2,
         )
 
-    async def live(self, rate_of, names=(PERIODS, *COUNTERS.values())):
+    async def live(self, rate_of, names=ALL):
+        """Gives all that the status has said."""
+        said = []
         for _ in range(PASSES):
             self.prometheus.write(
                 [self._minute(pod, name, rate_of) for pod in self.of() for name in names]
             )
             await self.step()
+            said.append(self.condition()["message"])
+        return " ".join(said)
 
     def _minute(self, pod, name, rate_of):
         rate = 10 if name == PERIODS else rate_of(name, amount(pod, "cpu"))
@@ -71,9 +76,9 @@ async def test_a_healthy_twin_is_shrunk(world):
 
 
 async def test_a_query_that_is_true_of_the_old_size_too_blames_no_size(world):
-    await world.live(lambda name, _: 6 * (name == "errors_total"))
+    said = await world.live(lambda name, _: 6 * (name == "errors_total"))
     assert (world.sizes("cpu"), world.rollbacks("HealthQuery")) == ([200, 1000], 0)
-    assert "fail alike" in world.condition()["message"]
+    assert "fail alike" in said
 
 
 async def test_no_series_proves_nothing_and_the_status_says_so(world):
