@@ -47,6 +47,7 @@ def size_new_pod(
     settings_of: Callable[[Autoscaler], Settings],
     *,
     now: float,
+    is_first: Callable[[Autoscaler], bool] = lambda _: True,
 ) -> tuple[Autoscaler, Sizing] | None:
     vpa = controlling(autoscalers_of(pod.owner, pod.labels, view.directory))
     if vpa is None or vpa.problem:
@@ -55,11 +56,18 @@ def size_new_pod(
         settings = settings_of(vpa)
     except ValueError:
         return None  # The updater reports it.
-    return vpa, size_by(vpa, settings, pod, flags, view, now=now)
+    return vpa, size_by(vpa, settings, pod, flags, view, now=now, first=is_first(vpa))
 
 
 def size_by(
-    vpa: Autoscaler, settings: Settings, pod: Pod, flags: Flags, view: ClusterView, *, now: float
+    vpa: Autoscaler,
+    settings: Settings,
+    pod: Pod,
+    flags: Flags,
+    view: ClusterView,
+    *,
+    now: float,
+    first: bool = True,
 ) -> Sizing:
     """Also for `vpa report`, which asks what a VPA would do that is `Off` or does not exist."""
     directory = view.directory
@@ -78,6 +86,7 @@ def size_by(
         now,
         boosted=boosted,
         queued=queued,
+        first=first,
     )
     boosts = {
         container.name: boost

@@ -2,12 +2,14 @@
 
 import asyncio
 from contextlib import suppress
+from functools import partial
 from itertools import islice
 from typing import Any
 
 import msgspec
 from msgspec import Raw, Struct, structs
 
+from admission.first_pods import FirstPods
 from admission.flags import Flags
 from admission.jobs import job_patch
 from admission.pods import (
@@ -55,6 +57,7 @@ class Request(Wire):
     sub_resource: str = ""
     namespace: str = ""
     operation: str = "CREATE"
+    dry_run: bool = False
     object: Raw = _NULL
     old_object: Raw = _NULL
 
@@ -96,6 +99,7 @@ class Reviewer:
         disabled = flags.disable_guards | NODE_GUARDS_OF_THE_UPDATER
         self._policies = Policies(cluster, flags.settings)
         self._view = CachedClusterView(cluster, disabled, flags.largest_node, self._policies)
+        self._first_pods = FirstPods(self._view)
         self._scheduling = Scheduling(
             cluster, self._policies.namespaces, kube_system=flags.scheduling_policies_in_kube_system
         )
@@ -162,7 +166,8 @@ class Reviewer:
         if placement:
             pod = structs.replace(pod, placement=placement)
         settings_of, now = self._policies.settings_of, self._cluster.clock.now()
-        sized = size_new_pod(pod, self._flags, self._view, settings_of, now=now)
+        is_first = partial(self._first_pods.claim, pod=pod, dry_run=request.dry_run)
+        sized = size_new_pod(pod, self._flags, self._view, settings_of, now=now, is_first=is_first)
         if sized is None:
             return Answer("Pod")
         return Answer(

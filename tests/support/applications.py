@@ -65,6 +65,8 @@ class Applications(Scenario):
         self.lost, self.fewest_ready = Counter(), {}
         self.harmed = defaultdict(lambda: defaultdict(set))
         self.evictions = Counter()
+        # An outage of single pods, as `App.outage` is of all.
+        self.trouble = lambda _: ""
 
     def deploy(self, app, container, name="web", **workload):
         """Its pods have been Ready for an hour, and took ten seconds to start."""
@@ -112,7 +114,7 @@ class Applications(Scenario):
             self._annotate()
             for name, app in self.apps.items():
                 for pod in self.of(name):
-                    self._live(pod, app, name)
+                    self.live(pod, app, name)
                 self.lost[name] += len(self.members[name]) - (ready := self.ready(name))
                 self.fewest_ready[name] = min(ready, self.fewest_ready.get(name, ready))
 
@@ -145,14 +147,15 @@ class Applications(Scenario):
                 annotate(pod, request.body["metadata"]["annotations"])
                 self.put(pod)
 
-    def _live(self, pod, app, name):
+    def live(self, pod, app, name):
+        outage = app.outage or self.trouble(pod)
         run, size = self.runs[pod["metadata"]["name"]], amount(pod, app.resource)
         short, at_start = size < app.need, app.failure in ("slow", "unstartable")
         run.age, run.starved, run.waiting = run.age + 1, (run.starved + 1) * short, ""
         harmed = short and (not run.has_started if at_start else run.starved > app.after)
         run.has_started |= not harmed
         run.wedged |= harmed and app.failure == "wedged"
-        ready = not (harmed or run.wedged or app.outage)
+        ready = not (harmed or run.wedged or outage)
         if harmed:
             self.harmed[name][size].add(pod["metadata"]["name"])
         if harmed and app.failure == "unstartable":
@@ -161,7 +164,7 @@ class Applications(Scenario):
             self.end(pod, "OOMKilled" if app.failure == "killed" else "Error")
         elif (
             harmed and app.failure == "slow" and run.age >= _LIVENESS_PASSES
-        ) or app.outage == "crash":
+        ) or outage == "crash":
             self.end(pod, "Error")
         if ready != run.ready:
             run.ready, run.changed_at = ready, max(run.started_at, self.clock.now()) + 10

@@ -31,9 +31,11 @@ def review_of(thing, old=None):
     return {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request}
 
 
-async def admit(reviewer, thing, old=None):
+async def admit(reviewer, thing, old=None, **fields):
     """The response, and the object with the response's patch applied."""
-    request = msgspec.json.decode(json.dumps(review_of(thing, old)), type=Review).request
+    review = review_of(thing, old)
+    review["request"] |= fields
+    request = msgspec.json.decode(json.dumps(review), type=Review).request
     answer = await reviewer.answer(request)
     assert answer.subject == "VPA" or not answer.failed
     response = json.loads(answer.encode(request.uid))["response"]

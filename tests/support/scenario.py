@@ -134,8 +134,8 @@ class Scenario(Offline):
         }
         return pod
 
-    async def admitted(self, name="web"):
-        return (await admit(self.reviewer, self.blank_pod(name)))[1]
+    async def admitted(self, name="web", pod=None, **request):
+        return (await admit(self.reviewer, pod or self.blank_pod(name), **request))[1]
 
     def add_pod(self, pod, state="ready"):
         self.pods[pod["metadata"]["name"]] = pod

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.applications import GIB, MIB, App, Applications, amount
-from tests.support.objects import advice, limit_range, requests, restarts_for
+from tests.support.objects import advice, limit_range, quota, requests, restarts_for
 from tests.support.scenario import NS
 from vpa.kube.kinds import STATE
 from vpa.model.settings import DEFAULT_SETTINGS, override, parse_settings
@@ -134,7 +134,7 @@ async def test_a_floor_gives_way_to_a_limit_range():
         1610,
         True,
         True,
-        "LimitRange",
+        "Peak",
     )
 
 
@@ -142,6 +142,37 @@ async def test_a_floor_that_is_stated():
     floors = {"memory-limit-floor": "1500Mi", "cpu-limit-floor": "4"}
     world = await settled(app("1Gi", "2Gi"), "250Mi", settings=floors)
     assert (memory(world), world.sizes("cpu")) == ((250, 1500), [500] * 4)
+
+
+@pytest.mark.parametrize("mode", MODES[:2])
+async def test_a_floor_keeps_a_pod_guaranteed_under_a_quota(mode):
+    tight = quota(NS, {"requests.memory": "13Gi"}, used={"requests.memory": "8Gi"})
+    world = await settled(app("2Gi", "2Gi"), "3Gi", mode, things=[peak("3Gi"), tight])
+    resources = (await world.admitted())["spec"]["containers"][0]["resources"]
+    assert resources["requests"] == resources["limits"]
+
+
+CAPS = {
+    "LimitRange": limit_range(NS, {"type": "Container", "max": {"memory": "2Gi"}}),
+    "pod's LimitRange": limit_range(NS, {"type": "Pod", "max": {"memory": "2Gi"}}),
+    "quota": quota(NS, {"limits.memory": "10Gi"}, used={"limits.memory": "4Gi"}),
+}
+
+
+@pytest.mark.parametrize("cap", CAPS.values(), ids=CAPS)
+@pytest.mark.parametrize("asked", ["1000Mi", "1Gi"])
+async def test_a_floor_that_is_out_of_reach_does_not_cancel_an_increase(cap, asked):
+    world = await settled(app(asked, "1Gi"), "2Gi", things=[peak("1900Mi"), cap])
+    assert 1.5 * GIB < amount(await world.admitted(), "memory") <= 2 * GIB
+
+
+@modes
+async def test_a_limit_floor_that_is_set_later_reaches_the_running_pods(mode):
+    world = await settled(app("1Gi", "2Gi"), "250Mi", mode)
+    world.vpas["web"]["metadata"]["annotations"]["snug.vpa/memory-limit-floor"] = "1500Mi"
+    world.put(world.vpas["web"])
+    await world.step(20)
+    assert (memory(world), world.reason()) == ((250, 1500), "UpToDate")
 
 
 async def follow(world, share, rounds):

@@ -200,7 +200,7 @@ async def test_an_unseen_burst_fails_for_one_night_at_most(mode, asked):
 
 @modes
 @pytest.mark.parametrize("outage", ["probes", "crash"])
-@pytest.mark.parametrize("begins, lasts", [(2, 3), (3, 30), (5, 12)])
+@pytest.mark.parametrize("begins, lasts", [(2, 3), (3, 9), (5, 6)])
 async def test_an_outage_in_mid_probation_teaches_no_floor(mode, outage, begins, lasts):
     world = world_with(app := App(), mode)
     await world.step(begins)
@@ -210,6 +210,20 @@ async def test_an_outage_in_mid_probation_teaches_no_floor(mode, outage, begins,
     assert world.sizes() == [600 * MIB, *[2 * GIB] * 3]
     app.outage = ""
     await world.step(20)
+    assert (world.sizes(), learned(world), world.reason()) == ([600 * MIB] * 4, [], "UpToDate")
+
+
+@modes
+@pytest.mark.parametrize("outage", ["probes", "crash"])
+@pytest.mark.parametrize("lasts", [12, 100])
+async def test_nor_does_a_long_one_in_which_the_first_pod_is_taken_back(mode, outage, lasts):
+    world = world_with(app := App(), mode)
+    await world.step(3)
+    app.outage = outage
+    await world.step(lasts)
+    assert (world.sizes(), world.evictions["web"] <= 2) == ([2 * GIB] * 4, True)
+    app.outage = ""
+    await world.step(30)
     assert (world.sizes(), learned(world), world.reason()) == ([600 * MIB] * 4, [], "UpToDate")
 
 

@@ -7,7 +7,7 @@ from msgspec import Struct
 from updater.plan import boost, guards
 from updater.plan.actions import Candidate
 from updater.plan.budgets import replicas_by_owner
-from updater.plan.causes import Cause, cause_of
+from updater.plan.causes import Cause, cause_of, is_below_a_stated_floor
 from updater.plan.context import PlanContext
 from updater.plan.in_place import revision, step
 from updater.plan.timer import Timer
@@ -65,6 +65,8 @@ def _due(pod: Pod, context: PlanContext) -> Candidate | None:
     cause = guards.hurry(pod, sizing, context)
     if cause is None and pod.live and not (boosted or step.is_off_by_a_step(pod, sizing)):
         cause = cause_of(pod, priority, vpa, flags, timer)
+    if cause is None and pod.live and not boosted and is_below_a_stated_floor(sizing):
+        cause = Cause.BELOW_FLOOR
     if cause is None and context.unconfirmed(pod) and pod.ready:
         patch = step.smallest_resize(pod, context, -1)
         if patch and patch.restarts:

@@ -8,6 +8,7 @@ from updater.plan.timer import Timer
 from updater.snapshot.priority import Priority, observed
 from vpa.model.autoscaler import Autoscaler
 from vpa.model.pod import Pod
+from vpa.model.reasons import Reason
 from vpa.model.sizing import Resized, Sizing
 
 
@@ -23,6 +24,7 @@ class Cause(StrEnum):
     HARMED = "it has come to harm at a smaller size"
     NOT_CURED = "it has not recovered from a smaller size in place"
     FAILED_SIZE = "its size has done harm"
+    BELOW_FLOOR = "a limit is below the floor that a setting gives it"
     BOOST_OVER = "its startup boost is over"
     PARTLY_REFUSED = "its node refuses another part of its resize"
     OUTDATED = "its pending resize is no longer what is advised"
@@ -42,6 +44,17 @@ def cause_of(
     if priority.diff < flags.pod_update_threshold or pod.started_at is None:
         return None
     return Cause.DRIFTED if timer.reached(pod.started_at + least_age) else None
+
+
+def is_below_a_stated_floor(sizing: Sizing) -> bool:
+    """Upstream's rules look at requests alone."""
+    return any(
+        resized.container.resources.limits.get(floor.resource, least) < least <= new
+        for floor in sizing.bounds
+        if floor.reason is Reason.LIMIT_FLOOR
+        for name, least in floor.limit_at_least.items()
+        if (resized := sizing.containers.get(name)) and (new := resized.limits.get(floor.resource))
+    )
 
 
 def _quick_ooms(pod: Pod, vpa: Autoscaler, flags: Flags, timer: Timer) -> Iterator[bool]:

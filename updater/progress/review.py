@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from updater.progress import back_off, growth, replacements, rounds
 from updater.progress.probation import review as probation
-from updater.progress.probation.floors import floors_of
+from updater.progress.probation.floors import floors_of, spared_pods
 from updater.progress.state import LastGood, PendingReplacement, UpdateState
 from updater.snapshot.workload import WorkloadSnapshot
 from vpa.model.autoscaler import Mode
@@ -107,7 +107,7 @@ def _with_bounds(state: UpdateState, workload: WorkloadSnapshot) -> UpdateState:
         growth.review(state.growth, workload),
     )
     grown_from = {name: quantity_of(MEMORY, each.first) for name, each in grown.items()}
-    bounds = Bounds(floors_of(learned, workload), grown_from)
+    bounds = Bounds(floors_of(learned, workload), grown_from, spared_pods(learned, workload))
     return replace(state, probation=learned, growth=grown, bounds=bounds)
 
 

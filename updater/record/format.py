@@ -93,6 +93,7 @@ class Watch(Fields):
     failed_before: bool = False
     recovering: bool = False
     earlier_pods: list[str] = []
+    excused_at: datetime | None = None
 
 
 class Limit(Fields):
@@ -119,6 +120,7 @@ class HeldSize(Fields):
     message: str
     since: datetime
     until: datetime | None = None
+    spares_well_pods: bool = False
 
 
 class FailedSize(Fields):

@@ -28,7 +28,13 @@ def encode(state: Probation) -> stored.Probation | None:
         _size(state.proven),
         {uid: _watch(each) for uid, each in watches[:_WATCHES_KEPT]},
         _rollback(rollback) if rollback else None,
-        stored.HeldSize(_size(held.size), held.message, instant(held.since), _maybe(held.until))
+        stored.HeldSize(
+            _size(held.size),
+            held.message,
+            instant(held.since),
+            _maybe(held.until),
+            held.spares_well,
+        )
         if held
         else None,
         [
@@ -55,7 +61,13 @@ def restore(fields: stored.Probation) -> Probation:
         _sizes(fields.proven_size),
         {uid: _restored_watch(each) for uid, each in fields.watches.items()},
         _restored_rollback(rollback) if rollback else None,
-        HeldSize(_sizes(held.size), held.message, held.since.timestamp(), seconds(held.until))
+        HeldSize(
+            _sizes(held.size),
+            held.message,
+            held.since.timestamp(),
+            seconds(held.until),
+            held.spares_well_pods,
+        )
         if held
         else None,
         {
@@ -80,7 +92,15 @@ def restore(fields: stored.Probation) -> Probation:
 def encode_floor(floor: Floor) -> WireFloor:
     at_least = {container: _amounts(each) for container, each in floor.at_least.items()}
     until = instant(floor.until) if math.isfinite(floor.until) else None
-    return WireFloor(floor.guard, floor.reason, floor.message, at_least, until, floor.in_place_only)
+    return WireFloor(
+        floor.guard,
+        floor.reason,
+        floor.message,
+        at_least,
+        until,
+        floor.in_place_only,
+        floor.but_first,
+    )
 
 
 def encode_growth(growth: Growth) -> WireGrowth:
@@ -108,6 +128,7 @@ def _watch(each: Watch) -> stored.Watch:
         each.failed_before,
         each.recovering,
         list(each.earlier_pods),
+        _maybe(each.excused_at),
     )
 
 
@@ -125,6 +146,7 @@ def _restored_watch(each: stored.Watch) -> Watch:
         each.failed_before,
         each.recovering,
         tuple(each.earlier_pods),
+        seconds(each.excused_at),
     )
 
 

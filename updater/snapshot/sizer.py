@@ -58,7 +58,11 @@ class Sizer:
 
     @property
     def bounds_are_recorded(self) -> bool:
-        return self.bounds.floors == self._recorded.floors
+        """Those that the replacement of an evicted pod would be held to."""
+        ours, recorded = (
+            [f for f in each.floors if not f.but_first] for each in (self.bounds, self._recorded)
+        )
+        return ours == recorded
 
     def controller(self, ref: Ref | None) -> Workload | None:
         if ref and ref not in self._controllers:
@@ -83,7 +87,8 @@ class Sizer:
 
     def assess(self, pod: Pod, *, in_place: bool = True) -> Assessment:
         """`in_place` counts only in a mode that resizes."""
-        kind = id(pod.actual), id(pod.spec), id(pod.annotations), pod.owner, in_place
+        spared = pod.uid in self.bounds.spared
+        kind = id(pod.actual), id(pod.spec), id(pod.annotations), pod.owner, in_place, spared
         if (known := self._assessments.get(key := (kind, id(pod.placement)))) is None:
             request = self.request(pod, pod.actual, in_place=in_place and self._vpa.mode.resizes)
             limits = restrictions_for(request, self._disabled)
@@ -101,7 +106,11 @@ class Sizer:
             owner = self._built_in_owner(pod)
             spec = successor(pod.spec, owner.template if owner else None, self.ranges)
             request = replace(
-                self.request(pod, spec), boosted=(), template=None, unrecorded_bounds=None
+                self.request(pod, spec),
+                boosted=(),
+                template=None,
+                unrecorded_bounds=None,
+                spared=False,
             )
             self._predictions[key] = self.size(request)
         return self._predictions[key]
@@ -126,6 +135,7 @@ class Sizer:
             charged=pod.charged if in_place else (),
             template=self.template_of(pod),
             unrecorded_bounds=self.bounds,
+            spared=pod.uid in self.bounds.spared,
         )
 
     def _built_in_owner(self, pod: Pod) -> Workload | None:

@@ -2,6 +2,7 @@
 
 from updater.plan.planner import Plan
 from updater.progress.probation.floors import held_message
+from updater.progress.probation.signs import has_failed_to_start
 from updater.progress.probation.sizes import asked_by, lowered, sizes_of
 from updater.progress.probation.watches import is_sized_by_us
 from vpa.model.guards.floors import PROBATION
@@ -37,7 +38,7 @@ def out_of_service(plan: Plan) -> Hold | None:
     for pod in workload.pods:
         if pod.ready or not (pod.live and is_sized_by_us(pod)):
             continue
-        has_failed = pod.unready_since is not None or any(each.restarts for each in pod.statuses)
+        has_failed = pod.unready_since is not None or has_failed_to_start(pod, workload)
         template = workload.sizer.template_of(pod) if has_failed else None
         smaller = template and lowered(asked_by(pod, workload), sizes_of(template, workload))
         if pod.uid in watches or smaller:

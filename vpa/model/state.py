@@ -33,6 +33,8 @@ class Floor(Struct, frozen=True, gc=False):
     until: float = math.inf
     # A new pod may have less.
     in_place_only: bool = False
+    # It is for new pods only, and one of them may have less.
+    but_first: bool = False
 
 
 class Bounds(Struct, frozen=True, gc=False):
@@ -41,6 +43,8 @@ class Bounds(Struct, frozen=True, gc=False):
     floors: tuple[Floor, ...] = ()
     # By container: the memory limit from which usage has only followed its limit upward.
     grown_from: Mapping[str, Quantity] = {}
+    # The UIDs of the pods that a rollback leaves as they are. They are not recorded.
+    spared: frozenset[str] = frozenset()
 
 
 class RecordedPeaks(Struct, frozen=True, gc=False):

@@ -3,7 +3,7 @@
 from updater.plan.actions import Action
 from updater.plan.causes import Cause
 from updater.plan.context import PlanContext
-from vpa.model.comparison import requests_of
+from vpa.model.comparison import requests_of, same_size
 from vpa.model.reasons import Hold, Reason
 
 NAME = "futile"
@@ -28,7 +28,10 @@ def hold(action: Action, context: PlanContext) -> Hold | None:
     for held in action.held if crumbs and not candidate.urgent else ():
         if held.reason in _FOR_LACK_OF_ROOM:
             return Hold(held.reason, held.message)
-    if gets != has:
+    raises_a_limit = candidate.cause is Cause.BELOW_FLOOR and not same_size(
+        action.after, action.pod.actual
+    )
+    if gets != has or raises_a_limit:
         return None
     if action.held:
         return Hold(action.held[0].reason, action.held[0].message)

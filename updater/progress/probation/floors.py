@@ -5,11 +5,15 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
+from updater.progress.probation import signs, watches
 from updater.progress.probation.sizes import (
     Amounts,
     Key,
     Sizes,
+    asked_by,
+    bulk,
     by_container,
+    is_risky,
     lowered,
     only,
     sizes_of,
@@ -29,12 +33,22 @@ from vpa.model.times import DAY, format_instant
 _NEAR_ALONE, _NEAR_TOGETHER = 1.4, 1.25
 # A floor that no updater is left to lift ends by itself.
 _LONGEST_PROBATION_SECONDS = 2 * DAY
+# Advice is always a little off the pods' size, and each such floor costs a write of the record.
+_NEW_PODS_SLACK = 0.1
 
 
 def floors_of(state: Probation, workload: WorkloadSnapshot) -> tuple[Floor, ...]:
     every = (*_after_harm(state, workload), *_ahead_of_harm(state, workload))
     disabled = workload.cluster.flags.disable_guards
     return tuple(each for each in every if each.at_least and each.guard not in disabled)
+
+
+def spared_pods(state: Probation, workload: WorkloadSnapshot) -> frozenset[str]:
+    if not (state.held and state.held.spares_well):
+        return frozenset()
+    since = workload.cluster.now - watches.probation_seconds(workload)
+    well = frozenset(pod.uid for pod in workload.pods if signs.is_well(pod, since))
+    return well - {state.rollback.uid} if state.rollback else well
 
 
 def _after_harm(state: Probation, workload: WorkloadSnapshot) -> Iterator[Floor]:
@@ -75,15 +89,8 @@ def held_message(state: Probation) -> str:
 
 def _ahead_of_harm(state: Probation, workload: WorkloadSnapshot) -> Iterator[Floor]:
     # Where nothing would change them afterwards, new pods must not be held back.
-    canaries = state.canaries if workload.updating and workload.vpa.mode is not Mode.INITIAL else {}
-    if first := min(canaries.values(), key=lambda each: (each.since, each.pod_name), default=None):
-        good = {**first.before, **state.proven}
-        keys = {key for each in canaries.values() for key in lowered(each.size, good)}
-        message = f"pod {first.pod_name} is the first to try a smaller size"
-        until = int(first.since // DAY * DAY + _LONGEST_PROBATION_SECONDS)
-        yield Floor(
-            guards.PROBATION, Reason.PROBATION, message, by_container(only(good, keys)), until
-        )
+    if workload.updating and workload.vpa.mode is not Mode.INITIAL:
+        yield _until_proven(state, workload)
     if percent := workload.settings.max_decrease:
         step = {
             key: Amounts(amount_of(key[1], guards.one_step_below(each.request, key[1], percent)), 0)
@@ -92,6 +99,36 @@ def _ahead_of_harm(state: Probation, workload: WorkloadSnapshot) -> Iterator[Flo
         }
         message = guards.step_message(percent)
         yield Floor(guards.MAX_DECREASE, Reason.MAX_DECREASE, message, by_container(step))
+
+
+def _until_proven(state: Probation, workload: WorkloadSnapshot) -> Floor:
+    canaries, good, since = state.canaries.values(), state.proven, workload.cluster.now
+    if first := min(canaries, key=lambda each: (each.since, each.pod_name), default=None):
+        good, since = {**first.before, **good}, first.since
+        message = f"pod {first.pod_name} is the first to try a smaller size"
+    elif state.unwell:
+        good = good or min((asked_by(pod, workload) for pod in workload.pods), key=bulk)
+        message = "a smaller size is tried only while the pods are well"
+    else:
+        message = "a smaller size goes to one pod first"
+    keys = {key for each in canaries for key in lowered(each.size, good)}
+    keys |= {key for key, each in good.items() if _is_advised_far_below(key, each, workload)}
+    return Floor(
+        guards.PROBATION,
+        Reason.PROBATION,
+        message,
+        by_container(only(good, keys)),
+        int(since // DAY * DAY + _LONGEST_PROBATION_SECONDS),
+        but_first=not (first or state.unwell),
+    )
+
+
+def _is_advised_far_below(key: Key, good: Amounts, workload: WorkloadSnapshot) -> bool:
+    advice = workload.vpa.status.advice.get(key[0])
+    if not (advice and good.request and (target := amount_in(advice.target, key[1]))):
+        return False
+    advised = Amounts(target, good.limit * target // good.request)
+    return is_risky({key: advised}, {key: good}, _NEW_PODS_SLACK)
 
 
 def _halfway(state: Probation, workload: WorkloadSnapshot) -> Sizes:

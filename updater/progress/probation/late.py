@@ -3,11 +3,19 @@
 from msgspec.structs import replace
 
 from updater.progress.probation import rollback, signs, watches
-from updater.progress.probation.sizes import asked_by, lowered_limits, only, raised
+from updater.progress.probation.sizes import (
+    Sizes,
+    asked_by,
+    lowered,
+    lowered_limits,
+    only,
+    raised,
+    sizes_of,
+)
 from updater.progress.probation.state import Harm, Probation, Sign, Watch
 from updater.snapshot.workload import WorkloadSnapshot
 from vpa.model.pod import Pod
-from vpa.model.resources import MEMORY
+from vpa.model.resources import CPU, MEMORY
 from vpa.model.times import DAY
 
 # The guard oom-rescue lowers no limit for as long, so such a kill was under the present limit.
@@ -15,16 +23,37 @@ _RECENT_KILL_SECONDS = DAY
 
 
 def as_watched(pod: Pod, state: Probation, workload: WorkloadSnapshot) -> Watch | None:
-    """For a pod in trouble under limits that we have lowered: as if they had just been lowered."""
+    """For a pod in trouble at a size that we have lowered: as if it had just been lowered."""
     troubled = not pod.ready or any(each.kill for each in pod.statuses)
     if not (troubled and watches.is_sized_by_us(pod) and watches.has_its_size(pod)):
         return None
     size, stated = asked_by(pod, workload), rollback.template_limits(pod, workload)
     held = lowered_limits(size, state.held.size) if state.held else frozenset()
-    if not (keys := lowered_limits(size, stated) - held - state.restored.keys()):
+    keys = lowered_limits(size, stated) - held - state.restored.keys()
+    before = raised(
+        raised(size, only(stated, keys)), _cpu_to_start_with(pod, size, state, workload)
+    )
+    if before == size:
         return None
     seconds = signs.start_seconds(workload.pods, workload)
-    return Watch(pod.name, raised(size, only(stated, keys)), size, pod.created_at, seconds)
+    return Watch(pod.name, before, size, pod.created_at, seconds, passed=True)
+
+
+def _cpu_to_start_with(
+    pod: Pod, size: Sizes, state: Probation, workload: WorkloadSnapshot
+) -> Sizes:
+    """Without a limit, a busy node gives a start no more than its request.
+
+    That is seldom why a pod fails, so it is suspected only of a new pod beside well ones.
+    """
+    others = [each for each in workload.pods if each is not pod]
+    alone = any(each.ready for each in others) and not signs.are_failing(others, pod.created_at)
+    never_ready = not pod.ready and pod.unready_since is None and signs.restarts_of(pod)
+    template = workload.sizer.template_of(pod)
+    if state.held or not (alone and never_ready and template):
+        return {}
+    stated = sizes_of(template, workload)
+    return only(stated, (k for k in lowered(size, stated) if k[1] == CPU and not size[k].limit))
 
 
 def kill_of(pod: Pod, watch: Watch, workload: WorkloadSnapshot) -> Harm | None:

@@ -6,13 +6,12 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from updater.progress.probation import late, rollback, signs, watches
-from updater.progress.probation.sizes import Sizes, asked_by, lowered
+from updater.progress.probation.sizes import asked_by, bulk, lowered
 from updater.progress.probation.state import Harm, HeldSize, Probation, Sign
 from updater.snapshot.workload import WorkloadSnapshot
 from vpa.model.autoscaler import Mode
 from vpa.model.guards.floors import PROBATION, RESTORE_LIMIT, ROLLBACK
 from vpa.model.pod import Pod
-from vpa.model.resources import MEMORY
 
 
 def review(state: Probation, workload: WorkloadSnapshot) -> Probation:
@@ -24,8 +23,8 @@ def review(state: Probation, workload: WorkloadSnapshot) -> Probation:
     # A Job's pod is meant to end, so how long it stays well says nothing.
     lasting = [pod for pod in pods if not (pod.owner and pod.owner.kind == "Job")]
     state = _in_force(state, workload)
+    since = workload.cluster.now - watches.probation_seconds(workload)
     if not state.proven:
-        since = workload.cluster.now - watches.probation_seconds(workload)
         settled = [pod for pod in lasting if (pod.ready_since or math.inf) <= since]
         state = _with_proven(state, settled or lasting, workload)
     state = replace(state, watches=watches.current(state, lasting, workload))
@@ -34,7 +33,12 @@ def review(state: Probation, workload: WorkloadSnapshot) -> Probation:
         state = _with_watched(state, pod, lasting, workload)
     for pod in pods:
         state = _with_late_harm(state, pod, lasting, workload)
-    return replace(_with_proven(state, lasting, workload), seen={pod.uid: pod for pod in pods})
+    return replace(
+        _with_proven(state, lasting, workload),
+        seen={pod.uid: pod for pod in pods},
+        starting=any(not pod.ready and pod.live and watches.is_sized_by_us(pod) for pod in pods),
+        unwell=signs.are_unwell(lasting, since),
+    )
 
 
 def afresh(state: Probation, workload: WorkloadSnapshot) -> Probation:
@@ -55,6 +59,7 @@ def _in_force(state: Probation, workload: WorkloadSnapshot) -> Probation:
         held=held if held and now < (held.until or math.inf) else None,
         restored={key: until for key, until in state.restored.items() if now < until},
         starting=False,
+        unwell=False,
         passes=0,
         harms=(),
     )
@@ -78,6 +83,10 @@ def _with_watched(
         if not cause:
             return rollback.begin(state, pod, watch, harm, others, workload)
     if cause and (harm or not pod.ready):
+        if cause == signs.FAIL_ALIKE and was_canary:
+            watch = replace(watch, excused_at=watch.excused_at or workload.cluster.now)
+            if rollback.has_been_excused_too_long(watch, workload):
+                return rollback.in_case(state, pod, watch, workload)
         watch = watches.begun_again(
             watch, pod, f"it {harm.text if harm else 'is not Ready'}, but {cause}", workload
         )
@@ -108,7 +117,6 @@ def _with_late_harm(
 ) -> Probation:
     if (watch := late.as_watched(pod, state, workload)) is None:
         return state
-    state = replace(state, starting=state.starting or not pod.ready)
     harm = late.kill_of(pod, watch, workload)
     # While a probation is open, or has run into an outage, that has the say on failed starts.
     judged = state.rollback or any(each.recovering for each in state.watches.values())
@@ -130,10 +138,4 @@ def _with_proven(state: Probation, pods: Sequence[Pod], workload: WorkloadSnapsh
     well = (p for p in pods if p.ready and p.uid not in unproven and watches.has_its_size(p))
     sizes = [asked_by(pod, workload) for pod in {id(pod.spec): pod for pod in well}.values()]
     sizes = [each for each in sizes if not (state.held and lowered(each, state.held.size))]
-    return replace(state, proven={**state.proven, **min(sizes, key=_bulk)}) if sizes else state
-
-
-def _bulk(sizes: Sizes) -> tuple[int, ...]:
-    """A boosted pod, which lacks a part, comes last. Then by memory, and then by CPU."""
-    memory = sum(sum(each) for (_, resource), each in sizes.items() if resource == MEMORY)
-    return -len(sizes), memory, sum(map(sum, sizes.values()))
+    return replace(state, proven={**state.proven, **min(sizes, key=bulk)}) if sizes else state

@@ -28,12 +28,14 @@ from updater.progress.probation.state import (
     Watch,
 )
 from updater.snapshot.workload import WorkloadSnapshot
-from vpa.model.guards.floors import RESTORE_LIMIT
+from vpa.model.guards.floors import RESTORE_LIMIT, ROLLBACK
 from vpa.model.pod import Pod
 from vpa.model.resources import quantity_of, readable
 from vpa.model.times import DAY
 
 _OTHERS_KEPT = 10
+# So many probations in a row do not each run into an outage by chance.
+_MOST_COINCIDENCES = 2
 # The recommender's defaults, which a VPA may override.
 _MEMORY_INTERVAL_SECONDS, _MEMORY_INTERVALS = DAY, 8
 
@@ -69,7 +71,11 @@ def begin(
     least = raised(only(before, lowered(size, before)), only(stated, restores))
     least = raised(least, state.held.size) if state.held else least
     at = ", ".join(_described(key, each) for key, each in failed.items())
-    held = HeldSize(least, f"pod {pod.name} {harm.text} at {at}", workload.cluster.now)
+    # A second pod that fails does not undo what the first has shown.
+    spares = watch.passed and (state.held is None or state.held.spares_well)
+    held = HeldSize(
+        least, f"pod {pod.name} {harm.text} at {at}", workload.cluster.now, None, spares
+    )
     uids = frozenset(sorted(each.uid for each in others)[:_OTHERS_KEPT])
     rollback = Rollback(
         pod.uid, harm.sign, failed, restores, watch.start_seconds, failed_start and not killed, uids
@@ -85,6 +91,20 @@ def begin(
     return _blamed(state, rollback, held, workload) if killed else state
 
 
+def has_been_excused_too_long(watch: Watch, workload: WorkloadSnapshot) -> bool:
+    flags, now = workload.cluster.flags, workload.cluster.now
+    patience = flags.patience_passes * flags.updater_interval
+    return ROLLBACK not in flags.disable_guards and now - (watch.excused_at or now) >= patience
+
+
+def in_case(state: Probation, pod: Pod, watch: Watch, workload: WorkloadSnapshot) -> Probation:
+    """The other pods may be failing under the load that this one has dropped."""
+    harm = Harm(Sign.NOT_READY, f"kept failing while {signs.FAIL_ALIKE},")
+    state = begin(state, pod, replace(watch, ready_since=watch.since), harm, (), workload)
+    assert state.rollback and state.held
+    return _failed_alike(state, state.rollback, state.held, workload)
+
+
 def follow(state: Probation, pods: Sequence[Pod], workload: WorkloadSnapshot) -> Probation:
     """The size was to blame only if the larger one cures the pod."""
     rollback, held, now = state.rollback, state.held, workload.cluster.now
@@ -92,7 +112,7 @@ def follow(state: Probation, pods: Sequence[Pod], workload: WorkloadSnapshot) ->
         return state
     by_uid = {pod.uid: pod for pod in pods}
     if signs.are_failing([by_uid[uid] for uid in rollback.others & by_uid.keys()], held.since):
-        return _cleared(state, held, workload)
+        return _failed_alike(state, rollback, held, workload)
     pod = by_uid.get(rollback.uid) or by_uid.get(rollback.check_uid) or _newcomer(state, pods)
     size = asked_by(pod, workload) if pod else {}
     if not (pod and watches.has_its_size(pod) and lowered(_as_it_was(rollback, size), size)):
@@ -144,11 +164,19 @@ def _blamed(
     return replace(
         state,
         rollback=None,
-        held=replace(held, until=until),
+        held=replace(held, until=until, spares_well=False),
         failed={**state.failed, **failed},
         restored={**state.restored, **restored},
         blamed=state.blamed + 1,
     )
+
+
+def _failed_alike(
+    state: Probation, rollback: Rollback, held: HeldSize, workload: WorkloadSnapshot
+) -> Probation:
+    if state.cleared >= _MOST_COINCIDENCES and not held.spares_well:
+        return _blamed(state, rollback, held, workload)
+    return _cleared(state, held, workload)
 
 
 def _cleared(state: Probation, held: HeldSize, workload: WorkloadSnapshot) -> Probation:

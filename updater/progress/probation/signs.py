@@ -13,6 +13,7 @@ from vpa.model.times import HOUR
 _CANNOT_START = ("CreateContainerError", "RunContainerError", "StartError", "ContainerCannotRun")
 # A pod whose sandbox is killed says no more than this. It says the same of a slow pull.
 _BEING_CREATED = "ContainerCreating"
+FAIL_ALIKE = "pods at the old size fail alike"
 _MOST_THROTTLED = 0.25
 _LEAST_EXTRA_START_SECONDS = 30.0
 
@@ -41,7 +42,7 @@ def other_cause(pod: Pod, others: Sequence[Pod], since: float, workload: Workloa
         return f"its node {node.name} is in trouble"
     reading = workload.readings.get(pod.uid, Reading())
     if reading.others_unhealthy or are_failing(others, since):
-        return "pods at the old size fail alike"
+        return FAIL_ALIKE
     return ""
 
 
@@ -49,6 +50,19 @@ def are_failing(pods: Sequence[Pod], since: float) -> bool:
     """Half of those that have served, since one broken pod must not hide what a size does."""
     served = [pod for pod in pods if pod.ready or pod.unready_since is not None]
     return 2 * sum(not is_well(pod, since) for pod in served) >= len(served) > 0
+
+
+def are_unwell(pods: Sequence[Pod], since: float) -> bool:
+    """A smaller size could then not be judged, and must not come along with a rescue."""
+    killed = (pod for pod in pods if any(each.kill for each in pod.statuses))
+    return are_failing(pods, since) or not all(is_well(pod, since) for pod in killed)
+
+
+def has_failed_to_start(pod: Pod, workload: WorkloadSnapshot) -> bool:
+    if any(each.restarts or each.stopped_for in _CANNOT_START for each in pod.statuses):
+        return True
+    watch = Watch(pod.name, {}, {}, pod.created_at, start_seconds(workload.pods, workload))
+    return _is_overdue(pod, watch, workload)
 
 
 def is_well(pod: Pod, since: float) -> bool:

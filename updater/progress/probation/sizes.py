@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from updater.snapshot.workload import WorkloadSnapshot
 from vpa.model.pod import Pod, PodSpec
-from vpa.model.resources import CPU, RESOURCES, Resources, quantity_of
+from vpa.model.resources import CPU, MEMORY, RESOURCES, Resources, quantity_of
 
 # A request may fall this far without probation.
 _SMALL_STEP = 0.25
@@ -69,6 +69,12 @@ def is_unproven(new: Sizes, old: Sizes, proven: Sizes) -> bool:
     proven = {**old, **proven}
     slack = _FOLLOWERS_SLACK if is_risky(proven, old) else 0
     return is_risky(new, proven, slack)
+
+
+def bulk(sizes: Sizes) -> tuple[int, ...]:
+    """To sort by. A boosted pod, which lacks a part, comes last. Then by memory, then by CPU."""
+    memory = sum(sum(each) for (_, resource), each in sizes.items() if resource == MEMORY)
+    return -len(sizes), memory, sum(map(sum, sizes.values()))
 
 
 def only(sizes: Sizes, keys: Iterable[Key]) -> Sizes:

@@ -51,6 +51,8 @@ class Watch(Struct, frozen=True):
     recovering: bool = False
     # Some pods that ran at the old size.
     earlier_pods: tuple[str, ...] = ()
+    # When it first failed together with pods at the old size.
+    excused_at: float | None = None
     # Why it is taking longer, for the VPA's status. It is worked out in each pass.
     delay: str = ""
 
@@ -84,6 +86,8 @@ class HeldSize(Struct, frozen=True):
     since: float
     # None while the rollback's outcome is open.
     until: float | None = None
+    # The size had passed its probation, so one broken pod is no cause to change the others.
+    spares_well: bool = False
 
 
 class FailedSize(Struct, frozen=True):
@@ -111,10 +115,11 @@ class Probation(Struct, frozen=True):
     # Rollbacks of this template that were blamed on the size, and that were not.
     blamed: int = 0
     cleared: int = 0
-    # Not recorded: the pods at the latest review, whether one of them is yet to start under a
-    # lowered limit, and what that review came to.
+    # Not recorded: the pods at the latest review, whether one that we have sized is not Ready,
+    # whether they are too unwell to try anything smaller, and what that review came to.
     seen: Mapping[str, Pod] | None = None
     starting: bool = False
+    unwell: bool = False
     passes: int = 0
     harms: tuple[Sign, ...] = ()
 
@@ -128,6 +133,11 @@ class Probation(Struct, frozen=True):
         return on_trial and is_unproven(watch.size, watch.before, self.proven)
 
     @property
+    def stalled(self) -> bool:
+        """There is no telling when the pods may have a smaller size."""
+        return self.unwell or any(each.delay for each in self.canaries.values())
+
+    @property
     def busy(self) -> bool:
         waits = any(not each.passed for each in self.watches.values())
-        return waits or self.starting or self.held is not None
+        return waits or self.starting or self.unwell or self.held is not None

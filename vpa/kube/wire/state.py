@@ -34,6 +34,7 @@ class WireFloor(Wire, omit_defaults=True):
     at_least: dict[str, WireAmounts]
     until: datetime | None = None
     in_place_only: bool = False
+    but_first: bool = False
 
 
 class WireGrowth(Wire):
@@ -123,4 +124,6 @@ def _size_hold(wire: WireSizeHold) -> SizeHold:
 def _floor(wire: WireFloor) -> Floor:
     at_least = {container: amounts(each) for container, each in wire.at_least.items()}
     until = wire.until.timestamp() if wire.until else math.inf
-    return Floor(wire.guard, wire.reason, wire.message, at_least, until, wire.in_place_only)
+    return Floor(
+        wire.guard, wire.reason, wire.message, at_least, until, wire.in_place_only, wire.but_first
+    )

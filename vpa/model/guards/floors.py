@@ -40,9 +40,11 @@ def _recorded(guard: str, request: SizingRequest, _: object) -> Iterator[Restric
     for floor in request.bounds.floors:
         if floor.guard != guard or request.now >= floor.until:
             continue
-        if floor.in_place_only and not request.in_place:
+        if (floor.in_place_only and not request.in_place) or (floor.but_first and request.first):
             continue
-        restores = floor.reason is Reason.ROLLED_BACK and not floor.in_place_only
+        restores = floor.reason is Reason.ROLLED_BACK and not (
+            floor.in_place_only or request.spared
+        )
         for resource in RESOURCES:
             requests: dict[str, Quantity] = {}
             limits: dict[str, Quantity] = {}

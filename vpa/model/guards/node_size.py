@@ -57,7 +57,8 @@ def _for_starved(
     """
     at_most = {each.name: quantity_of(MEMORY, 0) for each in request.spec.containers}
     for name, resized in request.size(earlier).containers.items():
-        target = amount_in(request.vpa.status.advice[name].target, MEMORY)
+        advice = request.vpa.status.advice.get(name)
+        target = amount_in(advice.target, MEMORY) if advice else 0
         needed = min(target, room.memory_bytes)
         limit = amount_in(resized.container.resources.limits, MEMORY)
         new_limit = amount_in(resized.limits, MEMORY)

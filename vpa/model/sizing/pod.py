@@ -93,6 +93,8 @@ def size_pod(
     originals = originals or {}
     policies = [(container, vpa.policy_for(container.name)) for container in spec.containers]
     wishes = {} if vpa.mode is Mode.OFF else _wishes(policies, vpa, bound)
+    for each in () if vpa.mode is Mode.OFF else (each for each in restrictions if each.restores):
+        _wish_to_stay(wishes.setdefault(each.resource, {}), each, policies)
     for name in keep_cpu_of:
         wishes.get(CPU, {}).pop(name, None)
     if boosts and policies:
@@ -122,8 +124,11 @@ def size_pod(
         ]
         sizing.held += apply_caps(resource, slots, ranges)
         bounds = [each for each in own if each.is_bound]
-        bounded = apply_bounds(slots, bounds, guaranteed=guaranteed) if bounds else []
+        bounded = apply_bounds(slots, bounds, ranges, guaranteed=guaranteed) if bounds else []
+        wished = [slot.wish for slot in slots]
         sizing.held += fit(slots, [None] * len(slots), spec, ranges, own) + bounded
+        if bounds and _give_up_floors_out_of_reach(slots, wished):
+            fit(slots, [None] * len(slots), spec, ranges, own)
         sizing.bounds += bounds
         if ranges.pod.min or sizing.held:
             _ignore_rounding(slots, advised)
@@ -188,6 +193,28 @@ def _wishes(
             if policy.controls(resource) and quantity.nanos >= 0:
                 wishes.setdefault(resource, {})[container.name] = quantity
     return wishes
+
+
+def _wish_to_stay(
+    wishes: dict[str, Quantity],
+    floor: Restriction,
+    policies: list[tuple[Container, ContainerPolicy]],
+) -> None:
+    """A rollback needs no advice."""
+    for container, policy in policies:
+        has = container.resources.requests.get(floor.resource)
+        if has and policy.controls(floor.resource) and any(floor.least_amounts(container.name)):
+            wishes.setdefault(container.name, has)
+
+
+def _give_up_floors_out_of_reach(slots: list[Slot], wished: list[Quantity | None]) -> bool:
+    """Where there is no room for a floor above a limit, part of an increase is better than none."""
+    pairs = list(zip(slots, wished, strict=True))
+    given_up = [s.lower_floor_to_limit() for s, wish in pairs if wish and s.wish is None]
+    if any(given_up):
+        for slot, wish in pairs:
+            slot.wish = wish
+    return any(given_up)
 
 
 def _limit_rule(

@@ -108,6 +108,13 @@ class Slot:
         self.scales_limit &= most is None
         self._latest = None, None
 
+    def lower_floor_to_limit(self) -> bool:
+        """False if it was not above the limit that the container has."""
+        if not (self.limit and self._least_limit and self.limit < self._least_limit):
+            return False
+        self._least_limit, self._latest = self.limit, (None, None)
+        return True
+
     def outcome(self, request: Quantity | None) -> Outcome:
         """The request and limit that the container ends up with."""
         if request is None:
