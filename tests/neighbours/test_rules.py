@@ -153,7 +153,7 @@ async def test_a_decrease_frees_quota_for_an_increase():
     world.workload("fat", container(memory="3Gi"), replicas=2, advised=[advice(memory="1Gi")])
     world.workload("thin", GIB, replicas=2, advised=[advice(memory="2Gi")])
     went = []
-    for _ in range(6):
+    for _ in range(10):
         count()
         for pod in await world.run():
             went.append(pod["metadata"]["labels"]["app"])

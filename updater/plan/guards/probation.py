@@ -17,7 +17,7 @@ def hold(action: Action, context: PlanContext) -> Hold | None:
     if candidate.in_place_only or candidate.undoes_our_own or candidate.down:
         return None
     held = next((each for each in action.held if each.reason is Reason.PROBATION), None)
-    can_wait = not (candidate.urgent or context.state.probation.stalled)
+    can_wait = pod.ready and not (candidate.urgent or context.state.probation.stalled)
     if held and isinstance(action, Evict) and can_wait:
         return Hold(held.reason, held.message)  # Its replacement would have to be replaced again.
     if not _is_a_first_try(pod.spec, action.after, context):

@@ -113,6 +113,7 @@ def _until_proven(state: Probation, workload: WorkloadSnapshot) -> Floor:
         message = "a smaller size goes to one pod first"
     keys = {key for each in canaries for key in lowered(each.size, good)}
     keys |= {key for key, each in good.items() if _is_advised_far_below(key, each, workload)}
+    keys -= state.held.size.keys() if state.held else set()
     return Floor(
         guards.PROBATION,
         Reason.PROBATION,
