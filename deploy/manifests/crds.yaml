@@ -776,6 +776,7 @@ spec:
                               passed: {type: boolean}
                               failedBefore: {type: boolean}
                               recovering: {type: boolean, description: It has failed for another cause.}
+                              excusedAt: *instant
                               earlierPods:
                                 description: Names of pods that ran at the old size.
                                 type: array
@@ -813,6 +814,7 @@ spec:
                             message: {type: string, description: For people. Nothing is read out of it.}
                             since: *instant
                             until: *instant
+                            sparesWellPods: {type: boolean, description: Running pods that are well may keep less.}
                         failedSizes:
                           type: array
                           items:
@@ -841,6 +843,7 @@ spec:
                           message: {type: string}
                           atLeast: *size
                           inPlaceOnly: {type: boolean, description: A new pod may have less.}
+                          butFirst: {type: boolean, description: One new pod may have less.}
                           until: *instant
                     growth:
                       description: By container, a memory limit that has only gone up.

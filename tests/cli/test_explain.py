@@ -14,7 +14,6 @@ from vpa.sandbox.pod_script import STARTED_AGO
 
 UPSTREAM = Path(__file__).parents[1] / "recommender" / "samples" / "upstream.json"
 ADAPTIVE = {"strategy": "adaptive"}
-IN_PLACE = "--feature-gates=InPlace=true"
 
 
 @pytest.fixture(scope="module")
@@ -118,9 +117,9 @@ def test_floors_probation_and_failed_sizes(sandbox, namespace, stage, explain, c
     env = [{"name": "JAVA_TOOL_OPTIONS", "value": "-Xmx400m"}]
     app = manifests.container(memory="1Gi", memory_limit="1Gi", env=env)
     stage.deploy("web", app, replicas=2, annotations={STARTED_AGO: "10"})
-    patient = {"probation-passes": "1000"}
-    stage.advise("web", advice(memory="600Mi"), mode="InPlace", settings=patient)
-    with chart.start("updater", FAST, f"--vpa-object-namespace={namespace}", IN_PLACE):
+    patient = {"probation-passes": "100"}
+    stage.advise("web", advice(memory="600Mi"), mode="InPlaceOrRecreate", settings=patient)
+    with chart.start("updater", FAST, f"--vpa-object-namespace={namespace}"):
         wait_for("a watched pod", lambda: explain()["safety"]["watchedPods"])
         stage.wait_for_reason("Probation")
         safety = explain()["safety"]

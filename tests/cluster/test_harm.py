@@ -109,12 +109,17 @@ def test_uneven_daemon_set(stage, chart):
         sandbox.usage.set(where, first, cpu="10m", memory=busiest)
         stage.advise(name, advice(memory="1Gi"), settings={"paused": "true"}, **in_place(name))
     with chart.start("recommender", "--recommender-interval=200ms"):
-        wait_for("the peaks", lambda: len(sandbox.list(STATE.name, where)) == 2)
+        wait_for(
+            "the peaks",
+            lambda: (
+                sum("recommender" in each["status"] for each in sandbox.list(STATE.name, where))
+                == 2
+            ),
+        )
     for name in ("web", "twin"):
         stage.advise(name, advice(memory="250Mi"), **in_place(name))
-    assert all(
-        1610 <= limit(pod) < 1700 for pod in stage.wait_for_size("web", count, memory="250Mi")
-    )
+    limits = [limit(pod) for pod in stage.wait_for_size("web", count, memory="250Mi")]
+    assert 1610 <= min(limits) <= max(limits) < 1700
     assert {limit(pod) for pod in stage.wait_for_size("twin", count, memory="250Mi")} == {500}
 
 

@@ -23,15 +23,20 @@ def test_a_refused_memory_limit_holds_up_nothing_and_costs_no_pod(bed, app, requ
     bed.run("web", app, replicas=2, **CACHING)
     before = bed.until("web", "to be Ready", replicas=2)
     bed.advise("web", advice(cpu="300m", memory="50Mi"), **IN_PLACE)
-    pods = bed.until("web", "to get its CPU", lambda pod: has(pod, "cpu") == 300, replicas=2)
+    bed.until("web", "to get its CPU", lambda pod: has(pod, "cpu") == 300, replicas=2)
+    pods = bed.until(
+        "web", "to get its request", lambda pod: has(pod, "memory") == request_mib * MIB, replicas=2
+    )
     assert "below current usage" in bed.wait_for_reason("MemoryInUse")
     bed.let_pass(3)
     assert (names(bed.pods()), bed.evictions()) == (names(before), 0)
     for pod in pods:
-        assert (has(pod, "memory"), asks(pod, "memory", "limits")) == (request_mib * MIB, 400 * MIB)
+        assert asks(pod, "memory", "limits") == 400 * MIB
         assert bed.enforced(pod, "memory") == (400 * MIB, 400 * MIB)
-    # The first was asked and asked again. The second never got the limit.
-    assert sorted(pod["metadata"]["generation"] for pod in bed.pods()) == [2, 3]
+    # The first was asked and asked again. The second never got the limit, and got a smaller
+    # request only after the first one's probation.
+    second = 2 + (request_mib < 400)
+    assert sorted(pod["metadata"]["generation"] for pod in bed.pods()) == [second, 3]
 
 
 @pytest.mark.parametrize("mode", ["InPlaceOrRecreate", "Initial"])

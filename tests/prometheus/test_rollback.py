@@ -77,7 +77,10 @@ async def test_a_healthy_twin_is_shrunk(world):
 
 async def test_a_query_that_is_true_of_the_old_size_too_blames_no_size(world):
     said = await world.live(lambda name, _: 6 * (name == "errors_total"))
-    assert (world.sizes("cpu"), world.rollbacks("HealthQuery")) == ([200, 1000], 0)
+    assert (world.rollbacks("HealthQuery"), world.record()["probation"].get("failedSizes")) == (
+        0,
+        None,
+    )
     assert "fail alike" in said
 
 

@@ -114,7 +114,7 @@ class Applications(Scenario):
             self._annotate()
             for name, app in self.apps.items():
                 for pod in self.of(name):
-                    self.live(pod, app, name)
+                    self.run_pod(pod, app, name)
                 self.lost[name] += len(self.members[name]) - (ready := self.ready(name))
                 self.fewest_ready[name] = min(ready, self.fewest_ready.get(name, ready))
 
@@ -147,7 +147,7 @@ class Applications(Scenario):
                 annotate(pod, request.body["metadata"]["annotations"])
                 self.put(pod)
 
-    def live(self, pod, app, name):
+    def run_pod(self, pod, app, name):
         outage = app.outage or self.trouble(pod)
         run, size = self.runs[pod["metadata"]["name"]], amount(pod, app.resource)
         short, at_start = size < app.need, app.failure in ("slow", "unstartable")

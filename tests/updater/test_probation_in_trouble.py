@@ -47,7 +47,7 @@ async def test_a_rescue_only_raises(mode, killed_from_the_start):
     await world.step(0 if killed_from_the_start else 2)
     app.need = 1200 * MIB
     for each in world.of():
-        world.live(each, app, "web")
+        world.run_pod(each, app, "web")
     world.advise(advice(cpu="40m", memory="1400Mi"))
     await world.until(lambda: world.ready() == 4, 10)
     assert world.sizes("cpu") == [2000] * 4

@@ -39,7 +39,7 @@ def summarize(selection: Selection, plan: Plan) -> Hold:
     if not (pods or state.pending or state.back_off):
         return Hold(Reason.NO_PODS, "there are no pods; new ones will be sized")
     hold = probation.rolled_back(plan) or _main_hold(selection, plan)
-    if hold is None or hold.reason.routine:
+    if hold is None or (hold.reason.routine and hold.reason is not Reason.RESIZE_PENDING):
         hold = probation.on_probation(plan) or hold
     if hold is None and (hold := probation.out_of_service(plan)):
         return hold

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from updater.progress.probation import late, rollback, signs, watches
-from updater.progress.probation.sizes import asked_by, bulk, lowered
+from updater.progress.probation.sizes import asked_by, bulk, lowered, sizes_of
 from updater.progress.probation.state import Harm, HeldSize, Probation, Sign
 from updater.snapshot.workload import WorkloadSnapshot
 from vpa.model.autoscaler import Mode
@@ -69,7 +69,7 @@ def _with_watched(
     state: Probation, pod: Pod, pods: Sequence[Pod], workload: WorkloadSnapshot
 ) -> Probation:
     watch = state.watches.get(pod.uid)
-    if watch is None or not watches.has_its_size(pod):
+    if watch is None or not watches.has_the_decrease(pod, watch, workload):
         return state
     harm, was_canary = signs.harm_to(pod, watch, workload), state.is_canary(watch)
     if harm is None and not watch.delay and pod.ready:
@@ -137,5 +137,7 @@ def _with_proven(state: Probation, pods: Sequence[Pod], workload: WorkloadSnapsh
     unproven = {uid for uid, each in state.watches.items() if not each.passed}
     well = (p for p in pods if p.ready and p.uid not in unproven and watches.has_its_size(p))
     sizes = [asked_by(pod, workload) for pod in {id(pod.spec): pod for pod in well}.values()]
+    passed = (p for p in pods if p.resize and p.ready and p.uid in state.watches.keys() - unproven)
+    sizes += [sizes_of(pod.actual, workload) for pod in passed if not pod.boosted]
     sizes = [each for each in sizes if not (state.held and lowered(each, state.held.size))]
     return replace(state, proven={**state.proven, **min(sizes, key=bulk)}) if sizes else state

@@ -27,6 +27,7 @@ from updater.progress.probation.state import (
     Sign,
     Watch,
 )
+from updater.snapshot.readings import Reading
 from updater.snapshot.workload import WorkloadSnapshot
 from vpa.model.guards.floors import RESTORE_LIMIT, ROLLBACK
 from vpa.model.pod import Pod
@@ -102,6 +103,9 @@ def in_case(state: Probation, pod: Pod, watch: Watch, workload: WorkloadSnapshot
     harm = Harm(Sign.NOT_READY, f"kept failing while {signs.FAIL_ALIKE},")
     state = begin(state, pod, replace(watch, ready_since=watch.since), harm, (), workload)
     assert state.rollback and state.held
+    # No query is asked before a probation, so it may have been true all along.
+    if workload.readings.get(pod.uid, Reading()).others_unhealthy:
+        return _cleared(state, state.held, workload)
     return _failed_alike(state, state.rollback, state.held, workload)
 
 

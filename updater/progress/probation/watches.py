@@ -87,6 +87,11 @@ def has_its_size(pod: Pod) -> bool:
     return pod.live and not pod.resize and same_size(pod.spec, pod.actual)
 
 
+def has_the_decrease(pod: Pod, watch: Watch, workload: WorkloadSnapshot) -> bool:
+    """An increase of the other resource may wait for room on the node for days."""
+    return pod.live and not lowered(watch.size, sizes_of(pod.actual, workload))
+
+
 def is_sized_by_us(pod: Pod) -> bool:
     return UPDATES_ANNOTATION in pod.annotations or RESIZED_ANNOTATION in pod.annotations
 

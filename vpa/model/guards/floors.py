@@ -50,10 +50,14 @@ def _recorded(guard: str, request: SizingRequest, _: object) -> Iterator[Restric
             limits: dict[str, Quantity] = {}
             for container in request.spec.lasting:
                 if least := floor.at_least.get(container.name):
-                    # Any other floor leaves a pod that is below it where it is.
-                    has = container.resources if request.exists and not restores else least
-                    requests |= _lower(container.name, resource, least.requests, has.requests)
-                    limits |= _lower(container.name, resource, least.limits, has.limits)
+                    # Any other floor leaves a pod that is below it, or on its way there, alone.
+                    specs = (
+                        (request.spec, *request.charged) if request.exists and not restores else ()
+                    )
+                    own = (spec.container(container.name) for spec in specs)
+                    sizes = [least, *(each.resources for each in own if each)]
+                    requests |= _lower(container.name, resource, *(s.requests for s in sizes))
+                    limits |= _lower(container.name, resource, *(s.limits for s in sizes))
             if requests or limits:
                 yield Restriction(
                     resource,
