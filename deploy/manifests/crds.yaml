@@ -831,6 +831,7 @@ spec:
                         restoredLimits: *limits
                         blamed: {type: integer, description: Rollbacks that cured. Each doubles the wait.}
                         cleared: {type: integer, description: Rollbacks that did not.}
+                        outages: {type: integer, description: Probations in a row in which the other pods failed too.}
                     floors:
                       description: The least that the webhook gives new pods.
                       type: array

@@ -2,6 +2,7 @@
 
 from kubectl_vpa.explain.record import Bound, FailedSize, Safety, WatchedPod
 from updater.plan.context import PlanContext
+from updater.progress.probation.sizes import bulk, sizes_of
 from vpa.model.guards import restrictions_for
 from vpa.model.resources import amount_of
 from vpa.model.sizing import Restriction
@@ -10,10 +11,10 @@ from vpa.model.times import format_instant
 
 def safety_of(context: PlanContext) -> Safety:
     state, workload = context.state.probation, context.workload
-    # Asked of the guards, since in mode Off nothing is sized.
+    # Asked of the guards, since in mode Off nothing is sized. A pod on probation is below a floor.
+    largest = sorted(workload.pods, key=lambda pod: bulk(sizes_of(pod.spec, workload)))[-1:]
     requests = (
-        workload.sizer.request(pod, pod.actual, in_place=workload.resizing)
-        for pod in workload.pods[:1]
+        workload.sizer.request(pod, pod.actual, in_place=workload.resizing) for pod in largest
     )
     disabled = context.flags.disable_guards
     bounds = [

@@ -30,6 +30,7 @@ LIMIT = handed("limits.memory")
 NODE = "--max-old-space-size"
 HEAPS = {
     "argument": (container({}, "-Xms64m", "-Xmx512m"), "-Xmx", 512),
+    "through a launcher": (container({}, "-J-Xmx4g"), "-Xmx", 4096),
     "command": (manifests.container(command=["java", "-Xmx2G"]), "-Xmx", 2048),
     "any variable": (container({"ES_JAVA_OPTS": "-ea -Xmx1048576k -Da=b"}), "-Xmx", 1024),
     "bytes": (container({}, "-XX:MaxHeapSize=268435456"), "-XX:MaxHeapSize", 256),

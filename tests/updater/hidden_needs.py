@@ -2,7 +2,7 @@
 
     python -m tests.updater.hidden_needs [WORKLOADS] [SEED]
 
-prints what they lose with the guards on and off.
+prints what they lose with the guards on and off, and if they fail only after their probation.
 """
 
 import asyncio
@@ -22,6 +22,8 @@ AT_START = ("slow", "unstartable")
 # Spells of so many passes, nine days apart, so that back-offs and restored limits run out.
 SPELLS, PASSES = 6, 60
 _WORKLOADS_A_WORLD = 25
+# For how many passes a pod serves below its need: within a probation, or until the others follow.
+EARLY, LATE = (0, 3), (6, 20)
 
 
 @dataclass
@@ -32,6 +34,7 @@ class Outcome:
     guaranteed: bool
     # The advice is below the need.
     at_risk: bool
+    first_request: int
     most_harmed_by_one_size: int = 0
     lost_pod_minutes: int = 0
     ready: int = 0
@@ -39,7 +42,7 @@ class Outcome:
     highest_request: int = 0
 
 
-def _draw(world, name, dice):
+def _draw(world, name, dice, after):
     failure = dice.choice(FAILURES)
     resource = (
         "cpu" if failure == "slow" or (failure == "sick" and dice.random() < 0.3) else "memory"
@@ -54,19 +57,19 @@ def _draw(world, name, dice):
     advised = {"cpu": "500m", "memory": "1Gi", resource: f"{target}{suffix}"}
     # No mode that may not replace a pod can cure one that needs a new process.
     mode = dice.choice(MODES[:2] if failure == "wedged" else MODES)
-    app = App(need * unit, failure, resource, after=dice.randint(0, 3))
+    app = App(need * unit, failure, resource, after=dice.randint(*after))
     replicas = dice.choice((1, 2, 3, 4, 6))
     world.deploy(
         app, container(**sizes), name, advised=[advice(**advised)], mode=mode, replicas=replicas
     )
-    return Outcome(app, mode, replicas, ratio == 1, at_risk)
+    return Outcome(app, mode, replicas, ratio == 1, at_risk, limit // ratio * unit)
 
 
-async def _run_world(count, seed, flags):
+async def _run_world(count, seed, flags, after):
     dice = random.Random(seed)
     gates, allowance = "--feature-gates=InPlace=true", "--max-pods-in-flight=100%"
     world = Applications(gates, allowance, "--min-replicas=1", shared=flags)
-    outcomes = {f"w{n}": _draw(world, f"w{n}", dice) for n in range(count)}
+    outcomes = {f"w{n}": _draw(world, f"w{n}", dice, after) for n in range(count)}
     for _ in range(SPELLS):
         for number in range(PASSES):
             await world.step()
@@ -85,10 +88,10 @@ async def _run_world(count, seed, flags):
     return list(outcomes.values())
 
 
-async def simulate(count, seed, *flags):
+async def simulate(count, seed, *flags, after=EARLY):
     starts = range(0, count, _WORKLOADS_A_WORLD)
     sizes = [(min(_WORKLOADS_A_WORLD, count - at), f"{seed}/{at}") for at in starts]
-    return [each for size in sizes for each in await _run_world(*size, flags)]
+    return [each for size in sizes for each in await _run_world(*size, flags, after)]
 
 
 def faults(outcomes):
@@ -99,17 +102,23 @@ def faults(outcomes):
         "ends below its need": [e for e in outcomes if e.lowest_limit < e.app.need],
         "ends with a pod down": [e for e in outcomes if e.ready < e.replicas],
         "ends above 1.5 times its need": [
-            e for e in outcomes if e.highest_request > 1.5 * e.app.need
+            e for e in with_room(outcomes) if e.highest_request > 1.5 * e.app.need
         ],
     }
 
 
+def with_room(outcomes):
+    return [each for each in outcomes if each.first_request > 1.5 * each.app.need]
+
+
 async def _main(count=500, seed=1):
-    for title, flags in ("guards on", []), ("guards off", [UNWATCHED]):
-        outcomes = await simulate(count, seed, *flags)
+    runs = ("guards on", [], EARLY), ("guards off", [UNWATCHED], EARLY), ("late", [], LATE)
+    for title, flags, after in runs:
+        outcomes = await simulate(count, seed, *flags, after=after)
         print(f"{title}: {sum(each.lost_pod_minutes for each in outcomes)} pod-minutes lost")
         for fault, found in faults(outcomes).items():
             print(f"  {fault}: {len(found)} of {count}")
+        print(f"  began above 1.5 times its need: {len(with_room(outcomes))} of {count}")
 
 
 if __name__ == "__main__":

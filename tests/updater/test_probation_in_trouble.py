@@ -5,15 +5,25 @@ import pytest
 from tests.support.applications import GIB, MIB, App, amount
 from tests.support.objects import advice, limit_range
 from tests.support.scenario import NS
-from tests.updater.test_probation import IDLE, SMALLER, learned, modes, world_with
+from tests.updater.test_probation import IDLE, LARGE, SMALLER, learned, modes, world_with
 from vpa.sandbox.manifests import container
 
 UNCHANGED = advice(cpu="500m", memory="2Gi")
+ROOMY = container(cpu="500m", memory="600Mi", memory_limit="2Gi")
 CLOSED = {"disruption-budgets": '[{"pods": 0}]'}
 
 
 def name_of(pod):
     return pod["metadata"]["name"]
+
+
+async def break_one(world, passes):
+    """A pod is replaced, and for so long each new one crashes."""
+    well = {name_of(pod) for pod in world.of()[1:]}
+    world.trouble = lambda pod: "" if name_of(pod) in well else "crash"
+    await world.drain(world.of()[0])
+    await world.step(passes)
+    world.trouble = lambda _: ""
 
 
 @modes
@@ -107,6 +117,93 @@ async def test_one_broken_pod_changes_none_of_the_others(mode):
         await world.step()
         assert [amount(p, "memory") for p in world.of() if name_of(p) in well] == [600 * MIB] * 3
     assert learned(world) == []
+
+
+@modes
+@pytest.mark.parametrize("failure", ["wedged", "sick"])
+async def test_those_that_followed_go_back_at_once_when_the_first_pod_fails(mode, failure):
+    world = world_with(App(GIB, failure, after=7), mode)
+    await world.step(60)
+    assert max(map(len, world.harmed["web"].values())) == 1
+
+
+@pytest.mark.parametrize("mode", ["Recreate", "InPlaceOrRecreate"])
+@pytest.mark.parametrize("replicas", [2, 4, 6])
+async def test_each_pod_that_a_resize_does_not_cure_is_replaced(mode, replicas):
+    world = world_with(app := App(0, "wedged", after=0), mode, replicas=replicas)
+    await world.step(15)
+    app.need = GIB
+    await world.step(30)
+    assert (world.fewest_ready["web"], world.ready()) == (0, replicas)
+
+
+@pytest.mark.parametrize("mode", ["InPlaceOrRecreate", "InPlace"])
+async def test_a_pod_is_not_made_smaller_while_it_is_down(mode):
+    world = world_with(App(400, "slow", "cpu"), mode, container(cpu="500m", memory="1Gi"), IDLE)
+    await world.step(60)
+    await break_one(world, 45)
+    await world.step(10)
+    assert world.ready() == 4
+
+
+@modes
+async def test_undoing_a_bad_release_leaves_the_well_pods_alone(mode):
+    world = world_with(App(), mode, kind="StatefulSet")
+    await world.step(60)
+    await break_one(world, 8)
+    world.owners["web"]["spec"]["template"]["spec"]["containers"] = [LARGE | {"image": "mended"}]
+    world.put(world.owners["web"])
+    for _ in range(30):
+        await world.step()
+        assert world.sizes().count(2 * GIB) <= 1
+
+
+async def test_a_pod_that_was_broken_once_does_not_count_as_an_outage():
+    world = world_with(app := App(), advised=advice(cpu="500m", memory="1200Mi"))
+    await world.step(60)
+    await break_one(world, 45)
+    await world.step(100)
+    world.advise(SMALLER)
+    await world.step(2)
+    app.outage = "probes"
+    await world.step(15)
+    app.outage = ""
+    await world.step(200)
+    assert (learned(world), world.sizes()) == ([], [600 * MIB] * 4)
+
+
+async def test_cpu_is_tried_again_when_memory_has_nowhere_to_go():
+    world = world_with(App(GIB), advised=advice(cpu="100m", memory="600Mi"))
+    await world.step(30)
+    world.advise(advice(cpu="100m", memory="2000Mi"))
+    await world.step(130)
+    assert world.sizes("cpu")[-1] < 500
+
+
+LOWERS_A_LIMIT = {
+    "paused": (LARGE, {"paused": "true"}),
+    "headroom": (ROOMY, CLOSED | {"memory-limit": "headroom", "memory-limit-headroom": "100Mi"}),
+}
+
+
+@pytest.mark.parametrize("pod, settings", LOWERS_A_LIMIT.values(), ids=LOWERS_A_LIMIT)
+async def test_one_new_pod_goes_first_whatever_lowers_its_limit(pod, settings):
+    world = world_with(App(), "Recreate", pod, settings=settings)
+    await world.step(5)
+    for each in world.of():
+        await world.drain(each)
+    assert world.sizes()[0] < GIB < world.sizes()[1]
+
+
+@modes
+async def test_a_second_step_has_pods_to_compare_throttling_with(mode):
+    advised, compared = advice(cpu="100m", memory="2Gi"), {}
+    world = world_with(App(), mode, advised=advised, settings={"max-decrease": "30%"})
+    for _ in range(40):
+        await world.step()
+        for each in world.record()["probation"].get("watches", {}).values():
+            compared.setdefault(each["size"]["app"]["limits"]["cpu"], each.get("earlierPods"))
+    assert len(compared) > 2 and all(compared.values())
 
 
 @modes

@@ -142,6 +142,7 @@ class Probation(Fields):
     restored_limits: list[Limit] = []
     blamed: int = 0
     cleared: int = 0
+    outages: int = 0
 
 
 class Updater(Fields):

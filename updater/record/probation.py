@@ -51,6 +51,7 @@ def encode(state: Probation) -> stored.Probation | None:
         [stored.Limit(*key, instant(until)) for key, until in sorted(state.restored.items())],
         state.blamed,
         state.cleared,
+        state.outages,
     )
     return fields if fields != stored.Probation() else None
 
@@ -86,6 +87,7 @@ def restore(fields: stored.Probation) -> Probation:
         },
         fields.blamed,
         fields.cleared,
+        fields.outages,
     )
 
 

@@ -38,9 +38,13 @@ async def read_throttling(
         # Also if only the earlier share is missing: against 0, old throttling would look new.
         return Reading(doubt=str(doubt))
     missing = sorted(set(question.containers) - after.keys())
+    # One that has always been throttled must not hide another that now is.
+    worst = max(
+        after, key=lambda name: (after[name] > 2 * before.get(name, 0), after[name]), default=""
+    )
     return Reading(
-        throttled=max(after.values(), default=0),
-        throttled_before=max(before.values(), default=0),
+        throttled=after.get(worst, 0),
+        throttled_before=before.get(worst, 0),
         doubt=_unscraped(question.pod, missing[0]) if missing else "",
     )
 

@@ -41,8 +41,9 @@ def summarize(selection: Selection, plan: Plan) -> Hold:
     hold = probation.rolled_back(plan) or _main_hold(selection, plan)
     if hold is None or (hold.reason.routine and hold.reason is not Reason.RESIZE_PENDING):
         hold = probation.on_probation(plan) or hold
-    if hold is None and (hold := probation.out_of_service(plan)):
-        return hold
+    unexplained = hold is None or (hold.reason is Reason.PROBATION and not state.probation.canaries)
+    if unexplained and (down := probation.out_of_service(plan)):
+        return down
     if hold is None:
         return Hold(Reason.UP_TO_DATE, f"{len(pods)} of {len(pods)} pods are up to date")
     behind = {each.pod.uid for each in selection.candidates} | {p.uid for p in pods if not p.node}

@@ -1,9 +1,9 @@
 """A size that could do harm goes to one pod first, which has to stay well."""
 
-from updater.plan.actions import Action, Evict
+from updater.plan.actions import Action, Evict, Resize
 from updater.plan.context import PlanContext
 from updater.progress.probation import signs
-from updater.progress.probation.sizes import is_risky, is_unproven, sizes_of
+from updater.progress.probation.sizes import is_risky, is_unproven, lowered, sizes_of
 from updater.progress.probation.watches import probation_seconds
 from vpa.model.guards.floors import PROBATION
 from vpa.model.pod import Pod, PodSpec
@@ -20,6 +20,8 @@ def hold(action: Action, context: PlanContext) -> Hold | None:
     can_wait = pod.ready and not (candidate.urgent or context.state.probation.stalled)
     if held and isinstance(action, Evict) and can_wait:
         return Hold(held.reason, held.message)  # Its replacement would have to be replaced again.
+    if not pod.ready and isinstance(action, Resize) and _only_lowers(action, context):
+        return Hold(Reason.NOT_READY, f"pod {pod.name} is made smaller only once it is Ready")
     if not _is_a_first_try(pod.spec, action.after, context):
         return None
     if _another_tries(pod, context):
@@ -29,6 +31,11 @@ def hold(action: Action, context: PlanContext) -> Hold | None:
     if not candidate.urgent and (not signs.is_well(pod, since) or signs.are_failing(others, since)):
         return Hold(Reason.NOT_READY, "a smaller size is tried only while the pods are well")
     return None
+
+
+def _only_lowers(action: Action, context: PlanContext) -> bool:
+    old, new = (sizes_of(each, context.workload) for each in (action.pod.spec, action.after))
+    return bool(lowered(new, old)) and not lowered(old, new)
 
 
 def _is_a_first_try(before: PodSpec, after: PodSpec, context: PlanContext) -> bool:

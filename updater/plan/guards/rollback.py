@@ -4,6 +4,7 @@ from updater.plan.actions import Action, Evict
 from updater.plan.causes import Cause
 from updater.plan.context import PlanContext
 from updater.progress.probation import signs
+from updater.progress.probation.rollback import is_uncured
 from updater.progress.probation.sizes import lowered, sizes_of
 from updater.progress.probation.watches import probation_seconds
 from vpa.model.guards.floors import ROLLBACK
@@ -17,7 +18,7 @@ NAME = ROLLBACK
 def hurry(pod: Pod, sizing: Sizing, context: PlanContext) -> Cause | None:
     rollback, workload = context.state.probation.rollback, context.workload
     suspected = rollback is not None and rollback.uid == pod.uid
-    if rollback and suspected and rollback.uncured and context.vpa.mode.evicts:
+    if context.vpa.mode.evicts and is_uncured(pod, context.state.probation, workload):
         return Cause.NOT_CURED
     if not (
         pod.live and _is_below_a_floor(pod.actual, sizing) and _gains(pod, sizing.after, context)

@@ -33,8 +33,8 @@ from vpa.model.times import DAY, format_instant
 _NEAR_ALONE, _NEAR_TOGETHER = 1.4, 1.25
 # A floor that no updater is left to lift ends by itself.
 _LONGEST_PROBATION_SECONDS = 2 * DAY
-# Advice is always a little off the pods' size, and each such floor costs a write of the record.
-_NEW_PODS_SLACK = 0.1
+# Advice is always a little off the pods' size. So little updates no pod, and is worth no floor.
+_UPDATE_THRESHOLD = 0.1
 
 
 def floors_of(state: Probation, workload: WorkloadSnapshot) -> tuple[Floor, ...]:
@@ -89,7 +89,7 @@ def held_message(state: Probation) -> str:
 
 def _ahead_of_harm(state: Probation, workload: WorkloadSnapshot) -> Iterator[Floor]:
     # Where nothing would change them afterwards, new pods must not be held back.
-    if workload.updating and workload.vpa.mode is not Mode.INITIAL:
+    if workload.vpa.mode not in (Mode.OFF, Mode.INITIAL):
         yield _until_proven(state, workload)
     if percent := workload.settings.max_decrease:
         step = {
@@ -128,8 +128,11 @@ def _is_advised_far_below(key: Key, good: Amounts, workload: WorkloadSnapshot) -
     advice = workload.vpa.status.advice.get(key[0])
     if not (advice and good.request and (target := amount_in(advice.target, key[1]))):
         return False
-    advised = Amounts(target, good.limit * target // good.request)
-    return is_risky({key: advised}, {key: good}, _NEW_PODS_SLACK)
+    rule, headroom, _ = workload.settings.limit(key[1])
+    limit = good.limit * target // good.request if rule == "ratio" else good.limit
+    if rule == "headroom":
+        limit = target + (amount_of(key[1], headroom) if headroom else good.limit - good.request)
+    return is_risky({key: Amounts(target, limit)}, {key: good}, _UPDATE_THRESHOLD)
 
 
 def _halfway(state: Probation, workload: WorkloadSnapshot) -> Sizes:
@@ -156,7 +159,8 @@ def _is_worth_a_try(
     key: Key, failed: FailedSize, state: Probation, workload: WorkloadSnapshot
 ) -> bool:
     good, advice = state.proven[key], workload.vpa.status.advice.get(key[0])
-    if key in state.restored or not (advice and amount_in(advice.target, key[1]) < good.request):
+    due = advice and amount_in(advice.target, key[1]) < good.request * (1 - _UPDATE_THRESHOLD)
+    if key in state.restored or not due:
         return False
     near = _NEAR_ALONE if failed.alone else _NEAR_TOGETHER
     return any(

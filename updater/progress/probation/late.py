@@ -36,7 +36,7 @@ def as_watched(pod: Pod, state: Probation, workload: WorkloadSnapshot) -> Watch 
     if before == size:
         return None
     seconds = signs.start_seconds(workload.pods, workload)
-    return Watch(pod.name, before, size, pod.created_at, seconds, passed=True)
+    return Watch(pod.name, before, size, pod.created_at, seconds)
 
 
 def _cpu_to_start_with(

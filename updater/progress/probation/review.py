@@ -46,8 +46,10 @@ def afresh(state: Probation, workload: WorkloadSnapshot) -> Probation:
     held, flags, now = None, workload.cluster.flags, workload.cluster.now
     if state.failed or state.held:
         until = math.ceil(now + flags.patience_passes * flags.updater_interval)
+        verdict = "has failed" if state.failed else "was suspected"
+        spares = bool(state.held and state.held.spares_well)
         held = HeldSize(
-            state.proven, "a smaller size has failed under the last template", now, until
+            state.proven, f"a smaller size {verdict} under the last template", now, until, spares
         )
     return Probation(state.proven, held=held, restored=state.restored, seen=state.seen)
 
@@ -98,6 +100,7 @@ def _with_watched(
         watches={**state.watches, pod.uid: watch},
         passes=state.passes + passed,
         cleared=0 if passed else state.cleared,
+        outages=0 if passed else state.outages,
     )
 
 
@@ -119,8 +122,9 @@ def _with_late_harm(
         return state
     harm = late.kill_of(pod, watch, workload)
     # While a probation is open, or has run into an outage, that has the say on failed starts.
-    judged = state.rollback or any(each.recovering for each in state.watches.values())
-    if not (harm or judged or pod.uid in state.watches):
+    telling = {uid: each for uid, each in state.watches.items() if not each.failed_before}
+    judged = state.rollback or any(each.recovering for each in telling.values())
+    if not (harm or judged or pod.uid in telling):
         harm = late.failed_start_of(pod, watch, workload)
     if harm is None:
         return state

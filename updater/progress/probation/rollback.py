@@ -30,7 +30,7 @@ from updater.progress.probation.state import (
 from updater.snapshot.readings import Reading
 from updater.snapshot.workload import WorkloadSnapshot
 from vpa.model.guards.floors import RESTORE_LIMIT, ROLLBACK
-from vpa.model.pod import Pod
+from vpa.model.pod import RESIZED_ANNOTATION, Pod
 from vpa.model.resources import quantity_of, readable
 from vpa.model.times import DAY
 
@@ -72,8 +72,8 @@ def begin(
     least = raised(only(before, lowered(size, before)), only(stated, restores))
     least = raised(least, state.held.size) if state.held else least
     at = ", ".join(_described(key, each) for key, each in failed.items())
-    # A second pod that fails does not undo what the first has shown.
-    spares = watch.passed and (state.held is None or state.held.spares_well)
+    # Pods that have had the size for long are no more at risk than they were yesterday.
+    spares = pod.uid not in state.watches and (state.held is None or state.held.spares_well)
     held = HeldSize(
         least, f"pod {pod.name} {harm.text} at {at}", workload.cluster.now, None, spares
     )
@@ -142,6 +142,20 @@ def follow(state: Probation, pods: Sequence[Pod], workload: WorkloadSnapshot) ->
     return replace(state, rollback=replace(rollback, check=check))
 
 
+def is_uncured(pod: Pod, state: Probation, workload: WorkloadSnapshot) -> bool:
+    """A resize has not brought it back. Pods that followed wait for the blame."""
+    if state.rollback:
+        return state.rollback.uncured and state.rollback.uid == pod.uid
+    if pod.ready or not (state.held and state.failed and RESIZED_ANNOTATION in pod.annotations):
+        return False
+    blamed_at = max(each.at for each in state.failed.values())
+    down_since = pod.unready_since or pod.created_at
+    if not down_since <= blamed_at >= int(state.held.since):
+        return False
+    waited = workload.cluster.now - max(down_since, state.held.since)
+    return waited > 2 * signs.start_seconds(workload.pods, workload)
+
+
 def template_limits(pod: Pod, workload: WorkloadSnapshot) -> Sizes:
     template = workload.sizer.template_of(pod)
     if template is None or RESTORE_LIMIT in workload.cluster.flags.disable_guards:
@@ -178,9 +192,9 @@ def _blamed(
 def _failed_alike(
     state: Probation, rollback: Rollback, held: HeldSize, workload: WorkloadSnapshot
 ) -> Probation:
-    if state.cleared >= _MOST_COINCIDENCES and not held.spares_well:
+    if state.outages >= _MOST_COINCIDENCES:
         return _blamed(state, rollback, held, workload)
-    return _cleared(state, held, workload)
+    return _cleared(replace(state, outages=state.outages + (not held.spares_well)), held, workload)
 
 
 def _cleared(state: Probation, held: HeldSize, workload: WorkloadSnapshot) -> Probation:

@@ -86,7 +86,7 @@ class HeldSize(Struct, frozen=True):
     since: float
     # None while the rollback's outcome is open.
     until: float | None = None
-    # The size had passed its probation, so one broken pod is no cause to change the others.
+    # The pods have had the size for long, so one broken pod is no cause to change the others.
     spares_well: bool = False
 
 
@@ -115,6 +115,8 @@ class Probation(Struct, frozen=True):
     # Rollbacks of this template that were blamed on the size, and that were not.
     blamed: int = 0
     cleared: int = 0
+    # Probations in a row in which the pods at the old size have failed too.
+    outages: int = 0
     # Not recorded: the pods at the latest review, whether one that we have sized is not Ready,
     # whether they are too unwell to try anything smaller, and what that review came to.
     seen: Mapping[str, Pod] | None = None

@@ -134,7 +134,10 @@ def _begin(
     ):
         return None
     seen, now = state.seen or {each.uid: each for each in workload.pods}, workload.cluster.now
-    at_old_size = [each for uid, each in seen.items() if uid not in state.watches and each.ready]
+    untried = {
+        uid for uid, each in state.watches.items() if not (each.passed and lowered(size, each.size))
+    }
+    at_old_size = [each for uid, each in seen.items() if uid not in untried and each.ready]
     watch = Watch(
         pod.name,
         before,

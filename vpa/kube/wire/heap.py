@@ -69,7 +69,7 @@ _SHARES = {
     "--max-old-space-size-percentage": None,
 }
 _NAMES = "|".join(name for name in (*_HEAPS, *_SHARES) if name != "-Xmx")
-_OPTION = re.compile(rf"(?<![\w-])(-Xmx|(?:{_NAMES})=)([^\s;&|,)<>`\\\]]*)")
+_OPTION = re.compile(rf"(?<![\w-])(?:-J)?(-Xmx|(?:{_NAMES})=)([^\s;&|,)<>`\\\]]*)")
 _V8_SPELLING = re.compile(r"--max[-_]old[-_]space[-_]size(?:[-_]percentage)?")
 # Each option has one of these, and so has a reference to a limit. Few containers have any.
 _HINTS = ("-Xmx", "Heap", "MaxRAM", "old-space", "old_space", "GOMEMLIMIT")
