@@ -88,6 +88,12 @@ async def test_the_worst_lowered_container_counts_once(ask, throttle):
     assert shares(await ask("", ("app", "proxy"), earlier=("had-no-limit",))) == (0.5, 0, "")
 
 
+async def test_a_container_that_was_always_throttled_hides_no_other(ask, throttle):
+    throttle("new", 0, 0.4)
+    throttle("new", 0.5, 0.5, "proxy")
+    assert shares(await ask("", ("app", "proxy"), earlier=("new",))) == (0.4, 0, "")
+
+
 async def test_an_idle_container_is_not_throttled(ask, throttle):
     throttle("new", 0, 0, periods=0)
     assert await ask("", ("app",)) == Reading()
