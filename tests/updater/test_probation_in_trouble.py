@@ -207,6 +207,14 @@ async def test_a_second_step_has_pods_to_compare_throttling_with(mode):
 
 
 @modes
+@pytest.mark.parametrize("settings", [{}, {"max-decrease": "30%"}], ids=["halfway", "in steps"])
+async def test_a_size_that_is_still_watched_is_not_returned_to(mode, settings):
+    world = world_with(App(1500 * MIB, after=13), mode, settings=settings)
+    await world.step(200)
+    assert (world.ready(), world.sizes()[0] >= 1500 * MIB) == (4, True)
+
+
+@modes
 async def test_a_rollback_needs_no_advice(mode):
     world = world_with(App(GIB), mode)
     await world.step(2)

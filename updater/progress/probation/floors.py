@@ -160,7 +160,9 @@ def _is_worth_a_try(
 ) -> bool:
     good, advice = state.proven[key], workload.vpa.status.advice.get(key[0])
     due = advice and amount_in(advice.target, key[1]) < good.request * (1 - _UPDATE_THRESHOLD)
-    if key in state.restored or not due:
+    # The last try may yet fail, and the next one needs a size to return to.
+    settling = not state.canaries and any(each.passed for each in state.watches.values())
+    if key in state.restored or settling or not due:
         return False
     near = _NEAR_ALONE if failed.alone else _NEAR_TOGETHER
     return any(

@@ -11,6 +11,8 @@ from updater.progress.probation.sizes import (
     is_risky,
     lowered,
     lowered_limits,
+    only,
+    raised,
     sizes_of,
 )
 from updater.progress.probation.state import Probation, Sign, Watch
@@ -133,6 +135,10 @@ def _begin(
         is_sized_by_us(pod) or (template and size != sizes_of(template, workload))
     ):
         return None
+    # A size that is itself still watched is nothing to return to.
+    for each in state.watches.values():
+        if each.passed and not _is_over(each, workload):
+            before = raised(before, only(each.before, lowered(each.size, each.before)))
     seen, now = state.seen or {each.uid: each for each in workload.pods}, workload.cluster.now
     untried = {
         uid for uid, each in state.watches.items() if not (each.passed and lowered(size, each.size))
