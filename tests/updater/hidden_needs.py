@@ -20,7 +20,7 @@ from vpa.sandbox.manifests import container
 MODES = ("Recreate", "InPlaceOrRecreate", "InPlace")
 AT_START = ("slow", "unstartable")
 # Spells of so many passes, nine days apart, so that back-offs and restored limits run out.
-SPELLS, PASSES = 6, 60
+SPELLS, PASSES = 12, 60
 _WORKLOADS_A_WORLD = 25
 # For how many passes a pod serves below its need: within a probation, or until the others follow.
 EARLY, LATE = (0, 3), (6, 20)
@@ -97,7 +97,7 @@ async def simulate(count, seed, *flags, after=EARLY):
 def faults(outcomes):
     return {
         "more than one replica harmed by one size": [
-            e for e in outcomes if e.most_harmed_by_one_size > 1
+            e for e in outcomes if e.replicas > 1 and e.most_harmed_by_one_size > 1
         ],
         "ends below its need": [e for e in outcomes if e.lowest_limit < e.app.need],
         "ends with a pod down": [e for e in outcomes if e.ready < e.replicas],

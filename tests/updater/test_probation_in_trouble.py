@@ -84,6 +84,15 @@ async def test_once_that_pod_has_passed_all_new_pods_get_its_size():
     assert [amount(await world.admitted(), "memory") for _ in range(3)] == [600 * MIB] * 3
 
 
+async def test_a_replacement_that_comes_second_is_no_cause_to_back_off():
+    world = world_with(App())
+    (evicted,) = await world.run()
+    await world.drain(next(pod for pod in world.of() if pod is not evicted))
+    await world.drain(evicted)
+    await world.step(15)
+    assert (world.sizes(), world.reason()) == ([600 * MIB] * 4, "UpToDate")
+
+
 async def test_a_dry_run_is_not_that_pod_and_a_second_call_changes_no_answer():
     world = world_with(App(), settings=CLOSED)
     await world.step(5)

@@ -91,7 +91,9 @@ def _is_missed(pending: PendingReplacement, pod: Pod, workload: WorkloadSnapshot
     has = {key: amount for key, amount in requests_of(pod.spec).items() if key not in boosted}
     had, expected = requests_of(pending.before), requests_of(pending.after)
     advised = requests_of(workload.sizer.predict(pod).after)
-    if has.items() <= expected.items() or has.items() <= advised.items():
+    # Another new pod may have been the first to try a smaller size.
+    held_back = requests_of(workload.sizer.predict(pod, first=False).after)
+    if any(has.items() <= each.items() for each in (expected, advised, held_back)):
         return False
     # Where the advice has moved, the pod may have been admitted at any size on the way.
     if advised != expected and UPDATES_ANNOTATION in pod.annotations:

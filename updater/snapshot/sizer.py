@@ -100,9 +100,9 @@ class Sizer:
             self._assessments[key] = known
         return known
 
-    def predict(self, pod: Pod) -> Sizing:
+    def predict(self, pod: Pod, *, first: bool = True) -> Sizing:
         """How the webhook would size the pod's replacement, before any boost."""
-        if (key := (id(pod.spec), id(pod.placement), pod.owner)) not in self._predictions:
+        if (key := (id(pod.spec), id(pod.placement), pod.owner, first)) not in self._predictions:
             owner = self._built_in_owner(pod)
             spec = successor(pod.spec, owner.template if owner else None, self.ranges)
             request = replace(
@@ -111,6 +111,7 @@ class Sizer:
                 template=None,
                 unrecorded_bounds=None,
                 spared=False,
+                first=first,
             )
             self._predictions[key] = self.size(request)
         return self._predictions[key]
