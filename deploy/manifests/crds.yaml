@@ -94,11 +94,16 @@ spec:
                   description: As the annotations snug.vpa/NAME on a VPA, which override these.
                   type: object
                   properties:
+                    profile: {type: string, enum: [default, careful]}
                     paused: {type: boolean}
                     direction: {type: string, enum: [both, up, down]}
                     min-history-before-decrease: &span
                       type: string
                       pattern: ^(0|([0-9]+(\.[0-9]+)?(ms|s|m|h|d|w|y))+)$
+                    max-decrease: {type: string, pattern: "^[0-9]+(\\.[0-9]+)?%$"}
+                    probation-passes: {type: integer, minimum: 1, maximum: 10000}
+                    health-query: {type: string, maxLength: 4096}
+                    max-growth: {type: number, minimum: 1, maximum: 1000000}
                     disruption-budgets:
                       description: How many pods of one VPA may be updated at once, and when.
                       type: array
@@ -120,15 +125,18 @@ spec:
                         x-kubernetes-validations:
                           - rule: has(self.schedule) == has(self.duration)
                             message: schedule and duration go together
-                    cpu-limit: &limit {type: string, enum: [ratio, keep, headroom, remove]}
+                    cpu-limit: &limit {type: string, enum: [ratio, keep, headroom, remove, raise-only]}
                     cpu-limit-headroom: &size
                       anyOf: [{type: integer}, {type: string}]
                       x-kubernetes-int-or-string: true
                       pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[mkMGTPE])?$
                     cpu-limit-ceiling: *size
+                    cpu-limit-floor: *size
                     memory-limit: *limit
                     memory-limit-headroom: *size
                     memory-limit-ceiling: *size
+                    memory-limit-floor: *size
+                    pod-minimums: {type: string, enum: [always, if-needed]}
                     strategy: {type: string, enum: [classic, adaptive]}
                     cpu-percentile: &percentile
                       {type: number, minimum: 0, exclusiveMinimum: true, maximum: 1}
@@ -743,5 +751,116 @@ spec:
                     restartingPods: *uids
                     refusedLimits:
                       description: By container, why a node has refused a lower memory limit.
+                      type: object
+                      additionalProperties: {type: string}
+                    probation:
+                      description: How smaller sizes have worked out.
+                      type: object
+                      properties:
+                        provenSize: *size
+                        watches:
+                          description: By UID, the pods whose size was lowered of late.
+                          type: object
+                          additionalProperties: &watch
+                            type: object
+                            required: [pod, before, size, since, startSeconds]
+                            properties:
+                              pod: {type: string}
+                              before: *size
+                              size: *size
+                              since: *instant
+                              startSeconds: {type: integer, description: How long it may take to be Ready.}
+                              restarts: {type: integer, description: Any more are a sign of harm.}
+                              readySince: *instant
+                              wellSince: *instant
+                              passed: {type: boolean}
+                              failedBefore: {type: boolean}
+                              recovering: {type: boolean, description: It has failed for another cause.}
+                              excusedAt: *instant
+                              earlierPods:
+                                description: Names of pods that ran at the old size.
+                                type: array
+                                items: {type: string}
+                        rollback:
+                          description: One that has yet to show whether the size was to blame.
+                          type: object
+                          required: [harmedPod, sign, failedSize, startSeconds]
+                          properties:
+                            harmedPod: {type: string, description: Its UID.}
+                            sign: {type: string}
+                            failedSize: *size
+                            startSeconds: {type: integer}
+                            atStart: {type: boolean}
+                            restores: &limits
+                              description: Limits that return to the template's.
+                              type: array
+                              items:
+                                type: object
+                                required: [container, resource]
+                                properties:
+                                  container: {type: string}
+                                  resource: {type: string}
+                                  until: *instant
+                            otherPods: *uids
+                            checkedPod: {type: string, description: The UID of the pod that has the larger size.}
+                            check: *watch
+                            uncured: {type: boolean, description: A resize has not brought the pod back.}
+                        heldSize:
+                          description: The least that pods get until the next try.
+                          type: object
+                          required: [size, message, since]
+                          properties:
+                            size: *size
+                            message: {type: string, description: For people. Nothing is read out of it.}
+                            since: *instant
+                            until: *instant
+                            sparesWellPods: {type: boolean, description: Running pods that are well may keep less.}
+                        failedSizes:
+                          type: array
+                          items:
+                            type: object
+                            required: [container, resource, at]
+                            properties:
+                              container: {type: string}
+                              resource: {type: string}
+                              at: *instant
+                              request: {type: string}
+                              limit: {type: string}
+                              alone: {type: boolean, description: No other resource was suspected with it.}
+                              atStart: {type: boolean, description: A pod could not start at it.}
+                        restoredLimits: *limits
+                        blamed: {type: integer, description: Rollbacks that cured. Each doubles the wait.}
+                        cleared: {type: integer, description: Rollbacks that did not.}
+                        outages: {type: integer, description: Probations in a row in which the other pods failed too.}
+                    floors:
+                      description: The least that the webhook gives new pods.
+                      type: array
+                      items:
+                        type: object
+                        required: [guard, reason, message, atLeast]
+                        properties:
+                          guard: {type: string}
+                          reason: {type: string}
+                          message: {type: string}
+                          atLeast: *size
+                          inPlaceOnly: {type: boolean, description: A new pod may have less.}
+                          butFirst: {type: boolean, description: One new pod may have less.}
+                          until: *instant
+                    growth:
+                      description: By container, a memory limit that has only gone up.
+                      type: object
+                      additionalProperties:
+                        type: object
+                        required: [fromLimit, limit, roseAt]
+                        properties:
+                          fromLimit: {type: string}
+                          limit: {type: string}
+                          roseAt: *instant
+                recommender:
+                  description: The recommender's fields.
+                  type: object
+                  properties:
+                    memoryPeaks:
+                      description: By container, the most that any replica has used in the window.
                       type: object
                       additionalProperties: {type: string}

@@ -28,6 +28,8 @@ NS = "shop"
 PATIENCE_PASSES = Flags().patience_passes
 SMALL = manifests.container(cpu="100m", memory="200Mi")
 GROW = advice(cpu="500m", memory="200Mi")
+# For a test of what else protects a workload.
+UNWATCHED = "--disable-guards=probation,rollback,restore-limit"
 BUDGET_SPENT = ApiError(
     429, "no", (Cause("DisruptionBudget", "The disruption budget web needs 3"),)
 )
@@ -132,8 +134,8 @@ class Scenario(Offline):
         }
         return pod
 
-    async def admitted(self, name="web"):
-        return (await admit(self.reviewer, self.blank_pod(name)))[1]
+    async def admitted(self, name="web", pod=None, **request):
+        return (await admit(self.reviewer, pod or self.blank_pod(name), **request))[1]
 
     def add_pod(self, pod, state="ready"):
         self.pods[pod["metadata"]["name"]] = pod
@@ -143,8 +145,10 @@ class Scenario(Offline):
 
     def set_state(self, pod, state):
         """`ready`, `starting` (Running but not Ready), `pending` or `unschedulable`."""
+        ready = [each for each in pod["status"].get("conditions", []) if each["type"] == "Ready"]
         conditions = {
-            "ready": [{"type": "Ready", "status": "True", "lastTransitionTime": self.ago(0)}],
+            "ready": ready
+            or [{"type": "Ready", "status": "True", "lastTransitionTime": self.ago(0)}],
             "unschedulable": [
                 {"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}
             ],
@@ -257,8 +261,10 @@ class Scenario(Offline):
     def _store_record(self, request):
         if kinds.STATE.plural not in request.path:
             return {}
-        self.put(request.body)
-        return request.body
+        # Server-side apply leaves the other program's fields alone.
+        others = self.stored.get(_key(request.body), {}).get("status", {})
+        self.put(record := request.body | {"status": others | request.body["status"]})
+        return record
 
     def _store_status(self, request):
         vpa = self.vpas[request.path.split("/")[-2]]

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.objects import advice, limit_range, quota, requests
-from tests.support.scenario import NS, Scenario
+from tests.support.scenario import NS, UNWATCHED, Scenario
 from vpa.sandbox.manifests import container
 
 GATE = "--feature-gates=InPlace=true"
@@ -51,14 +51,14 @@ async def test_the_rest_goes_to_all_replicas_and_the_limit_to_none(app, things, 
     world = Scenario()
     world.put(*things)
     pods = await refused(world, app)
-    assert await settle(world) == []
+    assert await settle(world, 10) == []
     assert [size(pod) for pod in pods] == [after] * 4
     assert world.reason() == "MemoryInUse"
     assert "(259629056)" in world.condition()["message"]
 
 
 async def test_once_a_node_has_taken_a_lower_limit_the_others_follow_at_the_usual_pace():
-    world = Scenario()
+    world = Scenario(UNWATCHED)
     pods = world.workload("web", APP, mode="InPlaceOrRecreate", advised=[LESS_MEMORY])
     await settle(world, 1)
     await world.run()
@@ -73,7 +73,7 @@ async def test_a_refused_limit_is_tried_again_much_later_and_from_the_original_r
     await settle(world, 1)
     assert size(pod) == ("900m", "50Mi", "400Mi")
     world.advise(advice(cpu="300m", memory="50Mi"))
-    await settle(world, 2)
+    await settle(world, 8)
     assert (size(pod), world.reason()) == (("300m", "50Mi", "100Mi"), "UpToDate")
 
 

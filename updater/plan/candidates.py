@@ -7,7 +7,7 @@ from msgspec import Struct
 from updater.plan import boost, guards
 from updater.plan.actions import Candidate
 from updater.plan.budgets import replicas_by_owner
-from updater.plan.causes import Cause, cause_of
+from updater.plan.causes import Cause, cause_of, is_below_a_stated_floor
 from updater.plan.context import PlanContext
 from updater.plan.in_place import revision, step
 from updater.plan.timer import Timer
@@ -16,7 +16,7 @@ from updater.progress.state import UpdateState
 from updater.snapshot.workload import WorkloadSnapshot
 from vpa.model.pod import Pod
 from vpa.model.reasons import Hold
-from vpa.model.sizing import Restriction
+from vpa.model.sizing import Restriction, Sizing
 
 
 class Selection(Struct, frozen=True):
@@ -31,6 +31,7 @@ class Selection(Struct, frozen=True):
 
 
 def select(workload: WorkloadSnapshot, state: UpdateState) -> Selection:
+    workload = workload.within(state.bounds)
     # The cache may not show yet what the last pass did.
     evicted = {each.uid for each in state.pending}
     staying = [pod for pod in workload.pods if not pod.deleting and pod.uid not in evicted]
@@ -64,11 +65,26 @@ def _due(pod: Pod, context: PlanContext) -> Candidate | None:
     cause = guards.hurry(pod, sizing, context)
     if cause is None and pod.live and not (boosted or step.is_off_by_a_step(pod, sizing)):
         cause = cause_of(pod, priority, vpa, flags, timer)
+    if cause is None and pod.live and not boosted and is_below_a_stated_floor(sizing):
+        cause = Cause.BELOW_FLOOR
     if cause is None and context.unconfirmed(pod) and pod.ready:
         patch = step.smallest_resize(pod, context, -1)
         if patch and patch.restarts:
             return step.as_candidate(pod, patch)
+    if cause is None and pod.live and not boosted:
+        return _due_for_a_new_process(pod, sizing, context)
     return Candidate(pod, sizing, priority, cause) if cause else None
+
+
+def _due_for_a_new_process(pod: Pod, in_place: Sizing, context: PlanContext) -> Candidate | None:
+    """All else has been done in place, and the rest is only for a process that starts with it."""
+    held = next((each for each in in_place.held if each.in_place_only), None)
+    if not (held and context.vpa.mode.evicts):
+        return None
+    sizing, priority, _ = context.workload.sizer.assess(pod, in_place=False)
+    cause = cause_of(pod, priority, context.vpa, context.flags, context.timer)
+    obstacle = Hold(held.reason, held.message)
+    return Candidate(pod, sizing, priority, cause, obstacle=obstacle) if cause else None
 
 
 def _revised(pod: Pod, context: PlanContext, due: Candidate | None) -> Candidate | None:

@@ -14,13 +14,14 @@ from updater.progress.state import (
     UpdateState,
 )
 from updater.record import format as stored
+from updater.record import probation
 from updater.snapshot.workload import WorkloadSnapshot
 from vpa.kube.wire.common import resource_list
+from vpa.kube.wire.state import amounts
 from vpa.model.guards import size_hold
 from vpa.model.pod import Container, PodSpec
 from vpa.model.reasons import Hold, Reason
 from vpa.model.reference import Ref
-from vpa.model.resources import Resources
 from vpa.model.state import SizeHold, StateRecord
 from vpa.model.status import APPLIED, LONGEST_MESSAGE
 
@@ -48,6 +49,9 @@ def restore(record: StateRecord, workload: WorkloadSnapshot) -> UpdateState:
         failures=fields.failures,
         last_good=LastGood(_ref(good.controller, namespace), _spec(good.size)) if good else None,
         rounds=_rounds(fields.rounds) if fields.rounds else None,
+        probation=probation.restore(fields.probation or stored.Probation()),
+        growth={name: probation.restore_growth(each) for name, each in fields.growth.items()},
+        bounds=record.bounds,
     )
     return _with_rollout(state, fields.rollout, workload) if fields.rollout else state
 
@@ -144,12 +148,7 @@ def _rounds(each: stored.Rounds) -> Rounds:
 
 
 def _spec(size: stored.Size) -> PodSpec:
-    return PodSpec(
-        tuple(
-            Container(name, resources=Resources(resource_list(r.requests), resource_list(r.limits)))
-            for name, r in size.items()
-        )
-    )
+    return PodSpec(tuple(Container(name, resources=amounts(r)) for name, r in size.items()))
 
 
 def _ref(each: stored.Reference | None, namespace: str) -> Ref | None:

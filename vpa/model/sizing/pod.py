@@ -6,13 +6,14 @@ from typing import Literal
 from msgspec import Struct, structs
 
 from vpa.model.autoscaler import Autoscaler, Boost, ContainerPolicy, Mode
-from vpa.model.footprint import amount_in
+from vpa.model.footprint import Qos, amount_in, qos_of
 from vpa.model.limit_range import LimitRange
 from vpa.model.node import Size
 from vpa.model.pod import Container, PodSpec, Role
 from vpa.model.quantity import MAX_INT64, Quantity
 from vpa.model.resources import CPU, MEMORY, RESOURCES, ResourceList, Resources, amount_of
 from vpa.model.settings import DEFAULT_SETTINGS, Settings
+from vpa.model.sizing.bounds import apply_bounds
 from vpa.model.sizing.caps import apply_caps
 from vpa.model.sizing.fit import fit
 from vpa.model.sizing.restriction import Restriction
@@ -31,6 +32,8 @@ class Resized(Struct, gc=False):
     removed_limits: list[str] = []
     notes: list[str] = []
     boosted: bool = False
+    # A floor or a ceiling has set a limit, which so no longer tells the container's own ratio.
+    off_ratio: bool = False
 
     @property
     def resources(self) -> Resources:
@@ -52,6 +55,8 @@ class Sizing(Struct, gc=False):
     containers: dict[str, Resized] = {}
     # What kept some request from its target, other than the VPA's own policy.
     held: list[Restriction] = []
+    # The floors and ceilings that applied, whether or not they made a difference.
+    bounds: list[Restriction] = []
 
     @property
     def after(self) -> PodSpec:
@@ -88,21 +93,43 @@ def size_pod(
     originals = originals or {}
     policies = [(container, vpa.policy_for(container.name)) for container in spec.containers]
     wishes = {} if vpa.mode is Mode.OFF else _wishes(policies, vpa, bound)
+    for each in () if vpa.mode is Mode.OFF else (each for each in restrictions if each.restores):
+        _wish_to_stay(wishes.setdefault(each.resource, {}), each, policies)
     for name in keep_cpu_of:
         wishes.get(CPU, {}).pop(name, None)
     if boosts and policies:
         wishes.setdefault(CPU, {})
     sizing = Sizing(spec)
+    needs_class = any(each.is_bound for each in restrictions) or "raise-only" in (
+        settings.cpu_limit,
+        settings.memory_limit,
+    )
+    guaranteed = needs_class and qos_of(spec) is Qos.GUARANTEED
     for resource in sorted(wishes):
         own = [each for each in restrictions if each.resource == resource]
         limits = _limit_rule(resource, settings, ranges, own)
         default, advised = ranges.container.default_limit.get(resource), wishes[resource]
         slots = [
-            Slot(resource, c, policy, limits, default, advised.get(c.name), originals.get(c.name))
+            Slot(
+                resource,
+                c,
+                policy,
+                limits,
+                default,
+                advised.get(c.name),
+                originals.get(c.name),
+                guaranteed,
+            )
             for c, policy in policies
         ]
         sizing.held += apply_caps(resource, slots, ranges)
-        sizing.held += fit(slots, [None] * len(slots), spec, ranges, own)
+        bounds = [each for each in own if each.is_bound]
+        bounded = apply_bounds(slots, bounds, ranges, guaranteed=guaranteed) if bounds else []
+        wished = [slot.wish for slot in slots]
+        sizing.held += fit(slots, [None] * len(slots), spec, ranges, own) + bounded
+        if bounds and _give_up_floors_out_of_reach(slots, wished):
+            fit(slots, [None] * len(slots), spec, ranges, own)
+        sizing.bounds += bounds
         if ranges.pod.min or sizing.held:
             _ignore_rounding(slots, advised)
         boosted: list[str] = []
@@ -166,6 +193,28 @@ def _wishes(
             if policy.controls(resource) and quantity.nanos >= 0:
                 wishes.setdefault(resource, {})[container.name] = quantity
     return wishes
+
+
+def _wish_to_stay(
+    wishes: dict[str, Quantity],
+    floor: Restriction,
+    policies: list[tuple[Container, ContainerPolicy]],
+) -> None:
+    """A rollback needs no advice."""
+    for container, policy in policies:
+        has = container.resources.requests.get(floor.resource)
+        if has and policy.controls(floor.resource) and any(floor.least_amounts(container.name)):
+            wishes.setdefault(container.name, has)
+
+
+def _give_up_floors_out_of_reach(slots: list[Slot], wished: list[Quantity | None]) -> bool:
+    """Where there is no room for a floor above a limit, part of an increase is better than none."""
+    pairs = list(zip(slots, wished, strict=True))
+    given_up = [s.lower_floor_to_limit() for s, wish in pairs if wish and s.wish is None]
+    if any(given_up):
+        for slot, wish in pairs:
+            slot.wish = wish
+    return any(given_up)
 
 
 def _limit_rule(
@@ -236,3 +285,4 @@ def _record(sizing: Sizing, slot: Slot, *, boosted: bool) -> None:
         resized.removed_limits.append(slot.resource)
     resized.notes += slot.notes
     resized.boosted |= boosted
+    resized.off_ratio |= slot.is_bounded(slot.wish)
