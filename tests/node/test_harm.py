@@ -70,6 +70,7 @@ def test_a_program_that_cannot_start_under_a_small_cpu_limit(bed, interval, real
     if mode != "Recreate":  # It runs on at that size, until a drain makes it start again.
         bed.until("web", "to shrink", lambda p: has(p, "cpu") == 40)
         bed.wait_for_reason("UpToDate")
+        bed.let_pass(1)  # The webhook hears of the probation's end just after the status does.
         bed.sandbox.delete("Pod", pod["metadata"]["name"], bed.namespace)
     assert "at app cpu limit 80m" in recover(bed, interval, "cpu", 1000)
     assert bed.events("RolledBack")
