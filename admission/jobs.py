@@ -63,7 +63,7 @@ def job_patch(
         return []  # The updater reports it.
     check_container_count(wire)
     written = pod_spec(wire)
-    where = placement((wire.node_selector, wire.affinity, wire.tolerations))
+    where = view.with_volumes(placement(wire), namespace, wire.claims)
     spec = as_created(written, view.limit_range(namespace))
     request = SizingRequest(vpa, settings, spec, where, chain, view, now)
     sizing = request.size(restrictions_for(request, flags.disable_guards))

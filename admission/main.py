@@ -25,8 +25,12 @@ async def serve(flags: Flags, context: Context) -> None:
         else SecretCertificate(flags, tls, registrar, cluster.client, clock)
     )
     await certificate.load()
-    handler = webhook_handler(Reviewer(flags, cluster), context.registry)
+    reviewer = Reviewer(flags, cluster)
+    handler = webhook_handler(reviewer, context.registry)
     await cluster.start(context.tasks)
+    if flags.feature_gates.cpu_startup_boost:
+        await reviewer.resize_discovery.refresh()
+        context.tasks.create_task(reviewer.resize_discovery.keep_fresh())
     async with listening(handler, flags.listen_address, flags.port, tls.listener, Limits()):
         if flags.register_webhook:
             await registrar.register(certificate.bundle)

@@ -10,8 +10,8 @@ from vpa.kube.wire.pod import WirePod, WirePodSpec
 from vpa.model.autoscaler import Autoscaler
 from vpa.model.boosts import boosted_containers
 from vpa.model.footprint import successor
-from vpa.model.guards import ClusterView, SizingRequest, restrictions_for
-from vpa.model.guards.kueue import is_queued
+from vpa.model.guards import ClusterView, SizingRequest, obstacle_to_resizing, restrictions_for
+from vpa.model.guards.kueue import booking_of
 from vpa.model.originals import as_annotations
 from vpa.model.ownership import autoscalers_of, controlling, owner_chain
 from vpa.model.patches import Operation, add, escaped, resource_operations
@@ -75,22 +75,23 @@ def size_by(
     # We are called again when a later webhook changes the pod. A boost is never added twice.
     boosted = _boosted_by_us(pod, view)
     seen = pod.annotations.get(OBSERVED_ANNOTATION, "").split(", ") if boosted else []
-    queued = is_queued(pod.labels, pod.gates, chain, directory)
     request = SizingRequest(
         vpa,
         settings,
         pod.spec,
-        pod.placement,
+        view.with_volumes(pod.placement, pod.namespace, pod.claims),
         chain,
         view,
         now,
         boosted=boosted,
-        queued=queued,
+        booking=booking_of(pod.labels, pod.gates, chain, directory),
         first=first,
     )
+    gate = flags.feature_gates.cpu_startup_boost
+    may_boost = gate and not obstacle_to_resizing(pod, request.booking, view, flags.disable_guards)
     boosts = {
         container.name: boost
-        for container in (pod.spec.lasting if flags.feature_gates.cpu_startup_boost else ())
+        for container in (pod.spec.lasting if may_boost else ())
         if container.name not in (*seen, *boosted) and (boost := vpa.boost_for(container.name))
     }
 

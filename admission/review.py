@@ -99,6 +99,7 @@ class Reviewer:
         disabled = flags.disable_guards | NODE_GUARDS_OF_THE_UPDATER
         self._policies = Policies(cluster, flags.settings)
         self._view = CachedClusterView(cluster, disabled, flags.largest_node, self._policies)
+        self.resize_discovery = self._view.resize_discovery
         self._first_pods = FirstPods(self._view)
         self._scheduling = Scheduling(
             cluster, self._policies.namespaces, kube_system=flags.scheduling_policies_in_kube_system
@@ -176,7 +177,7 @@ class Reviewer:
 
     def _answer_job(self, request: Request) -> Answer:
         cluster, flags = self._cluster, self._flags
-        wanted = request.operation == "CREATE" and "kueue" not in flags.disable_guards
+        wanted = request.operation == "CREATE" and kueue.NAME not in flags.disable_guards
         if not wanted or request.namespace not in cluster.scope:
             return Answer("Job")
         try:

@@ -126,5 +126,5 @@ def _selector(wire: object) -> Selector | None:
 
 def _placement_of(spec: Json) -> Placement:
     wire = msgspec.convert({name: spec[name] for name in FIELDS if spec.get(name)}, WirePodSpec)
-    found = placement((wire.node_selector, wire.affinity, wire.tolerations))
+    found = placement(wire)
     return pinned(found, wire.node_name) if wire.node_name else found

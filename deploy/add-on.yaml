@@ -7,7 +7,7 @@ metadata:
   name: snug-add-on-guards
 rules:
   - apiGroups: [""]
-    resources: [resourcequotas]
+    resources: [persistentvolumes, resourcequotas]
     verbs: [list, watch]
   - apiGroups: [autoscaling]
     resources: [horizontalpodautoscalers]

@@ -21,7 +21,11 @@ from vpa.sandbox.loopback import HOST
 
 _REMEMBERED_EVENTS = 20_000
 _GONE = b'{"type":"ERROR","object":{"code":410,"message":"too old resource version"}}\n'
-_DISCOVERY = {"/apis": {"groups": []}, "/api/v1": {"resources": [{"name": "pods/resize"}]}}
+_DISCOVERY = {
+    "/apis": {"groups": []},
+    "/api/v1": {"resources": [{"name": "pods/resize"}]},
+    "/version": {"minor": "34"},
+}
 
 
 class Server:

@@ -21,6 +21,7 @@ def replacement_of(pod: Pod, view: ClusterView) -> Pod:
         pod.labels,
         owner=pod.owner,
         gates=pod.gates,
+        claims=pod.claims,
     )
 
 

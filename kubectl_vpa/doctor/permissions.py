@@ -108,6 +108,7 @@ def _sizing(flags: SizingFlags) -> Iterator[Need]:
     own = NODE_GUARDS_OF_THE_UPDATER if isinstance(flags, UpdaterFlags) else ()
     if {"node-size", *own} - flags.disable_guards:
         yield Need(_FOLLOW, kinds.NODE, "", "the guards that look at nodes", _EVERYWHERE)
+        yield Need(_FOLLOW, kinds.VOLUME, "", "pods that a volume ties to a node", _EVERYWHERE)
         yield Need(_FOLLOW, kinds.NODE_POOL, "", "Karpenter's NodePools", _EVERYWHERE)
 
 

@@ -105,7 +105,7 @@ def _why_kept(pod: Pod, selection: Selection) -> Hold:
         return selection.unsettled[pod.uid]
     if sizer.keeps_boost(pod):
         return boost_hold(flags.feature_gates.cpu_startup_boost)
-    sizing, priority, _ = sizer.assess(pod)
+    sizing, priority = sizer.assess(pod)
     if priority.changes:
         age = span(flags.in_recommendation_bounds_eviction_lifetime_threshold)
         return Hold(

@@ -13,7 +13,7 @@ import numpy as np
 from recommender.history.coverage import Spans, merged
 from recommender.history.highest import COLUMNS, HighestMemory, Mark
 from recommender.history.histograms import Histogram, Histograms
-from recommender.history.oom import Bump, Floor, Oom, memory_need, with_floor
+from recommender.history.oom import Bump, Floor, Oom, as_believed, memory_need, with_floor
 from recommender.history.replicas import feed_cpu, feed_memory
 from recommender.history.strategy_state import SavedState, StateRules, StrategyState
 from recommender.history.table import Bools, Floats, Ints, Table
@@ -299,11 +299,11 @@ class History:
     def add_oom(self, stream: int, oom: Oom) -> int | None:
         """Count a kill as a memory sample and a floor. Gives the need, or None if it is too old."""
         row = int(self._streams["row"][stream])
-        rules = self.rules(row)
+        rules, floors = self.rules(row), self.floors(row, now=oom.at)
+        oom = as_believed(oom, self.highest.bytes_of(row, now=oom.at), floors)
         self.highest.add_one(row, oom.at, oom.used_bytes)
         if oom.at < self._streams["memory_at"][stream] - rules.interval_seconds:
             return None
-        floors = self.floors(row, now=oom.at)
         need = memory_need(oom, self._streams["used_peak"][stream], rules.bump, floors)
         self._raise_peaks(np.array([stream]), np.array([oom.at]), np.array([float(need)]))
         self._set_floors(row, with_floor(floors, Floor(oom.at, need, oom.child)))

@@ -8,6 +8,10 @@ from vpa.model.resources import MOST_AMOUNT
 # that keeps running out of memory from raising a bystander for ever.
 _MOST_REPEATED_GROWTH = 2
 _MOST_FLOORS = 7
+# A node that runs out kills for a while, and its kubelet reports that on its own schedule.
+SAME_INCIDENT_SECONDS = 120.0
+# A lone kill is not taken to show a leap by both this factor and this much.
+_DOUBTED_FACTOR, _DOUBTED_BYTES = 2, 2 * 2**30
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,6 +58,17 @@ class Floor:
     need_bytes: int
     # Of a child's kill. The lower bound stays above it too, since nothing else tells an updater.
     child: bool = False
+
+
+def as_believed(oom: Oom, seen_bytes: float, floors: list[Floor]) -> Oom:
+    """A container that is killed because its node ran out looks like one that met its limit.
+
+    So the first kill far above all usage counts from that usage, and only a later one from the
+    limit. `seen_bytes` is the most that any replica was seen to use; 0 if there are no samples.
+    """
+    leap = oom.limit_hit_bytes > max(seen_bytes * _DOUBTED_FACTOR, seen_bytes + _DOUBTED_BYTES)
+    repeated = any(oom.at - floor.at > SAME_INCIDENT_SECONDS for floor in floors)
+    return replace(oom, limit_hit_bytes=0) if seen_bytes and leap and not repeated else oom
 
 
 def memory_need(oom: Oom, usage_peak_bytes: float, bump: Bump, floors: list[Floor]) -> int:

@@ -1,6 +1,7 @@
 """OOM kills, noticed as they happen and held for the next pass."""
 
-from collections import deque
+import math
+from collections import defaultdict, deque
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -8,20 +9,21 @@ from datetime import datetime
 import msgspec
 from msgspec import Raw, Struct
 
-from recommender.history.oom import Oom
+from recommender.history.oom import SAME_INCIDENT_SECONDS, Oom
 from recommender.sources.limits import MemoryLimits
 from vpa.kube import kinds
 from vpa.kube.cluster import Cluster
 from vpa.kube.reflector import Cache
 from vpa.kube.wire.common import Meta, Wire
 from vpa.kube.wire.node import decode_node
+from vpa.model.node import Node
 from vpa.model.pod import RESIZED_ANNOTATION, Kill, Pod
 from vpa.model.quantity import parse_quantity
 from vpa.model.resources import MEMORY
 
 _MOST_WAITING = 10_000
-# The kubelet reports a SystemOOM on its own schedule, a little before or after the pod's status.
-_SAME_INCIDENT_SECONDS = 120.0
+# The kernel goes from one victim to the next in less time than this.
+_SAME_SHORTAGE_SECONDS = 15.0
 _MOST_SKEW_SECONDS = 600.0
 
 
@@ -95,6 +97,19 @@ def starved_containers(event: Event) -> Iterator[tuple[str, Oom]]:
                 continue
 
 
+def ran_out(node: Node, at: float, kills: list[OomKill]) -> bool:
+    """Whether the node is too small for all its victims of that moment to have met their limits.
+
+    The pods' common cgroup may run out without any Event or condition.
+    """
+    limits = {
+        (each.pod.uid, each.container): each.oom.limit_hit_bytes or math.inf
+        for each in kills
+        if abs(each.oom.at - at) <= _SAME_SHORTAGE_SECONDS
+    }
+    return 0 < node.allocatable.memory_bytes < sum(limits.values())
+
+
 class OomWatcher:
     """Watches pods and Events for OOM kills."""
 
@@ -122,7 +137,10 @@ class OomWatcher:
         pods.listen(self._on_pod)
 
     def drain(self) -> list[OomKill]:
-        kills = [self._blame(killed) for killed in self._waiting]
+        by_node = defaultdict(list)
+        for killed in self._waiting:
+            by_node[killed.pod.node].append(killed)
+        kills = [self._blame(killed, by_node[killed.pod.node]) for killed in self._waiting]
         for event, witnessed in self._evictions:
             key = event.about.namespace, event.about.name
             if pod := self._pods.get(*key) or self._departed.get(key):
@@ -173,13 +191,14 @@ class OomWatcher:
             return replace(killed, oom=replace(killed.oom, at=now))
         return killed
 
-    def _blame(self, killed: OomKill) -> OomKill:
+    def _blame(self, killed: OomKill, on_its_node: list[OomKill]) -> OomKill:
         """A container that was killed because its node ran out did not hit its own limit."""
         node, oom = self._nodes.get("", killed.pod.node), killed.oom
-        if (node and node.memory_pressure) or any(
-            abs(at - oom.at) <= _SAME_INCIDENT_SECONDS
+        reported = any(
+            abs(at - oom.at) <= SAME_INCIDENT_SECONDS
             for event in self._system_ooms.where(killed.pod.node)
             for at in (event.created_at, event.last_at)
-        ):
+        )
+        if reported or (node and (node.memory_pressure or ran_out(node, oom.at, on_its_node))):
             oom = replace(oom, limit_hit_bytes=0)
         return OomKill(killed.pod, killed.container, oom, killed.witnessed)

@@ -21,7 +21,7 @@ from tests.support.scenario import NS, Scenario
 from vpa.kube.client import ApiError
 from vpa.kube.cluster import Scope
 from vpa.kube.kinds import CLUSTER_SCHEDULING_POLICY, SCHEDULING_POLICY
-from vpa.kube.wire.placement import Affinity, placement
+from vpa.kube.wire.placement import Placed, placement
 from vpa.model.node import Node
 from vpa.model.scheduling import merged, operations
 from vpa.sandbox import manifests, wait_for
@@ -171,7 +171,7 @@ TERMS = st.lists(st.text("abcde", min_size=1, max_size=2), min_size=1, max_size=
 def test_a_node_must_satisfy_the_pod_and_every_policy(own, wanted, labels):
     policies = [policy(f"p{number}", **required(*each)) for number, each in enumerate(wanted)]
     once = merge(required(*own), *policies)
-    where = placement((None, msgspec.convert(once["affinity"], Affinity), None))
+    where = placement(msgspec.convert(once, Placed))
     expected = all(any(set(keys) <= labels for keys in each) for each in (own, *wanted))
     assert where.admits(Node("n", labels=dict.fromkeys(labels, ""))) == expected
     assert merge(once, *policies) == once

@@ -1,14 +1,13 @@
-"""Karpenter, Cluster Autoscaler, Kueue and the queue for growth, by table."""
+"""Karpenter, Cluster Autoscaler and the queue for growth, by table."""
 
 import asyncio
 
 import pytest
 
-from tests.support.neighbours import QUEUE, autoscaler_status, node_pool, queued_job
-from tests.support.objects import advice, node, quota, requests
+from tests.support.neighbours import autoscaler_status, node_pool
+from tests.support.objects import advice, affinity, node, quota, requests, requirement
 from tests.support.offline import Offline
-from tests.support.reviews import admit
-from tests.support.scenario import NS, SMALL, Scenario, reference
+from tests.support.scenario import NS, Scenario
 from updater.plan.queue import Ticket, order
 from vpa.kube import kinds
 from vpa.kube.client import ApiError
@@ -37,12 +36,14 @@ async def test_pods_on_a_node_that_is_going_are_left_to_the_drain(taint, effect,
     assert await world.run() == pods[1:2] * rescued
 
 
-def requirement(key, operator, *values):
-    return {"key": key, "operator": operator, "values": list(values)}
-
-
 MEMORY = "karpenter.k8s.aws/instance-memory"
 ARM, GPU = {"kubernetes.io/arch": "arm64"}, {"key": "gpu", "effect": "NoSchedule"}
+HOST, AUTO = {"kubernetes.io/hostname": "node-1"}, {"eks.amazonaws.com/compute-type": "auto"}
+FAMILY, NODE_GROUP = (
+    {"eks.amazonaws.com/instance-family": "m7g"},
+    {"eks.amazonaws.com/nodegroup": "a"},
+)
+AUTO_CLASS = {"group": "eks.amazonaws.com", "kind": "NodeClass", "name": "default"}
 # The only node has 8Gi, and 20Gi is advised.
 POOLS = {
     "no limits": (node_pool(), {}, True),
@@ -72,6 +73,25 @@ POOLS = {
         False,
     ),
     "without the pod's label": (node_pool(), {"nodeSelector": {"team": "a"}}, False),
+    "not Ready": (node_pool(ready="False"), {}, False),
+    "not known to be Ready": (node_pool(ready="Unknown"), {}, False),
+    "static": (node_pool(replicas=3), {}, False),
+    "for a pod that names its host": (node_pool(), {"nodeSelector": HOST}, False),
+    "or another host, if it has a choice": (
+        node_pool(),
+        affinity([requirement(*HOST, "In", "node-1")], [requirement("team", "In", "b")]),
+        False,
+    ),
+    "or only shuns one": (node_pool(), affinity([requirement(*HOST, "NotIn", "x")]), True),
+    "in Auto Mode": (node_pool(nodeClassRef=AUTO_CLASS), {"nodeSelector": AUTO}, True),
+    "not in Auto Mode": (node_pool(), {"nodeSelector": AUTO}, False),
+    "any of Auto Mode's families": (node_pool(), {"nodeSelector": FAMILY}, True),
+    "Auto Mode's small instances": (
+        node_pool(requirements=[requirement("eks.amazonaws.com/instance-memory", "Lt", "16385")]),
+        {},
+        False,
+    ),
+    "for a managed node group's pod": (node_pool(), {"nodeSelector": NODE_GROUP}, False),
     "with it": (node_pool(labels={"team": "a"}), {"nodeSelector": {"team": "a"}}, True),
 }
 
@@ -80,18 +100,28 @@ POOLS = {
 async def test_a_node_pool_counts_as_capacity(pool, spec, capacity):
     world = Scenario()
     world.client.answers[STATUS] = ApiError(404, "none")
-    world.put(node("node-1", labels={"team": "a", **ARM}), pool)
+    world.put(node("node-1", labels={"team": "a"} | ARM | HOST | AUTO | FAMILY | NODE_GROUP), pool)
     world.workload("web", GIB, advised=[advice(memory="20Gi")], **spec)
     assert len(await world.run()) == capacity
     assert requests(await world.admitted())["memory"] == ("20Gi" if capacity else "1Gi")
 
 
-PROSE = "Health: Healthy (ready=3 cloudProviderTarget={} (minSize=1, maxSize=3))"
+PROSE = """NodeGroups:
+  Name:        group-0
+  Health:      Healthy (ready=3 cloudProviderTarget={} (minSize=1, maxSize=3))
+               LastProbeTime:      2027-01-15 08:00:00 +0000 UTC
+               LastTransitionTime: 2027-01-15 07:00:00 +0000 UTC
+  ScaleUp:     {} (ready=3 cloudProviderTarget=3)
+"""
 GROUPS = {
     "one can grow": (autoscaler_status((3, 3), (1, 2)), True),
     "none can": (autoscaler_status((3, 3), (2, 2)), False),
-    "an old release says so": ({"data": {"status": PROSE.format(3)}}, False),
-    "or not": ({"data": {"status": PROSE.format(2)}}, True),
+    "an old release says so": ({"data": {"status": PROSE.format(3, "NoActivity")}}, False),
+    "or not": ({"data": {"status": PROSE.format(2, "NoActivity")}}, True),
+    "or backs off": ({"data": {"status": PROSE.format(2, "Backoff")}}, False),
+    "the one that could backs off": (autoscaler_status((3, 3), (1, 2, "Backoff")), False),
+    "or is unhealthy": (autoscaler_status((1, 2, "Unhealthy")), False),
+    "another does not": (autoscaler_status((1, 2, "Backoff"), (1, 2, "InProgress")), True),
     "there is no autoscaler": (ApiError(404, "none"), False),
     "we may not know": (ApiError(403, "no"), True),
     "the next pass may know": (ApiError(503, "away"), False),
@@ -199,79 +229,6 @@ ORDERS = {
 @pytest.mark.parametrize(("tickets", "short", "served"), ORDERS.values(), ids=ORDERS)
 def test_the_order_of_service(tickets, short, served):
     assert order(tickets, short=short) == served
-
-
-SIGNS = {
-    "its queue": {"labels": QUEUE},
-    "its pod set": {"labels": {"kueue.x-k8s.io/podset": "main"}},
-    "its gate": {"schedulingGates": [{"name": "kueue.x-k8s.io/admission"}]},
-    "its owner's queue": {},
-}
-
-
-@pytest.mark.parametrize("sign", SIGNS.values(), ids=SIGNS)
-async def test_a_pod_that_kueue_manages_is_never_raised_or_evicted(sign):
-    world = Scenario(shared=["--feature-gates=CPUStartupBoost=true"])
-    boost = {"startupBoost": {"cpu": {"type": "Factor", "factor": 2}}}
-    world.workload(advised=[advice(cpu="500m", memory="50Mi")], vpa=boost, **sign)
-    if not sign:
-        world.owners["web"]["metadata"]["labels"] = QUEUE
-        world.put(world.owners["web"])
-    assert requests(await world.admitted()) == {"cpu": "100m", "memory": "50Mi"}
-    assert await world.run() == []
-    assert world.reason() == "Kueue"
-
-
-async def test_in_place_it_may_go_back_up_to_what_was_booked():
-    world = Scenario()
-    pods = world.workload(
-        replicas=1, mode="InPlaceOrRecreate", advised=[advice(cpu="20m")], labels=QUEUE
-    )
-    (pod,) = await world.replace(pods)
-    world.advise(advice(cpu="500m"))
-    await world.run()
-    world.answer_resize(pod)
-    assert requests(pod)["cpu"] == "100m"
-
-
-async def test_a_gated_pod_is_not_stuck():
-    world = Scenario()
-    world.workload(advised=[advice(cpu="20m")], replicas=0, **SIGNS["its gate"])
-    pod = world.add_pod(await world.admitted(), "unschedulable")
-    pod["status"]["conditions"][0]["reason"] = "SchedulingGated"
-    world.put(pod)
-    world.advise(advice(cpu="10m"))
-    assert await world.run_times(20) == []
-    assert world.reason() == "UpToDate"
-
-
-CRON = {
-    "apiVersion": "batch/v1",
-    "kind": "CronJob",
-    "metadata": {"namespace": NS, "name": "nightly"},
-}
-JOBS = {
-    "queued": ({}, False, True),
-    "not suspended": ({"suspend": False}, True, False),
-    "suspended by a person": ({"labels": {}}, False, False),
-    "suspended where Kueue takes all Jobs": ({"labels": {}}, True, True),
-    "with no VPA": ({"owner": None}, True, False),
-}
-
-
-@pytest.mark.parametrize(("fields", "installed", "sized"), JOBS.values(), ids=JOBS)
-async def test_a_suspended_jobs_template_is_sized(fields, installed, sized):
-    world = Scenario()
-    world.cluster.groups = {"kueue.x-k8s.io"} if installed else set()
-    world.autoscaler("nightly", reference(CRON), [advice(cpu="500m", memory="1Gi")], "Initial")
-    app = SMALL | {"resources": {"limits": {"cpu": "1"}}}
-    _, job = await admit(
-        world.reviewer, queued_job(NS, "run", app, **{"owner": reference(CRON)} | fields)
-    )
-    wanted = {"requests": {"cpu": "500m", "memory": "1Gi"}, "limits": {"cpu": "500m"}}
-    assert job["spec"]["template"]["spec"]["containers"][0]["resources"] == (
-        wanted if sized else app["resources"]
-    )
 
 
 async def test_an_absent_neighbour_costs_one_look_at_discovery_and_a_late_one_is_picked_up(caplog):

@@ -76,6 +76,53 @@ async def test_a_system_oom_excuses_the_limit(world, needs, node, seconds_ago, n
     assert needs() == [need]
 
 
+def roomy_pod(world, name, limit="8Gi"):
+    world.add_pod(name, "web", container(memory="200Mi", memory_limit=limit))
+    world.use(name, cpu="1", memory="180Mi")
+
+
+def node_of(memory):
+    status = {"allocatable": {"memory": memory}}
+    return {"kind": "Node", "metadata": {"name": "node"}, "status": status}
+
+
+async def test_a_lone_kill_far_above_all_usage_is_believed_only_when_it_comes_again(world, needs):
+    roomy_pod(world, "web-1")
+    for _ in range(2):  # It restarts into the same shortage.
+        world.kill("web-1")
+        await world.run()
+    assert needs() == [AT_REQUEST] * 2
+    assert world.memory_mib() < 400
+    await world.run(every=HOUR)
+    world.kill("web-1")
+    await world.run()
+    assert needs()[-1] == int(1.2 * 8 * GIB)
+
+
+async def test_a_limit_above_the_nodes_size_is_never_the_one_that_was_hit(world, needs):
+    world.apply(node_of("6Gi"))
+    roomy_pod(world, "web-1")
+    for _ in range(3):
+        world.kill("web-1")
+        await world.run(every=HOUR)
+    assert needs() == [AT_REQUEST] * 3
+
+
+@pytest.mark.parametrize(
+    ("others_limit", "seconds_ago", "need"),
+    [(None, 5, AT_REQUEST), ("15500Mi", 5, AT_REQUEST), ("2Gi", 5, AT_LIMIT), (None, 50, AT_LIMIT)],
+)
+async def test_victims_of_one_moment_that_the_node_could_not_hold_together(
+    world, needs, others_limit, seconds_ago, need
+):
+    world.apply(node_of("16Gi"))
+    world.add_pod("hog-0", "hog", container(memory="200Mi", memory_limit=others_limit))
+    world.kill("hog-0", at=world.clock.at - seconds_ago)
+    world.kill()
+    await world.run()
+    assert needs()[-1] == need
+
+
 async def test_a_node_under_pressure_cannot_raise_a_bystander_for_ever(world, needs):
     status = {"conditions": [{"type": "MemoryPressure", "status": "True"}]}
     world.apply({"kind": "Node", "metadata": {"name": "node"}, "status": status})

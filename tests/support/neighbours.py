@@ -15,25 +15,29 @@ def node_pool_definition():
     return crd
 
 
-def node_pool(name="default", *, limits=None, used=None, labels=None, **node_spec):
+def node_pool(
+    name="default", *, limits=None, used=None, labels=None, ready="True", replicas=None, **node_spec
+):
     template = {"metadata": {"labels": labels or {}}, "spec": node_spec}
     return {
         "apiVersion": "karpenter.sh/v1",
         "kind": "NodePool",
         "metadata": {"name": name},
-        "spec": {"limits": limits or {}, "template": template},
-        "status": {"resources": used or {}},
+        "spec": {"limits": limits or {}, "template": template}
+        | ({"replicas": replicas} if replicas else {}),
+        "status": {"resources": used or {}, "conditions": [{"type": "Ready", "status": ready}]},
     }
 
 
 def autoscaler_status(*sizes):
-    """Each size is a node group's target and maximum."""
+    """Each size is a node group's target and maximum, and may go on with its `scaleUp.status`."""
     groups = [
         {
             "name": f"group-{n}",
             "health": {"cloudProviderTarget": target, "minSize": 1, "maxSize": most},
+            "scaleUp": {"status": next(iter(scale_up), "NoActivity")},
         }
-        for n, (target, most) in enumerate(sizes)
+        for n, (target, most, *scale_up) in enumerate(sizes)
     ]
     return {
         "apiVersion": "v1",

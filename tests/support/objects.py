@@ -39,8 +39,15 @@ def quota(namespace, hard, *, name="team", used=None, **spec):
     return thing | ({"status": {"used": used}} if used else {})
 
 
-def hpa(namespace, name, resource="cpu", **target):
+def hpa(namespace, name, resource="cpu", *, container=None, **target):
     target = target or {"type": "Utilization", "averageUtilization": 60}
+    measured = {"name": resource, "target": target}
+    metric = {"type": "Resource", "resource": measured}
+    if container:
+        metric = {
+            "type": "ContainerResource",
+            "containerResource": measured | {"container": container},
+        }
     return namespaced(
         "autoscaling/v2",
         "HorizontalPodAutoscaler",
@@ -49,7 +56,7 @@ def hpa(namespace, name, resource="cpu", **target):
         scaleTargetRef={"apiVersion": "apps/v1", "kind": "Deployment", "name": name},
         minReplicas=2,
         maxReplicas=2,
-        metrics=[{"type": "Resource", "resource": {"name": resource, "target": target}}],
+        metrics=[metric],
     )
 
 
@@ -62,12 +69,43 @@ def node(name, cpu="4", memory="8Gi", labels=None, **spec):
     }
 
 
+def requirement(key, operator, *values):
+    return {"key": key, "operator": operator, "values": list(values)}
+
+
+def affinity(*terms):
+    """Each term is a list of requirements on a node's labels."""
+    return _required([{"matchExpressions": each} for each in terms])
+
+
+def volume(namespace, claim, key, *values, phase="Bound"):
+    """A PersistentVolume that only nodes with such a label can reach."""
+    terms = [{"matchExpressions": [requirement(key, "In", *values)]}]
+    return {
+        "apiVersion": "v1",
+        "kind": "PersistentVolume",
+        "metadata": {"name": f"{namespace}-{claim}"},
+        "spec": {
+            "capacity": {"storage": "1Gi"},
+            "accessModes": ["ReadWriteOnce"],
+            "local": {"path": "/mnt/data"},
+            "claimRef": {"namespace": namespace, "name": claim},
+            "nodeAffinity": {"required": {"nodeSelectorTerms": terms}},
+        },
+        "status": {"phase": phase},
+    }
+
+
+def mounting(*claims):
+    return {"volumes": [{"name": c, "persistentVolumeClaim": {"claimName": c}} for c in claims]}
+
+
 def tied_to(*nodes):
     """The part of a pod's spec by which a DaemonSet's controller gives it its node."""
-    terms = [
-        {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [name]}]}
-        for name in nodes
-    ]
+    return _required([{"matchFields": [requirement("metadata.name", "In", n)]} for n in nodes])
+
+
+def _required(terms):
     required = {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}
     return {"affinity": {"nodeAffinity": required}}
 

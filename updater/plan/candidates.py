@@ -60,7 +60,7 @@ def _due(pod: Pod, context: PlanContext) -> Candidate | None:
         return boost.removal(pod, expired, workload)
     if not (workload.updating and (pod.live or pod.unschedulable)):
         return None
-    sizing, priority, _ = workload.sizer.assess(pod)
+    sizing, priority = workload.sizer.assess(pod)
     # A boosted pod that is killed before it is ever Ready would be out of reach.
     cause = guards.hurry(pod, sizing, context)
     if cause is None and pod.live and not (boosted or step.is_off_by_a_step(pod, sizing)):
@@ -81,7 +81,7 @@ def _due_for_a_new_process(pod: Pod, in_place: Sizing, context: PlanContext) -> 
     held = next((each for each in in_place.held if each.in_place_only), None)
     if not (held and context.vpa.mode.evicts):
         return None
-    sizing, priority, _ = context.workload.sizer.assess(pod, in_place=False)
+    sizing, priority = context.workload.sizer.assess(pod, in_place=False)
     cause = cause_of(pod, priority, context.vpa, context.flags, context.timer)
     obstacle = Hold(held.reason, held.message)
     return Candidate(pod, sizing, priority, cause, obstacle=obstacle) if cause else None
@@ -89,7 +89,7 @@ def _due_for_a_new_process(pod: Pod, in_place: Sizing, context: PlanContext) -> 
 
 def _revised(pod: Pod, context: PlanContext, due: Candidate | None) -> Candidate | None:
     """The rules see to the rest of the pending resize of a pod that is `due` for one."""
-    sizing, priority, _ = context.workload.sizer.assess(pod)
+    sizing, priority = context.workload.sizer.assess(pod)
     rest = revision.without_refused_limit(pod, sizing, context)
     if not (rest or (due and (context.workload.resizing or due.unboosts))):
         rest = revision.without_increase(pod, sizing, context)

@@ -15,8 +15,11 @@ from updater.progress.resizes import Resizes
 from updater.progress.state import UpdateState
 from updater.snapshot.workload import WorkloadSnapshot
 from vpa.model.autoscaler import Autoscaler
-from vpa.model.pod import Pod
+from vpa.model.comparison import lowered_limits
+from vpa.model.pod import Pod, PodSpec
+from vpa.model.reasons import Hold
 from vpa.model.reference import Ref
+from vpa.model.resizability import MEMORY_LIMIT_KEPT, ResizeSupport
 from vpa.model.unconfirmed import Unconfirmed
 
 
@@ -47,6 +50,15 @@ class PlanContext(Struct, frozen=True):
     def waited(self, pod: Pod) -> float:
         """Seconds for which its resize has been pending."""
         return self.resizes.waited(pod, self.workload.cluster.monotonic)
+
+    def kept_limit(self, pod: Pod, after: PodSpec) -> Hold | None:
+        """Why the pod keeps a memory limit that is above this size's."""
+        support = self.workload.cluster.view.resize_support
+        if support is ResizeSupport.NO_LOWER_MEMORY_LIMIT:
+            lowered = lowered_limits(after, pod.actual)
+            if any(c.name in lowered and support.keeps_memory_limit(c) for c in pod.spec.lasting):
+                return MEMORY_LIMIT_KEPT
+        return self.resizes.limit_refusal(pod, after)
 
     def awaits_first_answer(self, pod: Pod) -> bool:
         """Whether another pod is to show if a lower memory limit can be had."""

@@ -33,7 +33,8 @@ def wants_more(selection: Selection) -> bool:
 
 def lacks_a_node(selection: Selection) -> bool:
     """Whether some pod would grow beyond what any node has free at the moment."""
-    growing = {id(c.pod.actual): c.pod for c in selection.candidates if c.priority.grows}
+    pods = (each.pod for each in selection.candidates if each.priority.grows)
+    growing = {(id(pod.actual), pod.claims): pod for pod in pods}
     sizer, nodes = selection.context.workload.sizer, selection.context.workload.cluster.nodes
     return any(not nodes.fits(pod, sizer.predict(pod).after) for pod in growing.values())
 

@@ -4,7 +4,7 @@ from updater.plan.context import PlanContext
 from updater.plan.in_place.revision import is_pending
 from updater.plan.timer import Timer
 from updater.progress.answers import not_enforced, state_obstacle
-from vpa.model.pod import ContainerStatus, Pod, ResizeState
+from vpa.model.pod import RESIZED_ANNOTATION, ContainerStatus, Pod, ResizeState
 from vpa.model.reasons import Hold, Reason
 from vpa.model.resources import MEMORY, readable
 from vpa.model.sizing import Sizing
@@ -31,7 +31,9 @@ def unsettled(pod: Pod, sizing: Sizing, context: PlanContext) -> Hold | None:
                 f"it was OOM-killed, and has all that is advised (memory limit: "
                 f"{readable(MEMORY, limit)}); if kills go on, see maxAllowed and controlledValues",
             )
-    return resizes.limit_refusal(pod, sizing.after) if resizes.limits_refused else None
+    # The limit of a pod that has never been resized is as near to its advice as its request is.
+    resized = context.workload.resizing and RESIZED_ANNOTATION in pod.annotations
+    return context.kept_limit(pod, sizing.after) if resized or resizes.limits_refused else None
 
 
 def _may_die_again(status: ContainerStatus, timer: Timer) -> bool:

@@ -66,7 +66,7 @@ def pods_of(owner: Ref | None, workload: WorkloadSnapshot) -> list[Pod]:
 
 def is_unsized(pod: Pod, workload: WorkloadSnapshot) -> bool:
     """A new pod that we would evict again."""
-    sizing, priority, _ = workload.sizer.assess(pod)
+    sizing, priority = workload.sizer.assess(pod)
     if OBSERVED_ANNOTATION not in pod.annotations:
         return priority.changes
     # A quota gives the webhook what is free at that very moment, which cannot be foreseen.

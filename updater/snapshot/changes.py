@@ -11,6 +11,7 @@ from vpa.model.guards import ClusterView
 from vpa.model.ownership import owner_chain
 from vpa.model.reference import Ref
 from vpa.model.state import StateRecord
+from vpa.model.volume import Volume
 from vpa.model.workload import Workload
 from vpa.runtime.backlog import has_turn
 
@@ -71,6 +72,9 @@ class Changes:
         if isinstance(changed, StateRecord):  # The rest of it is our own doing.
             if changed.memory_peaks != (old.memory_peaks if isinstance(old, StateRecord) else {}):
                 self._settled.pop(self._uid_of(changed), None)
+            return
+        if isinstance(changed, Volume):
+            self._dirty |= {each.claim[0] for each in (old, new) if isinstance(each, Volume)}
             return
         # Under a quota, every workload's share depends on all the others.
         alone = not self._view.quotas(changed.namespace)

@@ -25,4 +25,3 @@ class ClusterSnapshot:
     view: ClusterView
     nodes: Nodes
     webhook: WebhookHealth
-    can_resize: bool

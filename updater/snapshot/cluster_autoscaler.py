@@ -12,7 +12,11 @@ from vpa.kube.wire.common import Wire
 
 CONFIG_MAP_NAME = "cluster-autoscaler-status"
 # Releases before 1.30 wrote prose.
-_PROSE = re.compile(r"cloudProviderTarget=(\d+) \(minSize=\d+, maxSize=(\d+)\)")
+_PROSE = re.compile(
+    r"cloudProviderTarget=(\d+) \(minSize=\d+, maxSize=(\d+)\)(?:(?:.*\n){1,3}\s*ScaleUp:\s+(\w+))?"
+)
+# After a failed scale-up, and with too many unready nodes.
+_NOT_TRIED = ("Backoff", "Unhealthy")
 
 
 class _Health(Wire):
@@ -20,8 +24,18 @@ class _Health(Wire):
     max_size: int = 0
 
 
+class _ScaleUp(Wire):
+    status: str = ""
+
+
 class _Group(Wire):
     health: _Health = msgspec.field(default_factory=_Health)
+    scale_up: _ScaleUp = msgspec.field(default_factory=_ScaleUp)
+
+    @property
+    def can_grow(self) -> bool:
+        below_its_maximum = self.health.cloud_provider_target < self.health.max_size
+        return below_its_maximum and self.scale_up.status not in _NOT_TRIED
 
 
 class _Status(Wire):
@@ -33,14 +47,16 @@ class _ConfigMap(Struct):
 
 
 def some_group_can_grow(status: str) -> bool:
-    sizes = [(int(target), int(most)) for target, most in _PROSE.findall(status)]
-    if not sizes:
+    groups = [
+        _Group(_Health(int(target), int(most)), _ScaleUp(scale_up))
+        for target, most, scale_up in _PROSE.findall(status)
+    ]
+    if not groups:
         try:
             groups = msgspec.yaml.decode(status, type=_Status).node_groups or []
         except msgspec.DecodeError:
             return True
-        sizes = [(each.health.cloud_provider_target, each.health.max_size) for each in groups]
-    return not sizes or any(target < most for target, most in sizes)
+    return not groups or any(each.can_grow for each in groups)
 
 
 async def can_add_a_node(client: Client, namespace: str) -> bool:

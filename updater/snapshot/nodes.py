@@ -6,7 +6,7 @@ from functools import cache, cached_property
 
 from vpa.model.footprint import size_of
 from vpa.model.guards import ClusterView
-from vpa.model.node import Node, Placement, Size
+from vpa.model.node import FARGATE_ROOM, Node, Placement, Size
 from vpa.model.pod import Pod, PodSpec
 
 _NOTHING = Size()
@@ -18,25 +18,42 @@ class Nodes:
     def __init__(self, view: ClusterView, pods: Iterable[Pod]) -> None:
         self.by_name = {node.name: node for node in view.nodes()}
         self.addable_rooms = cache(view.addable_rooms)
-        self._pods = list(pods)
+        self._view, self._pods = view, list(pods)
+        self._placements: dict[object, Placement] = {}
         self._roomy: dict[tuple[Placement, Size], list[Node]] = {}
+
+    def placement_of(self, pod: Pod) -> Placement:
+        """With its volumes. Pods that agree in that get the very same object."""
+        if not pod.claims:
+            return pod.placement
+        if (
+            known := self._placements.get(key := (pod.placement, pod.namespace, pod.claims))
+        ) is None:
+            narrowed = self._view.with_volumes(*key)
+            known = self._placements[key] = self._placements.setdefault(narrowed, narrowed)
+        return known
 
     def fits(self, pod: Pod, after: PodSpec, claimed: Mapping[str, Size] = {}) -> bool:
         """Whether a node has room for the pod's replacement. True also where none is known."""
+        if pod.placement.on_fargate:
+            return FARGATE_ROOM.holds(size_of(after))
         return not self.by_name or self.node_for(pod, after, claimed) is not None
 
     def node_for(self, pod: Pod, after: PodSpec, claimed: Mapping[str, Size]) -> Node | None:
         need, own = size_of(after), self.by_name.get(pod.node)
+        placement = self.placement_of(pod)
         if own:
             more = need - size_of(pod.actual) + claimed.get(own.name, _NOTHING)
-            if self._has_room(own, pod.placement, more):
+            if self._has_room(own, placement, more):
                 return own
             if pod.owner and pod.owner.kind == "DaemonSet":
                 return None
-        if (key := (pod.placement, need)) not in self._roomy:
-            self._roomy[key] = [n for n in self.by_name.values() if self._has_room(n, *key)]
+        if (key := (placement, need)) not in self._roomy:
+            tied = self._view.tied_nodes(placement)
+            nodes = self.by_name.values() if tied is None else tied
+            self._roomy[key] = [node for node in nodes if self._has_room(node, *key)]
         for node in self._roomy[key]:
-            if self._has_room(node, pod.placement, need + claimed.get(node.name, _NOTHING)):
+            if self._has_room(node, placement, need + claimed.get(node.name, _NOTHING)):
                 return node
         return None
 

@@ -2,8 +2,6 @@
 
 from collections.abc import Iterable
 
-import msgspec
-
 from updater.flags import Flags
 from updater.snapshot.cluster import ClusterSnapshot
 from updater.snapshot.cluster_autoscaler import can_add_a_node
@@ -13,7 +11,6 @@ from updater.snapshot.sizer import Sizer
 from updater.snapshot.webhook import WebhookStatus
 from updater.snapshot.workload import WorkloadSnapshot
 from vpa.kube import kinds
-from vpa.kube.client import ApiError
 from vpa.kube.cluster import Cluster
 from vpa.kube.cluster_view import CachedClusterView
 from vpa.kube.policies import Policies
@@ -28,22 +25,10 @@ from vpa.model.reference import Ref
 from vpa.model.settings import Settings
 from vpa.model.unconfirmed import UnconfirmedLimits
 from vpa.model.workload import REPORT_FAILURES, Workload, has_current_size
-from vpa.runtime.logs import Logger
 from vpa.runtime.workers import in_slices
 
-log = Logger(__name__)
-
-_DISCOVERY_SECONDS = 300.0
 _GROUPED_A_SLICE = 5000
 _SIZED_A_SLICE = 250
-
-
-class _Resource(msgspec.Struct):
-    name: str
-
-
-class _Discovery(msgspec.Struct):
-    resources: list[_Resource] = []
 
 
 class Observer:
@@ -67,7 +52,6 @@ class Observer:
             for each in cluster.workloads[kind]:  # The command line has read them by now.
                 self._on_controller(None, each)
         self._webhook = WebhookStatus(flags, cluster)
-        self._can_resize, self._discover_at = True, cluster.clock.monotonic()
 
     async def pods_by_vpa(self) -> list[VpaPods]:
         grouping = PodsByVpa(self._cluster, self._cluster.autoscalers)
@@ -77,9 +61,10 @@ class Observer:
 
     async def cluster(self, pods_on_nodes: Iterable[Pod]) -> ClusterSnapshot:
         clock, nodes = self._cluster.clock, Nodes(self.view, pods_on_nodes)
-        webhook, can_resize = await self._webhook.health(), await self._serves_resize()
+        webhook = await self._webhook.health()
+        await self.view.resize_discovery.refresh()
         now, monotonic = clock.now(), clock.monotonic()
-        return ClusterSnapshot(self._flags, now, monotonic, self.view, nodes, webhook, can_resize)
+        return ClusterSnapshot(self._flags, now, monotonic, self.view, nodes, webhook)
 
     async def workload(self, group: VpaPods, cluster: ClusterSnapshot) -> WorkloadSnapshot:
         vpa, pods, (settings, problem) = group.vpa, group.pods, self._settings(group)
@@ -140,15 +125,3 @@ class Observer:
             message = f"nothing is sized until this is mended: {error}"
             return defaults, Hold(Reason.INVALID_SETTINGS, message)
         return settings, Hold(Reason.INVALID_SETTINGS, vpa.problem) if vpa.problem else None
-
-    async def _serves_resize(self) -> bool:
-        clock, client = self._cluster.clock, self._cluster.client
-        if clock.monotonic() >= self._discover_at:
-            try:
-                found = msgspec.json.decode(await client.get("/api/v1"), type=_Discovery)
-            except (ApiError, msgspec.DecodeError) as error:
-                log.warning("Could not find out whether pods can be resized", cause=error)
-            else:
-                self._can_resize = any(each.name == "pods/resize" for each in found.resources)
-                self._discover_at = clock.monotonic() + _DISCOVERY_SECONDS
-        return self._can_resize

@@ -9,13 +9,15 @@ from updater.snapshot.priority import Priority, observed, priority_of
 from vpa.model.autoscaler import Autoscaler
 from vpa.model.boosts import boosted_containers
 from vpa.model.footprint import as_created, successor
-from vpa.model.guards import SizingRequest, restrictions_for
+from vpa.model.guards import SizingRequest, obstacle_to_resizing, restrictions_for
 from vpa.model.guards.floors import for_bound
-from vpa.model.guards.kueue import is_queued
+from vpa.model.guards.kueue import booking_of
 from vpa.model.originals import originals_of
 from vpa.model.ownership import owner_chain
 from vpa.model.pod import Pod, PodSpec
+from vpa.model.reasons import Hold
 from vpa.model.reference import Ref
+from vpa.model.resizability import Booking
 from vpa.model.settings import Settings
 from vpa.model.sizing import Bound, Restriction, Sizing
 from vpa.model.state import Bounds
@@ -29,8 +31,6 @@ class Assessment(NamedTuple):
 
     sizing: Sizing
     priority: Priority
-    # Kueue has booked its quota.
-    queued: bool
 
 
 class Sizer:
@@ -42,6 +42,7 @@ class Sizer:
     def __init__(self, vpa: Autoscaler, settings: Settings, cluster: ClusterSnapshot) -> None:
         self._vpa, self._settings, self._cluster = vpa, settings, cluster
         self._directory, self._disabled = cluster.view.directory, cluster.flags.disable_guards
+        self._placement_of = cluster.nodes.placement_of
         self.ranges = cluster.view.limit_range(vpa.namespace)
         # Those that the webhook knows of, and those that running pods are sized within.
         self._recorded = self.bounds = cluster.view.record(vpa).bounds
@@ -75,7 +76,9 @@ class Sizer:
         return as_created(owner.template, self.ranges) if owner and owner.template else None
 
     def boosted(self, pod: Pod) -> list[str]:
-        return boosted_containers(pod, self._built_in_owner(pod), self.ranges)
+        """A boost that no resize can take back is just a size, which a new pod would not get."""
+        boosted = boosted_containers(pod, self._built_in_owner(pod), self.ranges)
+        return [] if boosted and self.resize_obstacle(pod) else boosted
 
     def keeps_boost(self, pod: Pod) -> list[str]:
         """The containers whose CPU stays as it is. Without the gate a resize still ends a boost,
@@ -85,24 +88,32 @@ class Sizer:
         boosted = () if self._vpa.mode.resizes else self.boosted(pod)
         return [name for name in boosted if self._vpa.boost_for(name)]
 
+    def booking(self, pod: Pod) -> Booking | None:
+        chain = owner_chain(pod.owner, self._directory)
+        return booking_of(pod.labels, pod.gates, chain, self._directory)
+
+    def resize_obstacle(self, pod: Pod) -> Hold | None:
+        return obstacle_to_resizing(pod, self.booking(pod), self._cluster.view, self._disabled)
+
     def assess(self, pod: Pod, *, in_place: bool = True) -> Assessment:
         """`in_place` counts only in a mode that resizes."""
         spared = pod.uid in self.bounds.spared
         kind = id(pod.actual), id(pod.spec), id(pod.annotations), pod.owner, in_place, spared
-        if (known := self._assessments.get(key := (kind, id(pod.placement)))) is None:
+        if (known := self._assessments.get(key := (kind, id(self._placement_of(pod))))) is None:
             request = self.request(pod, pod.actual, in_place=in_place and self._vpa.mode.resizes)
             limits = restrictions_for(request, self._disabled)
             variants = self._variants.setdefault(kind, [])
             if (known := next((each for were, each in variants if were == limits), None)) is None:
                 sizes = [request.size(for_bound(limits, bound), bound) for bound in _BOUNDS]
                 priority = priority_of(sizes[0], sizes[1], sizes[2], observed(pod))
-                variants.append((limits, known := Assessment(sizes[0], priority, request.queued)))
+                variants.append((limits, known := Assessment(sizes[0], priority)))
             self._assessments[key] = known
         return known
 
     def predict(self, pod: Pod, *, first: bool = True) -> Sizing:
         """How the webhook would size the pod's replacement, before any boost."""
-        if (key := (id(pod.spec), id(pod.placement), pod.owner, first)) not in self._predictions:
+        key = id(pod.spec), id(self._placement_of(pod)), pod.owner, first
+        if key not in self._predictions:
             owner = self._built_in_owner(pod)
             spec = successor(pod.spec, owner.template if owner else None, self.ranges)
             request = replace(
@@ -125,12 +136,12 @@ class Sizer:
             vpa=self._vpa,
             settings=settings.without_removals() if in_place else settings,
             spec=spec,
-            placement=pod.placement,
+            placement=self._placement_of(pod),
             chain=chain,
             view=self._cluster.view,
             now=self._cluster.now,
             in_place=in_place,
-            queued=is_queued(pod.labels, pod.gates, chain, self._directory),
+            booking=booking_of(pod.labels, pod.gates, chain, self._directory),
             boosted=self.keeps_boost(pod),
             originals=originals_of(pod, self.template_of(pod), settings) if in_place else None,
             charged=pod.charged if in_place else (),

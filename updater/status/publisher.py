@@ -5,6 +5,7 @@ from http import HTTPStatus
 
 from updater.progress.state import UpdateState
 from updater.snapshot.workload import WorkloadSnapshot
+from updater.status.boost import withheld_boost
 from updater.status.qos import class_change
 from vpa.kube.client import ApiError
 from vpa.kube.cluster import Cluster
@@ -53,10 +54,11 @@ class Publisher:
         """Gives for how many seconds there is no need to publish the same again."""
         vpa, held = workload.vpa, state.back_off and state.back_off.size_hold
         found = set(lint(vpa, self._cluster, container_names(workload.pods)))
-        if not workload.problem and (change := class_change(workload)):
-            found.add(change)
+        notes = () if workload.problem else (class_change(workload), withheld_boost(workload))
+        for note in filter(None, notes):
+            found.add(note)
             if hold.reason is Reason.UP_TO_DATE:  # An Event lasts only an hour.
-                hold = Hold(hold.reason, f"{hold.message}; {change.message}")
+                hold = Hold(hold.reason, f"{hold.message}; {note.message}")
         message = (hold.message[:1].upper() + hold.message[1:])[:LONGEST_MESSAGE]
         stored = vpa.status.condition(APPLIED)
         before = self._reasons.get(vpa.uid, stored.reason if stored else "")

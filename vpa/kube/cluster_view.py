@@ -8,12 +8,14 @@ from vpa.kube.cluster import Cluster, Scope
 from vpa.kube.ledgers import Ledgers
 from vpa.kube.policies import Policies
 from vpa.kube.reflector import Cache
+from vpa.kube.resize_discovery import ResizeDiscovery
 from vpa.kube.wire.horizontal import decode_horizontal
 from vpa.kube.wire.limit_range import decode_limit_range
 from vpa.kube.wire.node import decode_node
 from vpa.kube.wire.node_pool import decode_node_pool
 from vpa.kube.wire.quota import decode_quota
 from vpa.kube.wire.state import decode_for_sizing
+from vpa.kube.wire.volume import decode_volume
 from vpa.kube.wire.workload import decode_workload
 from vpa.model.autoscaler import Autoscaler
 from vpa.model.capacity import Capacity
@@ -24,7 +26,9 @@ from vpa.model.limit_range import LimitRange, merge_limit_ranges
 from vpa.model.node import Node, Placement, Size
 from vpa.model.quota import Quota
 from vpa.model.reference import Ref
+from vpa.model.resizability import ResizeSupport
 from vpa.model.state import StateRecord
+from vpa.model.volume import Volume
 
 NODE_GUARDS_OF_THE_UPDATER = frozenset({"last-pod", "room", "drain"})
 _NO_RANGES = LimitRange()
@@ -45,11 +49,13 @@ class CachedClusterView:
     ) -> None:
         """`states` is for a program that watches the records anyway."""
         self.directory = cluster
+        self.resize_discovery = ResizeDiscovery(cluster.client, cluster.clock)
         self._limit_ranges = cluster.watch(
             kinds.LIMIT_RANGE, decode_limit_range, index=lambda each: each.namespace
         )
         self._quotas = self._horizontal = None
         self._nodes: Cache[Node] | None = None
+        self._volumes: Cache[Volume] | None = None
         if "quota" not in disabled:
             self._quotas = cluster.watch(
                 kinds.QUOTA,
@@ -79,6 +85,10 @@ class CachedClusterView:
         if not set(disabled) >= {"node-size", *NODE_GUARDS_OF_THE_UPDATER}:
             self._watch_nodes(cluster)
 
+    @property
+    def resize_support(self) -> ResizeSupport:
+        return self.resize_discovery.support
+
     def limit_range(self, namespace: str) -> LimitRange:
         found = self._limit_ranges.where(namespace)
         return merge_limit_ranges(found) if found else _NO_RANGES
@@ -102,6 +112,18 @@ class CachedClusterView:
     def node(self, name: str) -> Node | None:
         return None if self._nodes is None else self._nodes.get("", name)
 
+    @property
+    def knows_volumes(self) -> bool:
+        return self._volumes is not None and self._volumes.available
+
+    def with_volumes(
+        self, placement: Placement, namespace: str, claims: Sequence[str]
+    ) -> Placement:
+        for claim in claims:
+            for volume in self._volumes.where((namespace, claim)) if self._volumes else ():
+                placement = placement.also_in(volume.terms)
+        return placement
+
     def tied_nodes(self, placement: Placement) -> Sequence[Node] | None:
         return self._capacity.tied_nodes(placement)
 
@@ -114,6 +136,13 @@ class CachedClusterView:
     def _watch_nodes(self, cluster: Cluster) -> None:
         needed_for = "the guards that look at nodes"
         self._nodes = cluster.watch(kinds.NODE, decode_node, scoped=False, needed_for=needed_for)
+        self._volumes = cluster.watch(
+            kinds.VOLUME,
+            decode_volume,
+            scoped=False,
+            index=lambda each: each.claim,
+            needed_for="telling which nodes a pod's volumes leave it",
+        )
         daemon_sets = cluster.workloads["DaemonSet"]
         if cluster.scope != Scope():
             # DaemonSets take room on a node from whichever namespace they are in.

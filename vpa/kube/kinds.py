@@ -30,6 +30,7 @@ class Kind:
 POD = Kind("Pod", "v1", "pods")
 NAMESPACE = Kind("Namespace", "v1", "namespaces")
 NODE = Kind("Node", "v1", "nodes")
+VOLUME = Kind("PersistentVolume", "v1", "persistentvolumes")
 EVENT = Kind("Event", "v1", "events")
 LIMIT_RANGE = Kind("LimitRange", "v1", "limitranges")
 QUOTA = Kind("ResourceQuota", "v1", "resourcequotas")

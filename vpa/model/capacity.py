@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from vpa.model.footprint import size_of
-from vpa.model.node import HOSTNAME_LABEL, Node, Placement, Size
+from vpa.model.node import FARGATE_ROOM, HOSTNAME_LABEL, Node, Placement, Size
 from vpa.model.node_pool import NodePool
 from vpa.model.reference import Ref
 from vpa.model.workload import Workload
@@ -59,6 +59,10 @@ class Capacity:
 
     def addable_rooms(self, placement: Placement) -> list[Size]:
         """Of the largest node that each pool may still add."""
+        if placement.on_fargate:
+            return [FARGATE_ROOM]
+        if placement.names_its_nodes:
+            return []
         rooms = [self._pool_room(pool) for pool in self._pools.values() if pool.admits(placement)]
         return [*rooms, self._largest_node] if self._largest_node else rooms
 

@@ -9,5 +9,5 @@ class HorizontalAutoscaler(Struct, frozen=True, gc=False):
     namespace: str
     name: str
     target: Ref
-    # The resources that it measures against their requests.
-    by_utilization: frozenset[str]
+    # Each resource that it measures against its requests, with the container; "" for all of them.
+    by_utilization: tuple[tuple[str, str], ...]

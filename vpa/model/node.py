@@ -3,12 +3,14 @@
 from collections.abc import Iterable, Mapping
 from enum import Enum
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from vpa.model.selector import Selector
 
 NAME_FIELD = "metadata.name"
 HOSTNAME_LABEL = "kubernetes.io/hostname"
+# How labels end that have another value on each node. Drivers of local volumes bring their own.
+_NODE_LABELS = ("/hostname", "/node", "/nodename", "/nodeid")
 
 
 class Taint(Struct, frozen=True, gc=False):
@@ -43,6 +45,10 @@ class Size(Struct, frozen=True, gc=False):
 
     def holds(self, other: "Size") -> bool:
         return other.cpu_millis <= self.cpu_millis and other.memory_bytes <= self.memory_bytes
+
+
+# Fargate's largest node, less the 256 MB that it keeps for the kubelet.
+FARGATE_ROOM = Size(16_000, 120 * 10**9 - 256 * 10**6)
 
 
 class Fate(Enum):
@@ -82,6 +88,12 @@ class NodeTerm(Struct, frozen=True, gc=False):
             and self.fields.matches({NAME_FIELD: node.name})
         )
 
+    def __and__(self, other: "NodeTerm") -> "NodeTerm":
+        return NodeTerm(
+            Selector(self.labels.requirements + other.labels.requirements),
+            Selector(self.fields.requirements + other.fields.requirements),
+        )
+
 
 class Placement(Struct, frozen=True, cache_hash=True, weakref=True):
     """What a pod demands of a node. Its affinity to other pods is not considered."""
@@ -90,10 +102,26 @@ class Placement(Struct, frozen=True, cache_hash=True, weakref=True):
     # Required node affinity: any one term will do.
     terms: tuple[NodeTerm, ...] = ()
     tolerations: tuple[Toleration, ...] = ()
+    # It takes no node that exists, and gets one of its own, made to measure.
+    on_fargate: bool = False
+
+    def also_in(self, terms: tuple[NodeTerm, ...]) -> "Placement":
+        """For a pod that must meet one of these too."""
+        both = (own & other for own in self.terms or (NodeTerm(),) for other in terms)
+        return structs.replace(self, terms=tuple(both))
+
+    @property
+    def names_its_nodes(self) -> bool:
+        """If so, no node that an autoscaler adds is of use to it."""
+        return _names_nodes(self.selector) or (
+            bool(self.terms)
+            and all(_names_nodes(term.labels) or _names_nodes(term.fields) for term in self.terms)
+        )
 
     def admits(self, node: Node) -> bool:
         return (
-            self.selector.matches(node.labels)
+            not self.on_fargate
+            and self.selector.matches(node.labels)
             and (not self.terms or any(term.matches(node) for term in self.terms))
             and self.tolerates(node.taints)
         )
@@ -109,6 +137,13 @@ class Placement(Struct, frozen=True, cache_hash=True, weakref=True):
         """The same by `HOSTNAME_LABEL`, which need not be the node's name."""
         selected = _allowed_by_any([self.selector], HOSTNAME_LABEL)
         return selected or _allowed_by_any([term.labels for term in self.terms], HOSTNAME_LABEL)
+
+
+def _names_nodes(selector: Selector) -> bool:
+    return any(
+        each.operator == "In" and (each.key == NAME_FIELD or each.key.endswith(_NODE_LABELS))
+        for each in selector.requirements
+    )
 
 
 def _allowed_by_any(selectors: list[Selector], key: str) -> set[str] | None:

@@ -4,12 +4,18 @@ from collections.abc import Mapping
 
 from msgspec import Struct
 
-from vpa.model.node import Placement, Size, Taint
+from vpa.model.node import HOSTNAME_LABEL, Placement, Size, Taint
 from vpa.model.selector import Requirement, Selector
 
 POOL_LABEL = "karpenter.sh/nodepool"
 # Karpenter can choose the value of such a label even if the pool says nothing of it.
-_WELL_KNOWN = ("kubernetes.io/", "k8s.io/", "k8s.aws/", "azure.com/", "karpenter.sh/")
+_WELL_KNOWN = (
+    *("kubernetes.io/", "k8s.io/", "k8s.aws/", "azure.com/", "karpenter.sh/"),
+    # EKS Auto Mode's. Others in that domain, such as a managed node group's, are not Karpenter's.
+    "eks.amazonaws.com/instance-",
+    # The zone, as EBS volumes name it.
+    *("ebs.csi.aws.com/zone", "ebs.csi.eks.amazonaws.com/zone"),
+)
 
 
 class NodePool(Struct, frozen=True, gc=False):
@@ -37,6 +43,8 @@ class NodePool(Struct, frozen=True, gc=False):
         )
 
     def _can_choose(self, wanted: Requirement) -> bool:
+        if wanted.key == HOSTNAME_LABEL:  # A new node has a name that nobody knows yet.
+            return wanted.operator in ("NotIn", "Exists")
         own = [each for each in self.requirements if each.key == wanted.key]
         if not own:
             return any(domain in wanted.key for domain in _WELL_KNOWN) or wanted.matches({})

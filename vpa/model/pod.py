@@ -138,6 +138,8 @@ class Pod(Struct, frozen=True, gc=False):
     # What the kubelet says of it.
     resize_message: str = ""
     statuses: tuple[ContainerStatus, ...] = ()
+    # The PersistentVolumeClaims that its replacement would mount too.
+    claims: tuple[str, ...] = ()
 
     def status_of(self, container: str) -> ContainerStatus | None:
         return next((each for each in self.statuses if each.name == container), None)

@@ -89,13 +89,9 @@ def operations(before: Json, after: Json) -> list[Operation]:
 
 def pinned(placement: Placement, node: str) -> Placement:
     """For a pod with a `nodeName`. It skips the scheduler, and with it `NoSchedule` taints."""
-    named = equalities({NAME_FIELD: node})
-    terms = tuple(
-        NodeTerm(each.labels, Selector(each.fields.requirements + named))
-        for each in placement.terms or (NodeTerm(),)
-    )
+    named = placement.also_in((NodeTerm(fields=Selector(equalities({NAME_FIELD: node}))),))
     bypass = Toleration(operator="Exists", effect="NoSchedule")
-    return structs.replace(placement, terms=terms, tolerations=(*placement.tolerations, bypass))
+    return structs.replace(named, tolerations=(*placement.tolerations, bypass))
 
 
 def _set_first(spec: Json, name: str, wishes: list[Json]) -> None:

@@ -3,12 +3,15 @@
 from updater.plan.actions import Action
 from updater.plan.context import PlanContext
 from vpa.model.reasons import Hold, Reason
+from vpa.model.resizability import Booking
 
 NAME = "kueue-eviction"
 
 
 def hold(action: Action, context: PlanContext) -> Hold | None:
-    pod = action.pod
-    if action.disrupts and context.workload.sizer.assess(pod).queued:
-        return Hold(Reason.KUEUE, f"pod {pod.name} is managed by Kueue, and is not evicted")
-    return None
+    pod, booking = action.pod, context.workload.sizer.booking(action.pod)
+    # A plain pod queues by itself, and one that its size has put out of service has no other cure.
+    if not (booking and action.disrupts) or (booking is Booking.POD and action.candidate.down):
+        return None
+    message = f"pod {pod.name} is managed by Kueue, where its replacement could wait for quota"
+    return Hold(Reason.KUEUE, f"{message}; new pods are sized")

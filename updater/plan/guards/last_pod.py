@@ -11,9 +11,19 @@ def hold(action: Action, context: PlanContext) -> Hold | None:
     pod = action.pod
     if not (isinstance(action, Evict) and pod.ready):
         return None
-    groups, nodes = context.replicas.values(), context.workload.cluster.nodes
-    others_up = any(uid != pod.uid and uid not in g.disturbed for g in groups for uid in g.ready)
-    if others_up or nodes.fits(pod, action.after, context.budgets.of_nodes):
+    groups, cluster = context.replicas.values(), context.workload.cluster
+    if any(uid != pod.uid and uid not in g.disturbed for g in groups for uid in g.ready):
         return None
-    message = f"{pod.name} is the only Ready pod, and no node has room for its replacement now"
-    return Hold(Reason.NO_ROOM, f"{message}; make room, or add a replica")
+    nodes, claimed = cluster.nodes, context.budgets.of_nodes
+    lone = f"{pod.name} is the only Ready pod"
+    if not nodes.fits(pod, action.after, claimed):
+        message = f"{lone}, and no node that it may run on has room for its replacement now"
+        return Hold(Reason.NO_ROOM, f"{message}; make room, or add a replica")
+    if pod.claims and not cluster.view.knows_volumes:
+        node = nodes.node_for(pod, action.after, claimed)
+        if node and node.name != pod.node:
+            message = (
+                f"{lone}, its node has no room for its replacement, and its volumes may not move"
+            )
+            return Hold(Reason.NO_ROOM, f"{message}; let the updater list persistentvolumes")
+    return None

@@ -21,9 +21,14 @@ def hold(action: Action, context: PlanContext) -> Hold | None:
     need = size_of(action.after)
     if isinstance(action, Resize) or not pod.node or size_of(pod.actual).holds(need):
         return None
-    addable = budgets.can_add_node or any(r.holds(need) for r in nodes.addable_rooms(pod.placement))
-    can_move = pod.owner and pod.owner.kind != "DaemonSet"
-    if (addable and can_move) or nodes.fits(pod, action.after, budgets.of_nodes):
+    if nodes.fits(pod, action.after, budgets.of_nodes):
+        return None
+    placement = nodes.placement_of(pod)
+    if placement.names_its_nodes or pod.owner is None or pod.owner.kind == "DaemonSet":
+        tie = "its volume ties it" if placement != pod.placement else "it is tied"
+        message = f"pod {pod.name} waits for room on node {pod.node}, to which {tie}"
+        return Hold(Reason.NO_ROOM, f"{message}; move other pods away, or let them shrink")
+    if budgets.can_add_node or any(room.holds(need) for room in nodes.addable_rooms(placement)):
         return None
     message = (
         f"pod {pod.name} waits for a node with room, and no autoscaler that we know can add one"

@@ -44,9 +44,8 @@ def resize_for(candidate: Candidate, context: PlanContext, *, wanted: bool) -> R
         # A native sidecar that is killed at each start keeps its pod so for good.
         reason = Reason.RESIZE_INFEASIBLE if candidate.down else Reason.RESIZE_PENDING
         return Hold(reason, f"pod {pod.name} has not started yet")
-    if not context.workload.cluster.can_resize:
-        message = "this cluster has no pods/resize, which is on by default from Kubernetes 1.33"
-        return Hold(Reason.RESIZE_UNSUPPORTED, message)
+    if obstacle := context.workload.sizer.resize_obstacle(pod):
+        return obstacle
     if same_size(resize.after, resizes.asked(pod)) and not candidate.unboosts:
         return _nothing_to_send(candidate, context)
     if obstacle := resizes.refusal(pod, resize.after) or qos_obstacle(pod, resize):
@@ -89,8 +88,7 @@ def _nothing_to_send(candidate: Candidate, context: PlanContext) -> Hold:
     if not same_size(pod.spec, pod.actual):
         return state_obstacle(pod, ResizeState.IN_PROGRESS, 0)
     message = f"a smaller memory limit for the running pod {pod.name} would be below its target"
-    refusal = context.resizes.limit_refusal(pod, candidate.sizing.after)
-    return refusal or Hold(Reason.CONTAINER_LIMIT, message)
+    return context.kept_limit(pod, candidate.sizing.after) or Hold(Reason.CONTAINER_LIMIT, message)
 
 
 def annotated(resize: ResizePatch, pod: Pod, context: PlanContext) -> ResizePatch:

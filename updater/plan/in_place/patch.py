@@ -33,39 +33,57 @@ def plan_resize(
     pod: Pod, sizing: Sizing, workload: WorkloadSnapshot, omission: Omission
 ) -> ResizePatch:
     """`sizing` is of the pod's actual resources. What it is silent on stays as it was asked for."""
-    vpa, ranges = workload.vpa, workload.sizer.ranges
-    # With a limit that stays, a lower request would change the class or break a ratio.
-    ratios = ranges.container.max_ratio, ranges.pod.max_ratio
-    tied = qos_of(pod.spec) is Qos.GUARANTEED or any(MEMORY in each for each in ratios)
-    containers = {}
+    vpa, tied, containers = workload.vpa, _is_tied(pod, workload), {}
     for has, asked in zip(pod.actual.containers, pod.spec.containers, strict=True):
         if resized := _on_top_of(asked, has, sizing.containers.get(has.name)):
             containers[has.name] = _without(_calm(_live(resized, vpa)), omission, vpa, tied=tied)
-    return resize_to(pod, containers, omission)
+    return resize_to(pod, containers, workload, omission)
 
 
-def withdrawal(pod: Pod, vpa: Autoscaler) -> ResizePatch:
+def withdrawal(pod: Pod, workload: WorkloadSnapshot) -> ResizePatch:
     """Ask for what the pod has, of all that the VPA controls."""
     containers = {}
     for has, asked in zip(pod.actual.containers, pod.spec.containers, strict=True):
         if pending := _on_top_of(asked, has, None):
-            ours = list(filter(vpa.policy_for(has.name).controls, RESOURCES))
+            ours = list(filter(workload.vpa.policy_for(has.name).controls, RESOURCES))
             for name in pending.requests.keys() & ours:
                 pending.requests[name] = has.resources.requests.get(name, _NOTHING)
             pending.limits |= has.resources.only(pending.limits.keys() & ours).limits
             containers[has.name] = pending
-    return resize_to(pod, containers, Omission())
+    return resize_to(pod, containers, workload, Omission())
 
 
-def resize_to(pod: Pod, containers: dict[str, Resized], omission: Omission) -> ResizePatch:
+def resize_to(
+    pod: Pod, wanted: dict[str, Resized], workload: WorkloadSnapshot, omission: Omission
+) -> ResizePatch:
     operations: list[Operation] = []
-    restarts = False
+    restarts, containers = False, {}
     for stated in pod.spec.containers:
-        if resized := containers.get(stated.name):
+        if resized := wanted.get(stated.name):
+            if workload.cluster.view.resize_support.keeps_memory_limit(stated):
+                resized = _with_memory_limit_of(stated, resized, tied=_is_tied(pod, workload))
+            containers[stated.name] = resized
             operations += resource_operations(resized, stated.resources)
             old, new = resized.container.resources, resized.resources
             restarts |= any(old.amounts(name) != new.amounts(name) for name in stated.restarts_for)
     return ResizePatch(operations, Sizing(pod.actual, containers).after, restarts, omission)
+
+
+def _is_tied(pod: Pod, workload: WorkloadSnapshot) -> bool:
+    """With a memory limit that stays, a lower request would change the class or break a ratio."""
+    ranges = workload.sizer.ranges
+    ratios = ranges.container.max_ratio, ranges.pod.max_ratio
+    return qos_of(pod.spec) is Qos.GUARANTEED or any(MEMORY in each for each in ratios)
+
+
+def _with_memory_limit_of(kept: Container, resized: Resized, *, tied: bool) -> Resized:
+    """Unless it gets a higher one."""
+    memory = kept.resources.only([MEMORY])
+    had = memory.limits.get(MEMORY, _NOTHING)
+    if resized.limits.get(MEMORY, had) >= had:
+        return resized
+    requests = {**resized.requests, **(memory.requests if tied else {})}
+    return structs.replace(resized, requests=requests, limits={**resized.limits, **memory.limits})
 
 
 def _on_top_of(asked: Container, has: Container, advised: Resized | None) -> Resized | None:
@@ -117,16 +135,10 @@ def _without(resized: Resized, omission: Omission, vpa: Autoscaler, *, tied: boo
         if requests.get(name, _NOTHING) > (had := old.requests.get(name, _NOTHING)):
             requests[name] = had
             limits |= old.only([name]).limits
-    had_limit = old.limits.get(MEMORY, _NOTHING)
-    if (
-        resized.container.name in omission.lower_limits
-        and policy.controls(MEMORY)
-        and limits.get(MEMORY, had_limit) < had_limit
-    ):
-        limits[MEMORY] = had_limit
-        if tied:
-            requests |= old.only([MEMORY]).requests
-    return structs.replace(resized, requests=requests, limits=limits)
+    resized = structs.replace(resized, requests=requests, limits=limits)
+    if resized.container.name in omission.lower_limits and policy.controls(MEMORY):
+        return _with_memory_limit_of(resized.container, resized, tied=tied)
+    return resized
 
 
 def qos_obstacle(pod: Pod, resize: ResizePatch) -> Hold | None:

@@ -40,7 +40,7 @@ def up_to_advice(pod: Pod, sizing: Sizing, context: PlanContext) -> ResizePatch 
     resizes, resizing = context.resizes, context.workload.resizing
     if not (resizing and is_pending(pod, context)) or is_being_reapplied(pod, context):
         return None
-    taken_back, asked = withdrawal(pod, context.vpa), resizes.asked(pod)
+    taken_back, asked = withdrawal(pod, context.workload), resizes.asked(pod)
     # It is a withdrawal already, or concerns nothing that the VPA controls.
     if same_size(taken_back.after, asked):
         return None
@@ -61,7 +61,7 @@ def _may_revise(pod: Pod, context: PlanContext) -> bool:
     # We resize in every mode, to remove a boost.
     earlier = context.workload.updating and RESIZED_ANNOTATION in pod.annotations
     ours = context.workload.resizing or earlier or resizes.is_ours(pod)
-    controlled = not same_size(withdrawal(pod, context.vpa).after, pod.spec)
+    controlled = not same_size(withdrawal(pod, context.workload).after, pod.spec)
     return ours and controlled and resizes.state(pod) is pod.resize
 
 
@@ -74,4 +74,4 @@ def _rest(pod: Pod, sizing: Sizing, context: PlanContext, refused: Omission) -> 
         rest = plan_resize(pod, wanted, context.workload, omission)
         if not rest.restarts:
             return rest
-    return withdrawal(pod, context.vpa)
+    return withdrawal(pod, context.workload)

@@ -20,6 +20,8 @@ def carriers(pod: Pod, context: PlanContext) -> dict[str, Container]:
     unconfirmed, found = context.unconfirmed(pod), {}
     if not context.workload.resizing or NAME in context.flags.disable_guards:
         return {}
+    if unconfirmed and context.workload.sizer.resize_obstacle(pod):
+        return {}
     for name in RESOURCES:
         doubted = {container for container, had in unconfirmed.items() if name in had.limits}
         running = [
@@ -41,16 +43,18 @@ def smallest_resize(pod: Pod, context: PlanContext, step: int) -> ResizePatch | 
     if pod.resize or pod.deleting or not same_size(pod.spec, pod.actual):
         return None
     containers: dict[str, Resized] = {}
+    support = context.workload.cluster.view.resize_support
     for name, container in carriers(pod, context).items():
         resized, has = (
             containers.setdefault(container.name, Resized(container)),
             container.resources,
         )
         request, limit = amount_in(has.requests, name), amount_in(has.limits, name)
-        resized.limits[name] = quantity_of(name, limit + step)
+        by = 1 if name == MEMORY and support.keeps_memory_limit(container) else step
+        resized.limits[name] = quantity_of(name, limit + by)
         if limit - request <= 1:  # Or the pod's QoS class could change.
-            resized.requests[name] = quantity_of(name, request + step)
-    return resize_to(pod, containers, Omission()) if containers else None
+            resized.requests[name] = quantity_of(name, request + by)
+    return resize_to(pod, containers, context.workload, Omission()) if containers else None
 
 
 def as_candidate(pod: Pod, resize: ResizePatch) -> Candidate:

@@ -15,6 +15,7 @@ class _Target(Wire):
 class _ResourceMetric(Wire):
     name: str
     target: _Target
+    container: str = ""
 
 
 class _Metric(Wire):
@@ -36,8 +37,8 @@ def decode_horizontal(raw: Raw | bytes) -> HorizontalAutoscaler | None:
     wire = msgspec.json.decode(raw, type=_Horizontal)
     meta, target = wire.metadata, wire.spec.scale_target_ref
     metrics = (each.resource or each.container_resource for each in wire.spec.metrics or ())
-    resources = frozenset(each.name for each in metrics if each and each.target.average_utilization)
-    if not resources:
+    measured = {(m.name, m.container) for m in metrics if m and m.target.average_utilization}
+    if not measured:
         return None
     ref = reference(meta.namespace, target.api_version, target.kind, target.name)
-    return HorizontalAutoscaler(meta.namespace, meta.name, ref, resources)
+    return HorizontalAutoscaler(meta.namespace, meta.name, ref, tuple(sorted(measured)))

@@ -26,7 +26,15 @@ _SIZE_LABELS = {
 }
 
 
+_AUTO_MODE = "eks.amazonaws.com"
+
+
+class _NodeClass(Wire):
+    group: str = ""
+
+
 class _NodeSpec(Wire):
+    node_class_ref: _NodeClass = field(default_factory=_NodeClass)
     requirements: list[Expression] | None = None
     taints: list[Taint] | None = None
 
@@ -38,10 +46,18 @@ class _Template(Wire):
 
 class _Spec(Wire):
     limits: WireResourceList = None
+    # A static pool keeps this many nodes, whatever is pending.
+    replicas: int | None = None
     template: _Template = field(default_factory=_Template)
 
 
+class _Condition(Wire):
+    type: str
+    status: str
+
+
 class _Status(Wire):
+    conditions: list[_Condition] | None = None
     resources: WireResourceList = None
 
 
@@ -59,14 +75,16 @@ def decode_node_pool(raw: Raw | bytes) -> NodePool | None:
     left = {name: amount_in(limits, name) - amount_in(used, name) for name in limits}
     # A limit of 0 on something else, such as GPUs, only rules out the nodes that have it.
     full = any(left.get(name, 1) <= 0 for name in (CPU, MEMORY, "nodes"))
-    if full or wire.metadata.deletion_timestamp:
+    unready = any(c.type == "Ready" and c.status != "True" for c in wire.status.conditions or ())
+    if full or unready or wire.spec.replicas is not None or wire.metadata.deletion_timestamp:
         return None
     demands = requirements(template.spec.requirements)
     cpu, memory = (min([left.get(r, MOST_AMOUNT), *_largest(demands, r)]) for r in (CPU, MEMORY))
     taints = tuple(each for each in template.spec.taints or () if each.effect != "PreferNoSchedule")
-    return NodePool(
-        wire.metadata.name, template.metadata.labels or {}, demands, taints, Size(cpu, memory)
-    )
+    labels = template.metadata.labels or {}
+    if template.spec.node_class_ref.group == _AUTO_MODE:
+        labels = {**labels, f"{_AUTO_MODE}/compute-type": "auto"}
+    return NodePool(wire.metadata.name, labels, demands, taints, Size(cpu, memory))
 
 
 def _largest(demands: tuple[Requirement, ...], resource: str) -> Iterator[int]:

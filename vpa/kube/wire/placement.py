@@ -4,36 +4,57 @@ from vpa.kube.wire.common import Expression, Wire, requirements, shared
 from vpa.model.node import NodeTerm, Placement, Toleration
 from vpa.model.selector import Selector, equalities
 
+# EKS gives it to each pod that a Fargate profile selects.
+_FARGATE_SCHEDULER = "fargate-scheduler"
+
 
 class _Term(Wire):
     match_expressions: list[Expression] | None = None
     match_fields: list[Expression] | None = None
 
 
-class _Required(Wire):
+class NodeSelector(Wire):
     node_selector_terms: list[_Term] | None = None
 
 
 class _NodeAffinity(Wire):
-    required_during_scheduling_ignored_during_execution: _Required | None = None
+    required_during_scheduling_ignored_during_execution: NodeSelector | None = None
 
 
 class Affinity(Wire):
     node_affinity: _NodeAffinity | None = None
 
 
+class Placed(Wire):
+    """Those parts of a pod's spec."""
+
+    node_selector: dict[str, str] | None = None
+    affinity: Affinity | None = None
+    tolerations: tuple[Toleration, ...] | None = None
+    scheduler_name: str = ""
+
+
+def placement(spec: Placed) -> Placement:
+    on_fargate = spec.scheduler_name == _FARGATE_SCHEDULER
+    return _placement((spec.node_selector, spec.affinity, spec.tolerations, on_fargate))
+
+
 @shared
-def placement(
-    wire: tuple[dict[str, str] | None, Affinity | None, tuple[Toleration, ...] | None],
+def _placement(
+    wire: tuple[dict[str, str] | None, Affinity | None, tuple[Toleration, ...] | None, bool],
 ) -> Placement:
-    node_selector, affinity, tolerations = wire
+    node_selector, affinity, tolerations, on_fargate = wire
     nodes = affinity.node_affinity if affinity else None
     required = nodes.required_during_scheduling_ignored_during_execution if nodes else None
-    terms = tuple(
+    selector = Selector(equalities(node_selector or {}))
+    return Placement(selector, node_terms(required), tolerations or (), on_fargate)
+
+
+def node_terms(required: NodeSelector | None) -> tuple[NodeTerm, ...]:
+    return tuple(
         NodeTerm(
             Selector(requirements(term.match_expressions)),
             Selector(requirements(term.match_fields)),
         )
         for term in (required.node_selector_terms if required else None) or ()
     )
-    return Placement(Selector(equalities(node_selector or {})), terms, tolerations or ())

@@ -17,8 +17,7 @@ from vpa.kube.wire.common import (
     shared_map,
 )
 from vpa.kube.wire.heap import Startup, read_startup
-from vpa.kube.wire.placement import Affinity, placement
-from vpa.model.node import Toleration
+from vpa.kube.wire.placement import Placed, placement
 from vpa.model.pod import (
     BOOST_ANNOTATION_PREFIX,
     DO_NOT_DISRUPT_ANNOTATION,
@@ -94,7 +93,15 @@ class _Gate(Wire):
     name: str
 
 
-class WirePodSpec(Wire):
+class _Claim(Wire):
+    claim_name: str = ""
+
+
+class _Volume(Wire):
+    persistent_volume_claim: _Claim | None = None
+
+
+class WirePodSpec(Placed):
     containers: list[WireContainer] | None = None
     init_containers: list[WireContainer] | None = None
     resources: WireResources | None = None
@@ -104,9 +111,12 @@ class WirePodSpec(Wire):
     priority: int = 0
     scheduling_gates: list[_Gate] | None = None
     node_name: str = ""
-    node_selector: dict[str, str] | None = None
-    affinity: Affinity | None = None
-    tolerations: tuple[Toleration, ...] | None = None
+    volumes: list[_Volume] | None = None
+
+    @property
+    def claims(self) -> tuple[str, ...]:
+        mounted = (each.persistent_volume_claim for each in self.volumes or ())
+        return tuple(each.claim_name for each in mounted if each)
 
 
 class _Run(Wire):
@@ -182,7 +192,7 @@ def pod(wire: WirePod) -> Pod:
         uid=meta.uid,
         spec=spec,
         actual=_shared_spec(_as_reported(kept, reported)) if reported else spec,
-        placement=placement((wire.spec.node_selector, wire.spec.affinity, wire.spec.tolerations)),
+        placement=placement(wire.spec),
         labels=shared_map({k: v for k, v in (meta.labels or {}).items() if k not in _OWN_LABELS}),
         annotations=meta.annotations_under(_ANNOTATIONS),
         owner=meta.controller,
@@ -199,6 +209,7 @@ def pod(wire: WirePod) -> Pod:
         resize=resize,
         resize_message=resize_message,
         statuses=tuple(map(_container_status, statuses)),
+        claims=wire.spec.claims,
     )
 
 

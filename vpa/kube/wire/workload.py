@@ -92,7 +92,7 @@ def decode_workload(kind: str, raw: Raw | bytes) -> Workload:
         selector=_selector(labels) if spec.selector else None,
         replicas=replicas,
         template=pod_spec(pod),
-        placement=placement((pod.node_selector, pod.affinity, pod.tolerations)),
+        placement=placement(pod),
         revision=zlib.crc32(spec.template) or 1,
         boost_annotations=pod_meta.annotations_under((BOOST_ANNOTATION_PREFIX,)),
         desired=desired,

@@ -8,6 +8,9 @@ from collections.abc import Callable, Collection, Iterable
 
 from vpa.model.guards import direction, floors, hpa, kueue, node_size, quota, runaway, size_hold
 from vpa.model.guards.request import ClusterView, SizingRequest
+from vpa.model.pod import Pod
+from vpa.model.reasons import Hold
+from vpa.model.resizability import Booking, resize_obstacle
 from vpa.model.sizing import Restriction
 
 # The second argument is what the guards before it have asked for.
@@ -22,7 +25,7 @@ SIZE_GUARDS: dict[str, SizeGuard] = {
     floors.READ_AT_START: floors.read_at_start,
     runaway.NAME: runaway.restrict,
     "hpa": hpa.restrict,
-    "kueue": kueue.restrict,
+    kueue.NAME: kueue.restrict,
     size_hold.NAME: size_hold.restrict,
     "quota": quota.restrict,
     "node-size": node_size.restrict,
@@ -72,11 +75,19 @@ def restrictions_for(request: SizingRequest, disabled: Collection[str]) -> list[
     return restrictions
 
 
+def obstacle_to_resizing(
+    pod: Pod, booking: Booking | None, view: ClusterView, disabled: Collection[str]
+) -> Hold | None:
+    heeded = None if kueue.NAME in disabled else booking
+    return resize_obstacle(view.resize_support, pod.placement, heeded)
+
+
 __all__ = [
     "RECORDED_GUARDS",
     "SIZE_GUARDS",
     "UPDATE_GUARDS",
     "ClusterView",
     "SizingRequest",
+    "obstacle_to_resizing",
     "restrictions_for",
 ]

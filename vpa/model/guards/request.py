@@ -15,6 +15,7 @@ from vpa.model.pod import Container, PodSpec
 from vpa.model.quantity import Quantity
 from vpa.model.quota import Quota
 from vpa.model.reference import Ref
+from vpa.model.resizability import Booking, ResizeSupport
 from vpa.model.settings import Settings
 from vpa.model.sizing import Bound, Restriction, Sizing, size_pod
 from vpa.model.state import Bounds, StateRecord
@@ -25,6 +26,9 @@ class ClusterView(Protocol):
 
     @property
     def directory(self) -> Directory: ...
+
+    @property
+    def resize_support(self) -> ResizeSupport: ...
 
     def limit_range(self, namespace: str) -> LimitRange: ...
 
@@ -41,6 +45,17 @@ class ClusterView(Protocol):
     def nodes(self) -> Iterable[Node]: ...
 
     def node(self, name: str) -> Node | None: ...
+
+    @property
+    def knows_volumes(self) -> bool: ...
+
+    def with_volumes(
+        self, placement: Placement, namespace: str, claims: Sequence[str]
+    ) -> Placement:
+        """Narrowed to the nodes that can reach the volumes of these claims."""
+
+    def tied_nodes(self, placement: Placement) -> Sequence[Node] | None:
+        """The only nodes that may admit such a pod; None if it is not tied to particular ones."""
 
     def addable_rooms(self, placement: Placement) -> Sequence[Size]:
         """The same as `rooms`, of nodes that an autoscaler could add."""
@@ -65,8 +80,7 @@ class SizingRequest:
     in_place: bool = False
     # Containers whose CPU is boosted, and stays.
     boosted: Sequence[str] = ()
-    # Kueue has booked its quota.
-    queued: bool = False
+    booking: Booking | None = None
     # Of a running pod: what its limits are worked out from, and what a quota counts it as.
     originals: Originals | None = None
     charged: Sequence[PodSpec] = ()

@@ -51,6 +51,8 @@ def _restrict(
     for restriction in restrictions:
         if slot.wish is None:
             return
+        if restriction.only is not None and slot.container.name not in restriction.only:
+            continue
         wished = slot.amount(slot.wish)
         most = restriction.at_most.get(slot.container.name)
         blocked = not restriction.may_rise if wished > before else not restriction.may_fall

@@ -17,6 +17,8 @@ class Restriction(Struct, frozen=True, gc=False):
     message: str
     may_rise: bool = True
     may_fall: bool = True
+    # The containers that these two are about; None for all.
+    only: frozenset[str] | None = None
     # The highest request, by container.
     at_most: Mapping[str, Quantity] = {}
     # Whether `at_most` holds even below what the pod came with. Nothing else forces a change.
