@@ -11,8 +11,8 @@ from tests.support.neighbours import (
     node_pool_definition,
     queued_job,
 )
-from tests.support.objects import advice, namespaced, requests
-from vpa.sandbox import manifests, wait_for
+from tests.support.objects import advice, hpa, mounting, namespaced, requests, volume
+from vpa.sandbox import manifests, pod_script, wait_for
 from vpa.sandbox.manifests import container
 
 
@@ -97,6 +97,43 @@ def test_kueue_books_the_sized_template_and_its_pod_gets_no_more(stage):
     pods = stage.wait_for_size("run", 1, cpu="500m")
     stage.wait_for_reason("Kueue", "nightly")
     assert names(stage.pods("run")) == names(pods)
+
+
+def test_replicas_that_are_killed_under_an_hpa_are_rescued(stage):
+    app = container(memory="800Mi", memory_limit="800Mi")
+    stage.sandbox.apply(hpa(stage.namespace, "web", "memory"))
+    stage.deploy("web", app, replicas=3, annotations={pod_script.HOLDS: "900Mi"})
+    stage.wait_for_pods("web", 3, lambda pod: pod["status"]["containerStatuses"][0]["restartCount"])
+    stage.advise("web", advice(memory="1100Mi"))
+    stage.wait_for_size("web", 3, memory="1100Mi")
+    stage.wait_for_reason("UpToDate")
+
+
+@pytest.fixture
+def local_volume(stage, small_node):
+    """The claim `data`, bound as the volume controller would. Other nodes have more room."""
+    sandbox, namespace = stage.sandbox, stage.namespace
+    bound = volume(namespace, "data", "kubernetes.io/hostname", namespace)
+    name, size = bound["metadata"]["name"], {"requests": bound["spec"]["capacity"]}
+    spec = {"accessModes": bound["spec"]["accessModes"], "resources": size, "volumeName": name}
+    claim = namespaced("v1", "PersistentVolumeClaim", namespace, "data", **spec)
+    claim["metadata"]["annotations"] = {"pv.kubernetes.io/bind-completed": "yes"}
+    sandbox.apply(bound, claim)
+    yield mounting("data") | {"tolerations": small_node["tolerations"]}
+    for thing in ("PersistentVolume", name, ""), ("PersistentVolumeClaim", "data", namespace):
+        sandbox.patch(*thing, {"metadata": {"finalizers": None}})
+        sandbox.delete(*thing)
+
+
+def test_a_pod_that_a_volume_pins_to_a_full_node_stays_up(stage, small_node, local_volume):
+    stage.deploy("neighbour", container(memory="6Gi"), replicas=1, **small_node)
+    (pod,) = stage.deploy("web", container(memory="1Gi"), replicas=1, **local_volume)
+    assert pod["spec"]["nodeName"] == stage.namespace
+    stage.advise("web", advice(memory="4Gi"), updatePolicy={"minReplicas": 1})
+    stage.wait_for_reason("NoRoom")
+    assert stage.evictions() == 0
+    stage.sandbox.delete("Deployment", "neighbour", stage.namespace)
+    stage.wait_for_size("web", 1, memory="4Gi")
 
 
 def test_a_budget_holds_an_update_until_it_is_lifted(stage):
