@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Raw, structs
 
 from admission.flags import Flags
-from admission.pods import check_container_count
+from admission.pods import check_container_count, to_follow
 from vpa.kube.wire.common import Meta, Wire
 from vpa.kube.wire.placement import placement
 from vpa.kube.wire.pod import WirePodSpec, pod_spec
@@ -17,7 +17,7 @@ from vpa.model.autoscaler import Autoscaler
 from vpa.model.footprint import as_created
 from vpa.model.guards import ClusterView, SizingRequest, restrictions_for
 from vpa.model.guards.kueue import QUEUE_LABEL
-from vpa.model.ownership import controlling, owner_chain
+from vpa.model.ownership import owner_chain
 from vpa.model.patches import Operation, resource_operations
 from vpa.model.reference import Ref
 from vpa.model.settings import Settings
@@ -54,18 +54,18 @@ def job_patch(
         return []
     meta.namespace, directory = namespace, view.directory
     chain = [Ref(namespace, "Job", meta.name), *owner_chain(meta.controller, directory)]
-    vpa = controlling(vpa for ref in chain for vpa in directory.autoscalers_for(ref))
-    if vpa is None or vpa.problem:
+    found = (vpa for ref in chain for vpa in directory.autoscalers_for(ref))
+    if not (vpas := sorted(found, key=lambda vpa: vpa.age_order)):
         return []
-    try:
-        settings = settings_of(vpa)
-    except ValueError:
-        return []  # The updater reports it.
     check_container_count(wire)
     written = pod_spec(wire)
     where = view.with_volumes(placement(wire), namespace, wire.claims)
     spec = as_created(written, view.limit_range(namespace))
-    request = SizingRequest(vpa, settings, spec, where, chain, view, now)
+    if (effect := to_follow(vpas, spec, view, settings_of)) is None:
+        return []
+    request = SizingRequest(
+        effect.vpa, effect.settings, spec, where, chain, view, now, pin=effect.pin
+    )
     sizing = request.size(restrictions_for(request, flags.disable_guards))
     patch: list[Operation] = []
     for container in written.containers:

@@ -15,6 +15,7 @@ from vpa.model.guards.kueue import booking_of
 from vpa.model.originals import as_annotations
 from vpa.model.ownership import autoscalers_of, controlling, owner_chain
 from vpa.model.patches import Operation, add, escaped, resource_operations
+from vpa.model.pin import InEffect, in_effect
 from vpa.model.pod import (
     BOOST_ANNOTATION_PREFIX,
     OBSERVED_ANNOTATION,
@@ -28,7 +29,7 @@ from vpa.model.pod import (
 from vpa.model.quantity import MAX_INT64
 from vpa.model.resources import CPU, RESOURCES, Resources, amount_of
 from vpa.model.saved import dump_resources
-from vpa.model.settings import Settings
+from vpa.model.settings import DEFAULT_SETTINGS, Settings
 from vpa.model.sizing import Resized, Sizing
 
 _MOST_CONTAINERS = 1000
@@ -49,19 +50,35 @@ def size_new_pod(
     now: float,
     is_first: Callable[[Autoscaler], bool] = lambda _: True,
 ) -> tuple[Autoscaler, Sizing] | None:
-    vpa = controlling(autoscalers_of(pod.owner, pod.labels, view.directory))
-    if vpa is None or vpa.problem:
+    vpas = autoscalers_of(pod.owner, pod.labels, view.directory)
+    if (effect := to_follow(vpas, pod.spec, view, settings_of)) is None:
         return None
+    return effect.vpa, size_by(effect, pod, flags, view, now=now, first=is_first(effect.vpa))
+
+
+def to_follow(
+    vpas: list[Autoscaler],
+    spec: PodSpec,
+    view: ClusterView,
+    settings_of: Callable[[Autoscaler], Settings],
+) -> InEffect | None:
+    """Of a new pod's VPAs, oldest first. None if the pod is to be left as it is."""
+    if (vpa := controlling(vpas) or next(iter(vpas), None)) is None:
+        return None
+    override = view.override(vpa)
     try:
         settings = settings_of(vpa)
-    except ValueError:
-        return None  # The updater reports it.
-    return vpa, size_by(vpa, settings, pod, flags, view, now=now, first=is_first(vpa))
+    except ValueError:  # The updater reports it.
+        if override is None:
+            return None
+        settings = DEFAULT_SETTINGS
+    effect = in_effect(vpa, settings, override, spec, view.record(vpa).running)
+    acts = controlling([effect.vpa]) and not (effect.vpa.problem or effect.settings.dry_run)
+    return effect if acts else None
 
 
 def size_by(
-    vpa: Autoscaler,
-    settings: Settings,
+    effect: InEffect,
     pod: Pod,
     flags: Flags,
     view: ClusterView,
@@ -70,7 +87,7 @@ def size_by(
     first: bool = True,
 ) -> Sizing:
     """Also for `vpa report`, which asks what a VPA would do that is `Off` or does not exist."""
-    directory = view.directory
+    (vpa, settings, pin), directory = effect, view.directory
     chain = owner_chain(pod.owner, directory)
     # We are called again when a later webhook changes the pod. A boost is never added twice.
     boosted = _boosted_by_us(pod, view)
@@ -86,6 +103,7 @@ def size_by(
         boosted=boosted,
         booking=booking_of(pod.labels, pod.gates, chain, directory),
         first=first,
+        pin=pin,
     )
     gate = flags.feature_gates.cpu_startup_boost
     may_boost = gate and not obstacle_to_resizing(pod, request.booking, view, flags.disable_guards)

@@ -165,7 +165,8 @@ class Updater:
                 quiet = await self._publisher.publish(workload, state, hold)
                 until = min(made.look_again_at, workload.cluster.now + quiet)
                 if await self._states.save(workload, state) and until > workload.cluster.now:
-                    self._changes.settle(VpaPods(vpa, workload.pods, workload.rival), until=until)
+                    seen = VpaPods(workload.stored, workload.pods, workload.rival)
+                    self._changes.settle(seen, until=until)
 
         self._unreported.begin_pass()
         selections.sort(key=lambda each: -self._unreported.waited(each.context.vpa.uid))

@@ -97,6 +97,8 @@ def _recommender(flags: RecommenderFlags) -> Iterator[Need]:
 
 def _sizing(flags: SizingFlags) -> Iterator[Need]:
     yield Need(_FOLLOW, kinds.LIMIT_RANGE)
+    yield Need(_FOLLOW, kinds.OVERRIDE, feature="vpa stop and vpa revert")
+    yield Need(_FOLLOW, kinds.CLUSTER_OVERRIDE, "", "vpa stop -A", _EVERYWHERE)
     guards = {
         "quota": Need(_FOLLOW, kinds.QUOTA),
         "hpa": Need(_FOLLOW, kinds.HPA),

@@ -9,6 +9,7 @@ from admission.pods import size_by
 from vpa.kube.cluster import Cluster
 from vpa.kube.cluster_view import NODE_GUARDS_OF_THE_UPDATER, CachedClusterView
 from vpa.model.autoscaler import Autoscaler, Mode
+from vpa.model.pin import InEffect
 from vpa.model.pod import Pod
 from vpa.model.settings import Settings
 from vpa.model.sizing import Sizing
@@ -31,4 +32,4 @@ class PodSizer:
     def size(self, vpa: Autoscaler, settings: Settings, pod: Pod, *, now: float) -> Sizing:
         # The question is what the advice would come to, so `Off` counts as well.
         acting = structs.replace(vpa, mode=Mode.INITIAL)
-        return size_by(acting, settings, pod, self._flags, self.view, now=now)
+        return size_by(InEffect(acting, settings), pod, self._flags, self.view, now=now)

@@ -52,7 +52,7 @@ class Reapplier:
         self._contexts, uids = {}, set()
         for selection in selections:
             context = selection.context
-            if context.flags.dry_run or not context.workload.updating:
+            if context.workload.dry_run or not context.workload.updating:
                 continue
             marked = [pod for pod in context.workload.pods if self._needs_attention(pod)]
             self._due.update((pod.namespace, pod.name) for pod in marked)
@@ -86,13 +86,14 @@ class Reapplier:
         return bool(self._unconfirmed(pod)) or UNCONFIRMED_ANNOTATION in pod.annotations
 
     def _still_allowed(self, pod: Pod, context: PlanContext) -> bool:
-        was = context.vpa
+        was = context.workload.stored
         now = self._cluster.autoscalers.get(was.namespace, was.name)
         return (
             now is not None
             and (now.uid, now.generation, now.annotations)
             == (was.uid, was.generation, was.annotations)
             and any(each.uid == pod.uid for each in context.workload.pods)
+            and context.workload.cluster.view.override(was) == context.workload.override
             and not self._cluster.stale
         )
 

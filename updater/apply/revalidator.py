@@ -63,13 +63,14 @@ class Revalidator:
         return None if stands else _CHANGED
 
     def _in_caches(self, action: Action, context: PlanContext) -> bool:
-        vpa = self._workload.vpa
+        vpa = self._workload.stored
         latest = self._cluster.autoscalers.get(vpa.namespace, vpa.name) if vpa.name else vpa
-        self.given_up = bool(self._cluster.stale) or not _vpa_stands(vpa, latest)
+        overridden = self._workload.cluster.view.override(vpa) != self._workload.override
+        self.given_up = bool(self._cluster.stale) or overridden or not _vpa_stands(vpa, latest)
         return self._pods_stand(action, context, partial(self._cached_pods.get, vpa.namespace))
 
     async def _ask(self, action: Action, context: PlanContext) -> bool:
-        vpa, owner, clock = self._workload.vpa, action.pod.owner, self._cluster.clock
+        vpa, owner, clock = self._workload.stored, action.pod.owner, self._cluster.clock
         if (now := clock.monotonic()) - self._read_at > _TRUSTED_SECONDS:
             self._read_at, self._pods, self._owners = now, None, set()
             if vpa.name:

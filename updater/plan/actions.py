@@ -44,6 +44,11 @@ class Candidate:
         return self.cause in (Cause.HARMED, Cause.NOT_CURED, Cause.FAILED_SIZE)
 
     @property
+    def is_for_limits_too(self) -> bool:
+        """Otherwise only a change of requests is worth a new pod."""
+        return self.cause in (Cause.BELOW_FLOOR, Cause.REVERT)
+
+    @property
     def in_place_only(self) -> bool:
         return self.cause is Cause.BOOST_OVER or self.revision is not None
 

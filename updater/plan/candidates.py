@@ -7,15 +7,16 @@ from msgspec import Struct
 from updater.plan import boost, guards
 from updater.plan.actions import Candidate
 from updater.plan.budgets import replicas_by_owner
-from updater.plan.causes import Cause, cause_of, is_below_a_stated_floor
+from updater.plan.causes import Cause, cause_of, is_below_a_stated_floor, is_changed_by
 from updater.plan.context import PlanContext
 from updater.plan.in_place import revision, step
 from updater.plan.timer import Timer
 from updater.plan.unsettled import unsettled
 from updater.progress.state import UpdateState
 from updater.snapshot.workload import WorkloadSnapshot
+from vpa.model.comparison import stated_in
 from vpa.model.pod import Pod
-from vpa.model.reasons import Hold
+from vpa.model.reasons import Hold, Reason
 from vpa.model.sizing import Restriction, Sizing
 
 
@@ -38,7 +39,7 @@ def select(workload: WorkloadSnapshot, state: UpdateState) -> Selection:
     replicas = replicas_by_owner(staying, workload, state)
     context = PlanContext(workload, state, replicas, Timer(workload.cluster.now))
     candidates, others, held, updating = [], {}, {}, workload.updating
-    for pod in () if workload.problem else staying:
+    for pod in () if workload.problem or workload.stopped else staying:
         candidate = _due(pod, context) if updating or pod.annotations else None
         if pod.live and (pod.resize or pod.spec is not pod.actual):
             candidate = _revised(pod, context, candidate) or candidate
@@ -63,7 +64,10 @@ def _due(pod: Pod, context: PlanContext) -> Candidate | None:
     sizing, priority = workload.sizer.assess(pod)
     # A boosted pod that is killed before it is ever Ready would be out of reach.
     cause = guards.hurry(pod, sizing, context)
-    if cause is None and pod.live and not (boosted or step.is_off_by_a_step(pod, sizing)):
+    if cause is None and pod.live and not boosted and workload.reverting:
+        if reverted := _due_for_a_revert(pod, context):
+            return reverted
+    elif cause is None and pod.live and not (boosted or step.is_off_by_a_step(pod, sizing)):
         cause = cause_of(pod, priority, vpa, flags, timer)
     if cause is None and pod.live and not boosted and is_below_a_stated_floor(sizing):
         cause = Cause.BELOW_FLOOR
@@ -74,6 +78,18 @@ def _due(pod: Pod, context: PlanContext) -> Candidate | None:
     if cause is None and pod.live and not boosted:
         return _due_for_a_new_process(pod, sizing, context)
     return Candidate(pod, sizing, priority, cause) if cause else None
+
+
+def _due_for_a_revert(pod: Pod, context: PlanContext) -> Candidate | None:
+    """However small the difference is, and however young the pod."""
+    sizer, obstacle = context.workload.sizer, None
+    if stated_in(pod.actual) != stated_in(sizer.predict(pod).after):
+        message = f"only a new pod can have other kinds of request and limit than {pod.name} has"
+        obstacle = Hold(Reason.RESIZE_UNSUPPORTED, message)
+    sizing, priority = sizer.assess(pod)
+    if obstacle or is_changed_by(sizing):
+        return Candidate(pod, sizing, priority, Cause.REVERT, obstacle=obstacle)
+    return None
 
 
 def _due_for_a_new_process(pod: Pod, in_place: Sizing, context: PlanContext) -> Candidate | None:

@@ -9,6 +9,7 @@ from updater.snapshot.priority import Priority, observed
 from vpa.model.autoscaler import Autoscaler
 from vpa.model.pod import Pod
 from vpa.model.reasons import Reason
+from vpa.model.resources import RESOURCES
 from vpa.model.sizing import Resized, Sizing
 
 
@@ -25,6 +26,7 @@ class Cause(StrEnum):
     NOT_CURED = "it has not recovered from a smaller size in place"
     FAILED_SIZE = "its size has done harm"
     BELOW_FLOOR = "a limit is below the floor that a setting gives it"
+    REVERT = "it is to be reverted"
     BOOST_OVER = "its startup boost is over"
     PARTLY_REFUSED = "its node refuses another part of its resize"
     OUTDATED = "its pending resize is no longer what is advised"
@@ -44,6 +46,18 @@ def cause_of(
     if priority.diff < flags.pod_update_threshold or pod.started_at is None:
         return None
     return Cause.DRIFTED if timer.reached(pod.started_at + least_age) else None
+
+
+def is_changed_by(sizing: Sizing) -> bool:
+    """In a request or a limit, by more than the step with which a limit is applied again."""
+    return any(
+        abs(old - new) > 1
+        for each in sizing.containers.values()
+        for name in RESOURCES
+        for old, new in zip(
+            each.container.resources.amounts(name), each.resources.amounts(name), strict=True
+        )
+    )
 
 
 def is_below_a_stated_floor(sizing: Sizing) -> bool:

@@ -9,6 +9,7 @@ from updater.flags import Flags
 from updater.plan.actions import Action, Evict
 from updater.plan.budgets import Budgets, Replicas
 from updater.plan.causes import Cause
+from updater.plan.journal import journaled
 from updater.plan.timer import Timer
 from updater.progress import rounds
 from updater.progress.resizes import Resizes
@@ -73,6 +74,7 @@ class PlanContext(Struct, frozen=True):
         if own := replicas.get(pod.owner):
             replicas[pod.owner] = replace(own, disturbed=own.disturbed | {pod.uid})
         state = action.applied_to(self.state, workload)
+        state = replace(state, journal=journaled(state.journal, action, workload))
         if counts_as_a_round(action, self):
             pods = sum(max(len(r.pods), r.configured, r.desired) for r in replicas.values())
             counted = rounds.counted(state.rounds, action.after, workload, pods=pods)

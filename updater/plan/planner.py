@@ -90,7 +90,8 @@ def likeness(candidate: Candidate, context: PlanContext) -> object:
 
 def _verdict(candidate: Candidate, context: PlanContext, refusals: Refusals) -> Action | Hold:
     verdict = decide(candidate, context)
-    if isinstance(verdict, Action) and context.flags.dry_run:
+    if isinstance(verdict, Action) and context.workload.dry_run:
         would = f"{verdict.verb} {verdict.summary}, and then the pods that are like it"
-        return Hold(Reason.DRY_RUN, f"without --dry-run the updater would {would}")
+        what = "--dry-run" if context.flags.dry_run else "the setting dry-run"
+        return Hold(Reason.DRY_RUN, f"without {what} the updater would {would}")
     return refusals.get(type(verdict), verdict)

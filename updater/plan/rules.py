@@ -34,7 +34,8 @@ def decide(candidate: Candidate, context: PlanContext) -> Action | Hold:
         obstacle = found
     if obstacle and (in_place_only or not mode.evicts or obstacle.reason in _NO_CAUSE_TO_EVICT):
         return obstacle
-    if obstacle and obstacle.reason is Reason.MEMORY_IN_USE and mode.resizes:
+    in_use = obstacle and obstacle.reason is Reason.MEMORY_IN_USE
+    if obstacle and in_use and mode.resizes and candidate.cause is not Cause.REVERT:
         return obstacle  # All else has been done in place.
 
     predicted = context.workload.sizer.predict(candidate.pod)

@@ -2,7 +2,8 @@
 
 from msgspec.structs import replace
 
-from updater.progress import back_off, growth, replacements, rounds
+from updater.progress import back_off, growth, replacements, rounds, running
+from updater.progress.journal import outcomes
 from updater.progress.probation import review as probation
 from updater.progress.probation.floors import floors_of, spared_pods
 from updater.progress.state import LastGood, PendingReplacement, UpdateState
@@ -21,7 +22,7 @@ def review(state: UpdateState, workload: WorkloadSnapshot) -> UpdateState:
     if workload.problem:
         quiet = replace(state.probation, passes=0, harms=())
         return replace(state, resizes=replace(state.resizes, finished=()), probation=quiet)
-    state = _afresh_if_edited(state, workload)
+    before = state = _afresh_if_edited(state, workload)
     new = [pod for pod in workload.pods if pod.uid not in state.known and not pod.deleting]
     state = replace(
         state,
@@ -35,6 +36,8 @@ def review(state: UpdateState, workload: WorkloadSnapshot) -> UpdateState:
         state = replacements.review(state, new, workload)
     for step in (_with_adopted, _with_refusal, _with_bounds, _as_far_as_enabled):
         state = step(state, workload)
+    state = replace(state, journal=outcomes.review(before, state, workload))
+    state = replace(state, running=running.review(state.running, workload))
     follows_pods = state.pending or state.back_off
     return replace(state, known=frozenset(p.uid for p in workload.pods if follows_pods))
 
@@ -45,6 +48,8 @@ def _afresh_if_edited(state: UpdateState, workload: WorkloadSnapshot) -> UpdateS
     if state.target not in (None, vpa.target):
         state = UpdateState()
     edited = vpa.uid == state.uid and vpa.generation != state.generation
+    reverted_at = int(workload.override.since) if workload.override and workload.reverting else 0
+    edited |= reverted_at not in (0, state.reverted_at)
     if revised := state.revision not in (0, revision):
         created_at = state.last_good and state.last_good.created_at
         state = replace(state, outdated_at=created_at or workload.cluster.now)
@@ -54,7 +59,7 @@ def _afresh_if_edited(state: UpdateState, workload: WorkloadSnapshot) -> UpdateS
         resizes = replace(state.resizes, refused={}, limits_refused={})
         state = replace(state, back_off=None, rounds=None, resizes=resizes)
     state = replace(state, target=vpa.target, uid=vpa.uid, generation=vpa.generation)
-    return replace(state, revision=revision)
+    return replace(state, revision=revision, reverted_at=reverted_at)
 
 
 def _with_patience_anew(state: UpdateState, workload: WorkloadSnapshot) -> UpdateState:
@@ -117,7 +122,7 @@ def _as_far_as_enabled(state: UpdateState, workload: WorkloadSnapshot) -> Update
         kept = replace(kept, size_hold=None)
     # With no canary to hold pods back, a back-off is only there to time the size's hold.
     idle = "canary" in flags.disable_guards and not (kept and kept.size_hold)
-    return replace(state, back_off=None if idle or flags.dry_run else kept)
+    return replace(state, back_off=None if idle or workload.dry_run else kept)
 
 
 def _goodness(pod: Pod) -> tuple[bool, float]:

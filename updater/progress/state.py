@@ -5,13 +5,14 @@ from collections.abc import Mapping
 from msgspec import Struct, field
 
 from updater.progress.growth import Growth
+from updater.progress.journal.entry import Journal
 from updater.progress.probation.state import Probation
 from updater.progress.resizes import Resizes
 from vpa.model.pod import PodSpec
 from vpa.model.reasons import Hold
 from vpa.model.reference import Ref
 from vpa.model.resources import ResourceList
-from vpa.model.state import Bounds, SizeHold
+from vpa.model.state import Bounds, RunningSize, SizeHold
 
 # After this, something that is still not Ready is stuck, and no longer holds up other workloads.
 IN_FLIGHT_PASSES = 30
@@ -86,6 +87,8 @@ class UpdateState(Struct, frozen=True):
     uid: str = ""
     generation: int = 0
     revision: int = 0
+    # The `since` of the revert that is in force, if there is one.
+    reverted_at: int = 0
     # Pods that were created by then are of an earlier template.
     outdated_at: float | None = None
     pending: tuple[PendingReplacement, ...] = ()
@@ -99,6 +102,8 @@ class UpdateState(Struct, frozen=True):
     # Back-offs since a replacement last became Ready.
     failures: int = 0
     last_good: LastGood | None = None
+    running: RunningSize | None = None
+    journal: Journal = ()
     rounds: Rounds | None = None
     probation: Probation = field(default_factory=Probation)
     # By container.

@@ -4,15 +4,16 @@ from datetime import datetime
 
 from updater.progress.state import BackOff, PendingReplacement, Rounds, UpdateState
 from updater.record import format as stored
-from updater.record import probation
+from updater.record import journal, probation
 from updater.record.format import instant
 from updater.snapshot.workload import WorkloadSnapshot
 from vpa.kube.wire.common import WireResourceList
-from vpa.kube.wire.state import WireAmounts, WireSizeHold
+from vpa.kube.wire.state import WireRunningSize, WireSizeHold, wire_size
+from vpa.model.pin import size_in
 from vpa.model.pod import PodSpec
 from vpa.model.reference import Ref
 from vpa.model.resources import RESOURCES, ResourceList
-from vpa.model.state import SizeHold
+from vpa.model.state import RunningSize, SizeHold
 
 
 def encode(
@@ -24,6 +25,7 @@ def encode(
         vpa_uid=state.uid,
         vpa_generation=state.generation,
         template_revision=state.revision,
+        reverted_at=instant(state.reverted_at) if state.reverted_at else None,
         outdated_at=None if state.outdated_at is None else instant(state.outdated_at),
         last_good=stored.LastGood(_size(good.size), _reference(good.owner)) if good else None,
         back_off=_back_off(back_off) if back_off else None,
@@ -36,11 +38,17 @@ def encode(
         probation=probation.encode(state.probation),
         floors=list(map(probation.encode_floor, state.bounds.floors)),
         growth={name: probation.encode_growth(each) for name, each in state.growth.items()},
+        running=_running(state.running) if state.running else None,
+        journal=list(map(journal.encode, state.journal)),
     )
 
 
 def _reference(ref: Ref | None) -> stored.Reference | None:
     return stored.Reference(ref.kind, ref.name, ref.group) if ref else None
+
+
+def _running(running: RunningSize) -> WireRunningSize:
+    return WireRunningSize(wire_size(running.size), wire_size(running.template))
 
 
 def _back_off(back_off: BackOff) -> stored.BackOff:
@@ -107,12 +115,7 @@ def _rounds(rounds: Rounds) -> stored.Rounds:
 
 
 def _size(spec: PodSpec) -> stored.Size:
-    return {
-        each.name: WireAmounts(
-            _texts(each.resources.requests) or None, _texts(each.resources.limits) or None
-        )
-        for each in spec.lasting
-    }
+    return wire_size(size_in(spec))
 
 
 def _texts(resources: ResourceList) -> WireResourceList:

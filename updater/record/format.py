@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from updater.progress.probation.state import Sign
 from vpa.kube.wire.common import WireResourceList
-from vpa.kube.wire.state import WireAmounts, WireFloor, WireGrowth, WireSizeHold
+from vpa.kube.wire.state import WireFloor, WireGrowth, WireRunningSize, WireSize, WireSizeHold
 from vpa.model.reasons import Reason
 
 
@@ -21,8 +21,7 @@ def instant(at: float) -> datetime:
     return datetime.fromtimestamp(int(at), UTC)
 
 
-# By container.
-Size = dict[str, WireAmounts]
+Size = WireSize
 
 
 class Reference(Fields):
@@ -145,11 +144,26 @@ class Probation(Fields):
     outages: int = 0
 
 
+class Change(Fields):
+    number: int
+    at: datetime
+    before: Size
+    after: Size
+    cause: str
+    method: str
+    outcome: str
+    pods: int
+    last_at: datetime | None = None
+    steps: int = 1
+    message: str = ""
+
+
 class Updater(Fields):
     target: Reference | None = None
     vpa_uid: str = ""
     vpa_generation: int = 0
     template_revision: int = 0
+    reverted_at: datetime | None = None
     outdated_at: datetime | None = None
     last_good: LastGood | None = None
     back_off: BackOff | None = None
@@ -162,3 +176,5 @@ class Updater(Fields):
     probation: Probation | None = None
     floors: list[WireFloor] = []
     growth: dict[str, WireGrowth] = {}
+    running: WireRunningSize | None = None
+    journal: list[Change] = []

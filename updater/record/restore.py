@@ -14,7 +14,7 @@ from updater.progress.state import (
     UpdateState,
 )
 from updater.record import format as stored
-from updater.record import probation
+from updater.record import journal, probation
 from updater.snapshot.workload import WorkloadSnapshot
 from vpa.kube.wire.common import resource_list
 from vpa.kube.wire.state import amounts
@@ -41,6 +41,7 @@ def restore(record: StateRecord, workload: WorkloadSnapshot) -> UpdateState:
         fields.vpa_uid,
         fields.vpa_generation,
         fields.template_revision,
+        int(fields.reverted_at.timestamp()) if fields.reverted_at else 0,
         fields.outdated_at.timestamp() if fields.outdated_at else None,
         resizes=_resizes(fields, workload),
         back_off=_back_off(fields.back_off, record.size_hold, namespace)
@@ -52,6 +53,8 @@ def restore(record: StateRecord, workload: WorkloadSnapshot) -> UpdateState:
         probation=probation.restore(fields.probation or stored.Probation()),
         growth={name: probation.restore_growth(each) for name, each in fields.growth.items()},
         bounds=record.bounds,
+        running=record.running,
+        journal=tuple(map(journal.restore, fields.journal)),
     )
     return _with_rollout(state, fields.rollout, workload) if fields.rollout else state
 

@@ -9,7 +9,7 @@ from updater.snapshot.grouping import PodsByVpa, VpaPods
 from updater.snapshot.nodes import Nodes
 from updater.snapshot.sizer import Sizer
 from updater.snapshot.webhook import WebhookStatus
-from updater.snapshot.workload import WorkloadSnapshot
+from updater.snapshot.workload import WorkloadSnapshot, template_of
 from vpa.kube import kinds
 from vpa.kube.cluster import Cluster
 from vpa.kube.cluster_view import CachedClusterView
@@ -19,6 +19,7 @@ from vpa.kube.wire.state import decode_state
 from vpa.model.autoscaler import Autoscaler, Mode
 from vpa.model.guards import size_hold
 from vpa.model.ownership import template_revision
+from vpa.model.pin import InEffect, in_effect
 from vpa.model.pod import Pod
 from vpa.model.reasons import Hold, Reason
 from vpa.model.reference import Ref
@@ -29,6 +30,9 @@ from vpa.runtime.workers import in_slices
 
 _GROUPED_A_SLICE = 5000
 _SIZED_A_SLICE = 250
+_NO_TEMPLATE = Hold(
+    Reason.INVALID_SETTINGS, "its pods' template cannot be read, so a revert needs `--to`"
+)
 
 
 class Observer:
@@ -68,7 +72,14 @@ class Observer:
 
     async def workload(self, group: VpaPods, cluster: ClusterSnapshot) -> WorkloadSnapshot:
         vpa, pods, (settings, problem) = group.vpa, group.pods, self._settings(group)
-        sizer = Sizer(vpa, settings, cluster)
+        sizer = Sizer(InEffect(vpa, settings), cluster)
+        if override := self.view.override(vpa):
+            template, running = template_of(vpa, pods, sizer), self.view.record(vpa).running
+            effect = in_effect(vpa, settings, override, template, running)
+            sizer = Sizer(effect, cluster)
+            if override.reverts:
+                vpa, settings = effect.vpa, effect.settings
+                problem = _NO_TEMPLATE if pods and not vpa.status.advice else None
         if vpa.mode is not Mode.OFF and not (problem or settings.paused):
             behind = set()
             async for some in in_slices(pods, _SIZED_A_SLICE):
@@ -81,6 +92,7 @@ class Observer:
         return WorkloadSnapshot(
             cluster,
             vpa,
+            group.vpa,
             pods,
             settings,
             sizer,
@@ -91,6 +103,7 @@ class Observer:
             unconfirmed={pod.uid: found for pod in pods if (found := self.unconfirmed.of(pod))},
             problem=problem,
             rival=group.rival,
+            override=override,
         )
 
     async def can_add_node(self) -> bool:

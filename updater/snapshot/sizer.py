@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from updater.snapshot.cluster import ClusterSnapshot
 from updater.snapshot.priority import Priority, observed, priority_of
-from vpa.model.autoscaler import Autoscaler
 from vpa.model.boosts import boosted_containers
 from vpa.model.footprint import as_created, successor
 from vpa.model.guards import SizingRequest, obstacle_to_resizing, restrictions_for
@@ -14,11 +13,11 @@ from vpa.model.guards.floors import for_bound
 from vpa.model.guards.kueue import booking_of
 from vpa.model.originals import originals_of
 from vpa.model.ownership import owner_chain
+from vpa.model.pin import InEffect
 from vpa.model.pod import Pod, PodSpec
 from vpa.model.reasons import Hold
 from vpa.model.reference import Ref
 from vpa.model.resizability import Booking
-from vpa.model.settings import Settings
 from vpa.model.sizing import Bound, Restriction, Sizing
 from vpa.model.state import Bounds
 from vpa.model.workload import Workload
@@ -39,8 +38,8 @@ class Sizer:
     Equal records are the very same object, so replicas share an answer by `id`.
     """
 
-    def __init__(self, vpa: Autoscaler, settings: Settings, cluster: ClusterSnapshot) -> None:
-        self._vpa, self._settings, self._cluster = vpa, settings, cluster
+    def __init__(self, effect: InEffect, cluster: ClusterSnapshot) -> None:
+        (vpa, self._settings, self._pin), self._vpa, self._cluster = effect, effect.vpa, cluster
         self._directory, self._disabled = cluster.view.directory, cluster.flags.disable_guards
         self._placement_of = cluster.nodes.placement_of
         self.ranges = cluster.view.limit_range(vpa.namespace)
@@ -148,6 +147,7 @@ class Sizer:
             template=self.template_of(pod),
             unrecorded_bounds=self.bounds,
             spared=pod.uid in self.bounds.spared,
+            pin=self._pin,
         )
 
     def _built_in_owner(self, pod: Pod) -> Workload | None:

@@ -8,6 +8,7 @@ from updater.snapshot.readings import Reading
 from updater.snapshot.sizer import Sizer
 from vpa.model.autoscaler import Autoscaler, Mode
 from vpa.model.footprint import as_created
+from vpa.model.override import Override
 from vpa.model.pod import Pod, PodSpec
 from vpa.model.quota import Quota
 from vpa.model.reasons import Hold
@@ -20,7 +21,10 @@ from vpa.model.workload import Workload
 @dataclass(frozen=True, slots=True)
 class WorkloadSnapshot:
     cluster: ClusterSnapshot
+    # With a revert, this and the settings are what takes their place.
     vpa: Autoscaler
+    # The VPA as the API server has it.
+    stored: Autoscaler
     # All that have not finished, also unscheduled and terminating ones.
     pods: list[Pod]
     settings: Settings
@@ -38,6 +42,7 @@ class WorkloadSnapshot:
     problem: Hold | None = None
     # An older VPA that has some of the pods which this one would have.
     rival: str = ""
+    override: Override | None = None
     # By pod UID, what Prometheus says of those that are watched.
     readings: Mapping[str, Reading] = field(default_factory=dict)
 
@@ -49,19 +54,36 @@ class WorkloadSnapshot:
 
     @property
     def template(self) -> PodSpec | None:
-        """With the API server's defaults. For a custom kind, its newest pod's controller's."""
-        target = self.sizer.controller(self.vpa.target)
-        if target and target.template:
-            return as_created(target.template, self.sizer.ranges)
-        newest = max(self.pods, key=lambda pod: pod.created_at, default=None)
-        return self.sizer.template_of(newest) if newest else None
+        return template_of(self.vpa, self.pods, self.sizer)
+
+    @property
+    def stopped(self) -> bool:
+        return self.override is not None and not self.override.reverts
+
+    @property
+    def reverting(self) -> bool:
+        return self.override is not None and self.override.reverts
+
+    @property
+    def dry_run(self) -> bool:
+        return self.cluster.flags.dry_run or self.settings.dry_run
 
     @property
     def updating(self) -> bool:
-        return self.vpa.mode is not Mode.OFF and not (self.settings.paused or self.problem)
+        left_alone = self.settings.paused or self.problem or self.stopped
+        return self.vpa.mode is not Mode.OFF and not left_alone
 
     @property
     def resizing(self) -> bool:
         """Whether its running pods are resized to their advice."""
         gated = self.vpa.mode is Mode.IN_PLACE and not self.cluster.flags.feature_gates.in_place
         return self.updating and self.vpa.mode.resizes and not gated
+
+
+def template_of(vpa: Autoscaler, pods: list[Pod], sizer: Sizer) -> PodSpec | None:
+    """With the API server's defaults. For a custom kind, its newest pod's controller's."""
+    target = sizer.controller(vpa.target)
+    if target and target.template:
+        return as_created(target.template, sizer.ranges)
+    newest = max(pods, key=lambda pod: pod.created_at, default=None)
+    return sizer.template_of(newest) if newest else None

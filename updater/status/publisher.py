@@ -52,9 +52,13 @@ class Publisher:
 
     async def publish(self, workload: WorkloadSnapshot, state: UpdateState, hold: Hold) -> float:
         """Gives for how many seconds there is no need to publish the same again."""
-        vpa, held = workload.vpa, state.back_off and state.back_off.size_hold
+        vpa, held = workload.stored, state.back_off and state.back_off.size_hold
         found = set(lint(vpa, self._cluster, container_names(workload.pods)))
-        notes = () if workload.problem else (class_change(workload), withheld_boost(workload))
+        notes = (
+            ()
+            if workload.problem or workload.override
+            else (class_change(workload), withheld_boost(workload))
+        )
         for note in filter(None, notes):
             found.add(note)
             if hold.reason is Reason.UP_TO_DATE:  # An Event lasts only an hour.

@@ -6,7 +6,9 @@ from updater.progress.state import IN_FLIGHT_PASSES
 from updater.snapshot.workload import WorkloadSnapshot
 from updater.status import probation
 from vpa.model.autoscaler import Mode
+from vpa.model.override import Override
 from vpa.model.reasons import Hold, Reason
+from vpa.model.times import format_instant
 
 # While our own changes are settling, these are just the pace of the rollout.
 _PACING = (
@@ -15,10 +17,15 @@ _PACING = (
     Reason.EVICTION_TOLERANCE,
     Reason.DISRUPTION_BUDGET,
 )
+_NOTHING_TO_DO = (Reason.UP_TO_DATE, Reason.NO_PODS)
 
 
 def left_alone(workload: WorkloadSnapshot) -> Hold | None:
     """Why the VPA as a whole is not acted on."""
+    if (override := workload.override) and workload.stopped:
+        since = format_instant(override.since)
+        message = f"{override.subject} has been stopped since {since}, so no pod is touched"
+        return Hold(Reason.STOPPED, f"{message}; `{override.resume_command}` ends that")
     if workload.settings.paused and not workload.problem:
         return Hold(Reason.PAUSED, "running pods are left alone while the setting paused is on")
     if workload.rival and not (workload.pods or workload.problem):
@@ -28,6 +35,23 @@ def left_alone(workload: WorkloadSnapshot) -> Hold | None:
 
 
 def summarize(selection: Selection, plan: Plan) -> Hold:
+    hold, workload = _summarize(selection, plan), plan.after.workload
+    if (override := workload.override) and workload.reverting:
+        reason = Reason.REVERTED if hold.reason in _NOTHING_TO_DO else hold.reason
+        return Hold(reason, f"{revert_heading(override)}: {hold.message}")
+    if workload.settings.dry_run and hold.reason in _NOTHING_TO_DO:
+        return Hold(Reason.DRY_RUN, "no running pod would be changed, and no new pod is sized")
+    return hold
+
+
+def revert_heading(override: Override) -> str:
+    """How each message begins that tells of this very revert."""
+    size = "an earlier size" if override.size else "the template's size"
+    since, resume = format_instant(override.since), override.resume_command
+    return f"Held at {size} from {since} until `{resume}`"
+
+
+def _summarize(selection: Selection, plan: Plan) -> Hold:
     workload, vpa, state = plan.after.workload, plan.after.vpa, plan.after.state
     pods = [pod for pod in workload.pods if not pod.deleting]
     if hold := left_alone(workload):

@@ -6,6 +6,7 @@ from functools import partial
 from vpa.kube import kinds
 from vpa.kube.cluster import Cluster, Scope
 from vpa.kube.ledgers import Ledgers
+from vpa.kube.overrides import Overrides
 from vpa.kube.policies import Policies
 from vpa.kube.reflector import Cache
 from vpa.kube.resize_discovery import ResizeDiscovery
@@ -19,11 +20,11 @@ from vpa.kube.wire.volume import decode_volume
 from vpa.kube.wire.workload import decode_workload
 from vpa.model.autoscaler import Autoscaler
 from vpa.model.capacity import Capacity
-from vpa.model.guards import RECORDED_GUARDS
 from vpa.model.guards.ledger import Ledger
 from vpa.model.horizontal import HorizontalAutoscaler
 from vpa.model.limit_range import LimitRange, merge_limit_ranges
 from vpa.model.node import Node, Placement, Size
+from vpa.model.override import Override
 from vpa.model.quota import Quota
 from vpa.model.reference import Ref
 from vpa.model.resizability import ResizeSupport
@@ -50,6 +51,7 @@ class CachedClusterView:
         """`states` is for a program that watches the records anyway."""
         self.directory = cluster
         self.resize_discovery = ResizeDiscovery(cluster.client, cluster.clock)
+        self.overrides = Overrides(cluster)
         self._limit_ranges = cluster.watch(
             kinds.LIMIT_RANGE, decode_limit_range, index=lambda each: each.namespace
         )
@@ -67,7 +69,7 @@ class CachedClusterView:
             self._horizontal = cluster.watch(
                 kinds.HPA, decode_horizontal, index=lambda each: each.target, needed_for="guard hpa"
             )
-        if states is None and not set(disabled) >= RECORDED_GUARDS:
+        if states is None:
             states = cluster.watch(
                 kinds.STATE,
                 decode_for_sizing,
@@ -103,8 +105,11 @@ class CachedClusterView:
         return [] if self._horizontal is None else self._horizontal.where(target)
 
     def record(self, vpa: Autoscaler) -> StateRecord:
-        record = self._states.get(vpa.namespace, vpa.name) if self._states else None
+        record = self._states.get(vpa.namespace, vpa.name)
         return record or _NO_RECORD
+
+    def override(self, vpa: Autoscaler) -> Override | None:
+        return self.overrides.deciding(vpa.namespace, vpa.target)
 
     def nodes(self) -> Iterable[Node]:
         return self._nodes or ()

@@ -53,6 +53,12 @@ CHECKPOINT = Kind(
 NODE_POOL = Kind("NodePool", "karpenter.sh/v1", "nodepools")
 POLICY = Kind("AutoscalingPolicy", "snug.vpa/v1alpha1", "autoscalingpolicies")
 STATE = Kind("VerticalPodAutoscalerState", "snug.vpa/v1alpha1", "verticalpodautoscalerstates")
+OVERRIDE = Kind(
+    "VerticalPodAutoscalerOverride", "snug.vpa/v1alpha1", "verticalpodautoscaleroverrides"
+)
+CLUSTER_OVERRIDE = Kind(
+    f"Cluster{OVERRIDE.name}", OVERRIDE.api_version, f"cluster{OVERRIDE.plural}"
+)
 _KUPID = "kupid.gardener.cloud/v1alpha1"
 SCHEDULING_POLICY = Kind("PodSchedulingPolicy", _KUPID, "podschedulingpolicies")
 CLUSTER_SCHEDULING_POLICY = Kind(

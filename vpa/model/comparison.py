@@ -25,6 +25,11 @@ def limits_of(spec: PodSpec) -> dict[tuple[str, str], int]:
     }
 
 
+def stated_in(spec: PodSpec) -> list[set[tuple[str, str]]]:
+    """Which requests it has at all, and which limits."""
+    return [{key for key, has in side(spec).items() if has} for side in (requests_of, limits_of)]
+
+
 def same_size(one: PodSpec, other: PodSpec) -> bool:
     return one is other or (
         requests_of(one) == requests_of(other) and limits_of(one) == limits_of(other)

@@ -13,6 +13,8 @@ class Reason(StrEnum):
     NO_PODS = "NoPods"
     UPDATE_MODE = "UpdateMode"
     PAUSED = "Paused"
+    STOPPED = "Stopped"
+    REVERTED = "Reverted"
     DRY_RUN = "DryRun"
     INVALID_SETTINGS = "InvalidSettings"
     SUPERSEDED = "Superseded"
@@ -86,6 +88,8 @@ _ROUTINE = frozenset(
         Reason.NO_PODS,
         Reason.UPDATE_MODE,
         Reason.PAUSED,
+        Reason.STOPPED,
+        Reason.REVERTED,
         Reason.DRY_RUN,
         Reason.DIRECTION,
         Reason.SHORT_HISTORY,

@@ -81,6 +81,9 @@ class Settings(BaseModel):
         description="`careful` is [what a cautious team would set](safety.md#the-careful-profile).",
     )
     paused: bool = Field(False, description="Leave running pods alone. New pods are still sized.")
+    dry_run: bool = Field(
+        False, description="Say what would be done, and size no pod, whether running or new."
+    )
     direction: Literal["both", "up", "down"] = Field(
         "both", description="`up` never lowers a request, and `down` never raises one."
     )

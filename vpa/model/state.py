@@ -47,6 +47,13 @@ class Bounds(Struct, frozen=True, gc=False):
     spared: frozenset[str] = frozenset()
 
 
+class RunningSize(Struct, frozen=True, gc=False):
+    """What a workload's pods have, and what their template gave them. Each is by container."""
+
+    size: Mapping[str, Resources]
+    template: Mapping[str, Resources]
+
+
 class RecordedPeaks(Struct, frozen=True, gc=False):
     """The recommender's part of a VerticalPodAutoscalerState."""
 
@@ -66,3 +73,4 @@ class StateRecord(Struct, frozen=True, gc=False):
     bounds: Bounds = Bounds()
     # By container, the most memory that any replica has used in the recommender's window.
     memory_peaks: Mapping[str, Quantity] = {}
+    running: RunningSize | None = None

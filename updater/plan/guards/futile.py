@@ -28,10 +28,9 @@ def hold(action: Action, context: PlanContext) -> Hold | None:
     for held in action.held if crumbs and not candidate.urgent else ():
         if held.reason in _FOR_LACK_OF_ROOM:
             return Hold(held.reason, held.message)
-    raises_a_limit = candidate.cause is Cause.BELOW_FLOOR and not same_size(
-        action.after, action.pod.actual
-    )
-    if gets != has or raises_a_limit:
+    if gets != has or (
+        candidate.is_for_limits_too and not same_size(action.after, action.pod.actual)
+    ):
         return None
     if action.held:
         return Hold(action.held[0].reason, action.held[0].message)

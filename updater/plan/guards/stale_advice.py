@@ -10,7 +10,7 @@ NAME = "stale-advice"
 
 def hold(action: Action, context: PlanContext) -> Hold | None:
     status = context.vpa.status
-    if action.candidate.undoes_our_own:
+    if action.candidate.undoes_our_own or context.workload.reverting:
         return None
     if status.says(USAGE_AVAILABLE, False):
         return Hold(Reason.STALE_ADVICE, "the recommender gets no usage; see UsageAvailable")

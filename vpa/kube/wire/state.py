@@ -2,6 +2,7 @@
 
 import math
 import sys
+from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
 
@@ -11,8 +12,8 @@ from msgspec import Raw, field
 from vpa.kube.wire.common import Meta, Wire, WireResourceList, resource_list
 from vpa.model.quantity import parse_quantity
 from vpa.model.reasons import Reason
-from vpa.model.resources import Resources
-from vpa.model.state import Bounds, Floor, RecordedPeaks, SizeHold, StateRecord
+from vpa.model.resources import Resources, as_text
+from vpa.model.state import Bounds, Floor, RecordedPeaks, RunningSize, SizeHold, StateRecord
 
 
 class WireSizeHold(Wire, omit_defaults=True):
@@ -27,11 +28,20 @@ class WireAmounts(Wire, omit_defaults=True):
     limits: WireResourceList = None
 
 
+# By container.
+WireSize = dict[str, WireAmounts]
+
+
+class WireRunningSize(Wire):
+    size: WireSize
+    template: WireSize
+
+
 class WireFloor(Wire, omit_defaults=True):
     guard: str
     reason: Reason
     message: str
-    at_least: dict[str, WireAmounts]
+    at_least: WireSize
     until: datetime | None = None
     in_place_only: bool = False
     but_first: bool = False
@@ -49,6 +59,7 @@ class _Shared(Wire):
     size_hold: WireSizeHold | None = None
     floors: tuple[WireFloor, ...] = ()
     growth: dict[str, WireGrowth] = field(default_factory=dict)
+    running: WireRunningSize | None = None
 
 
 class _Recommender(Wire):
@@ -103,6 +114,17 @@ def amounts(wire: WireAmounts) -> Resources:
     return Resources(resource_list(wire.requests), resource_list(wire.limits))
 
 
+def pod_size(wire: WireSize) -> dict[str, Resources]:
+    return {container: amounts(each) for container, each in wire.items()}
+
+
+def wire_size(size: Mapping[str, Resources]) -> WireSize:
+    return {
+        container: WireAmounts({**as_text(each.requests)} or None, {**as_text(each.limits)} or None)
+        for container, each in size.items()
+    }
+
+
 def _record(wire: _State, updater: bytes) -> StateRecord:
     shared, meta = msgspec.convert(wire.status.updater, _Shared), wire.metadata
     grown_from = {name: parse_quantity(each.from_limit) for name, each in shared.growth.items()}
@@ -113,7 +135,12 @@ def _record(wire: _State, updater: bytes) -> StateRecord:
         updater,
         Bounds(tuple(map(_floor, shared.floors)), grown_from),
         resource_list(wire.status.recommender.memory_peaks),
+        _running_size(shared.running) if shared.running else None,
     )
+
+
+def _running_size(wire: WireRunningSize) -> RunningSize:
+    return RunningSize(pod_size(wire.size), pod_size(wire.template))
 
 
 def _size_hold(wire: WireSizeHold) -> SizeHold:
@@ -122,7 +149,7 @@ def _size_hold(wire: WireSizeHold) -> SizeHold:
 
 
 def _floor(wire: WireFloor) -> Floor:
-    at_least = {container: amounts(each) for container, each in wire.at_least.items()}
+    at_least = pod_size(wire.at_least)
     until = wire.until.timestamp() if wire.until else math.inf
     return Floor(
         wire.guard, wire.reason, wire.message, at_least, until, wire.in_place_only, wire.but_first

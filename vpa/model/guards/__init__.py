@@ -31,17 +31,9 @@ SIZE_GUARDS: dict[str, SizeGuard] = {
     "node-size": node_size.restrict,
 }
 
-# These need the VPA's record.
-RECORDED_GUARDS = frozenset(
-    {
-        floors.PROBATION,
-        floors.ROLLBACK,
-        floors.RESTORE_LIMIT,
-        floors.PEAK,
-        runaway.NAME,
-        size_hold.NAME,
-    }
-)
+# A pinned size is no advice, so only what would keep a pod from running at it counts.
+_UNDER_A_STOP = frozenset({kueue.NAME, size_hold.NAME, "quota", "node-size"})
+_UNDER_A_REVERT = _UNDER_A_STOP | {floors.PROBATION, floors.ROLLBACK, floors.RESTORE_LIMIT}
 
 # The updater's own, named here because both programs take the same --disable-guards.
 UPDATE_GUARDS = (
@@ -69,8 +61,10 @@ UPDATE_GUARDS = (
 def restrictions_for(request: SizingRequest, disabled: Collection[str]) -> list[Restriction]:
     restrictions = list(direction.restrict(request.settings, request.vpa.status, request.now))
     restrictions += floors.from_settings(request)
+    pin = request.pin
+    applying = SIZE_GUARDS if pin is None else _UNDER_A_REVERT if pin.reverts else _UNDER_A_STOP
     for name, guard in SIZE_GUARDS.items():
-        if name not in disabled:
+        if name in applying and name not in disabled:
             restrictions += list(guard(request, restrictions))
     return restrictions
 
@@ -83,7 +77,6 @@ def obstacle_to_resizing(
 
 
 __all__ = [
-    "RECORDED_GUARDS",
     "SIZE_GUARDS",
     "UPDATE_GUARDS",
     "ClusterView",

@@ -10,7 +10,9 @@ from vpa.model.horizontal import HorizontalAutoscaler
 from vpa.model.limit_range import LimitRange
 from vpa.model.node import Node, Placement, Size
 from vpa.model.originals import Originals
+from vpa.model.override import Override
 from vpa.model.ownership import Directory
+from vpa.model.pin import Pin
 from vpa.model.pod import Container, PodSpec
 from vpa.model.quantity import Quantity
 from vpa.model.quota import Quota
@@ -41,6 +43,8 @@ class ClusterView(Protocol):
 
     def record(self, vpa: Autoscaler) -> StateRecord:
         """An empty one if it has none."""
+
+    def override(self, vpa: Autoscaler) -> Override | None: ...
 
     def nodes(self) -> Iterable[Node]: ...
 
@@ -91,6 +95,8 @@ class SizingRequest:
     first: bool = True
     # It is well, and stays below the floor of a rollback that has yet to blame the size.
     spared: bool = False
+    # The VPA and the settings are then those of `in_effect`.
+    pin: Pin | None = None
 
     @property
     def exists(self) -> bool:
@@ -128,5 +134,5 @@ class SizingRequest:
             boosts=boosts,
             max_boost=max_boost,
             keep_cpu_of=self.boosted,
-            originals=self.originals,
+            originals=self.pin.size if self.pin else self.originals,
         )

@@ -32,7 +32,7 @@ class Resized(Struct, gc=False):
     removed_limits: list[str] = []
     notes: list[str] = []
     boosted: bool = False
-    # A floor or a ceiling has set a limit, which so no longer tells the container's own ratio.
+    # A floor, a ceiling or a pin has set a limit, which so no longer tells its own ratio.
     off_ratio: bool = False
 
     @property
@@ -285,4 +285,4 @@ def _record(sizing: Sizing, slot: Slot, *, boosted: bool) -> None:
         resized.removed_limits.append(slot.resource)
     resized.notes += slot.notes
     resized.boosted |= boosted
-    resized.off_ratio |= slot.is_bounded(slot.wish)
+    resized.off_ratio |= slot.is_off_ratio(slot.wish)

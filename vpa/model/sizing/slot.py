@@ -97,8 +97,10 @@ class Slot:
         self._latest = request, new
         return new
 
-    def is_bounded(self, request: Quantity) -> bool:
-        limit = self.new_limit(request)
+    def is_off_ratio(self, request: Quantity) -> bool:
+        limit, (had, had_limit) = self.new_limit(request), self.basis_amounts
+        if had * self.limit_amount != had_limit * self.request_amount:
+            return True
         return limit is not None and limit in (self._least_limit, self._most_limit)
 
     def bound_limit(self, *, least: Quantity | None = None, most: Quantity | None = None) -> None:

@@ -1,0 +1,65 @@
+"""What a pass shows of the journal's changes, and of those that the webhook made by itself."""
+
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from updater.progress.journal.entry import Entry, Journal, Method, Outcome, Why, are_near, with_pod
+from updater.progress.probation.sizes import Key
+from updater.progress.state import UpdateState
+from updater.snapshot.workload import WorkloadSnapshot
+from vpa.model.pin import size_in
+from vpa.model.pod import RESIZED_ANNOTATION, UPDATES_ANNOTATION
+
+_LONGEST_MESSAGE = 300
+
+
+def review(before: UpdateState, state: UpdateState, workload: WorkloadSnapshot) -> Journal:
+    """`before` is the state before this pass's review, and `state` after it."""
+    journal = _with_new_pod(before, state, workload)
+    if state.probation.harms and (held := state.probation.held):
+        smaller = (n for n, each in enumerate(journal) if _lowered(each, held.size))
+        if (blamed := max(smaller, default=None)) is not None:
+            return _ended(journal, blamed, Outcome.ROLLED_BACK, held.message)
+    if not (journal and journal[-1].is_open):
+        return journal
+    if state.back_off and state.failures > before.failures:
+        return _ended(journal, -1, Outcome.FAILED, state.back_off.failure.hold.message)
+    if state.pending or any(each.after for each in state.resizes.under_way.values()):
+        return journal
+    return _ended(journal, -1, Outcome.PROBATION if state.probation.canaries else Outcome.DONE)
+
+
+def _with_new_pod(before: UpdateState, state: UpdateState, workload: WorkloadSnapshot) -> Journal:
+    journal, last = state.journal, state.journal[-1] if state.journal else None
+    pod = max(workload.pods, key=lambda each: each.created_at, default=None)
+    if pod is None or (last and pod.created_at <= last.last_at) or before.pending:
+        return journal
+    as_admitted = (
+        UPDATES_ANNOTATION in pod.annotations and RESIZED_ANNOTATION not in pod.annotations
+    )
+    if not as_admitted or workload.stopped or workload.sizer.boosted(pod):
+        return journal
+    template = workload.sizer.template_of(pod)
+    had = last.after if last else size_in(template) if template else None
+    if had is None or are_near(had, gets := size_in(pod.spec)):
+        return journal
+    at, why = int(pod.created_at), Why.REVERT if workload.reverting else Why.ADVICE
+    if last and last.outcome is Outcome.ROLLED_BACK:
+        why = Why.ROLLBACK
+    return with_pod(journal, Entry(0, at, at, had, gets, why, Method.NEW_POD, Outcome.IN_PROGRESS))
+
+
+def _lowered(entry: Entry, keys: Iterable[Key]) -> bool:
+    return any(
+        0 < gets < had
+        for container, resource in keys
+        if (old := entry.before.get(container)) and (new := entry.after.get(container))
+        for had, gets in zip(old.amounts(resource), new.amounts(resource), strict=True)
+    )
+
+
+def _ended(journal: Journal, index: int, outcome: Outcome, message: str = "") -> Journal:
+    entries = list(journal)
+    entries[index] = replace(entries[index], outcome=outcome, message=message[:_LONGEST_MESSAGE])
+    return tuple(entries)
