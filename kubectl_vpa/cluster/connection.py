@@ -14,7 +14,7 @@ import functools
 import os
 from collections.abc import AsyncIterator, Callable, Collection
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from http import HTTPStatus
 from pathlib import Path
 from typing import Any
@@ -26,6 +26,7 @@ from kubectl_vpa.output.terminal import clean, note
 from vpa.kube import kinds
 from vpa.kube.client import ApiError, connect
 from vpa.kube.cluster import Cluster, Scope
+from vpa.kube.exec_plugin import Plugins
 from vpa.kube.kinds import Kind
 from vpa.kube.reflector import Cache, explain_refusal, pages
 from vpa.kube.wire.common import Meta, Wire
@@ -54,6 +55,8 @@ class ClusterOptions:
     namespace: str = ""
     all_namespaces: bool = False
     selector: Selector = field(default_factory=Selector)
+    # Kept from one `open` to the next, so that a command prompts once.
+    plugins: Plugins = field(default_factory=Plugins, compare=False)
 
     def files(self) -> list[str]:
         """Empty inside a pod that has no kubeconfig, where its service account is used."""
@@ -73,7 +76,13 @@ class ClusterOptions:
         # The client tells this clock the API server's time, as it does in the programs.
         clock, files = Clock(), self.files()
         async with connect(
-            files, agent="vpa", qps=0, burst=0, context=self.context, clock=clock
+            files,
+            agent="vpa",
+            qps=0,
+            burst=0,
+            context=self.context,
+            clock=clock,
+            plugins=self.plugins,
         ) as api:
             namespace = "" if self.all_namespaces else self.namespace or api.default_namespace
             try:
@@ -219,7 +228,8 @@ def completer(kind: Kind) -> Callable[[click.Context, click.Parameter, str], lis
 
     def complete(ctx: click.Context, _: click.Parameter, typed: str) -> list[str]:
         try:
-            found = asyncio.run(names(_take_access(dict(ctx.params))))
+            access = replace(_take_access(dict(ctx.params)), plugins=Plugins(silent=True))
+            found = asyncio.run(names(access))
         except (FatalError, TimeoutError, msgspec.DecodeError):
             return []  # A message would land in the middle of the line that is being typed.
         return [name for name in found if name.startswith(typed)]

@@ -8,7 +8,7 @@ import time
 import pytest
 
 from tests.support.scripted import kubeconfig_text, refusal, scripted
-from vpa.kube import credentials
+from vpa.kube import credentials, exec_plugin
 from vpa.kube.client import ApiError, connect
 from vpa.kube.credentials import Credentials
 from vpa.runtime import pki
@@ -32,7 +32,8 @@ def rotating(request, tmp_path):
     path = tmp_path / "token"
 
     def rotate(token):
-        answer = {"apiVersion": PLUGIN_API, "kind": "ExecCredential", "status": {"token": token}}
+        status = {"token": token, "expirationTimestamp": "1970-01-01T00:01:00Z"}
+        answer = {"apiVersion": PLUGIN_API, "kind": "ExecCredential", "status": status}
         path.write_text(json.dumps(answer) if request.param == "exec" else f"{token}\n")
 
     rotate("old")
@@ -70,6 +71,32 @@ async def test_a_source_that_fails_later_leaves_the_old_token(server, connected,
             clock.at += 61 if not server.seen else 2
             await client.get("/")
     assert tokens(server) == ["old"] * 3
+
+
+async def test_a_plugin_is_asked_again_only_as_its_answer_expires(
+    server, connected, clock, tmp_path
+):
+    path = tmp_path / "answer"
+
+    def issue(token, **status):
+        answer = {"apiVersion": PLUGIN_API, "kind": "ExecCredential"}
+        path.write_text(json.dumps(answer | {"status": {"token": token, **status}}))
+
+    issue("first", expirationTimestamp="1970-01-01T00:05:00Z")
+    server.play({}, {}, {})
+    async with connected(plugin("cat", str(path))) as client:
+        for clock.at, token in ((280, "second"), (295, "second"), (9000, "third")):
+            issue(token)
+            await client.get("/")
+    assert tokens(server) == ["first", "second", "second"]
+
+
+async def test_a_plugin_that_no_one_attends_to_is_given_up(connected, monkeypatch):
+    monkeypatch.setattr(exec_plugin, "UNATTENDED_SECONDS", 0)
+    monkeypatch.setattr(exec_plugin.os, "isatty", lambda _: False)
+    with pytest.raises(FatalError, match="plugin does not answer"):
+        async with connected(plugin("sleep", "600")):
+            pass
 
 
 @pytest.fixture
@@ -185,6 +212,25 @@ BAD = {
     "wrapped token": (kubeconfig_text("https://127.0.0.1:1", {"token": "s3cret\nx"}), "line break"),
     "missing token file": (kubeconfig_text("https://127.0.0.1:1", {"tokenFile": "no"}), "No such"),
     "failing plugin": (kubeconfig_text("https://127.0.0.1:1", plugin("false")), "plugin failed"),
+    "missing plugin": (
+        kubeconfig_text(
+            "https://127.0.0.1:1", {"exec": plugin("absent")["exec"] | {"installHint": "Ask Ops"}}
+        ),
+        "cannot run its credential plugin absent: No such file.*Ask Ops",
+    ),
+    "plugin prints a bare token": (
+        kubeconfig_text("https://127.0.0.1:1", plugin("echo", "s3cret")),
+        "no valid ExecCredential",
+    ),
+    "one group, not a list": (
+        kubeconfig_text("https://127.0.0.1:1", {"as": "a", "as-groups": "b"}),
+        "as-groups",
+    ),
+    "a header in a name": (kubeconfig_text("https://127.0.0.1:1", {"as": "a\nX: y"}), "line break"),
+    "bad proxy": (
+        kubeconfig_text("https://127.0.0.1:1", **{"proxy-url": "socks4://u:s3cret@127.0.0.1"}),
+        "proxy-url must be an http, https or socks5 URL",
+    ),
     "a quoted false": (
         kubeconfig_text("https://127.0.0.1:1", **{"insecure-skip-tls-verify": "false"}),
         "unquoted",

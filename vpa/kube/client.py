@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager, suppress
 from email.utils import parsedate_to_datetime
 from enum import StrEnum
 from http import HTTPStatus
+from typing import Any
 from urllib.parse import urlsplit
 
 import aiohttp
@@ -14,8 +15,10 @@ import msgspec
 
 from vpa import __version__
 from vpa.kube.credentials import Credentials
+from vpa.kube.exec_plugin import Plugins
 from vpa.kube.permission import ForbiddenRetries
 from vpa.runtime.clock import Clock
+from vpa.runtime.proxies import Proxy
 from vpa.runtime.rate import RateLimit
 
 _JSON = "application/json"
@@ -167,7 +170,7 @@ class Client:
                 if denied and self.forbidden_retries:
                     self.forbidden_retries.forget(denied)
                 return answer
-            error = ApiError.from_body(answer, response.status)
+            error = await self._failure(answer, response.status)
             retry_after, denied = response.headers.get("Retry-After", ""), error.denied or denied
             if attempts <= 0:
                 raise error
@@ -189,7 +192,7 @@ class Client:
         """Open a response and give its whole lines as they arrive."""
         async with self._open("GET", path, params, None, _JSON, timeout) as response:
             if not _succeeded(response):
-                raise ApiError.from_body(await response.read(), response.status)
+                raise await self._failure(await response.read(), response.status)
             yield _lines(response.content)
 
     @asynccontextmanager
@@ -203,9 +206,9 @@ class Client:
         timeout: float,
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         await self._limit.acquire()
-        headers = {"Content-Type": content_type}
+        headers = [("Content-Type", content_type)]
         if authorization := await self._credentials.authorization():
-            headers["Authorization"] = authorization
+            headers.append(("Authorization", authorization))
         if method != "GET" and self.read_only:
             raise ApiError(0, f"{method} {path} was not sent: this process is not the leader")
         endpoint = self._credentials.endpoint
@@ -215,25 +218,33 @@ class Client:
                 endpoint.url + path,
                 params=params,
                 data=data,
-                headers=headers,
+                headers=[*headers, *endpoint.impersonation],
                 ssl=endpoint.tls,
                 server_hostname=endpoint.server_name,
-                proxy=endpoint.proxy,
                 timeout=aiohttp.ClientTimeout(total=timeout),
                 allow_redirects=False,
             ) as response:
                 self._read_date(path, response)
-                if response.status == HTTPStatus.UNAUTHORIZED:
-                    await self._credentials.reload()
-                elif response.status == HTTPStatus.TOO_MANY_REQUESTS or response.status >= 500:
+                if response.status == HTTPStatus.TOO_MANY_REQUESTS or response.status >= 500:
                     self._note_outage()
                 yield response
         except TimeoutError:
             self._note_outage()
             raise ApiError(0, f"no answer to {method} {path} within {timeout:g}s") from None
+        except aiohttp.ClientResponseError as error:  # Its text may hold the proxy's password.
+            self._note_outage()
+            via = f" through the proxy {endpoint.proxy}" if endpoint.proxy else ""
+            cause = f"{error.status} {error.message}"
+            raise ApiError(0, f"{method} {path} failed{via}: {cause}") from None
         except (aiohttp.ClientError, OSError) as error:
             self._note_outage()
             raise ApiError(0, f"{method} {path} failed: {error}") from None
+
+    async def _failure(self, body: bytes, status: int) -> ApiError:
+        # Only once the body is read: a plugin's prompt may outlast the request's deadline.
+        if status == HTTPStatus.UNAUTHORIZED:
+            await self._credentials.reload()
+        return ApiError.from_body(body, status)
 
     def _note_outage(self) -> None:
         if self.on_outage:
@@ -279,12 +290,22 @@ async def connect(
     burst: float,
     context: str | None = None,
     clock: Clock | None = None,
+    plugins: Plugins | None = None,
 ) -> AsyncIterator[Client]:
     clock = clock or Clock()
-    credentials = Credentials(kubeconfig, context, clock)
+    credentials = Credentials(kubeconfig, context, clock, plugins)
     await credentials.load()
     headers = {"User-Agent": f"{agent}/{__version__} (snug)", "Accept": _JSON}
-    # Callers bound their own requests. With a full pool, the Lease would queue behind them.
-    connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEEP_ALIVE_SECONDS)
-    async with aiohttp.ClientSession(headers=headers, connector=connector) as session:
+    async with _session(headers, credentials.endpoint.proxy) as session:
         yield Client(session, credentials, RateLimit(qps, burst, clock, tick=_TICK_SECONDS), clock)
+
+
+def _session(headers: Mapping[str, str], proxy: Proxy | None) -> aiohttp.ClientSession:
+    # Callers bound their own requests. With a full pool, the Lease would queue behind them.
+    pool: dict[str, Any] = {"limit": 0, "keepalive_timeout": _KEEP_ALIVE_SECONDS}
+    if proxy and proxy.socks:
+        from vpa.kube.socks import SocksConnector  # Only now, since few will ever need it.
+
+        return aiohttp.ClientSession(headers=headers, connector=SocksConnector(proxy, **pool))
+    connector, url = aiohttp.TCPConnector(**pool), proxy.url_with_login() if proxy else None
+    return aiohttp.ClientSession(headers=headers, connector=connector, proxy=url)

@@ -7,11 +7,14 @@ colons, and names an entry in its errors by its whole content, token included.
 import base64
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
+from urllib.parse import quote
 
+import msgspec
 import yaml
 
 Entry = dict[str, Any]
+T = TypeVar("T")
 
 _SECTIONS = {"clusters": "cluster", "users": "user", "contexts": "context"}
 _SECRET_FILE_KEYS = ("client-key", "tokenFile")
@@ -29,6 +32,13 @@ class Config:
     cluster: Entry = field(repr=False)
     user: Entry = field(repr=False)
     namespace: str
+
+
+class _Impersonation(msgspec.Struct, rename="kebab"):
+    user: str | None = msgspec.field(default=None, name="as")
+    as_uid: str | None = None
+    as_groups: list[str] | None = None
+    as_user_extra: dict[str, list[str] | None] | None = None
 
 
 def read_kubeconfig(paths: list[Path], context: str | None) -> Config:
@@ -49,6 +59,29 @@ def read_kubeconfig(paths: list[Path], context: str | None) -> Config:
         raise BadConfig("insecure-skip-tls-verify must be true or false, unquoted")
     user = _part(users[chosen["user"]], "user") if chosen.get("user") in users else {}
     return Config(cluster, user, str(chosen.get("namespace") or "default"))
+
+
+def impersonation(user: Entry) -> tuple[tuple[str, str], ...]:
+    """The headers by which the user acts as another."""
+    asked = typed(user, _Impersonation, "user")
+    headers = [("Impersonate-Uid", asked.as_uid)] if asked.as_uid else []
+    headers += [("Impersonate-Group", group) for group in asked.as_groups or ()]
+    for key, values in (asked.as_user_extra or {}).items():
+        headers += [(f"Impersonate-Extra-{quote(key, safe='')}", each) for each in values or ()]
+    if asked.user:
+        headers.append(("Impersonate-User", asked.user))
+    elif headers:
+        raise BadConfig("as-uid, as-groups and as-user-extra need a user's name under `as`")
+    if not all(value.isprintable() for _, value in headers):
+        raise BadConfig("whom it impersonates has a line break or another odd character")
+    return tuple(headers)
+
+
+def typed(entry: object, kind: type[T], name: str) -> T:
+    try:
+        return msgspec.convert(entry, kind)
+    except msgspec.ValidationError as error:  # It names the field and the types.
+        raise BadConfig(f"its {name} is malformed: {error}") from None
 
 
 def pem_of(entry: Entry, key: str) -> bytes | None:
