@@ -13,6 +13,7 @@ from vpa.model.budgets import parse_budgets
 from vpa.model.quantity import Quantity, parse_quantity
 from vpa.model.resources import CPU, MEMORY, RESOURCES
 from vpa.model.settings import ANNOTATION_PREFIX, DEFAULT_SETTINGS, settings_for
+from vpa.model.slips import MAX_ALLOWED, slip
 from vpa.runtime.gates import Gates
 
 # An answer would otherwise be a hundred times the size of a list of empty policies.
@@ -150,6 +151,9 @@ def _stricter(vpa: WireAutoscaler) -> Iterator[Violation]:
         for place, name in enumerate(policy.controlled_resources or ()):
             if name not in RESOURCES:
                 yield _unsupported(f"{field}.controlledResources[{place}]", name, *RESOURCES)
+        for name, most in (policy.max_allowed or {}).items():
+            if name in RESOURCES and (why := slip(name, str(most), MAX_ALLOWED)):
+                yield _invalid(f"{field}.maxAllowed[{name}]", most, why)
         for key, bounds in (("minAllowed", policy.min_allowed), ("maxAllowed", policy.max_allowed)):
             amounts |= {f"{field}.{key}[{name}]": value for name, value in (bounds or {}).items()}
     for field, boost in _boosts(vpa.spec):

@@ -8,8 +8,9 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from vpa.model.autoscaler import RESET_ANNOTATION
-from vpa.model.quantity import Quantity, parse_quantity
-from vpa.model.resources import CPU, RESOURCES
+from vpa.model.quantity import Quantity
+from vpa.model.resources import CPU, MEMORY, RESOURCES
+from vpa.model.slips import CEILING, FLOOR_OR_HEADROOM, Plausible, parse_size
 from vpa.model.times import DAY, MINUTE, parse_duration, parse_prometheus_duration
 
 ANNOTATION_PREFIX = "snug.vpa/"
@@ -28,10 +29,8 @@ def _half_life(text: str) -> float:
     return seconds
 
 
-def _size(text: str) -> Quantity:
-    if (quantity := parse_quantity(text)).nanos <= 0:
-        raise ValueError("it must be above 0")
-    return quantity
+def _size(resource: str, plausible: Plausible) -> BeforeValidator:
+    return BeforeValidator(lambda text: parse_size(resource, text, plausible))
 
 
 def _percentage(text: str) -> float:
@@ -41,7 +40,10 @@ def _percentage(text: str) -> float:
 
 
 Span = Annotated[float, BeforeValidator(_span), Field(ge=0)]
-Size = Annotated[Quantity | None, BeforeValidator(_size)]
+Cpu = Annotated[Quantity | None, _size(CPU, FLOOR_OR_HEADROOM)]
+CpuCeiling = Annotated[Quantity | None, _size(CPU, CEILING)]
+Memory = Annotated[Quantity | None, _size(MEMORY, FLOOR_OR_HEADROOM)]
+MemoryCeiling = Annotated[Quantity | None, _size(MEMORY, CEILING)]
 LimitRule = Literal["ratio", "keep", "headroom", "remove", "raise-only"]
 Percentile = Annotated[float | None, Field(gt=0, le=1)]
 Margin = Annotated[float | None, Field(ge=0, le=10)]
@@ -115,15 +117,15 @@ class Settings(BaseModel):
         "ratio",
         description="The CPU limit's rule: `ratio`, `raise-only`, `keep`, `headroom` or `remove`.",
     )
-    cpu_limit_headroom: Size = Field(
+    cpu_limit_headroom: Cpu = Field(
         None, description="With `headroom`, the limit less the request. Unset keeps today's gap."
     )
-    cpu_limit_ceiling: Size = Field(None, description="The highest CPU limit that Snug sets.")
-    cpu_limit_floor: Size = Field(None, description="Snug lowers no CPU limit below this.")
+    cpu_limit_ceiling: CpuCeiling = Field(None, description="The highest CPU limit that Snug sets.")
+    cpu_limit_floor: Cpu = Field(None, description="Snug lowers no CPU limit below this.")
     memory_limit: LimitRule = Field("ratio", description="As `cpu-limit`.")
-    memory_limit_headroom: Size = Field(None, description="As `cpu-limit-headroom`.")
-    memory_limit_ceiling: Size = Field(None, description="As `cpu-limit-ceiling`.")
-    memory_limit_floor: Size = Field(None, description="As `cpu-limit-floor`.")
+    memory_limit_headroom: Memory = Field(None, description="As `cpu-limit-headroom`.")
+    memory_limit_ceiling: MemoryCeiling = Field(None, description="As `cpu-limit-ceiling`.")
+    memory_limit_floor: Memory = Field(None, description="As `cpu-limit-floor`.")
 
     pod_minimums: Literal["always", "if-needed"] = Field(
         "always", description="With `if-needed`, the pod minimums raise no request that is enough."

@@ -2,9 +2,9 @@
 
 from vpa.model.guards import SIZE_GUARDS, UPDATE_GUARDS
 from vpa.model.node import Size
-from vpa.model.quantity import parse_quantity
 from vpa.model.resources import CPU, MEMORY
 from vpa.model.settings import Settings, parse_settings
+from vpa.model.slips import NODE, parse_size
 from vpa.runtime.common_flags import CommonFlags
 from vpa.runtime.flags import Syntax, flag
 
@@ -24,7 +24,8 @@ def _parse_node(text: str) -> Size | None:
     given = {name.strip(): value for name, _, value in (e.partition("=") for e in text.split(","))}
     if given.keys() != {CPU, MEMORY}:
         raise ValueError("it must be like cpu=16,memory=64Gi")
-    return Size(parse_quantity(given[CPU]).millis, parse_quantity(given[MEMORY]).whole)
+    cpu, memory = (parse_size(name, given[name], NODE) for name in (CPU, MEMORY))
+    return Size(cpu.millis, memory.whole)
 
 
 def settings_flag() -> Settings:

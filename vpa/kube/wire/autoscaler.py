@@ -20,8 +20,9 @@ from vpa.model.autoscaler import (
 )
 from vpa.model.quantity import Quantity, parse_quantity
 from vpa.model.reference import reference
-from vpa.model.resources import ResourceList, as_text
+from vpa.model.resources import RESOURCES, ResourceList, as_text
 from vpa.model.settings import ANNOTATION_PREFIX
+from vpa.model.slips import MAX_ALLOWED, slip
 from vpa.model.status import Condition, Recommendation, Status
 
 _ANNOTATIONS = (INTEGER_CPU_ANNOTATION_PREFIX, ANNOTATION_PREFIX)
@@ -197,6 +198,9 @@ def _lean(condition: Condition) -> Condition:
 
 
 def _policy(wire: WirePolicy) -> ContainerPolicy:
+    for name, most in (wire.max_allowed or {}).items():
+        if name in RESOURCES and (why := slip(name, str(most), MAX_ALLOWED)):
+            raise ValueError(f"maxAllowed[{name}]: {why}")
     ratio = _at_least(1, wire.oom_bump_up_ratio)
     return ContainerPolicy(
         name=wire.container_name,
