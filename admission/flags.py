@@ -1,25 +1,27 @@
 """The webhook's flags."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from admission.tls import CIPHERS
 from vpa.kube.webhooks import url_address
 from vpa.model.quantity import Quantity
+from vpa.model.resources import CPU
 from vpa.runtime.common_flags import address_flag
 from vpa.runtime.errors import UsageError
 from vpa.runtime.flags import (
     BOOL,
     DURATION,
     INT,
-    NOT_NEGATIVE,
     PORT,
     POSITIVE,
-    QUANTITY,
     STRING,
     Check,
+    Remedy,
+    cap,
     flag,
     one_of,
+    unused,
 )
 from vpa.runtime.sizing_flags import SizingFlags
 
@@ -77,8 +79,9 @@ class Flags(SizingFlags):
     webhook_failure_policy_fail: bool = flag(
         BOOL, "false", "Refuse pods, Jobs and VPA writes while the webhook does not answer."
     )
+    # A cap below the request means no boost, where no cap would mean any.
     max_allowed_cpu_boost: Quantity | None = flag(
-        QUANTITY, "", "The highest boosted CPU request.", NOT_NEGATIVE
+        cap(CPU, instead="1m"), "", "The highest boosted CPU request."
     )
     scheduling_policies_in_kube_system: bool = flag(
         BOOL, "false", "Merge Kupid's scheduling policies into pods of `kube-system` too."
@@ -118,14 +121,26 @@ class Flags(SizingFlags):
             return None
         return {key.strip(): value.strip() for key, value in pairs}
 
+    @property
+    def _url_fault(self) -> str:
+        if self.register_by_url and not self.webhook_address.startswith("https://"):
+            return "--register-by-url needs a --webhook-address that begins https://"
+        if self.register_by_url and not url_address(self.url):
+            return f"--webhook-address and --webhook-port make {self.url[:80]}, which is not a URL"
+        return ""
+
+    def remedies(self, faults: Mapping[str, str]) -> Iterator[Remedy]:
+        yield from super().remedies(faults)
+        if not self.register_webhook:
+            why = "with --register-webhook=false"
+            yield from unused(faults, ["webhook-timeout-seconds"], why)
+            if self._url_fault:
+                yield Remedy(self._url_fault, f"Ignoring it {why}", {"register_by_url": False})
+
     def validate(self) -> None:
         super().validate()
-        if self.register_by_url and not self.webhook_address.startswith("https://"):
-            raise UsageError("--register-by-url needs a --webhook-address that begins https://")
-        if self.register_by_url and not url_address(self.url):
-            raise UsageError(
-                f"--webhook-address and --webhook-port make {self.url[:80]}, which is not a URL"
-            )
+        if self._url_fault:
+            raise UsageError(self._url_fault)
         if self.tls_lifetime < 3 * self.tls_overlap:
             raise UsageError("--tls-lifetime must be at least three times --tls-overlap")
 

@@ -1,20 +1,22 @@
 """The updater's flags."""
 
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from vpa.prometheus.access import Address, parse_address
 from vpa.prometheus.flags import PrometheusFlags
 from vpa.runtime.common_flags import ElectionFlags, address_flag, lease_name_flag
-from vpa.runtime.errors import UsageError
 from vpa.runtime.flags import (
     BOOL,
     DURATION,
     FLOAT,
-    FRACTION,
+    FROM_ZERO,
     INT,
-    NOT_NEGATIVE,
     POSITIVE,
     STRING,
+    UP_TO_ONE,
+    Check,
+    Remedy,
     Syntax,
     flag,
 )
@@ -23,6 +25,8 @@ from vpa.runtime.sizing_flags import SizingFlags
 _LEAST_BY_SHARE = 10
 # A pass waits for Prometheus, with rollbacks and rescues still to do.
 MOST_QUERY_SECONDS = 5
+# A negative tolerance spares large groups, as upstream's does, and at -1 all.
+_FROM_MINUS_ONE = Check("-1 or more", lambda share: share >= -1).or_else("-1")
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,34 +51,34 @@ class Flags(ElectionFlags, SizingFlags, PrometheusFlags):
     address: tuple[str, int] = address_flag(":8943")
     leader_elect_resource_name: str = lease_name_flag("vpa-updater")
 
-    updater_interval: float = flag(DURATION, "1m", "Time between passes.", POSITIVE)
+    updater_interval: float = flag(DURATION, "1m", "Time between passes.")
     dry_run: bool = flag(BOOL, "false", "Say what would be done to pods, and do none of it.")
 
     pod_update_threshold: float = flag(
         FLOAT,
         "0.1",
         "The least change that is worth updating a pod within its bounds.",
-        NOT_NEGATIVE,
+        FROM_ZERO,
     )
     in_recommendation_bounds_eviction_lifetime_threshold: float = flag(
-        DURATION, "12h", "The least age at which a pod within its bounds is updated.", NOT_NEGATIVE
+        DURATION, "12h", "The least age at which a pod within its bounds is updated.", FROM_ZERO
     )
     evict_after_oom_threshold: float = flag(
         DURATION,
         "10m",
         "A pod OOM-killed this soon after a start is updated at once.",
-        NOT_NEGATIVE,
+        FROM_ZERO,
     )
 
-    min_replicas: int = flag(INT, "2", "No pod of a smaller group is taken down.", NOT_NEGATIVE)
+    min_replicas: int = flag(INT, "2", "No pod of a smaller group is taken down.", FROM_ZERO)
     eviction_tolerance: float = flag(
-        FLOAT, "0.5", "The share of a group that may be down.", FRACTION
+        FLOAT, "0.5", "The share of a group that may be down.", UP_TO_ONE, _FROM_MINUS_ONE
     )
     eviction_rate_limit: float = flag(
         FLOAT, "-1", "Evictions a second, and resizes a second. 0 or less means no limit."
     )
     eviction_rate_burst: int = flag(
-        INT, "1", "Evictions, and resizes, that the rate limit lets go at once.", NOT_NEGATIVE
+        INT, "1", "Evictions, and resizes, that the rate limit lets go at once."
     )
     in_place_skip_disruption_budget: bool = flag(
         BOOL, "false", "Let resizes that restart nothing ignore `--eviction-tolerance`."
@@ -119,7 +123,13 @@ class Flags(ElectionFlags, SizingFlags, PrometheusFlags):
         f"How long one workload's queries may take, up to {MOST_QUERY_SECONDS}s.",
     )
 
-    def validate(self) -> None:
-        super().validate()
+    def remedies(self, faults: Mapping[str, str]) -> Iterator[Remedy]:
+        yield from super().remedies(faults)
+        # Upstream never touches a pod with these, so a usable value alone would set it loose.
+        idle = "Touching no pod, as with --dry-run"
+        if self.updater_interval <= 0:
+            values = {"dry_run": True, "updater_interval": Flags.updater_interval}
+            yield Remedy("--updater-interval must be above 0", idle, values)
         if self.eviction_rate_limit > 0 and self.eviction_rate_burst < 1:
-            raise UsageError("with --eviction-rate-limit, --eviction-rate-burst must be 1 or more")
+            fault = "With --eviction-rate-limit, --eviction-rate-burst must be 1 or more"
+            yield Remedy(fault, idle, {"dry_run": True, "eviction_rate_burst": 1})

@@ -91,11 +91,13 @@ def _read_flags(name: str, kind: type[F]) -> F:
     except HelpWanted:
         print(usage(name, kind))
         sys.exit(0)
+    as_json = flags.logging_format == "json"
     try:
-        as_json = flags.logging_format == "json"
         configure_logs(level=flags.log_level, as_json=as_json, file=flags.log_file)
     except OSError as error:
-        raise FatalError(f"cannot write to --log-file: {error}") from None
+        # By default upstream never opens it, so a read-only file system does not stop it.
+        configure_logs(level=flags.log_level, as_json=as_json)
+        log.warning("Cannot write to --log-file; logging to standard error alone", cause=error)
     for warning in flags.warnings():
         log.warning(warning)
     return flags

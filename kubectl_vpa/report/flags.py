@@ -63,4 +63,4 @@ def recommender_flags(given: Mapping[str, tuple[str, ...]]) -> Flags | None:
     if _ADDRESS not in texts:
         raise UsageError(f"--{min(texts)} has no effect without --{_ADDRESS}")
     words = [f"--{name}={value}" for name, values in texts.items() for value in values]
-    return parse_flags(Flags, ["--storage=prometheus", *words])
+    return parse_flags(Flags, ["--storage=prometheus", *words], strict=True)

@@ -17,6 +17,7 @@ from tests.prometheus.rig import EMPTY, Front, Rig, advice, condition
 from tests.support.offline import flags_from
 from vpa.runtime import pki
 from vpa.runtime.errors import FatalError
+from vpa.runtime.flags import parse_flags
 from vpa.sandbox.loopback import free_port
 
 SECRET = "s3cr3t-w0rd"
@@ -188,7 +189,8 @@ REFUSED = {
 @pytest.mark.parametrize("argument, why", REFUSED.items(), ids=range(len(REFUSED)))
 def test_bad_flags(argument, why):
     with pytest.raises(FatalError, match=why) as refusal:
-        connect("http://127.0.0.1:1", argument)
+        words = ["--storage=prometheus", "--prometheus-address=http://127.0.0.1:1", argument]
+        parse_flags(Flags, words, strict=True)
     assert SECRET not in str(refusal.value)
 
 

@@ -102,6 +102,13 @@ def test_upstreams_flag_is_accepted_and_has_its_default(setting):
         ("--stderrthreshold=WARNING", "log_level", 30),
         ("--v=5", "log_level", 10),
         ("--address=[::1]:80", "address", ("::1", 80)),
+        ("--address=", "address", ("", 80)),
+        ("--address=localhost:", "address", ("localhost", 0)),
+        ("--stderrthreshold=4", "log_level", 50),
+        ("-v-1", "v", -1),
+        ("--kube-api-qps=0x1p-2", "kube_api_qps", 0.25),
+        ("--round-memory-bytes=-9223372036854775808", "round_memory_bytes", -(2**63)),
+        ("--log-file-max-size=18446744073709551615", "log_file_max_size", 2**64 - 1),
     ],
 )
 def test_syntax(line, field, value):
@@ -126,13 +133,13 @@ def test_gates(lists, gates):
     "line",
     [
         *["--memory-save", "--kubeconfig", "--memory-saver=yes", "--v=09", "--v=1.5"],
-        *["--v=x --v=1", "--v=99999999999999999999", "--kube-api-qps=NaN", "--address=8942"],
-        *["--recommender-interval=0", "--recommender-interval=60", "--recommender-interval=1d"],
-        *["--cpu-histogram-decay-half-life=0s", "--memory-aggregation-interval=-1h"],
-        *["--update-worker-count=0", "--target-cpu-percentile=90", "--oom-bump-up-ratio=0.5"],
+        *["--v=x --v=1", "--v=99999999999999999999", "--kube-api-qps=1e999", "--address=8942"],
+        *["--recommender-interval=60", "--recommender-interval=1d", "--address=:no-such-port"],
         *["--feature-gates=Nope=true", "--feature-gates=InPlace", "--stderrthreshold=loud"],
         "--container-recommendation-max-allowed-memory=1GB",
-        "--container-recommendation-max-allowed-cpu=-1e999",
+        "--history-length=1.5d --storage=prometheus",
+        "--history-resolution=0 --storage=prometheus --usage-source=prometheus",
+        "--leader-elect-resource-lock=endpoints --leader-elect",
         "--leader-elect-renew-deadline=15s --leader-elect",
     ],
 )

@@ -50,10 +50,9 @@ async def ending(child):
 @pytest.mark.parametrize(
     "flags, code, words",
     [
-        ("--recommender-interval=0", 2, "--recommender-interval=0: it must be above 0"),
+        ("--recommender-interval=60", 2, "--recommender-interval=60: '60' is not a duration"),
         ("--vpa-object-namespace=a --ignored-vpa-object-namespaces=b", 1, "give only one"),
         ("--kubeconfig={folder}/none", 1, "check --kubeconfig"),
-        ("--log-file={folder}", 1, "cannot write to --log-file"),
         ("--address=127.0.0.1:{busy}", 1, "in use; change --address"),
     ],
 )
@@ -61,6 +60,15 @@ async def test_bad_input_is_one_line(launch, server, tmp_path, flags, code, word
     words_given = flags.format(folder=tmp_path, busy=server.port).split()
     found, (line,) = await ending(await launch(*words_given))
     assert (found, words in line) == (code, True), line
+
+
+async def test_what_starts_upstream_costs_a_line_each(launch, server, tmp_path):
+    child = await launch(f"--log-file={tmp_path}", "--update-worker-count=0")
+    await until(lambda: server.seen)
+    child.terminate()
+    code, (log_file, workers, _) = await ending(child)
+    assert (code, "WARNING Cannot write to --log-file" in log_file) == (0, True)
+    assert workers.endswith("WARNING --update-worker-count=0: it must be above 0. Using 10")
 
 
 async def test_a_malformed_kubeconfig_is_one_json_line_without_the_token(launch):
@@ -107,8 +115,7 @@ async def test_a_stop_while_the_api_server_hangs(launch, server, flags, number, 
 
 async def test_a_stop_while_the_credential_plugin_runs(launch, server, tmp_path):
     mark = tmp_path / "running"
-    # It ends with the pipe, so it does not outlive the program.
-    script = f"touch {mark}; while echo; do sleep 0.1; done"
+    script = f"touch {mark}; exec sleep 100"
     plugin = {"apiVersion": "v1", "command": "sh", "args": ["-c", script]}
     child = await launch(
         config=kubeconfig_text(f"http://127.0.0.1:{server.port}", {"exec": plugin})

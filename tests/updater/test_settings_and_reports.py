@@ -216,8 +216,6 @@ def test_upstreams_flags_have_upstreams_defaults():
 @pytest.mark.parametrize(
     ("flags", "named"),
     [
-        (["--eviction-rate-limit=1", "--eviction-rate-burst=0"], "--eviction-rate-burst"),
-        (["--eviction-tolerance=2"], "between 0 and 1"),
         (["--disable-guards=qouta"], "no guard 'qouta'"),
         (["--settings=cpu-limit=none"], "cpu-limit"),
         (["--largest-node=64Gi"], "cpu=16,memory=64Gi"),

@@ -1,10 +1,13 @@
 """The flags that the programs share."""
 
 import logging
-from collections.abc import Iterator
+import re
+import socket
+from collections.abc import Iterator, Mapping
 
 from vpa.runtime.errors import FatalError, UsageError
 from vpa.runtime.flags import (
+    ANY_INT,
     BOOL,
     DURATION,
     FLOAT,
@@ -14,9 +17,11 @@ from vpa.runtime.flags import (
     POSITIVE,
     STRING,
     FlagSet,
+    Remedy,
     Syntax,
     flag,
     one_of,
+    unused,
 )
 from vpa.runtime.gates import GATES, Gates
 
@@ -25,17 +30,25 @@ _KLOG = "logs go to standard error, and to --log-file if that is given"
 
 
 def _parse_address(text: str) -> tuple[str, int]:
-    host, colon, port = text.rpartition(":")
-    if not (colon and port.isdecimal() and int(port) < 65536):
+    """As Go listens: no address means `:http`, no port any port, and a port may be a name."""
+    host, colon, port = (text or ":80").rpartition(":")
+    try:
+        number = (
+            int(port or 0) if re.fullmatch(r"(\+?[0-9]+)?", port) else socket.getservbyname(port)
+        )
+    except (OSError, ValueError):
+        number = -1
+    if not (colon and 0 <= number < 65536):
         raise ValueError("it must be HOST:PORT or :PORT")
-    return host.strip("[]"), int(port)
+    return host.strip("[]"), number
 
 
 def _parse_severity(text: str) -> str:
-    by_number = {str(number): name for number, name in enumerate(_SEVERITIES)}
-    if (name := by_number.get(text, text.lower())) not in _SEVERITIES:
+    if re.fullmatch(r"[+-]?[0-9]{1,10}", text):  # klog takes any number.
+        return _SEVERITIES[max(0, min(int(text), len(_SEVERITIES) - 1))]
+    if text.lower() not in _SEVERITIES:
         raise ValueError(f"it must be one of {', '.join(_SEVERITIES)}")
-    return name
+    return text.lower()
 
 
 _SEVERITY = Syntax("severity", _parse_severity)
@@ -51,7 +64,9 @@ class CommonFlags(FlagSet):
     address: tuple[str, int] = address_flag(":0")
     kubeconfig: str = flag(STRING, "", "Path of a kubeconfig. Empty means in-cluster credentials.")
     kube_api_qps: float = flag(FLOAT, "50", "Requests a second to the API server; 0 for no limit.")
-    kube_api_burst: float = flag(FLOAT, "100", "Requests that may be sent at once.", NOT_NEGATIVE)
+    kube_api_burst: float = flag(
+        FLOAT, "100", "Requests that may be sent at once.", NOT_NEGATIVE.or_else()
+    )
     vpa_object_namespace: str = flag(STRING, "", "Serve only this namespace.")
     ignored_vpa_object_namespaces: tuple[str, ...] = flag(LIST, "", "Namespaces to leave alone.")
     feature_gates: Gates = flag(GATES, "", "`CPUStartupBoost`, `InPlace`, `PerVPAConfig`.")
@@ -67,7 +82,7 @@ class CommonFlags(FlagSet):
     legacy_stderr_threshold_behavior: bool = flag(BOOL, "true", no_effect=_KLOG)
     log_dir: str = flag(STRING, "", no_effect=_KLOG)
     one_output: bool = flag(BOOL, "false", no_effect=_KLOG)
-    log_file_max_size: int = flag(INT, "1800", no_effect="the log file is not rotated")
+    log_file_max_size: int = flag(ANY_INT, "1800", no_effect="the log file is not rotated")
     vmodule: str = flag(STRING, "", no_effect="it names Go source files")
     log_backtrace_at: str = flag(STRING, "", no_effect="it names a Go source file")
     add_dir_header: bool = flag(BOOL, "false", no_effect="lines have no klog header")
@@ -111,6 +126,12 @@ class ElectionFlags(CommonFlags):
     leader_elect_resource_lock: str = flag(STRING, "leases", "Only `leases`.", one_of("leases"))
     leader_elect_resource_namespace: str = flag(STRING, "kube-system", "Namespace of the Lease.")
     leader_elect_resource_name: str = lease_name_flag("")
+
+    def remedies(self, faults: Mapping[str, str]) -> Iterator[Remedy]:
+        yield from super().remedies(faults)
+        if not self.leader_elect:
+            names = [name for name in faults if name.startswith("leader-elect-")]
+            yield from unused(faults, names, "without --leader-elect")
 
     def validate(self) -> None:
         super().validate()
