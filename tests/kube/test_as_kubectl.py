@@ -150,6 +150,16 @@ async def test_a_proxy_url_reaches_a_name_that_only_the_proxy_knows(access, sche
             await access.snug()
 
 
+async def test_a_proxy_over_tls_is_checked_against_the_clusters_ca(access, sandbox):
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(sandbox.cert_file, sandbox.key_file)
+    async with relay(http_connect, access.port, tls=tls) as (port, asked):
+        access.write(**{"proxy-url": f"https://{LOGIN}@127.0.0.1:{port}"})
+        for ask in (access.kubectl, access.snug):
+            asked.clear()
+            assert ((await ask())["username"], set(asked)) == ("admin", {"127.0.0.1"})
+
+
 @PROXIES
 async def test_a_proxy_that_refuses_or_is_gone_is_named_without_its_password(
     access, scheme, handshake
