@@ -161,6 +161,7 @@ class Front(ThreadingHTTPServer):
         self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_port}"
         self.asked = []
         self.script = lambda _: (200, EMPTY)
+        self.reply_headers = {}
         self.closing = threading.Event()
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
@@ -182,7 +183,8 @@ class _Handler(BaseHTTPRequestHandler):
         status, reply = answer
         data = (reply if isinstance(reply, str) else json.dumps(reply)).encode()
         self.send_response(status)
-        self.send_header("Content-Length", str(len(data)))
+        for header in (self.server.reply_headers | {"Content-Length": str(len(data))}).items():
+            self.send_header(*header)
         self.end_headers()
         self.wfile.write(data)
 

@@ -2,12 +2,15 @@
 
 import base64
 import logging
+import os
 import ssl
 import subprocess
 import sys
 import time
 
 import pytest
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
 from prometheus_client import CollectorRegistry, generate_latest
 
 from recommender.flags import Flags
@@ -77,6 +80,7 @@ async def test_prefix_tenant_and_a_login_in_the_address(front):
     (asked,) = front.asked
     assert (asked.method, asked.path) == ("POST", "/mimir/prometheus/api/v1/query")
     assert (asked.headers["X-Scope-OrgID"], asked.headers["X-Other"]) == ("a|b", "c: d")
+    assert asked.form.keys() == {"query", "time"}
 
 
 async def test_a_proxy_that_takes_no_post(front):
@@ -119,6 +123,69 @@ async def test_tls(certificates):
         with pytest.raises(SourceError):
             await connect(front.url, ca).instant("up", 0)
         assert await connect(front.url, ca, cert, key).instant("up", 0) == []
+
+
+def serving(certificates, name="server"):
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(certificates / name)
+    return Front(tls)
+
+
+def test_the_systems_roots_are_trusted_unless_a_ca_is_given(certificates):
+    code = (
+        "import asyncio, sys; from tests.prometheus.test_access import connect; "
+        "print(asyncio.run(connect(sys.argv[1]).instant('up', 0)), flush=True); "
+        "asyncio.run(connect(*sys.argv[1:]).instant('up', 0))"
+    )
+    # A process of its own, since the roots are read once. OpenSSL's variable moves them.
+    env = {k: v for k, v in os.environ.items() if not k.endswith("_CA_BUNDLE")}
+    env["SSL_CERT_FILE"] = str(certificates / "ca")
+    with serving(certificates) as front:
+        command = [
+            sys.executable,
+            "-c",
+            code,
+            front.url,
+            f"--prometheus-ca-file={certificates}/cert",
+        ]
+        done = subprocess.run(command, env=env, capture_output=True, text=True)
+    assert done.stdout == "[]\n"
+    assert "unable to get local issuer" in done.stderr
+
+
+async def test_an_intermediate_may_be_the_ca(certificates):
+    dates = {"now": time.time(), "lifetime_seconds": 3600}
+    root, middle = pki.new_authority("root", **dates), pki.new_authority("middle", **dates)
+    own, parent = (x509.load_pem_x509_certificate(each.certificate) for each in (middle, root))
+    span = own.not_valid_before_utc, own.not_valid_after_utc
+    signed = x509.CertificateBuilder(
+        parent.subject, own.subject, own.public_key(), 1, *span, list(own.extensions)
+    ).sign(serialization.load_pem_private_key(root.key, None), hashes.SHA256())
+    server = pki.new_serving_certificate(middle, ["127.0.0.1"], **dates)
+    (certificates / "below").write_bytes(server.certificate + server.key)
+    (certificates / "middle").write_bytes(signed.public_bytes(serialization.Encoding.PEM))
+    with serving(certificates, "below") as front:
+        connection = connect(front.url, f"--prometheus-ca-file={certificates}/middle")
+        assert await connection.instant("up", 0) == []
+
+
+async def test_the_ca_file_rotates(certificates):
+    file = certificates / "rotating"
+    file.write_bytes((certificates / "ca").read_bytes())
+    with serving(certificates) as front:
+        connection = connect(front.url, f"--prometheus-ca-file={file}")
+        assert await connection.instant("up", 0) == []
+        (certificates / "cert").replace(file)
+        with pytest.raises(SourceError, match="unable to get local issuer"):
+            await connection.instant("up", 0)
+
+
+async def test_amazons_refusal_names_the_signing_proxy(front):
+    front.script = lambda _: (403, {"message": "Missing Authentication Token"})
+    front.reply_headers = {"x-amzn-RequestId": "1"}
+    with pytest.raises(SourceError, match="needs SigV4, so go through a signing proxy"):
+        await connect(f"{front.url}/workspaces/ws-1").instant("up", 0)
+    assert [asked.path for asked in front.asked] == ["/workspaces/ws-1/api/v1/query"]
 
 
 def partial(_):

@@ -15,16 +15,20 @@ import msgspec
 import requests
 import urllib3
 from prometheus_api_client import PrometheusConnect
+from requests.adapters import HTTPAdapter
 
 from vpa import __version__
 from vpa.prometheus.access import Access
 from vpa.prometheus.errors import PrometheusError, TimedOut, Unreachable
+from vpa.prometheus.tls import tls_context
 
 _LONGEST_DETAIL = 200
 _NO_POST = (HTTPStatus.METHOD_NOT_ALLOWED, HTTPStatus.NOT_IMPLEMENTED)
 _NO_LOGIN = (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN)
 # Remarks on the query's style, which say nothing about missing data.
 _HARMLESS = ("PromQL info", "PromQL warning")
+# Headers by which a server gives itself away.
+_OF_VICTORIA_METRICS, _OF_AMAZON = "X-Server-Hostname", "X-Amzn-RequestId"
 
 
 T = TypeVar("T")
@@ -41,6 +45,20 @@ class _Envelope(msgspec.Struct, rename="camel"):
     is_partial: bool = False  # VictoriaMetrics says it this way.
 
 
+class _TlsAdapter(HTTPAdapter):
+    """Connects with our own TLS context. requests' own trusts certifi's roots and no others."""
+
+    def build_connection_pool_key_attributes(
+        self, request: requests.PreparedRequest, verify: Any, cert: Any = None
+    ) -> tuple[Any, Any]:
+        host, _ = super().build_connection_pool_key_attributes(request, verify, cert)
+        tls = tls_context(verify, cert)
+        return host, {"ssl_context": tls, "cert_reqs": tls.verify_mode}
+
+    def cert_verify(self, conn: Any, url: str, verify: Any, cert: Any) -> None:
+        """It would add those roots to the context."""
+
+
 class _Session(requests.Session):
     """Does what prometheus-api-client does not: it sends forms, and it reads `warnings`."""
 
@@ -52,6 +70,7 @@ class _Session(requests.Session):
         self.stream = most_bytes is not None
         self._access = access
         self._posts = True
+        self._extra_params: dict[str, str] = {}
         self.verify, self.cert = access.verify, access.certificate
         self.headers["User-Agent"] = f"{program}/{__version__} (snug)"
         self.headers.update(access.headers)
@@ -59,6 +78,16 @@ class _Session(requests.Session):
     def request(  # type: ignore[override]
         self, method: str, url: str, params: dict[str, Any], **options: Any
     ) -> requests.Response:
+        extra = self._extra_params
+        response = self._answer(url, params | extra, **options)
+        if _OF_VICTORIA_METRICS in response.headers and not extra:
+            # Or it answers for 30 s before the time that was asked for. Others must not be sent
+            # this: Google's service refuses a parameter that it does not know.
+            self._extra_params = {"nocache": "1"}
+            return self._answer(url, params | self._extra_params, **options)
+        return response
+
+    def _answer(self, url: str, params: dict[str, Any], **options: Any) -> requests.Response:
         if self._posts:
             response = self._timed("POST", url, data=params, **options)
             self._posts = response.status_code not in _NO_POST
@@ -93,6 +122,8 @@ class _Session(requests.Session):
         who = f"Prometheus at {self._access.address.shown}"
         if status in _NO_LOGIN:
             fix = f"check {login.origin}" if login else "give it a login, a token or a header"
+            if _OF_AMAZON in response.headers:
+                fix = "Amazon needs SigV4, so go through a signing proxy that may aps:QueryMetrics"
             raise Unreachable(f"{who} refused our credentials (HTTP {status}); {fix}")
         try:
             answer = msgspec.json.decode(response.content, type=_Envelope)
@@ -135,14 +166,20 @@ class Client:
         self.name = f"Prometheus at {access.address.shown}"
         if access.verify is False:
             urllib3.disable_warnings(urllib3.exceptions.InsecureRequestWarning)
+        session = _Session(access, program, observe, most_bytes)
+        never = urllib3.Retry(0, read=False)  # The next pass is the retry.
         self._client = PrometheusConnect(
             access.address.shown,
-            retry=urllib3.Retry(0, read=False),  # The next pass is the retry.
+            retry=never,
             auth=self._authorize,
-            session=_Session(access, program, observe, most_bytes),
+            session=session,
             timeout=access.timeout_seconds,
             method="POST",
         )
+        if access.address.shown.startswith("https:"):
+            # In place of the one that was just mounted, and also for a URL that requests respells.
+            for prefix in (access.address.shown, "https://"):
+                session.mount(prefix, _TlsAdapter(max_retries=never))
 
     async def instant(self, query: str, at: float, decode: Callable[[Any], T]) -> T:
         params = {"time": f"{at:.3f}"}

@@ -8,6 +8,7 @@ from vpa.prometheus import access
 from vpa.prometheus.access import Access, Address, Login
 from vpa.prometheus.errors import PrometheusError
 from vpa.prometheus.promql import Matcher, parse_matchers
+from vpa.prometheus.tls import tls_context
 from vpa.runtime.errors import FatalError, UsageError
 from vpa.runtime.flags import BOOL, STRING, FlagSet, Syntax, flag
 
@@ -93,17 +94,16 @@ class PrometheusFlags(FlagSet):
     def validate_files(self) -> None:
         if self.prometheus_key_file and not self.prometheus_cert_file:
             raise UsageError("--prometheus-key-file needs --prometheus-cert-file")
-        given, context = self.access(), ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        given = self.access()
         at_fault = "--prometheus-ca-file"
         try:
             if given.login:
                 given.login.secret.read()
             if isinstance(given.verify, str):
-                context.load_verify_locations(given.verify)
+                tls_context(given.verify, None)
             at_fault = "--prometheus-cert-file and its key"
             if given.certificate:
-                # With no password at all, OpenSSL would ask the terminal for one.
-                context.load_cert_chain(*given.certificate, password="")
+                tls_context(given.verify, given.certificate)
         except PrometheusError as error:
             raise FatalError(str(error)) from None
         except OSError as error:
