@@ -3,6 +3,7 @@ import time
 
 import pytest
 
+from tests.prometheus import victoria
 from tests.prometheus.rig import Front, Rig, login
 
 NUMBERS = itertools.count(1)
@@ -15,9 +16,17 @@ def plain_environment(monkeypatch):
     monkeypatch.delenv("PROMETHEUS_PASSWORD", raising=False)
 
 
+@pytest.fixture(scope="session")
+def victoria_metrics():
+    with victoria.running() as server:
+        yield server
+
+
 @pytest.fixture
-def prometheus(sandbox):
-    return sandbox.prometheus()
+def prometheus(request, sandbox):
+    """VictoriaMetrics in its place, for a test that is parametrized by `on_both`."""
+    other = getattr(request, "param", "") == victoria.NAME
+    return request.getfixturevalue("victoria_metrics") if other else sandbox.prometheus()
 
 
 @pytest.fixture
