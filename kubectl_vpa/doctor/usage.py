@@ -22,11 +22,12 @@ from recommender.sources.flags import EXTERNAL, METRICS_SERVER, PROMETHEUS
 from recommender.sources.source import SourceError
 from vpa.kube.client import ApiError
 from vpa.kube.kinds import POD_METRICS
-from vpa.model.status import USAGE_AVAILABLE
+from vpa.model.status import FETCHING_HISTORY, USAGE_AVAILABLE
 from vpa.runtime.errors import UsageError
 
 EXTERNAL_API = "external.metrics.k8s.io/v1beta1"
 _DEADLINE_SECONDS = 10.0
+_KEEP_SERIES = "have Prometheus scrape and keep those series, and check --prometheus-label-matchers"
 # What is asked. Where it is asked, and with which credentials, is only ever the user's to say.
 _QUERY_FLAGS = (
     "prometheus_label_matchers",
@@ -44,12 +45,16 @@ async def check_usage(snapshot: InstallationSnapshot) -> AsyncIterator[Finding]:
     sources = {
         each.flags.live_source for each in snapshot.installation.recommenders if each.desired
     }
-    failing = defaultdict(list)
+    failing, lacking = defaultdict(list), defaultdict(list)
     for vpa in snapshot.vpas:
         if (said := vpa.status.condition(USAGE_AVAILABLE)) and said.status == "False":
             failing[said.message].append(vpa)
+        if (said := vpa.status.condition(FETCHING_HISTORY)) and said.status == "False":
+            lacking[said.message].append(vpa)
     for message, vpas in failing.items():
         yield problem(f"{USAGE_AVAILABLE} is False on {some(vpas)}: {message}", "mend the source")
+    for message in filter(None, lacking):
+        yield warning(f"the history of {some(lacking[message])} has gaps: {message}", _KEEP_SERIES)
     if METRICS_SERVER in sources or not sources:
         finding = await _metrics_server(snapshot)
         working = any(vpa.status.says(USAGE_AVAILABLE, True) for vpa in snapshot.vpas)
@@ -101,6 +106,7 @@ async def check_prometheus(snapshot: InstallationSnapshot) -> AsyncIterator[Find
     # Only now, since their HTTP libraries are slow to load.
     from recommender.sources.prometheus.connection import Connection
     from recommender.sources.prometheus.discovery import Discovery, in_scope
+    from recommender.sources.prometheus.state_metrics import find_state_metrics
 
     connection = Connection(flags.access(), CollectorRegistry())
     fix = "mend that, here and in the recommender's flags"
@@ -109,6 +115,8 @@ async def check_prometheus(snapshot: InstallationSnapshot) -> AsyncIterator[Find
         schema = await Discovery(flags, connection).schema(now=snapshot.now, look_back=False)
         cpu = schema.cpu.where(in_scope(schema, flags.vpa_object_namespace))
         has_cpu = await connection.instant(f"topk(1, last_over_time({cpu}[10m]))", snapshot.now)
+        scope = snapshot.cluster.scope.namespace or flags.vpa_object_namespace
+        state = await find_state_metrics(connection, schema, scope, now=snapshot.now)
     except (SourceError, UsageError) as error:
         message, _, advice = str(error).partition("; ")
         yield problem(message, advice or fix)
@@ -118,3 +126,5 @@ async def check_prometheus(snapshot: InstallationSnapshot) -> AsyncIterator[Find
     else:
         fix = "see that it keeps cAdvisor's CPU counter, or set --history-cpu-metric"
         yield problem(f"{connection.name} has memory, but no series like {cpu}", fix)
+    if lacking := state.gaps.about(None):
+        yield warning(f"{connection.name} has usage, but {lacking}", _KEEP_SERIES)

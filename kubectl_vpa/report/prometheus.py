@@ -109,13 +109,23 @@ async def _load(
         start = max(grid.end - flags.history_length, read_instant(target.vpa.reset) or 0)
         need = whole_history(history, target.settings, min(start, grid.end - 1), grid.end)
         requests.setdefault(target.ref.namespace, []).append(BackfillRequest(target.ref, {}, need))
+    gaps: dict[str, set[str]] = {}
     console = terminal.console(stderr=True)
     with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
         for namespace in progress.track(requests, description="Reading Prometheus"):
             theirs = [each for each in everyone if each.ref.namespace == namespace]
             pods = {pod.name: [each.ref] for each in theirs for pod in each.pods}
             live = live_objects(cluster, namespace, (each.ref for each in theirs), pods)
-            async for _, results in loader.load(requests[namespace], live, grid, history, busiest):
+            state = await loader.state_metrics(namespace, now=grid.end)
+            for target in (each for each in targets if each.ref.namespace == namespace):
+                lacking = state.gaps.about(target.workload.template if target.workload else None)
+                gaps.setdefault(lacking, set()).add(namespace)
+            loading = loader.load(state, requests[namespace], live, grid, history, busiest)
+            async for _, results in loading:
                 for result in results:
                     history.merge(history.row(result.workload, result.container), result.snapshot)
+    for lacking in filter(None, gaps):
+        first, *rest = sorted(gaps[lacking])
+        where = f"{first} and {len(rest)} more" if rest else first
+        terminal.note(f"Prometheus has usage in namespace {where}, but {lacking}")
     return busiest

@@ -5,6 +5,7 @@ import asyncio
 import pytest
 
 from tests.prometheus.rig import MIB, STEADY, advice, amount, condition, passing_on
+from tests.prometheus.victoria import on_both
 from vpa.model.times import DAY, HOUR, MINUTE
 from vpa.sandbox.prometheus import Series
 from vpa.sandbox.series import Installation, Life, Load, Scrape
@@ -84,6 +85,7 @@ async def test_a_kill_raises_the_lower_bound_in_the_next_pass(
     assert amount(advice(rig.status())["lowerBound"]["memory"]) >= floor.need_bytes
 
 
+@on_both
 async def test_each_rise_after_the_first_poll_counts_once(pod):
     pod.write(-600, -10, 70, 100, 500)
     await pod.run(*range(0, 1500, 120))
@@ -95,6 +97,18 @@ async def test_a_series_that_appears_above_zero_counts(pod):
     pod.write(80, life=(90, HOUR))
     await pod.run(*range(0, 1200, 120))
     assert pod.noted == [(90 - 5 * MINUTE, 90)]
+
+
+async def test_a_new_label_on_the_node_is_no_kill(pod):
+    life = Life(pod.space, "web-live", pod.zero - HOUR, pod.zero + HOUR)
+    *usage, counter = run_with(Scrape(every_seconds=30), life, [pod.zero - 1800, pod.zero + 400])
+    labelled = counter.labels | {"team": "shop"}
+    old = Series(COUNTER, counter.labels, [s for s in counter.samples if s[0] < pod.zero + 100])
+    pod.prometheus.write(
+        [*usage, old, Series(COUNTER, labelled, counter.samples[len(old.samples) :])]
+    )
+    await pod.run(*range(0, 600, 120))
+    assert pod.noted == [(390, 420)]
 
 
 async def test_a_restart_counts_nothing_again(pod):
@@ -223,3 +237,12 @@ async def test_history_counts_only_rises(prometheus, space, now, start, kills, c
     life, kills = Life(space, GONE, now - 2 * DAY, now), [now + hours * HOUR for hours in kills]
     prometheus.write(run_with(Scrape(), life, kills, gap=gap, reset_at=reset_at))
     assert len((await floors_of_history(start, {"history-length": "1d"}))[1]) == count
+
+
+async def test_without_ids_a_dead_runs_count_is_no_baseline(prometheus, space, now, start):
+    for node, since, until, kills in [("a", 4, 3, [3.5, 3.4]), ("b", 2, 0, [1.5])]:
+        life = Life(space, GONE, now - since * DAY, now - until * DAY)
+        for each in run_with(Scrape(), life, [now - days * DAY for days in kills]):
+            labels = each.labels | {"node": node, "id": "", "name": ""}
+            prometheus.write([Series(each.name, labels, each.samples)])
+    assert (await floors_of_history(start, {"history-length": "1d"}))[1] == []

@@ -5,6 +5,7 @@ import math
 import pytest
 
 from tests.prometheus.rig import MIB, STEADY, advice, amount, condition, passing_on
+from tests.prometheus.victoria import on_both
 from vpa.model.times import DAY, HOUR, MINUTE
 from vpa.sandbox import manifests
 from vpa.sandbox.prometheus import Series
@@ -65,7 +66,7 @@ async def test_more_points_than_one_query_may_have(prometheus, space, now, start
 async def test_a_store_of_two_clusters(prometheus, space, now, start, front, installation, label):
     for value, load in [("ours", USUAL), ("theirs", HUGE)]:
         scrape = Scrape(installation, external_labels={label: value})
-        prometheus.write(scrape.deployment(space, "web", load, now - DAY, now, owners=False))
+        prometheus.write(scrape.deployment(space, "web", load, now - DAY, now))
     refused = (await first_pass(start, usage=SMALL)).status()
     assert advice(refused) is None
     assert f"the label {label};" in condition(refused, "FetchingHistory")["message"]
@@ -79,7 +80,7 @@ async def test_a_store_of_two_clusters(prometheus, space, now, start, front, ins
 
 async def test_a_cluster_that_left_the_store_is_noticed_too(prometheus, space, now, start):
     write_usual(prometheus, space, now, 1, external_labels={"cluster": "ours"})
-    write_usual(prometheus, space, now - 2 * DAY, 1, external_labels={"cluster": "theirs"})
+    write_usual(prometheus, space, now - 3 * DAY, 1, external_labels={"cluster": "theirs"})
     status = (await first_pass(start)).status()
     assert "the label cluster" in condition(status, "UsageAvailable")["message"]
 
@@ -121,6 +122,7 @@ async def test_a_lingering_series_is_not_added_to_its_successor(prometheus, spac
 
 
 @pytest.mark.parametrize("every_seconds", [20, 60])
+@on_both
 async def test_a_run_that_has_ended_adds_nothing_to_later_steps(
     prometheus, space, now, start, every_seconds
 ):
@@ -134,6 +136,7 @@ async def test_a_run_that_has_ended_adds_nothing_to_later_steps(
     assert (advice(rig.status())["target"], rig.snapshot().count) == (STEADY, 20)
 
 
+@on_both
 async def test_short_runs_of_a_cron_job_keep_their_rate(prometheus, space, now, start):
     scrape = Scrape(every_seconds=30)
     for hour in range(1, 7):
@@ -280,7 +283,8 @@ async def test_a_load_that_fails_half_way_leaves_nothing(prometheus, space, now,
     whole = await first_pass(start)
 
     def failing_late(asked):
-        last = MEMORY_METRIC in asked.form["query"] and asked.form.get("end") == str(now)
+        usage = MEMORY_METRIC in asked.form["query"] and "pod=~" in asked.form["query"]
+        last = usage and float(asked.form.get("time", 0)) == now
         return (503, "") if last else passing_on(prometheus)(asked)
 
     front.script = failing_late

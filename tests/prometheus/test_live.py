@@ -4,6 +4,7 @@ import pytest
 
 from recommender.history.tracker import MISSING
 from tests.prometheus.rig import MIB, STEADY, Rig, advice, condition
+from tests.prometheus.victoria import on_both
 from vpa.kube.client import ApiError
 from vpa.model.times import HOUR, MINUTE, format_instant
 from vpa.sandbox import manifests
@@ -38,6 +39,7 @@ async def test_a_scrape_counts_once_and_a_silence_is_named(
 
 
 @pytest.mark.parametrize("storage", ["", "prometheus"])
+@on_both
 async def test_the_first_advice_waits_for_the_second_scrape(prometheus, space, now, start, storage):
     life = Life(space, "web-live", now - MINUTE, now)
     prometheus.write(Scrape(every_seconds=60).pod(life, Load(0.5, 512 * MIB)))

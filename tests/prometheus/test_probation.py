@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from tests.prometheus.rig import EMPTY, login, passing_on
+from tests.prometheus.victoria import on_both
 from tests.support.offline import ManualClock, flags_from
 from updater.flags import Flags
 from updater.snapshot.prometheus import Prometheus
@@ -74,6 +75,7 @@ def shares(reading):
 
 
 @pytest.mark.parametrize("before, after", [(0.9, 0.1), (0.1, 0.6)])
+@on_both
 async def test_no_window_of_throttling_crosses_the_change(ask, throttle, before, after):
     throttle("new", before, after)
     assert shares(await ask("", ("app",), earlier=("new",))) == (after, before, "")
@@ -123,6 +125,7 @@ async def test_matchers_pick_the_cluster(prometheus, space, now, throttle):
     assert shares(await ask("", ("app",))) == (0.2, 0, "")
 
 
+@on_both
 async def test_the_health_window_begins_after_the_change(ask, count):
     count("errors_total", "new", 100, 0)
     count("errors_total", "harmed", 0, 1)

@@ -4,7 +4,7 @@ import itertools
 import json
 import re
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 LABEL_NAME = r"[a-zA-Z_][a-zA-Z0-9_]*"
@@ -12,6 +12,8 @@ METRIC_NAME = r"[a-zA-Z_:][a-zA-Z0-9_:]*"
 STRING = r""""(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'|`[^`]*`"""
 # Long enough to hold two scrapes at any usual interval.
 LOOKBACK_SECONDS = 300
+# Without `honor_labels`, this comes before each label of a series that its target has too.
+EXPORTED = "exported_"
 
 _MOST_PODS_A_QUERY = 100
 _MOST_QUERY_LETTERS = 2000  # A proxy that takes no POST must fit three such lists in a URL.
@@ -79,15 +81,23 @@ class Selection:
 
     metric: str
     matchers: tuple[Matcher, ...] = ()
+    offset_seconds: int = 0
 
     def where(self, *more: Matcher) -> "Selection":
-        return Selection(self.metric, (*self.matchers, *more))
+        return replace(self, matchers=(*self.matchers, *more))
+
+    def earlier(self, seconds: int) -> "Selection":
+        return replace(self, offset_seconds=self.offset_seconds + seconds)
 
     def over(self, seconds: float) -> str:
-        return f"{self}[{max(1, round(seconds))}s]"
+        return self._text(f"[{max(1, round(seconds))}s]")
 
     def __str__(self) -> str:
-        return f"{self.metric}{{{','.join(map(str, self.matchers))}}}"
+        return self._text("")
+
+    def _text(self, span: str) -> str:
+        offset = f" offset {self.offset_seconds}s" if self.offset_seconds else ""
+        return f"{self.metric}{{{','.join(map(str, self.matchers))}}}{span}{offset}"
 
 
 def parse_selection(text: str) -> Selection | None:
@@ -130,7 +140,7 @@ def mean_rate(counter: Selection, seconds: float) -> str:
     rate = f"rate({counter.over(seconds)})"
     if seconds < LOOKBACK_SECONDS:
         # So short a step may hold only one scrape. With none, the run may have ended before it.
-        return f"{rate} or {latest_rate(counter)} and count_over_time({counter.over(seconds)})"
+        return f"({rate} or {latest_rate(counter)}) and count_over_time({counter.over(seconds)})"
     # `rate` spreads a run of three minutes over the whole step. The fitted slope does not, and it
     # can exceed 1.5 times the rate only if the series spans less than the step.
     return f"deriv({counter.over(seconds)}) > 1.5 * {rate} or {rate}"

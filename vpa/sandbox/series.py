@@ -157,16 +157,25 @@ class Scrape:
         return self._state("kube_pod_labels", life, sanitized | {"pod": life.pod})
 
     def oom_kill(
-        self, life: Life, at: float, limit_bytes: float, container: str = "app"
+        self,
+        life: Life,
+        at: float,
+        limit_bytes: float,
+        container: str = "app",
+        *,
+        restarted: bool = True,
+        sidecar: bool = False,
     ) -> Iterator[Series]:
+        """Its limit, its count of restarts, and the reason."""
+        family = "kube_pod_init_container" if sidecar else "kube_pod_container"
         own = {"pod": life.pod, "container": container}
         memory = own | {"resource": "memory", "unit": "byte"}
-        yield self._state("kube_pod_container_resource_limits", life, memory, limit_bytes)
+        yield self._state(f"{family}_resource_limits", life, memory, limit_bytes)
         yield self._state(
-            "kube_pod_container_status_restarts_total", life, own, lambda now: float(now >= at)
+            f"{family}_status_restarts_total", life, own, lambda now: float(restarted and now >= at)
         )
         yield self._state(
-            "kube_pod_container_status_last_terminated_reason",
+            f"{family}_status_{'last_' if restarted else ''}terminated_reason",
             Life(life.namespace, life.pod, at, life.end),
             own | {"reason": "OOMKilled"},
         )

@@ -16,6 +16,7 @@ from recommender.sources.prometheus.connection import Connection, Unreachable
 from recommender.sources.prometheus.discovery import Discovery
 from recommender.sources.prometheus.grid import grid_over
 from recommender.sources.prometheus.loader import HistoryLoader, live_objects
+from recommender.sources.prometheus.state_metrics import Gaps
 from recommender.sources.source import SourceError
 from vpa.kube.cluster import Cluster
 from vpa.model.pod import Pod
@@ -98,6 +99,7 @@ class Backfill:
         self, loader: HistoryLoader, workloads: list[Ref], live: LiveObjects
     ) -> None:
         end, resolution = int(self._cluster.clock.now()), self._flags.history_resolution
+        state = await loader.state_metrics(workloads[0].namespace, now=end)
         # After a restart most lack only minutes, and should not be read for days.
         brief: list[tuple[float, BackfillRequest]] = []
         long: list[tuple[float, BackfillRequest]] = []
@@ -108,16 +110,19 @@ class Backfill:
             start = max([end - self._flags.history_length, *resets])
             request = self._request(workload, min(start, end - 1), end)
             if (since := request.since) is None:
-                self._finish([request], [])
+                self._finish([request], [], state.gaps)
             else:
                 (brief if end - since < resolution else long).append((since, request))
         for group in filter(None, (brief, long)):
             grid = grid_over(min(since for since, _ in group), end, resolution)
             requests = [request for _, request in group]
-            async for batch, results in loader.load(requests, live, grid, self._tracker.history):
-                self._finish(batch, results)
+            history = self._tracker.history
+            async for batch, results in loader.load(state, requests, live, grid, history):
+                self._finish(batch, results, state.gaps)
 
-    def _finish(self, requests: list[BackfillRequest], results: list[BackfillResult]) -> None:
+    def _finish(
+        self, requests: list[BackfillRequest], results: list[BackfillResult], gaps: Gaps
+    ) -> None:
         """No await in here: a workload gets all of its history or none, so a retry is safe."""
         history = self._tracker.history
         for result in results:
@@ -130,7 +135,9 @@ class Backfill:
                 self.changed.add((result.workload, result.container))
         for request in requests:
             if request.workload in self.states:
-                self.states[request.workload] = BackfillStatus(loaded=True)
+                found = self._cluster.workload(request.workload)
+                lacking = gaps.about(found.template if found else None)
+                self.states[request.workload] = BackfillStatus(loaded=True, problem=lacking)
                 rows = history.rows.get(request.workload, {})
                 for container, need in request.containers.items():
                     for strategy in need.state_spans if container in rows else ():

@@ -17,7 +17,6 @@ from recommender.sources.source import SourceError
 from vpa.model.times import HOUR
 from vpa.prometheus.promql import (
     LOOKBACK_SECONDS,
-    Selection,
     among,
     equal,
     in_lists,
@@ -124,19 +123,18 @@ class ChildKillPoller:
         start = horizon - LOOKBACK_SECONDS
         scraped = await self._ask(theirs.over(now - start), now)
         unexplained = any(each.times[0] > horizon and each.values[0] for each in scraped)
-        earlier = await self._counts_before(theirs, start) if unexplained else {}
+        earlier = await self._ask(latest(theirs, LONGEST_GAP_SECONDS), start) if unexplained else []
         found = []
         for each in scraped:
-            before = each.times[0] - LOOKBACK_SECONDS, 0.0
-            if _identity(each) in earlier:
-                before = start - LONGEST_GAP_SECONDS, earlier[_identity(each)]
             run = run_of(schema, each.labels)
+            # Charts copy a node's labels to its series, so a run may go on as another series.
+            same = [old for old in earlier if _identity(old) == _identity(each)]
+            same = same or [old for old in earlier if run_of(schema, old.labels) == run]
+            before = each.times[0] - LOOKBACK_SECONDS, 0.0
+            if same:
+                before = start - LONGEST_GAP_SECONDS, max(old.values[-1] for old in same)
             found += [(run, *r) for r in rises(each.times, each.values, before) if r[1] > horizon]
         return found
-
-    async def _counts_before(self, series: Selection, at: float) -> _Counts:
-        found = await self._ask(latest(series, LONGEST_GAP_SECONDS), at)
-        return {_identity(each): each.values[-1] for each in found}
 
     async def _ask(self, query: str, at: float) -> list[Series]:
         return [each for each in await self._connection.instant(query, at) if len(each.times)]

@@ -8,13 +8,20 @@ from recommender.sources.flags import SourceFlags
 from recommender.sources.prometheus.connection import Connection, Series
 from recommender.sources.source import SourceError
 from vpa.model.times import HOUR, MINUTE
-from vpa.prometheus.promql import Matcher, Selection, equal, peak, unequal
+from vpa.prometheus.promql import EXPORTED, Matcher, Selection, equal, peak, unequal
 from vpa.runtime.logs import Logger
 
 log = Logger(__name__)
 
-# For the pod and the container: today's, those before Kubernetes 1.16, and upstream's defaults.
-_FORMS = (("pod", "container"), ("pod_name", "container_name"), ("pod_name", "name"))
+# For the namespace, the pod and the container.
+_FORMS = (
+    ("namespace", "pod", "container"),
+    ("namespace", "pod_name", "container_name"),  # Before Kubernetes 1.16.
+    ("namespace", "pod_name", "name"),  # Upstream's defaults.
+    # Without `honor_labels`: of a cAdvisor in a pod of its own, and of the kubelet's Service.
+    (f"{EXPORTED}namespace", f"{EXPORTED}pod", f"{EXPORTED}container"),
+    (f"{EXPORTED}namespace", "pod", "container"),
+)
 _CLUSTER_LABEL = re.compile(r"(.*_)?cluster(_?name|_?id)?", re.IGNORECASE)
 _PER_RUN = {"__name__", "id", "name", "image", "uid"}
 _PER_NODE = {"node", "instance", "kubernetes_io_hostname"}
@@ -30,7 +37,7 @@ class Schema:
     # Real containers only: neither pause containers nor pod totals.
     cpu: Selection
     memory: Selection
-    # For every series of every query.
+    # The user's.
     matchers: tuple[Matcher, ...]
     # Labels that would tell clusters apart, and that no matcher speaks of.
     cluster_labels: tuple[str, ...] = ()
@@ -44,14 +51,18 @@ class Schema:
         """What to group by, so that `refuse_mixed` can still tell clusters apart."""
         return *self.identity, *self.cluster_labels
 
-    def refuse_mixed(self, found: Iterable[Series]) -> None:
-        """The series must have been grouped by `cluster_labels`."""
-        seen: dict[str, str] = {}
+    def refuse_mixed(self, found: Iterable[Series], seen: dict[str, str] | None = None) -> None:
+        """The series must have been grouped by `cluster_labels`. `seen` spans several replies."""
+        seen = {} if seen is None else seen
         for series in found:
             for label in self.cluster_labels:
                 value = series.labels.get(label)
                 if value and seen.setdefault(label, value) != value:
                     raise _mixed([label])
+
+
+def names_a_cluster(label: str) -> bool:
+    return bool(_CLUSTER_LABEL.fullmatch(label))
 
 
 def _mixed(labels: list[str]) -> SourceError:
@@ -63,13 +74,14 @@ def _mixed(labels: list[str]) -> SourceError:
 
 def candidates(flags: SourceFlags) -> Iterator[Schema]:
     """The forms that the series may have, given what the flags say."""
-    namespace = flags.container_namespace_label or "namespace"
-    job, extra = flags.prometheus_cadvisor_job_name, flags.prometheus_label_matchers
-    forms = (
-        (flags.container_pod_name_label or pod, flags.container_name_label or container)
-        for pod, container in _FORMS
+    given = (
+        flags.container_namespace_label,
+        flags.container_pod_name_label,
+        flags.container_name_label,
     )
-    for pod, container in dict.fromkeys(forms):
+    job, extra = flags.prometheus_cadvisor_job_name, flags.prometheus_label_matchers
+    forms = (tuple(own or usual for own, usual in zip(given, form, strict=True)) for form in _FORMS)
+    for namespace, pod, container in dict.fromkeys(forms):
         matchers = [equal("job", job)] if job else []
         matchers += [unequal(pod, ""), unequal(container, ""), unequal(container, "POD"), *extra]
         cpu = Selection(flags.history_cpu_metric, tuple(matchers))
@@ -110,11 +122,14 @@ class Discovery:
         for window in (10 * MINUTE, *longer):
             for schema in candidates(flags):
                 memory = schema.memory.where(in_scope(schema, flags.vpa_object_namespace))
+                if schema.namespace == "namespace" and not flags.container_namespace_label:
+                    # Or that namespace is the scrape target's.
+                    memory = memory.where(equal(f"{EXPORTED}namespace", ""))
                 samples = await self._connection.instant(f"topk(5, {peak(memory, window)})", now)
                 if samples:
                     names = {"cluster"}.union(*(sample.labels for sample in samples))
                     names -= {matcher.label for matcher in schema.matchers}
-                    labels = sorted(filter(_CLUSTER_LABEL.fullmatch, names))
+                    labels = sorted(filter(names_a_cluster, names))
                     schema = replace(schema, cluster_labels=tuple(labels))
                     await self._refuse_clusters(schema, peak(memory, window), now)
                     await self._refuse_twins(schema, memory, now)
@@ -133,7 +148,9 @@ class Discovery:
 
     async def _refuse_twins(self, schema: Schema, memory: Selection, now: float) -> None:
         """Whatever the label is called, one container does not run twice for half an hour."""
-        lasting = f"{memory} and {memory} offset 30m"
+        # The kubelet's /metrics/resource has the same containers, with no `id`.
+        runs = memory.where(unequal("id", ""))
+        lasting = f"{runs} and {runs} offset 30m"
         identity = ",".join(schema.identity)
         twins = f"count by ({identity}) (count by ({identity},id) ({lasting})) > 1"
         query = f"({lasting}) and on ({identity}) topk(1, {twins})"

@@ -1,6 +1,6 @@
 """Asking Prometheus which pods a namespace had, and what it knows of their owners and labels."""
 
-from collections.abc import Container, Mapping
+from collections.abc import Container, Iterable, Mapping
 
 from recommender.sources.flags import SourceFlags
 from recommender.sources.prometheus.attribution import Name, PodInventory
@@ -8,6 +8,7 @@ from recommender.sources.prometheus.connection import Connection
 from recommender.sources.prometheus.discovery import Schema, in_scope
 from recommender.sources.prometheus.grid import Grid
 from recommender.sources.prometheus.reader import Reader
+from recommender.sources.prometheus.state_metrics import StateMetrics
 from vpa.prometheus.promql import (
     Selection,
     equal,
@@ -17,8 +18,6 @@ from vpa.prometheus.promql import (
     unequal,
 )
 
-# The label that names each kind. `pod` is last, since the others may carry the exporter's.
-_OWNED = {"ReplicaSet": "replicaset", "Job": "job_name", "Pod": "pod"}
 _LABEL_SERIES = (Selection("kube_pod_labels"), Selection("up", (equal("job", "kubernetes-pods"),)))
 _NAMESPACE_LABELS = ("kubernetes_namespace", "namespace")
 _POD_LABELS = ("kubernetes_pod_name", "pod", "pod_name")
@@ -36,17 +35,15 @@ async def read_namespaces(
 
 
 async def read_inventory(
-    reader: Reader, flags: SourceFlags, running: Container[str]
+    reader: Reader, flags: SourceFlags, running: Container[str], killed: Iterable[str] = ()
 ) -> PodInventory:
-    """Owners and labels are asked for only if some pod is not `running` any more."""
-    connection, schema, namespace, grid = (
-        reader.connection,
-        reader.schema,
-        reader.namespace,
-        reader.grid,
-    )
-    inventory = PodInventory()
-    memory = schema.memory.where(equal(schema.namespace, namespace))
+    """Owners and labels are asked for only if some pod is not `running` any more.
+
+    A pod may have been `killed` before its usage was first scraped.
+    """
+    connection, schema, state, grid = reader.connection, reader.schema, reader.state, reader.grid
+    inventory = PodInventory(set(killed))
+    memory = schema.memory.where(equal(schema.namespace, reader.namespace))
     for piece in grid.pieces():
         query = highest([schema.pod], peak(memory, piece.seconds))
         found = await connection.instant(query, piece.end)
@@ -55,30 +52,39 @@ async def read_inventory(
     if not gone:
         return inventory
     for piece in grid.pieces():
-        query = _owners_query(reader, piece.seconds)
+        query = _owners_query(state, piece.seconds)
         for each in await connection.instant(query, piece.end):
-            _note_owner(inventory.owners, each.labels)
+            _note_owner(inventory.owners, each.labels, state)
     if any(("Pod", pod) not in inventory.owners for pod in gone):
-        for query, at in _label_queries(schema, flags, namespace, grid):
+        for query, at in _label_queries(state, flags, grid):
             found = await connection.instant(query, at)
             for each in sorted(found, key=lambda series: series.times.max(initial=0)):
-                if pod := _pod_of(each.labels, flags, namespace):
+                if pod := _pod_of(each.labels, flags, state):
                     known = inventory.labels.setdefault(pod, {})
                     known |= _pod_labels(each.labels, flags)
     return inventory
 
 
-def _owners_query(reader: Reader, seconds: float) -> str:
+def _owned(state: StateMetrics) -> dict[str, str]:
+    """The label that names each kind. A pod's is last, since others may carry the exporter's."""
+    return {"ReplicaSet": "replicaset", "Job": "job_name", "Pod": state.pod}
+
+
+def _owners_query(state: StateMetrics, seconds: float) -> str:
     parts = []
-    for kind, label in _OWNED.items():
-        series = reader.state_series(f"kube_{kind.lower()}_owner")
+    for kind, label in _owned(state).items():
+        series = state.series(f"kube_{kind.lower()}_owner")
         controllers = series.where(unequal("owner_is_controller", "false"))
         parts.append(highest((label, "owner_kind", "owner_name"), peak(controllers, seconds)))
     return " or ".join(parts)
 
 
-def _note_owner(owners: dict[Name, Name | None], labels: Mapping[str, str]) -> None:
-    owned = next(((kind, labels[key]) for kind, key in _OWNED.items() if key in labels), None)
+def _note_owner(
+    owners: dict[Name, Name | None], labels: Mapping[str, str], state: StateMetrics
+) -> None:
+    owned = next(
+        ((kind, labels[key]) for kind, key in _owned(state).items() if key in labels), None
+    )
     if owned is None:
         return
     if labels.get("owner_name", "<none>") == "<none>":
@@ -87,19 +93,18 @@ def _note_owner(owners: dict[Name, Name | None], labels: Mapping[str, str]) -> N
         owners[owned] = labels.get("owner_kind", ""), labels["owner_name"]
 
 
-def _label_queries(
-    schema: Schema, flags: SourceFlags, namespace: str, grid: Grid
-) -> list[tuple[str, float]]:
+def _label_queries(state: StateMetrics, flags: SourceFlags, grid: Grid) -> list[tuple[str, float]]:
     sources: tuple[Selection, ...] = _LABEL_SERIES
     if flags.metric_for_pod_labels:
         given = parse_selection(flags.metric_for_pod_labels)
         if given is None:
             return [(flags.metric_for_pod_labels, grid.end)]
         sources = (given,)
+    usual = tuple(dict.fromkeys((*_NAMESPACE_LABELS, state.namespace)))
     selections = [
-        source.where(equal(label, namespace), *schema.matchers)
+        source.where(equal(label, state.scope), *state.matchers)
         for source in sources
-        for label in _choices(flags.pod_namespace_label, _NAMESPACE_LABELS)
+        for label in _choices(flags.pod_namespace_label, usual)
     ]
     return [
         (" or ".join(peak(each, piece.seconds) for each in selections), piece.end)
@@ -107,12 +112,14 @@ def _label_queries(
     ]
 
 
-def _pod_of(labels: Mapping[str, str], flags: SourceFlags, namespace: str) -> str:
+def _pod_of(labels: Mapping[str, str], flags: SourceFlags, state: StateMetrics) -> str:
     # kube-state-metrics' own namespace and name are in the `kubernetes_` labels under old charts.
-    own = any(key.startswith("label_") for key in labels) and "pod" in labels
-    namespaces = _choices(flags.pod_namespace_label, ("namespace",) if own else _NAMESPACE_LABELS)
-    pods = _choices(flags.pod_name_label, ("pod",) if own else _POD_LABELS)
-    if next((labels[key] for key in namespaces if key in labels), None) != namespace:
+    own = any(key.startswith("label_") for key in labels) and state.pod in labels
+    namespaces = _choices(
+        flags.pod_namespace_label, (state.namespace,) if own else _NAMESPACE_LABELS
+    )
+    pods = _choices(flags.pod_name_label, (state.pod,) if own else _POD_LABELS)
+    if next((labels[key] for key in namespaces if key in labels), None) != state.scope:
         return ""
     return next((labels[key] for key in pods if key in labels), "")
 

@@ -19,6 +19,7 @@ from recommender.sources.prometheus.discovery import Discovery, Schema
 from recommender.sources.prometheus.grid import Grid
 from recommender.sources.prometheus.inventory import read_inventory, read_namespaces
 from recommender.sources.prometheus.reader import Reader
+from recommender.sources.prometheus.state_metrics import StateMetrics, find_state_metrics
 from vpa.kube.cluster import Cluster
 from vpa.model.reference import Ref
 
@@ -39,8 +40,19 @@ class HistoryLoader:
         connection = Connection(flags.access(), CollectorRegistry())
         return cls(flags, connection, await Discovery(flags, connection).schema(now=now))
 
+    async def state_metrics(self, namespace: str, *, now: float) -> StateMetrics:
+        """What `load` needs to know of the namespace, with the gaps that its history will have."""
+        return await find_state_metrics(
+            self.connection,
+            self.schema,
+            namespace,
+            now=now,
+            longest_seconds=self.flags.history_length,
+        )
+
     async def load(
         self,
+        state: StateMetrics,
         requests: list[BackfillRequest],
         live: LiveObjects,
         grid: Grid,
@@ -51,11 +63,11 @@ class HistoryLoader:
 
         The results are for merging into `history`, which is left as it is.
         """
-        reader = Reader(self.connection, self.schema, requests[0].workload.namespace, grid)
-        inventory = await read_inventory(reader, self.flags, live.pods)
+        reader = Reader(self.connection, self.schema, state, grid)
+        kills = await reader.kills()
+        inventory = await read_inventory(reader, self.flags, live.pods, (pod for pod, _ in kills))
         targets = [request.workload for request in requests]
         pods = await asyncio.to_thread(attribute, inventory, live, targets)
-        kills = await reader.kills() if any(pods.values()) else {}
         for first in range(0, len(requests), _WORKLOADS_A_BATCH):
             batch = requests[first : first + _WORKLOADS_A_BATCH]
             workloads_of: dict[str, list[Ref]] = {}
@@ -73,7 +85,8 @@ class HistoryLoader:
         """For every workload in the flags' scope, as far as Prometheus alone can tell them."""
         busiest, scope = BusiestReplicas(grid), self.flags.vpa_object_namespace
         for namespace in await read_namespaces(self.connection, self.schema, scope, grid):
-            reader = Reader(self.connection, self.schema, namespace, grid)
+            state = await self.state_metrics(namespace, now=grid.end)
+            reader = Reader(self.connection, self.schema, state, grid)
             workloads_of = guess_workloads(await read_inventory(reader, self.flags, ()), namespace)
             async for page in reader.read(workloads_of, {}):
                 busiest.add(page, workloads_of)
