@@ -36,10 +36,11 @@ def eight_days(space, now):
         for run in ((since, kill - 5 * MINUTE), (kill, until)):
             yield from scrape.container(Life(space, pod, run[0] - 7, run[1] - 7), load)
         life = Life(space, pod, since - 11, until - 11)
-        for each in (
-            scrape.owner(life, "Deployment", "web"),
-            *scrape.oom_kill(life, kill, limit * MIB),
-        ):
+        limits, *status = scrape.oom_kill(life, kill, limit * MIB)
+        # Raised afterwards, so that a kill which is seen again would raise the advice.
+        raised = [(at, 1500 * MIB if at > kill + HOUR else size) for at, size in limits.samples]
+        status.append(Series(limits.name, limits.labels, raised))
+        for each in (scrape.owner(life, "Deployment", "web"), *status):
             for instance, new in (("old", False), ("new", True)):
                 if samples := [s for s in each.samples if (s[0] >= moved) == new]:
                     yield Series(each.name, each.labels | {"instance": instance}, samples)

@@ -14,6 +14,15 @@ STRING = r""""(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'|`[^`]*`"""
 LOOKBACK_SECONDS = 300
 # Without `honor_labels`, this comes before each label of a series that its target has too.
 EXPORTED = "exported_"
+# What cAdvisor's labels may be for the namespace, the pod and the container.
+LABEL_FORMS = (
+    ("namespace", "pod", "container"),
+    ("namespace", "pod_name", "container_name"),  # Before Kubernetes 1.16.
+    ("namespace", "pod_name", "name"),  # Upstream's defaults.
+    # Without `honor_labels`: of a cAdvisor in a pod of its own, and of the kubelet's Service.
+    (f"{EXPORTED}namespace", f"{EXPORTED}pod", f"{EXPORTED}container"),
+    (f"{EXPORTED}namespace", "pod", "container"),
+)
 
 _MOST_PODS_A_QUERY = 100
 _MOST_QUERY_LETTERS = 2000  # A proxy that takes no POST must fit three such lists in a URL.

@@ -8,20 +8,11 @@ from recommender.sources.flags import SourceFlags
 from recommender.sources.prometheus.connection import Connection, Series
 from recommender.sources.source import SourceError
 from vpa.model.times import HOUR, MINUTE
-from vpa.prometheus.promql import EXPORTED, Matcher, Selection, equal, peak, unequal
+from vpa.prometheus.promql import EXPORTED, LABEL_FORMS, Matcher, Selection, equal, peak, unequal
 from vpa.runtime.logs import Logger
 
 log = Logger(__name__)
 
-# For the namespace, the pod and the container.
-_FORMS = (
-    ("namespace", "pod", "container"),
-    ("namespace", "pod_name", "container_name"),  # Before Kubernetes 1.16.
-    ("namespace", "pod_name", "name"),  # Upstream's defaults.
-    # Without `honor_labels`: of a cAdvisor in a pod of its own, and of the kubelet's Service.
-    (f"{EXPORTED}namespace", f"{EXPORTED}pod", f"{EXPORTED}container"),
-    (f"{EXPORTED}namespace", "pod", "container"),
-)
 _CLUSTER_LABEL = re.compile(r"(.*_)?cluster(_?name|_?id)?", re.IGNORECASE)
 _PER_RUN = {"__name__", "id", "name", "image", "uid"}
 _PER_NODE = {"node", "instance", "kubernetes_io_hostname"}
@@ -80,7 +71,9 @@ def candidates(flags: SourceFlags) -> Iterator[Schema]:
         flags.container_name_label,
     )
     job, extra = flags.prometheus_cadvisor_job_name, flags.prometheus_label_matchers
-    forms = (tuple(own or usual for own, usual in zip(given, form, strict=True)) for form in _FORMS)
+    forms = (
+        tuple(own or usual for own, usual in zip(given, form, strict=True)) for form in LABEL_FORMS
+    )
     for namespace, pod, container in dict.fromkeys(forms):
         matchers = [equal("job", job)] if job else []
         matchers += [unequal(pod, ""), unequal(container, ""), unequal(container, "POD"), *extra]

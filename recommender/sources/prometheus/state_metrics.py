@@ -120,10 +120,8 @@ class _Search:
 
 def _signs(state: StateMetrics) -> Iterator[tuple[str, Selection]]:
     yield "owner", state.series("kube_pod_owner")
-    yield (
-        "ended",
-        state.series("kube_pod_status_phase").where(among("phase", ["Succeeded", "Failed"])),
-    )
+    ended = among("phase", ["Succeeded", "Failed"])
+    yield "ended", state.series("kube_pod_status_phase").where(ended)
     for name in (RESTARTS, LAST_REASON, REASON):
         yield name, state.series(f"{MAIN}_{name}")
     yield INIT, state.series(f"{INIT}_{RESTARTS}")
