@@ -65,7 +65,7 @@ async def collect(
         from kubectl_vpa.report.prometheus import add_advice
 
         flags = replace(flags, vpa_object_namespace=namespace)
-        await add_advice(targets, everyone, cluster, flags, now=now, lasting=lasting)
+        notes += await add_advice(targets, everyone, cluster, flags, now=now, lasting=lasting)
         if unknown := sum(not each.usage for each in targets):
             notes.append(
                 f"Prometheus has no usage from the last {span(flags.history_length)} "

@@ -40,15 +40,16 @@ async def add_advice(
     *,
     now: float,
     lasting: bool = False,
-) -> None:
-    """`everyone` includes the workloads that were not asked for, whose pods must stay theirs.
+) -> list[str]:
+    """Gives notes on what the history lacks.
 
+    `everyone` includes the workloads that were not asked for, whose pods must stay theirs.
     `lasting` advice is for a size that stays, and so does not follow the time of day.
     """
     history, end = flags.empty_history(), int(now)
     grid = grid_over(end - flags.history_length, end, flags.history_resolution)
     try:
-        busiest = await _load(history, targets, everyone, cluster, flags, grid)
+        busiest, notes = await _load(history, targets, everyone, cluster, flags, grid)
     except SourceError as error:
         raise FatalError(str(error)) from None
     add_history(targets, history, Source.PROMETHEUS)
@@ -78,6 +79,7 @@ async def add_advice(
     for target, answer in zip(targets, answers, strict=True):
         status = Status(answer, _conditions(target, now=now))
         target.vpa = structs.replace(target.vpa, status=status)
+    return notes
 
 
 def _conditions(target: TargetWorkload, *, now: float) -> tuple[Condition, ...]:
@@ -101,7 +103,7 @@ async def _load(
     cluster: Cluster,
     flags: Flags,
     grid: Grid,
-) -> BusiestReplicas:
+) -> tuple[BusiestReplicas, list[str]]:
     loader, busiest = await HistoryLoader.connect(flags, now=grid.end), BusiestReplicas(grid)
     requests: dict[str, list[BackfillRequest]] = {}
     for target in targets:
@@ -124,8 +126,9 @@ async def _load(
             async for _, results in loading:
                 for result in results:
                     history.merge(history.row(result.workload, result.container), result.snapshot)
+    notes = []
     for lacking in filter(None, gaps):
         first, *rest = sorted(gaps[lacking])
         where = f"{first} and {len(rest)} more" if rest else first
-        terminal.note(f"Prometheus has usage in namespace {where}, but {lacking}")
-    return busiest
+        notes.append(f"Prometheus has usage in namespace {where}, but {lacking}")
+    return busiest, notes

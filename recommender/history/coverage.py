@@ -21,6 +21,8 @@ class BackfillStatus:
 
     loaded: bool = False
     problem: str = ""
+    # What the history that has been loaded lacks, such as kills or owners.
+    gaps: str = ""
 
 
 def merged(spans: Iterable[tuple[float, float]]) -> Spans:

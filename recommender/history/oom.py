@@ -67,7 +67,7 @@ def as_believed(oom: Oom, seen_bytes: float, floors: list[Floor]) -> Oom:
     limit. `seen_bytes` is the most that any replica was seen to use; 0 if there are no samples.
     """
     leap = oom.limit_hit_bytes > max(seen_bytes * _DOUBTED_FACTOR, seen_bytes + _DOUBTED_BYTES)
-    repeated = any(oom.at - floor.at > SAME_INCIDENT_SECONDS for floor in floors)
+    repeated = any(abs(oom.at - floor.at) > SAME_INCIDENT_SECONDS for floor in floors)
     return replace(oom, limit_hit_bytes=0) if seen_bytes and leap and not repeated else oom
 
 

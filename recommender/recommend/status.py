@@ -79,7 +79,7 @@ def _conditions(result: RecommendationResult) -> Iterator[Condition]:
         yield condition(types.CONFIG_UNSUPPORTED, True, reason, result.target_problem)
     if result.usage_problem:
         yield condition(types.USAGE_AVAILABLE, False, "SourceFailing", result.usage_problem)
-    elif result.backfill and result.backfill.problem and not result.backfill.loaded:
+    elif result.backfill and result.backfill.problem:
         yield condition(types.USAGE_AVAILABLE, False, "HistoryFailing", result.backfill.problem)
     else:
         yield condition(types.USAGE_AVAILABLE, True)
@@ -101,7 +101,7 @@ def _waiting_for(awaited: Mapping[str, list[str]]) -> str:
 
 def _fetching(backfill: BackfillStatus) -> Condition:
     if backfill.loaded:
-        message = backfill.problem and f"Prometheus has usage, but {backfill.problem}"
+        message = backfill.gaps and f"Prometheus has usage, but {backfill.gaps}"
         return condition(types.FETCHING_HISTORY, False, "Loaded", message)
     if backfill.problem:
         return condition(types.FETCHING_HISTORY, True, "HistoryFailing", backfill.problem)

@@ -173,16 +173,13 @@ async def test_a_proxy_that_refuses_or_is_gone_is_named_without_its_password(
     assert "hunter2" not in f"{refused.value} {gone.value}"
 
 
-@pytest.mark.parametrize(
-    "no_proxy, direct",
-    [("a.test, 0.0.0.0/8", True), ("a.test,*", True), ("10.0.0.0/8,::/0,0.0.0.0:1,.0", False)],
-)
-async def test_no_proxy(access, monkeypatch, no_proxy, direct):
-    # Go sends no loopback address to a proxy. This one is none, yet the kernel takes it for one.
-    access.write(server=f"https://0.0.0.0:{access.port}", **{"tls-server-name": "localhost"})
+@pytest.mark.parametrize("host, direct", [("127.0.0.1", True), ("api.localhost", False)])
+async def test_a_proxy_from_the_environment(access, monkeypatch, host, direct):
+    """Go sends no loopback address to a proxy, so the ranges of NO_PROXY are tested by table."""
+    access.write(server=f"https://{host}:{access.port}", **{"tls-server-name": "localhost"})
     async with relay(socks5, access.port) as (port, asked):
         monkeypatch.setenv("HTTPS_PROXY", f"socks5://{LOGIN}@127.0.0.1:{port}")
-        monkeypatch.setenv("NO_PROXY", no_proxy)
+        monkeypatch.setenv("NO_PROXY", "a.test,10.0.0.0/8,::/0")
         for ask in (access.kubectl, access.snug):
             asked.clear()
             assert ((await ask())["username"], not asked) == ("admin", direct)

@@ -62,8 +62,10 @@ async def test_logins(front, monkeypatch, arguments, environment, sent):
 @pytest.mark.parametrize("form", ["{}", "{}\n", "{}\r\n", "\ufeff{}\r\n"])
 async def test_secret_files_rotate_however_they_were_saved(front, tmp_path, form):
     file = tmp_path / "secret"
-    file.write_text("unused")
+    file.write_text("")
     token = connect(front.url, f"--prometheus-bearer-token-file={file}")
+    with pytest.raises(SourceError, match="it must hold one line"):
+        await token.instant("up", 0)
     password = connect(front.url, "--username=u", f"--password-file={file}")
     for secret in ("one", "two"):
         file.write_bytes(form.format(secret).encode())

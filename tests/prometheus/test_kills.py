@@ -75,6 +75,21 @@ async def test_killed_jobs(prometheus, space, now, start, scraped):
     assert amount(advice(rig.status("report"))["target"]["memory"]) >= 900 * MIB * 1.2
 
 
+@pytest.mark.parametrize("kills, believed", [(1, False), (2, True)])
+async def test_a_lone_kill_far_above_all_usage(prometheus, space, now, start, kills, believed):
+    """Its node may have run out."""
+    scrape = Scrape()
+    for number in range(kills):
+        life = Life(space, f"web-7d9f8c6b54-x2k4{'pq'[number]}", now - DAY, now)
+        at = now - (5 + number) * HOUR
+        prometheus.write([*scrape.pod(life, USUAL), *scrape.oom_kill(life, at, 8 * 2**30)])
+    rig = start({"history-length": "2d"})
+    rig.deploy()
+    await rig.run_pass()
+    assert len(rig.snapshot().floors) == kills
+    assert (amount(advice(rig.status())["target"]["memory"]) > 8 * 2**30) == believed
+
+
 async def test_a_killed_native_sidecar(prometheus, space, now, start):
     scrape, life = Scrape(), Life(space, GONE, now - DAY, now)
     prometheus.write(scrape.pod(life, USUAL, Load(0.1, 50 * MIB, "proxy")))

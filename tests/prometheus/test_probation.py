@@ -108,6 +108,20 @@ async def test_a_container_without_series_is_a_doubt_that_hides_nothing(ask, thr
     assert "container proxy of pod new" in reading.doubt
 
 
+@on_both
+async def test_a_new_series_brings_no_throttling_of_its_start(ask, prometheus, space, now):
+    labels = {"namespace": space, "pod": "new", "container": "app"}
+    for name, rate in (("periods", 10), ("throttled_periods", 2)):
+        samples = [(now - 90 + at, 300 + at * rate) for at in (0, 30, 60)]
+        prometheus.write([Series(f"container_cpu_cfs_{name}_total", labels, samples)])
+    assert shares(await ask("", ("app",))) == (0.2, 0, "")
+
+
+async def test_throttling_of_a_kubelet_without_honor_labels(ask, throttle, space):
+    throttle("new", 0.1, 0.6, namespace="kube-system", exported_namespace=space)
+    assert shares(await ask("", ("app",), earlier=("new",))) == (0.6, 0.1, "")
+
+
 async def test_throttling_waits_for_two_scrapes_after_the_change(ask, throttle, now):
     throttle("new", 0.9, 0.9)
     readings = set()

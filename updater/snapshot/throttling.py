@@ -4,7 +4,15 @@ import math
 
 from updater.snapshot.queries import Doubt, Queries
 from updater.snapshot.readings import Question, Reading
-from vpa.prometheus.promql import LOOKBACK_SECONDS, Matcher, Selection, among, equal, in_lists
+from vpa.prometheus.promql import (
+    LABEL_FORMS,
+    LOOKBACK_SECONDS,
+    Matcher,
+    Selection,
+    among,
+    equal,
+    in_lists,
+)
 
 _THROTTLED = "container_cpu_cfs_throttled_periods_total"
 _PERIODS = "container_cpu_cfs_periods_total"
@@ -15,25 +23,28 @@ async def read_throttling(
 ) -> Reading:
     if not question.containers:
         return Reading()
-    scope = (
-        equal("namespace", question.namespace),
-        among("container", question.containers),
-        *matchers,
-    )
 
-    async def shares(pods: list[str], seconds: int, at: float) -> dict[str, float]:
+    async def shares(
+        form: tuple[str, str, str], pods: list[str], seconds: int, at: float
+    ) -> dict[str, float]:
         if not pods or seconds < 1:
             return {}
-        found = await queries.ask(_query((*scope, among("pod", pods)), seconds), at)
+        namespace, pod, container = form
+        scope = equal(namespace, question.namespace), among(container, question.containers)
+        found = await queries.ask(
+            _query((*scope, *matchers, among(pod, pods)), container, seconds), at
+        )
         usable = (each for each in found if math.isfinite(each.value))
-        return {each.labels.get("container", ""): min(1, each.value) for each in usable}
+        return {each.labels.get(container, ""): min(1, each.value) for each in usable}
 
     # Rounded down, so that it never begins early; and short, so that a good hour hides nothing.
     window = min(LOOKBACK_SECONDS, math.floor(now - question.since))
     earlier = next(in_lists(question.earlier_pods), [])
     try:
-        after = await shares([question.pod], window, now)
-        before = await shares(earlier, LOOKBACK_SECONDS, question.changed_at) if after else {}
+        for form in LABEL_FORMS:
+            if after := await shares(form, [question.pod], window, now):
+                break
+        before = await shares(form, earlier, LOOKBACK_SECONDS, question.changed_at) if after else {}
     except Doubt as doubt:
         # Also if only the earlier share is missing: against 0, old throttling would look new.
         return Reading(doubt=str(doubt))
@@ -49,14 +60,19 @@ async def read_throttling(
     )
 
 
-def _query(matchers: tuple[Matcher, ...], seconds: int) -> str:
+def _query(matchers: tuple[Matcher, ...], container: str, seconds: int) -> str:
     # If two jobs scrape one node, both sums double.
     throttled, periods = (
-        f"sum by (container) (increase({Selection(metric, matchers).over(seconds)}))"
+        f"sum by ({container}) ({_rise(Selection(metric, matchers).over(seconds))})"
         for metric in (_THROTTLED, _PERIODS)
     )
     # An idle container has no periods at all, and was not throttled.
     return f"{throttled} / clamp_min({periods}, 1)"
+
+
+def _rise(window: str) -> str:
+    """Since the last reset. VictoriaMetrics' `increase()` reads a scrape from before the window."""
+    return f"last_over_time({window}) - min_over_time({window}) and count_over_time({window}) > 1"
 
 
 def _unscraped(pod: str, container: str) -> str:

@@ -60,15 +60,22 @@ class Secret:
     def read(self) -> str:
         if not self.file:
             return self.value
+        if not ((text := self._content()) and text.isprintable()):
+            raise PrometheusError(f"Cannot read {self.flag}: it must hold one line of UTF-8")
+        return text
+
+    def check_readable(self) -> None:
+        """A file that is still empty may be filled later, and keeps no program from starting."""
+        if self.file:
+            self._content()
+
+    def _content(self) -> str:
         try:
-            text = Path(self.file).read_text(encoding="utf-8-sig").strip()
+            return Path(self.file).read_text(encoding="utf-8-sig").strip()
         except OSError as error:
             raise PrometheusError(f"Cannot read {self.flag}: {error.strerror}") from None
         except ValueError:
-            text = ""
-        if not text or not text.isprintable():
-            raise PrometheusError(f"Cannot read {self.flag}: it must hold one line of UTF-8")
-        return text
+            return ""
 
 
 @dataclass(frozen=True, slots=True)

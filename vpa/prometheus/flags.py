@@ -98,7 +98,7 @@ class PrometheusFlags(FlagSet):
         at_fault = "--prometheus-ca-file"
         try:
             if given.login:
-                given.login.secret.read()
+                given.login.secret.check_readable()
             if isinstance(given.verify, str):
                 tls_context(given.verify, None)
             at_fault = "--prometheus-cert-file and its key"

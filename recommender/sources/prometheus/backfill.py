@@ -137,7 +137,7 @@ class Backfill:
             if request.workload in self.states:
                 found = self._cluster.workload(request.workload)
                 lacking = gaps.about(found.template if found else None)
-                self.states[request.workload] = BackfillStatus(loaded=True, problem=lacking)
+                self.states[request.workload] = BackfillStatus(loaded=True, gaps=lacking)
                 rows = history.rows.get(request.workload, {})
                 for container, need in request.containers.items():
                     for strategy in need.state_spans if container in rows else ():

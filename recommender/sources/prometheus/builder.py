@@ -9,7 +9,7 @@ import numpy as np
 from recommender.history.coverage import Spans, merged, seconds_within, uncovered
 from recommender.history.highest import Mark, lasting, slot_seconds
 from recommender.history.history import CPU_WEIGHT, PEAK_WEIGHT, History, MemoryRules, Snapshot
-from recommender.history.oom import Floor, Oom, memory_need
+from recommender.history.oom import Floor, Oom, as_believed, memory_need
 from recommender.history.strategy_state import SavedState
 from recommender.history.table import Floats
 from recommender.sources.prometheus.grid import Grid
@@ -167,9 +167,10 @@ class BackfillBuilder:
                 for timeline in row.timelines.values():
                     timeline.add_memory(times, used_bytes)
 
-    def _add_kill(self, key: Key, oom: Oom, used_bytes: float) -> None:
+    def _add_kill(self, key: Key, seen: Oom, used_bytes: float) -> None:
         """The need comes from the sizes of that time alone, so reading it again adds nothing."""
         for row in self._rows_of(key):
+            oom = as_believed(seen, max([used_bytes, *(m for _, m in row.highest)]), row.floors)
             need = memory_need(oom, used_bytes, row.need.rules.bump, [])
             if self._raise(row, key[0], np.array([oom.at]), np.array([float(need)])):
                 row.floors.append(Floor(oom.at, need, oom.child))
