@@ -32,6 +32,14 @@ if [ "$(wc -l < "$0.calls")" -eq 1 ]; then touch "$4/debris"; echo disk full; ex
 touch "$4/bin/helm"
 """
 
+# Installs the files that lie beside it.
+COPYING_INSTALLER = """#!/bin/sh
+PATH=/usr/bin:/bin
+echo "$@" >> "$0.calls"
+mkdir -p "$4/bin"
+find "$(dirname "$0")" -maxdepth 1 -type f -exec cp {} "$4/bin" ';'
+"""
+
 
 @pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL], ids=lambda each: each.name)
 def test_nothing_outlives_the_parent(ending):
@@ -57,6 +65,8 @@ def test_a_child_that_dies_at_start_is_quoted(tmp_path):
 def bare_machine(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    for variable in (programs.KUBERNETES_VARIABLE, programs.HELM_VARIABLE):
+        monkeypatch.delenv(variable, raising=False)
     return tmp_path
 
 
@@ -76,6 +86,38 @@ def test_a_failed_install_is_redone_and_a_finished_one_is_not(bare_machine):
     assert not (helm.parent.parent / "debris").exists()
     _, call = installer.with_suffix(".calls").read_text().splitlines()
     assert call.endswith("--override-channels --channel conda-forge kubernetes-helm")
+
+
+@pytest.mark.parametrize(
+    "program, variable, version, package",
+    [
+        ("kubectl", programs.KUBERNETES_VARIABLE, "1.29", "kubernetes-server=1.29"),
+        ("helm", programs.HELM_VARIABLE, "3", "kubernetes-helm=3"),
+    ],
+)
+def test_a_version_that_is_asked_for_wins_over_path(
+    bare_machine, monkeypatch, program, variable, version, package
+):
+    for name in (*programs.PROGRAMS, "micromamba"):
+        (bare_machine / name).write_text(COPYING_INSTALLER)
+        (bare_machine / name).chmod(0o755)
+    assert programs.find(program) == bare_machine / program
+    monkeypatch.setenv(variable, version)
+    assert programs.find(program).parent.parent.name.endswith(f"-{version}")
+    assert package in (bare_machine / "micromamba.calls").read_text().split()
+
+
+@pytest.mark.parametrize(
+    "program, variable, version",
+    [
+        *(("etcd", programs.KUBERNETES_VARIABLE, v) for v in ("1.28", "1.3", "v1.30", "1.30.2")),
+        *(("helm", programs.HELM_VARIABLE, v) for v in ("2", "3.9", "../3")),
+    ],
+)
+def test_a_bad_version_is_named(bare_machine, monkeypatch, program, variable, version):
+    monkeypatch.setenv(variable, version)
+    with pytest.raises(SandboxError, match=f"{variable} is '{version}'; give "):
+        programs.find(program)
 
 
 async def test_a_service_account_has_only_its_own_rights(sandbox, namespace):

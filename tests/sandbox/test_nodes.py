@@ -25,6 +25,8 @@ class Subject:
         return wait_for(description, lambda: holds(status := self.status()) and status)
 
     def resize(self, **requests):
+        if self.sandbox.version < (1, 33):
+            pytest.skip("pods are resized in place from Kubernetes 1.33 on")
         spec = {"containers": [{"name": "app", "resources": {"requests": requests}}]}
         self.sandbox.patch(
             "Pod", "web", self.namespace, {"spec": spec}, subresource="resize", how=Patch.STRATEGIC
@@ -65,7 +67,8 @@ def test_sidecars_run_and_other_init_containers_complete(pod):
     setup, proxy = status["initContainerStatuses"]
     assert setup["state"]["terminated"]["reason"] == "Completed"
     assert "running" in proxy["state"]
-    assert proxy["resources"] == {"requests": {"cpu": "50m"}}
+    if pod.sandbox.version >= (1, 33):
+        assert proxy["resources"] == {"requests": {"cpu": "50m"}}
     assert is_ready(status)
 
 
@@ -131,6 +134,15 @@ def test_oom_kill(sandbox, namespace, pod, crash_loop, state):
 
     sandbox.nodes.end_crash_loop(namespace, "web")
     assert is_ready(pod.status())
+
+
+@pytest.mark.matrix
+def test_a_container_that_outgrows_its_limit_is_killed(pod):
+    """Also where the status has no sizes to read the limit from."""
+    script = {pod_script.HOLDS: "300Mi", pod_script.HOLDS_AFTER: "0.2"}
+    pod.start(manifests.container(memory_limit="200Mi"), annotations=script)
+    status = pod.until("a restart", lambda status: status["containerStatuses"][0]["restartCount"])
+    assert status["containerStatuses"][0]["lastState"]["terminated"]["reason"] == "OOMKilled"
 
 
 def test_oom_kill_fails_a_pod_that_never_restarts(sandbox, namespace, pod):

@@ -47,6 +47,12 @@ def start(pod: Manifest, *, at: float) -> None:
     set_condition(pod, "Initialized", True, at)
 
 
+def recall_sizes(pod: Manifest) -> None:
+    """Before 1.33 the API server drops sizes from a status, and those in the spec never change."""
+    for spec, status in long_running(pod):
+        status.setdefault("resources", resources_of(spec))
+
+
 def report_readiness(pod: Manifest, *, probes_pass: bool, now: float) -> None:
     unready = []
     for _, status in long_running(pod):

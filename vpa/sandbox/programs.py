@@ -1,7 +1,11 @@
-"""Finds the programs that the sandbox runs: on PATH, or else installed once from conda-forge."""
+"""Finds the programs that the sandbox runs: on PATH, or else installed once from conda-forge.
+
+A version that an environment variable asks for always comes from conda-forge.
+"""
 
 import fcntl
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -13,6 +17,15 @@ from vpa.sandbox.processes import tail
 
 INSTALLERS = ("micromamba", "mamba", "conda")
 
+KUBERNETES_VARIABLE = "SNUG_KUBERNETES_VERSION"
+HELM_VARIABLE = "SNUG_HELM_VERSION"
+OLDEST_KUBERNETES = "1.29"
+NEWEST_KUBERNETES = "1.34"
+HELM_VERSIONS = ("3", "4")
+
+_KUBERNETES = ("etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl")
+PROGRAMS = (*_KUBERNETES, "prometheus", "helm")
+
 
 @dataclass(frozen=True, slots=True)
 class Bundle:
@@ -21,20 +34,8 @@ class Bundle:
     folder: str
     programs: tuple[str, ...]
     packages: tuple[str, ...]
-
-
-_KUBERNETES = Bundle(
-    folder="kubernetes-1.34",
-    programs=("etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl"),
-    packages=("etcd", "kubernetes-server=1.34", "kubernetes-client=1.34"),
-)
-_BUNDLES = (
-    _KUBERNETES,
-    Bundle(folder="prometheus", programs=("prometheus",), packages=("prometheus",)),
-    Bundle(folder="helm", programs=("helm",), packages=("kubernetes-helm",)),
-)
-_BUNDLE_OF = {program: bundle for bundle in _BUNDLES for program in bundle.programs}
-PROGRAMS = tuple(_BUNDLE_OF)
+    # A version was asked for, and those on PATH may be any.
+    pinned: bool = False
 
 
 def find(program: str) -> Path:
@@ -44,11 +45,38 @@ def find(program: str) -> Path:
         sibling = find("kube-apiserver").with_name(program)
         if sibling.exists():
             return sibling
-    bundle = _BUNDLE_OF[program]
+    bundle = _bundle_of(program)
     on_path = {name: Path(path) for name in bundle.programs if (path := shutil.which(name))}
-    if len(on_path) == len(bundle.programs):
+    if len(on_path) == len(bundle.programs) and not bundle.pinned:
         return on_path[program]
     return _installed(bundle) / "bin" / program
+
+
+def _bundle_of(program: str) -> Bundle:
+    if program in _KUBERNETES:
+        return _kubernetes(os.environ.get(KUBERNETES_VARIABLE, ""))
+    if program == "helm":
+        return _helm(os.environ.get(HELM_VARIABLE, ""))
+    return Bundle(program, (program,), (program,))
+
+
+def _kubernetes(asked: str) -> Bundle:
+    version = asked or NEWEST_KUBERNETES
+    if not re.fullmatch(r"1\.[1-9][0-9]", version) or version < OLDEST_KUBERNETES:
+        raise SandboxError(
+            f"{KUBERNETES_VARIABLE} is {asked!r}; give a minor version from {OLDEST_KUBERNETES} "
+            f"on, such as {NEWEST_KUBERNETES}"
+        )
+    packages = ("etcd", f"kubernetes-server={version}", f"kubernetes-client={version}")
+    return Bundle(f"kubernetes-{version}", _KUBERNETES, packages, pinned=bool(asked))
+
+
+def _helm(asked: str) -> Bundle:
+    if not asked:
+        return Bundle("helm", ("helm",), ("kubernetes-helm",))
+    if asked not in HELM_VERSIONS:
+        raise SandboxError(f"{HELM_VARIABLE} is {asked!r}; give {' or '.join(HELM_VERSIONS)}")
+    return Bundle(f"helm-{asked}", ("helm",), (f"kubernetes-helm={asked}",), pinned=True)
 
 
 def cache_directory() -> Path:
@@ -82,6 +110,8 @@ def _installer(bundle: Bundle) -> str:
     for name in INSTALLERS:
         if path := shutil.which(name):
             return path
+    if bundle.pinned:
+        raise SandboxError(f"install micromamba, mamba or conda, to fetch {bundle.folder}")
     missing = ", ".join(name for name in bundle.programs if not shutil.which(name))
     raise SandboxError(
         f"the sandbox needs {missing} on PATH; or install micromamba, mamba or conda, "

@@ -46,6 +46,7 @@ class RunningPod:
         if not kubelet.has_started(pod):
             kubelet.start(pod, at=now - script.started_ago_seconds)
             self._follow_sizes(pod, set(RESOURCES))
+        kubelet.recall_sizes(pod)
         for each in kubelet.long_running(pod):
             self._step(pod, *each, script, now)
         resized = answer_resize(pod, script, room, now=now)

@@ -4,7 +4,7 @@ import subprocess
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Literal, Self
 
@@ -77,6 +77,12 @@ class Sandbox(Objects):
         self._cleanup.close()
 
     free_port = staticmethod(loopback.free_port)
+
+    @cached_property
+    def version(self) -> tuple[int, int]:
+        """The API server's, such as (1, 34)."""
+        major, minor, _ = self.get_path("/version")["gitVersion"].removeprefix("v").split(".", 2)
+        return int(major), int(minor)
 
     def install_crds(self) -> None:
         self.apply(*(yaml.safe_load(path.read_bytes()) for path in CRD_DIRECTORY.glob("*.yaml")))
