@@ -1,9 +1,9 @@
 """The webhook's Lease, which means "the API server can use me", not just "I am running"."""
 
 import socket
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from http import HTTPStatus
-from itertools import islice
+from typing import NamedTuple
 
 import msgspec
 
@@ -12,26 +12,43 @@ from admission.registration import own_address
 from vpa.kube import webhooks
 from vpa.kube.client import ApiError
 from vpa.kube.cluster import Cluster
-from vpa.kube.kinds import VPA, WEBHOOK_CONFIGURATION
+from vpa.kube.kinds import NAMESPACE, VPA, WEBHOOK_CONFIGURATION
 from vpa.kube.lease import Lease, own_namespace
 from vpa.kube.permission import Permission
-from vpa.kube.webhooks import Hook, Identity
+from vpa.kube.webhooks import NAME_LABEL, Hook, Identity
 from vpa.kube.wire.autoscaler import decode_wire_autoscaler
-from vpa.kube.wire.common import selector
+from vpa.kube.wire.common import Meta, Wire
+from vpa.model.selector import Requirement, Selector
 from vpa.model.times import format_instant
 from vpa.runtime.logs import Logger
 
 log = Logger(__name__)
 
-_NAME_LABEL = "kubernetes.io/metadata.name"
 _RETRY_SECONDS = 1.0
 # After a start or a fault, the API server and its Service need a moment to catch up.
 _QUIET_RETRIES = 10
 # A watch that is reopened within this many beats has missed nothing that matters.
 _STALE_BEATS = 3
 _PROBES = 3
+_QUOTED_CHARACTERS = 300
+_MAY_LIST = f"list {WEBHOOK_CONFIGURATION}"
+_MAY_SEARCH = f"list {NAMESPACE}"
 _MAY_PROBE = f"create {VPA} (as a dry run)"
 _UNREACHABLE = "the API server cannot reach the webhook; check its Service and network policies"
+
+
+class _Verdict(NamedTuple):
+    problem: str = ""
+    # Why the check could not be made, which is no evidence against the webhook.
+    unchecked: str = ""
+
+
+class _Namespace(Wire):
+    metadata: Meta
+
+
+class _Namespaces(Wire):
+    items: list[_Namespace] | None = None
 
 
 class Heartbeat:
@@ -44,10 +61,11 @@ class Heartbeat:
         self._certificate = certificate
         namespace = flags.status_lease_namespace or own_namespace()
         self._lease = Lease(cluster.client, namespace, flags.status_lease_name)
-        self._may_list, self._may_probe = (
-            Permission(name, needed_for="part of guard webhook", clock=cluster.clock)
-            for name in (f"list {WEBHOOK_CONFIGURATION}", _MAY_PROBE)
-        )
+        self._permissions = {
+            name: Permission(name, needed_for="part of guard webhook", clock=cluster.clock)
+            for name in (_MAY_LIST, _MAY_SEARCH, _MAY_PROBE)
+        }
+        self._unchecked = False
         self._stale_beats = 0
         self._announced = False
 
@@ -69,7 +87,11 @@ class Heartbeat:
     async def beat(self) -> str:
         """Renew the Lease, or else write on it why not. With no verdict it stays as it is."""
         identity = Identity(own_address(self._flags), self._certificate())
-        problem = "" if "webhook" in self._flags.disable_guards else await self._problem(identity)
+        disabled = "webhook" in self._flags.disable_guards
+        problem, unchecked = _Verdict() if disabled else await self._check(identity)
+        if unchecked and not self._unchecked:
+            log.warning("Cannot check that the API server reaches the webhook", cause=unchecked)
+        self._unchecked = bool(unchecked)
         if 0 < self._stale_beats < _STALE_BEATS:
             return problem
         lease = await self._lease.read() or self._lease.blank()
@@ -85,10 +107,12 @@ class Heartbeat:
         lease["spec"]["leaseDurationSeconds"] = max(
             1, round(self._flags.status_lease_update_interval)
         )
-        if problem:
-            annotations[webhooks.PROBLEM_ANNOTATION] = problem
-        else:
-            annotations.pop(webhooks.PROBLEM_ANNOTATION, None)
+        notes = {webhooks.PROBLEM_ANNOTATION: problem, webhooks.UNCHECKED_ANNOTATION: unchecked}
+        for key, text in notes.items():
+            annotations.pop(key, None)
+            if text:
+                annotations[key] = text
+        if not problem:
             lease["spec"]["renewTime"] = format_instant(self._cluster.clock.now(), micros=True)
             if not self._announced:  # The updater then tries again where a pod went unsized.
                 lease["spec"]["acquireTime"] = lease["spec"]["renewTime"]
@@ -97,73 +121,95 @@ class Heartbeat:
             self._announced = True
         return problem
 
-    async def _problem(self, identity: Identity) -> str:
+    async def _check(self, identity: Identity) -> _Verdict:
         stale = self._cluster.stale
         self._stale_beats = self._stale_beats + 1 if stale else 0
         if stale:
-            return f"the webhook has lost its watch on {stale[0]}"
+            return _Verdict(f"the webhook has lost its watch on {stale[0]}")
         try:
             registrations = await webhooks.read_registrations(self._client)
         except ApiError as error:
             if error.transient:
                 raise
-            _note_denial(error, self._may_list)
-            return ""
+            return self._refused(_MAY_LIST, error)
         if problem := identity.problem(registrations, now=self._cluster.clock.now()):
-            return problem
-        hooks = [hook for _, hook in identity.hooks(registrations)]
-        # One may be terminating, or have a policy that refuses the probe.
-        for namespace in islice(self._namespaces(hooks), _PROBES):
-            if not self._may_probe.worth_trying:
-                break
-            if (reached := await self._probe(namespace, hooks)) is not None:
-                return "" if reached else _UNREACHABLE
-        return ""  # A check that cannot be made is no evidence against the webhook.
-
-    def _namespaces(self, hooks: list[Hook]) -> Iterator[str]:
-        """Those that exist, and in which we would answer a probe."""
-        used = (vpa.namespace for vpa in self._cluster.autoscalers)
-        for namespace in dict.fromkeys([self._lease.namespace, *used]):
-            if namespace in self._cluster.scope and any(_would_see(h, namespace) for h in hooks):
-                yield namespace
-
-    async def _probe(self, namespace: str, hooks: list[Hook]) -> bool | None:
-        """Only a request through the API server shows that its network path to us is open."""
-        probe = {
-            "apiVersion": VPA.api_version,
-            "kind": VPA.name,
-            "metadata": {"generateName": "snug-probe-"},
-            "spec": {"targetRef": {"kind": "Deployment", "name": "snug-probe"}},
-        }
+            return _Verdict(problem)
+        hooks = [hook for _, hook in identity.hooks(registrations) if hook.sees_probes]
+        if not hooks:
+            return _Verdict(unchecked="its registration does not send it every new VPA")
         try:
-            body = await self._client.create(VPA.path(namespace), probe, {"dryRun": "All"})
-            self._may_probe.note_success()
-            return decode_wire_autoscaler(body).spec.update_policy is not None
-        except msgspec.DecodeError:
-            return None
+            namespaces = self._known_namespaces(hooks) or await self._find_namespaces(hooks)
+        except ApiError as error:
+            if error.transient:
+                raise
+            return self._refused(_MAY_SEARCH, error)
+        verdict = _Verdict(unchecked="its registration selects no namespace that it serves")
+        # One may be terminating, or have a policy that refuses the probe.
+        for namespace in namespaces[:_PROBES]:
+            verdict = await self._probe(namespace, hooks)
+            if not verdict.unchecked:
+                break
+        return verdict
+
+    def _known_namespaces(self, hooks: list[Hook]) -> list[str]:
+        """Those that exist, that we serve, and that a hook selects whatever their labels."""
+        used = (vpa.namespace for vpa in self._cluster.autoscalers)
+        selectors = [hook.namespaces for hook in hooks if hook.selects_by_name]
+        return [
+            name
+            for name in dict.fromkeys([self._lease.namespace, *used])
+            if name in self._cluster.scope and any(s.matches({NAME_LABEL: name}) for s in selectors)
+        ]
+
+    async def _find_namespaces(self, hooks: list[Hook]) -> list[str]:
+        """Ask the API server for a few that we serve and that a hook selects."""
+        scope = self._cluster.scope
+        served = [Requirement(NAME_LABEL, "NotIn", scope.ignored)] if scope.ignored else []
+        served += [Requirement(NAME_LABEL, "In", (scope.namespace,))] if scope.namespace else []
+        names = []
+        for hook in hooks:
+            params = {
+                "labelSelector": str(Selector((*hook.namespaces.requirements, *served))),
+                "fieldSelector": "status.phase=Active",
+                "limit": str(_PROBES),
+            }
+            body = await self._client.get(NAMESPACE.path(), params)
+            try:
+                found = msgspec.json.decode(body, type=_Namespaces).items or []
+            except msgspec.DecodeError as error:
+                raise ApiError(0, f"unreadable {NAMESPACE}: {error}") from None
+            names += [each.metadata.name for each in found]
+        return names
+
+    async def _probe(self, namespace: str, hooks: list[Hook]) -> _Verdict:
+        """Only a request through the API server shows that its network path to us is open."""
+        permission = self._permissions[_MAY_PROBE]
+        if not permission.worth_trying:
+            return _lacking(_MAY_PROBE)
+        try:
+            body = await self._client.create(VPA.path(namespace), webhooks.PROBE, {"dryRun": "All"})
+            permission.note_success()
+            reached = decode_wire_autoscaler(body).spec.update_policy is not None
+            return _Verdict("" if reached else _UNREACHABLE)
+        except msgspec.DecodeError as error:
+            return _Verdict(unchecked=f"a dry-run VPA came back unreadable: {error}")
         except ApiError as error:
             # Someone else's broken webhook says nothing about ours.
             if "failed calling webhook" in error.message:
-                return False if any(f'"{h.name}"' in error.message for h in hooks) else None
+                if any(f'"{hook.name}"' in error.message for hook in hooks):
+                    return _Verdict(_UNREACHABLE)
             # Dropped packets and a 30 s time-out look like this, and must not renew the Lease.
-            if error.status in (0, HTTPStatus.GATEWAY_TIMEOUT):
+            elif error.status in (0, HTTPStatus.GATEWAY_TIMEOUT):
                 raise
-            _note_denial(error, self._may_probe)
-            return None
+            return self._refused(_MAY_PROBE, error)
+
+    def _refused(self, action: str, error: ApiError) -> _Verdict:
+        if not error.denied:
+            return _Verdict(unchecked=f"it cannot {action}: {error.message[:_QUOTED_CHARACTERS]}")
+        self._permissions[action].note_denial()
+        self._unchecked = True  # That was the warning.
+        return _lacking(action)
 
 
-def _note_denial(error: ApiError, permission: Permission) -> None:
-    if error.denied:
-        permission.note_denial()
-
-
-def _would_see(hook: Hook, namespace: str) -> bool:
-    """Whether the probe is sure to be sent to this hook."""
-    namespaces = selector(hook.namespace_selector)
-    return (
-        hook.sees_new(VPA)
-        and not hook.match_conditions
-        and selector(hook.object_selector).matches({})
-        and all(requirement.key == _NAME_LABEL for requirement in namespaces.requirements)
-        and namespaces.matches({_NAME_LABEL: namespace})
-    )
+def _lacking(permission: str) -> _Verdict:
+    return _Verdict(unchecked=f"it may not {permission}")

@@ -11,6 +11,7 @@ from vpa.kube.client import ApiError, Client, Patch
 from vpa.kube.kinds import JOB, POD, VPA, WEBHOOK_CONFIGURATION
 from vpa.kube.lease import own_namespace
 from vpa.kube.webhooks import (
+    NAME_LABEL,
     Hook,
     Registration,
     host_of,
@@ -69,9 +70,7 @@ def hook(flags: Flags, ca_bundle: bytes) -> dict[str, Any]:
             {"operations": ["CREATE"], "apiGroups": [JOB.group], "apiVersions": ["v1"]}
             | {"resources": [JOB.plural]},
         ],
-        "namespaceSelector": {
-            "matchExpressions": [{"key": "kubernetes.io/metadata.name", **n} for n in namespaces]
-        },
+        "namespaceSelector": {"matchExpressions": [{"key": NAME_LABEL, **n} for n in namespaces]},
         "objectSelector": {
             "matchExpressions": [
                 {"key": key, "operator": "NotIn", "values": [value]}
@@ -157,7 +156,10 @@ class Registrar:
         await self._clock.sleep(_SETTLE_SECONDS)
 
     async def set_bundle(self, seen: Registrations, bundle: bytes) -> None:
-        """A registration that was deleted stays so: that is how a webhook is turned off."""
+        """A registration that was deleted stays so: that is how a webhook is turned off.
+
+        The rest is left alone, since AKS would put its own terms back into `namespaceSelector`.
+        """
         if seen.own is None:
             return
         if seen.hook is None:

@@ -7,12 +7,23 @@ from itertools import islice
 from cryptography import x509
 
 from kubectl_vpa.cluster.installation import WEBHOOK
-from kubectl_vpa.doctor.finding import Finding, Level, forbidden, ok, problem, skipped, warning
+from kubectl_vpa.doctor.finding import (
+    Finding,
+    Level,
+    forbidden,
+    ok,
+    problem,
+    skipped,
+    some,
+    warning,
+)
 from kubectl_vpa.doctor.snapshot import InstallationSnapshot, place_of
 from kubectl_vpa.output.terminal import span
 from vpa.kube.client import ApiError
-from vpa.kube.kinds import VPA, WEBHOOK_CONFIGURATION
+from vpa.kube.kinds import NAMESPACE, VPA, WEBHOOK_CONFIGURATION
+from vpa.kube.webhooks import NAME_LABEL, PROBE, UNCHECKED_ANNOTATION
 from vpa.kube.wire.autoscaler import decode_wire_autoscaler
+from vpa.model.autoscaler import Mode
 from vpa.model.times import DAY, format_instant
 from vpa.model.trust import certificates_in
 
@@ -21,12 +32,6 @@ _NOTICE_SECONDS = 30 * DAY
 _RESTART = "restart the webhook, which registers itself, and read its log"
 _ROUTE = "see that its pods run, and check its Service, network policies and firewalls"
 _RENEW = "renew its files or Secret; the webhook replaces its own only while it runs"
-_PROBE = {
-    "apiVersion": VPA.api_version,
-    "kind": VPA.name,
-    "metadata": {"generateName": "snug-probe-"},
-    "spec": {"targetRef": {"kind": "Deployment", "name": "snug-probe"}},
-}
 
 
 async def check_webhook(snapshot: InstallationSnapshot) -> AsyncIterator[Finding]:
@@ -43,16 +48,42 @@ async def check_webhook(snapshot: InstallationSnapshot) -> AsyncIterator[Finding
         yield problem(f"no {WEBHOOK_CONFIGURATION.name} sends new pods to the webhook", _RESTART)
         return
     yield await _probe(snapshot)
+    if cause := snapshot.webhook_notes.get(UNCHECKED_ANNOTATION):
+        yield warning(
+            f"the webhook cannot check that the API server reaches it: {cause}",
+            "mend that, or a blocked route shows only when a replacement comes back unsized",
+        )
+    active = (vpa for vpa in snapshot.vpas if vpa.mode is not Mode.OFF)
+    if unserved := [vpa for vpa in active if _left_out_by_label(snapshot, vpa.namespace)]:
+        yield warning(
+            f"new pods of {some(unserved)} are not sized: the registration's namespaceSelector "
+            "leaves their namespace out by its labels",
+            "set their mode to Off; AKS keeps webhooks out of its own namespaces",
+        )
+
+
+def _left_out_by_label(snapshot: InstallationSnapshot, namespace: str) -> bool:
+    """Snug's flags choose namespaces by name, so this is someone else's doing."""
+    hooks = [hook for _, hook in snapshot.hooks]
+    named = any(
+        all(
+            t.matches({NAME_LABEL: namespace})
+            for t in hook.namespaces.requirements
+            if t.key == NAME_LABEL
+        )
+        for hook in hooks
+    )
+    known = snapshot.policies.namespaces.get("", namespace)
+    return bool(named and known and not any(h.namespaces.matches(known.labels) for h in hooks))
 
 
 async def _probe(snapshot: InstallationSnapshot) -> Finding:
-    """The webhook gives a VPA its default mode, so a dry run shows whether it was called."""
     wanted = [snapshot.cluster.scope.namespace or snapshot.cluster.client.default_namespace]
     wanted += [place_of(lease)[0] for lease in snapshot.leases[WEBHOOK]]
     wanted += [vpa.namespace for vpa in snapshot.vpas] + [
         n.name for n in snapshot.policies.namespaces
     ]
-    hooks = [hook for _, hook in snapshot.hooks if hook.sees_new(VPA) and not hook.match_conditions]
+    hooks = [hook for _, hook in snapshot.hooks if hook.sees_probes]
     blind = snapshot.registrations is None
     namespaces = (
         n for n in dict.fromkeys(wanted) if blind or any(snapshot.sends(h, n) for h in hooks)
@@ -65,7 +96,7 @@ async def _probe(snapshot: InstallationSnapshot) -> Finding:
     for namespace in islice(namespaces, _PROBES):
         try:
             body = await snapshot.cluster.client.create(
-                VPA.path(namespace), _PROBE, {"dryRun": "All"}
+                VPA.path(namespace), PROBE, {"dryRun": "All"}
             )
         except ApiError as error:
             called = "failed calling webhook" in error.message
@@ -82,7 +113,13 @@ async def _probe(snapshot: InstallationSnapshot) -> Finding:
         message = f"a dry-run VPA in {namespace} came back untouched"
         if blind:  # The namespace may be one that it is meant to leave alone.
             return warning(f"{message}, so the webhook does not serve it", _ROUTE)
-        return problem(f"the API server cannot reach the webhook: {message}", _ROUTE)
+        if snapshot.policies.namespaces.get("", namespace) or all(h.selects_by_name for h in hooks):
+            return problem(f"the API server cannot reach the webhook: {message}", _ROUTE)
+        failure = Finding(
+            Level.UNKNOWN,
+            f"{message}, but the registration may leave that namespace out by its labels",
+            f"name another with -n, as someone who may list {NAMESPACE}",
+        )
     return failure
 
 

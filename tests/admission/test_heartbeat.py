@@ -17,7 +17,7 @@ from tests.support.installed import LEASES, change_client_config, issue, registe
 from tests.support.scripted import kubeconfig_text, refusal, scripted
 from vpa.kube.client import ApiError, connect
 from vpa.kube.cluster import Cluster, Scope
-from vpa.kube.webhooks import PROBLEM_ANNOTATION, Identity, Registration
+from vpa.kube.webhooks import PROBLEM_ANNOTATION, UNCHECKED_ANNOTATION, Identity, Registration
 from vpa.model.trust import certificates_in, distrust
 from vpa.runtime.clock import Clock
 from vpa.sandbox import wait_for
@@ -153,6 +153,42 @@ async def test_what_a_probe_shows(beating, answer, renewed):
         assert bool(await heartbeat.beat()) != renewed
     assert server.seen[1].query == {"dryRun": "All"}
     assert ("renewTime" in json.loads(server.seen[-1].body)["spec"]) == renewed
+
+
+def listed(**fields):
+    ours = registration()
+    ours["webhooks"][0] |= fields
+    return {"items": [ours]}
+
+
+BY_LABEL = listed(namespaceSelector={"matchLabels": {"sized": "yes"}})
+FORBIDDEN = refusal(403, 'User "x" cannot list resource "y"')
+UNCHECKED = {
+    "no rule for VPAs": ([{"items": [registration(rules=1)]}], "every new VPA"),
+    "match conditions": ([listed(matchConditions=[{"name": "x"}])], "every new VPA"),
+    "an object selector": ([listed(objectSelector={"matchLabels": {"a": "b"}})], "every new VPA"),
+    "nothing selected": ([BY_LABEL, {"items": []}], "selects no namespace"),
+    "namespaces forbidden": ([BY_LABEL, FORBIDDEN], "may not list namespaces"),
+    "registrations forbidden": ([FORBIDDEN], "may not list mutatingwebhookconfigurations"),
+    "a policy": ([LISTED, refusal(400, "no owner label")], "no owner label"),
+    "another's webhook": ([LISTED, PROBES["another failed closed"][0]], "policy.test"),
+}
+
+
+@pytest.mark.parametrize("answers, cause", UNCHECKED.values(), ids=UNCHECKED)
+async def test_a_check_that_cannot_be_made_is_said_once(beating, caplog, answers, cause):
+    async with beating() as (server, _, heartbeat):
+        for _ in range(2):
+            server.play(*answers, *WRITE)
+            assert await heartbeat.beat() == ""
+        lease = json.loads(server.seen[-1].body)
+        assert cause in lease["metadata"]["annotations"][UNCHECKED_ANNOTATION]
+        assert "renewTime" in lease["spec"]
+        assert [record.levelname for record in caplog.records].count("WARNING") == 1
+
+        server.play(LISTED, DEFAULTED, lease, {})
+        await heartbeat.beat()
+        assert UNCHECKED_ANNOTATION.encode() not in server.seen[-1].body
 
 
 @pytest.mark.parametrize("answers", [[refusal(503)], [LISTED, refusal(504)]], ids=["list", "probe"])

@@ -9,15 +9,27 @@ from msgspec import field
 
 from vpa.kube.client import ApiError, Client
 from vpa.kube.kinds import POD, VPA, WEBHOOK_CONFIGURATION, Kind
-from vpa.kube.wire.common import LabelSelector, Meta, Wire
+from vpa.kube.wire.common import LabelSelector, Meta, Wire, selector
+from vpa.model.selector import Selector
 from vpa.model.trust import certificates_in, distrust, hosts_of, names_host
 
 # On the webhook's Lease.
 ADDRESS_ANNOTATION = "snug.vpa/address"
 CERTIFICATE_ANNOTATION = "snug.vpa/certificate"
 PROBLEM_ANNOTATION = "snug.vpa/problem"
+# Why it was renewed with no proof that the API server reaches the webhook.
+UNCHECKED_ANNOTATION = "snug.vpa/unchecked"
 # Upstream renews the Lease without clearing the others. They count while this is its holder.
 HOLDER_ANNOTATION = "snug.vpa/holder"
+
+NAME_LABEL = "kubernetes.io/metadata.name"
+# The webhook gives a VPA its default mode, so a dry run of this shows whether it was called.
+PROBE = {
+    "apiVersion": VPA.api_version,
+    "kind": VPA.name,
+    "metadata": {"generateName": "snug-probe-"},
+    "spec": {"targetRef": {"kind": "Deployment", "name": "snug-probe"}},
+}
 
 
 class _Service(Wire):
@@ -60,6 +72,21 @@ class Hook(Wire):
     @property
     def host(self) -> str:
         return host_of(self.address)
+
+    @property
+    def namespaces(self) -> Selector:
+        return selector(self.namespace_selector)
+
+    @property
+    def selects_by_name(self) -> bool:
+        """Whether a namespace's name is all that counts. AKS, for one, adds terms on labels."""
+        return all(term.key == NAME_LABEL for term in self.namespaces.requirements)
+
+    @property
+    def sees_probes(self) -> bool:
+        """Whether `PROBE` is sure to be sent to it, in a namespace that it selects."""
+        unlabelled = selector(self.object_selector).matches({})
+        return self.sees_new(VPA) and unlabelled and not self.match_conditions
 
     def sees_new(self, kind: Kind) -> bool:
         return any(
