@@ -3,6 +3,8 @@
 import importlib
 import json
 import runpy
+import shutil
+from pathlib import Path
 
 import pytest
 import yaml
@@ -14,7 +16,7 @@ from vpa.model.node import Size
 from vpa.runtime.flags import parse_flags
 from vpa.sandbox.sandbox import CRD_DIRECTORY
 
-pytestmark = pytest.mark.integration  # Helm.
+pytestmark = [pytest.mark.integration, pytest.mark.matrix]  # Helm.
 
 COMMON = (
     "--set=common.featureGates.InPlace=true,common.featureGates.PerVPAConfig=false",
@@ -45,9 +47,14 @@ def test_the_plain_manifests_are_what_it_renders_every_time():
         assert path.read_text() == text, "run `python deploy/render.py`"
 
 
-def test_it_carries_the_crds():
-    crds = [each for each in render("--include-crds") if each["kind"] == "CustomResourceDefinition"]
-    assert len(crds) == len(list(CRD_DIRECTORY.glob("*.yaml")))
+def test_it_carries_the_crds_even_as_flux_packs_it(tmp_path):
+    def links(folder, names):
+        return [name for name in names if Path(folder, name).is_symlink()]
+
+    packed = shutil.copytree(CHART, tmp_path / "snug", ignore=links)
+    found = yaml.safe_load_all(helm("template", packed, "--include-crds"))
+    crds = [each for each in found if each and each["kind"] == "CustomResourceDefinition"]
+    assert crds == [yaml.safe_load(p.read_text()) for p in sorted(CRD_DIRECTORY.glob("*.yaml"))]
 
 
 def test_it_has_the_packages_version():
