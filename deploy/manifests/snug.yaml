@@ -482,9 +482,7 @@ spec:
       serviceAccountName: snug-admission-controller
       enableServiceLinks: false
       securityContext:
-        runAsGroup: 65534
         runAsNonRoot: true
-        runAsUser: 65534
         seccompProfile:
           type: RuntimeDefault
       topologySpreadConstraints:
@@ -509,6 +507,8 @@ spec:
           command: [/admission-controller]
           args:
             - --logging-format=text
+            - --port=8000
+            - --address=:8944
             - --webhook-service=snug-webhook
             - --webhook-timeout-seconds=5
             - --webhook-failure-policy-fail=false
@@ -575,9 +575,7 @@ spec:
       serviceAccountName: snug-recommender
       enableServiceLinks: false
       securityContext:
-        runAsGroup: 65534
         runAsNonRoot: true
-        runAsUser: 65534
         seccompProfile:
           type: RuntimeDefault
       containers:
@@ -644,9 +642,7 @@ spec:
       serviceAccountName: snug-updater
       enableServiceLinks: false
       securityContext:
-        runAsGroup: 65534
         runAsNonRoot: true
-        runAsUser: 65534
         seccompProfile:
           type: RuntimeDefault
       containers:

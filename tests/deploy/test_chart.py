@@ -2,6 +2,7 @@
 
 import importlib
 import json
+import re
 import runpy
 import shutil
 from pathlib import Path
@@ -79,6 +80,31 @@ def test_probes_and_ports_are_where_the_program_listens(objects, program):
     )
 
 
+@pytest.mark.parametrize(
+    "given, ports", [(("9443", "9444"), [9443, 9444]), (("null", "null"), [8000, 8944])]
+)
+def test_the_webhooks_ports_can_be_chosen_or_absent_from_reused_values(given, ports):
+    objects = render(
+        "--set=admissionController.port={},admissionController.metricsPort={}".format(*given)
+    )
+    flags, (container,) = (
+        flags_of(objects, "admission"),
+        pod_spec(objects, "admission")["containers"],
+    )
+    assert [flags.port, flags.address[1]] == ports
+    assert [port["containerPort"] for port in container["ports"]] == ports
+
+
+def test_the_user_is_left_to_openshift_or_the_image_unless_it_is_given(objects):
+    assert not re.search("runAsUser|runAsGroup|fsGroup", json.dumps(objects))
+    # With runAsNonRoot, a kubelet refuses an image whose user is a name.
+    assert re.search(r"^USER [1-9]\d*:\d+$", (DEPLOY / "Dockerfile").read_text(), re.MULTILINE)
+    given = render("--set=pods.securityContext.runAsUser=1234")
+    for program in COMPONENTS:
+        context = pod_spec(given, program)["securityContext"]
+        assert (context["runAsUser"], context["runAsNonRoot"]) == (1234, True)
+
+
 def test_common_values_reach_every_program_that_needs_them():
     objects = render(*COMMON)
     recommender, updater, webhook = (flags_of(objects, program) for program in COMPONENTS)
@@ -151,6 +177,8 @@ def test_with_a_given_certificate_there_is_no_secret_of_our_own():
     [
         ("updater.replica=2", "replica"),
         ("admissionController.failurePolicy=fail", "failurePolicy"),
+        ("admissionController.port=443", "port"),
+        ("admissionController.port=8944", "must differ"),
         ("common.namespace=a,common.ignoredNamespaces={b}", "not both"),
         ("prometheus.liveUsage=true", "needs prometheus.address"),
     ],

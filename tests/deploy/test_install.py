@@ -1,5 +1,6 @@
 """Installing for real. The pods are simulated, so no Service is ever registered or dialled."""
 
+import os
 from contextlib import ExitStack, contextmanager
 from functools import partial
 
@@ -15,7 +16,7 @@ from tests.support.installed import (
     helm,
     registered_hook,
 )
-from vpa.sandbox import manifests, wait_for
+from vpa.sandbox import manifests, programs, wait_for
 
 KIND = "MutatingWebhookConfiguration"
 
@@ -40,6 +41,15 @@ def names(sandbox, kind):
     return {each["metadata"]["name"] for each in sandbox.list(kind)}
 
 
+@pytest.mark.matrix
+def test_the_versions_are_those_that_were_asked_for(sandbox):
+    kubernetes = "{}.{}".format(*sandbox.version)
+    assert os.environ.get(programs.KUBERNETES_VARIABLE) in (None, "", kubernetes)
+    major = helm("version", "--template={{.Version}}").removeprefix("v").partition(".")[0]
+    assert os.environ.get(programs.HELM_VARIABLE) in (None, "", major)
+
+
+@pytest.mark.matrix
 def test_helm_installs_upgrades_and_uninstalls(sandbox, namespace):
     run = partial(helm, f"--namespace={namespace}", kubeconfig=sandbox.kubeconfig)
     restricted = {"pod-security.kubernetes.io/enforce": "restricted"}
@@ -67,6 +77,30 @@ def test_helm_installs_upgrades_and_uninstalls(sandbox, namespace):
         )
     finally:
         discard(sandbox, KIND, REGISTRATION)
+
+
+@pytest.mark.matrix
+def test_on_the_host_network_a_rollout_needs_no_spare_node(sandbox, namespace):
+    run = partial(helm, f"--namespace={namespace}", kubeconfig=sandbox.kubeconfig)
+    nodes = names(sandbox, "Node")
+    values = f"--set=admissionController.hostNetwork=true,admissionController.replicas={len(nodes)}"
+
+    def running(tag):
+        pods = sandbox.list("Pod", namespace, labels={"snug.vpa/webhook": "skip"})
+        specs = [pod["spec"] for pod in pods if pod["status"]["phase"] == "Running"]
+        specs = [spec for spec in specs if spec["containers"][0]["image"] == f"snug:{tag}"]
+        return len(specs) == len(nodes) and specs
+
+    try:
+        run("install", "trial", CHART, values, "--set=image.tag=first")
+        wait_for("a webhook on each node", lambda: running("first"))
+        run("upgrade", "trial", CHART, values, "--set=image.tag=next")
+        specs = wait_for("the rollout", lambda: running("next"))
+    finally:
+        run("uninstall", "trial")
+    assert {spec["nodeName"] for spec in specs} == nodes
+    for spec in specs:
+        assert (spec["hostNetwork"], spec["dnsPolicy"]) == (True, "ClusterFirstWithHostNet")
 
 
 def test_kubectl_applies_the_plain_manifests_again_and_again(sandbox, chart):

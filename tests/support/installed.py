@@ -100,9 +100,8 @@ class Installation:
             *arguments,
             *flags,
             env={"NAMESPACE": self.namespace, **(env or {})},
-            launcher=LAUNCHER,
             wait=False,
-            **{"kubeconfig": self._kubeconfigs[program], **options},
+            **{"kubeconfig": self._kubeconfigs[program], "launcher": LAUNCHER, **options},
         )
         self._started[program].append(process)
         stop = process.stop

@@ -30,10 +30,9 @@ pods:
   tolerations: []
   affinity: {}
   priorityClassName: ""
+  # No runAsUser, which OpenShift assigns. Elsewhere the image's user, 65534, applies.
   securityContext:
     runAsNonRoot: true
-    runAsUser: 65534
-    runAsGroup: 65534
     seccompProfile:
       type: RuntimeDefault
 
@@ -65,6 +64,11 @@ admissionController:
   # A Secret with tls.crt, tls.key and ca.crt, as cert-manager writes it. If this is empty, the
   # webhook makes and rotates a certificate of its own.
   tlsSecret: ""
+  # For an API server that has no route to pods, as on EKS with an overlay network.
+  hostNetwork: false
+  # For reviews, and for metrics and probes. With hostNetwork both must be free on the node.
+  port: 8000
+  metricsPort: 8944
 
 prometheus:
   # Such as http://prometheus.monitoring.svc. Empty means that Prometheus is not read.

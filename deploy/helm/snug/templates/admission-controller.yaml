@@ -1,5 +1,11 @@
 {{- $self := list . "admission-controller" }}
-{{- $values := .Values.admissionController -}}
+{{- $values := .Values.admissionController }}
+{{- /* `helm upgrade --reuse-values` brings only the values that the installed chart had. */}}
+{{- $port := $values.port | default 8000 | int }}
+{{- $metricsPort := $values.metricsPort | default 8944 | int }}
+{{- if eq $port $metricsPort }}
+{{- fail "admissionController.port and admissionController.metricsPort must differ" }}
+{{- end -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -7,7 +13,12 @@ metadata:
 spec:
   replicas: {{ $values.replicas }}
   strategy:
+    {{- if $values.hostNetwork }}
+    # A new pod may find no node with its ports free until an old one has gone.
+    rollingUpdate: {maxUnavailable: 1, maxSurge: 0}
+    {{- else }}
     rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
+    {{- end }}
   selector:
     matchLabels:
       {{- include "snug.selector" $self | nindent 6 }}
@@ -19,6 +30,10 @@ spec:
     spec:
       serviceAccountName: {{ .Release.Name }}-admission-controller
       {{- include "snug.pod" . | nindent 6 }}
+      {{- if $values.hostNetwork }}
+      hostNetwork: true
+      dnsPolicy: ClusterFirstWithHostNet
+      {{- end }}
       topologySpreadConstraints:
         {{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
         - topologyKey: {{ . }}
@@ -33,6 +48,8 @@ spec:
           command: [/admission-controller]
           args:
             {{- include "snug.sizingArgs" . | nindent 12 }}
+            - --port={{ $port }}
+            - --address=:{{ $metricsPort }}
             - --webhook-service={{ .Release.Name }}-webhook
             - --webhook-timeout-seconds={{ $values.timeoutSeconds }}
             - --webhook-failure-policy-fail={{ eq $values.failurePolicy "Fail" }}
@@ -45,8 +62,8 @@ spec:
             - {{ . | quote }}
             {{- end }}
           ports:
-            - {name: https, containerPort: 8000}
-            - {name: metrics, containerPort: 8944}
+            - {name: https, containerPort: {{ $port }}}
+            - {name: metrics, containerPort: {{ $metricsPort }}}
           resources:
             {{- toYaml $values.resources | nindent 12 }}
           # Reviews keep coming until every API server has heard that the pod is going.
