@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-quick e2e e2e-quick e2e-image bench lint docs install
+.PHONY: demo test test-quick test-matrix e2e e2e-quick e2e-image bench lint docs install
 
 demo: install  ## Watch Snug work on a real local control plane.
 	$(BIN)/vpa demo $(ARGS)
@@ -11,6 +11,9 @@ test: install  ## Run all tests, most of them against that control plane.
 
 test-quick: install  ## Only those that need no control plane, Prometheus, Helm or browser.
 	$(BIN)/pytest -m 'not integration' --numprocesses=auto --maxprocesses=8 --dist=worksteal $(ARGS)
+
+test-matrix: install  ## The main job on three versions of Kubernetes, and the chart under Helm 3 and 4.
+	$(BIN)/python -m tests.matrix $(ARGS)
 
 e2e: install  ## Run the three programs against a real kubelet, in a virtual machine.
 	$(BIN)/python -m tests.vm tests/node tests/e2e $(ARGS)

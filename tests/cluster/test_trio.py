@@ -2,6 +2,8 @@
 
 from contextlib import ExitStack, contextmanager
 
+import pytest
+
 from tests.cluster.stage import FAST, Stage, names, wait_for_lease
 from tests.support.objects import requests
 from vpa.model.quantity import parse_quantity
@@ -31,6 +33,7 @@ def autoscale(stage, name, **spec):
     stage.sandbox.apply(manifests.vpa(stage.namespace, name, **spec))
 
 
+@pytest.mark.matrix
 def test_recommend_evict_within_a_budget_and_admit(chart, sandbox, namespace):
     with trio(chart, sandbox, namespace) as (stage, running):
         stage.deploy(annotations={pod_script.READY_AFTER: "0.5"})
@@ -42,6 +45,17 @@ def test_recommend_evict_within_a_budget_and_admit(chart, sandbox, namespace):
         assert stage.wait_for_reason("UpToDate") == "4 of 4 pods are up to date"
         assert stage.condition(type_="RecommendationProvided")["status"] == "True"
     assert not any("WARNING" in process.log() for process in running.values())
+
+
+@pytest.mark.matrix
+def test_pods_are_resized_in_place_from_1_33_on_and_evicted_before(chart, sandbox, namespace):
+    with trio(chart, sandbox, namespace) as (stage, _):
+        before = names(stage.deploy(replicas=2))
+        autoscale(stage, "web", mode="InPlaceOrRecreate")
+        after = names(stage.wait_for_size("web", 2, **LEARNED))
+        stage.wait_for_reason("UpToDate")
+        in_place = sandbox.version >= (1, 33)
+        assert (after == before, stage.evictions()) == (in_place, 0 if in_place else 2)
 
 
 def test_under_upstreams_permissions_the_extras_turn_off_and_say_so_once(stock, sandbox, namespace):
@@ -66,6 +80,7 @@ def test_under_upstreams_permissions_the_extras_turn_off_and_say_so_once(stock, 
     assert len(missing) == 7
 
 
+@pytest.mark.matrix
 def test_what_is_learned_reaches_the_next_pod(chart, sandbox, namespace):
     with trio(chart, sandbox, namespace) as (stage, _):
         # A native sidecar is advised and sized. An ordinary init container is not.
