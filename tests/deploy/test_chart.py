@@ -2,7 +2,10 @@
 
 import importlib
 import json
+import re
 import runpy
+import shutil
+from pathlib import Path
 
 import pytest
 import yaml
@@ -14,7 +17,7 @@ from vpa.model.node import Size
 from vpa.runtime.flags import parse_flags
 from vpa.sandbox.sandbox import CRD_DIRECTORY
 
-pytestmark = pytest.mark.integration  # Helm.
+pytestmark = [pytest.mark.integration, pytest.mark.matrix]  # Helm.
 
 COMMON = (
     "--set=common.featureGates.InPlace=true,common.featureGates.PerVPAConfig=false",
@@ -45,9 +48,14 @@ def test_the_plain_manifests_are_what_it_renders_every_time():
         assert path.read_text() == text, "run `python deploy/render.py`"
 
 
-def test_it_carries_the_crds():
-    crds = [each for each in render("--include-crds") if each["kind"] == "CustomResourceDefinition"]
-    assert len(crds) == len(list(CRD_DIRECTORY.glob("*.yaml")))
+def test_it_carries_the_crds_even_as_flux_packs_it(tmp_path):
+    def links(folder, names):
+        return [name for name in names if Path(folder, name).is_symlink()]
+
+    packed = shutil.copytree(CHART, tmp_path / "snug", ignore=links)
+    found = yaml.safe_load_all(helm("template", packed, "--include-crds"))
+    crds = [each for each in found if each and each["kind"] == "CustomResourceDefinition"]
+    assert crds == [yaml.safe_load(p.read_text()) for p in sorted(CRD_DIRECTORY.glob("*.yaml"))]
 
 
 def test_it_has_the_packages_version():
@@ -70,6 +78,31 @@ def test_probes_and_ports_are_where_the_program_listens(objects, program):
     assert f"ENTRYPOINT {container['command']}".replace("'", '"') in (
         (DEPLOY / "Dockerfile").read_text()
     )
+
+
+@pytest.mark.parametrize(
+    "given, ports", [(("9443", "9444"), [9443, 9444]), (("null", "null"), [8000, 8944])]
+)
+def test_the_webhooks_ports_can_be_chosen_or_absent_from_reused_values(given, ports):
+    objects = render(
+        "--set=admissionController.port={},admissionController.metricsPort={}".format(*given)
+    )
+    flags, (container,) = (
+        flags_of(objects, "admission"),
+        pod_spec(objects, "admission")["containers"],
+    )
+    assert [flags.port, flags.address[1]] == ports
+    assert [port["containerPort"] for port in container["ports"]] == ports
+
+
+def test_the_user_is_left_to_openshift_or_the_image_unless_it_is_given(objects):
+    assert not re.search("runAsUser|runAsGroup|fsGroup", json.dumps(objects))
+    # With runAsNonRoot, a kubelet refuses an image whose user is a name.
+    assert re.search(r"^USER [1-9]\d*:\d+$", (DEPLOY / "Dockerfile").read_text(), re.MULTILINE)
+    given = render("--set=pods.securityContext.runAsUser=1234")
+    for program in COMPONENTS:
+        context = pod_spec(given, program)["securityContext"]
+        assert (context["runAsUser"], context["runAsNonRoot"]) == (1234, True)
 
 
 def test_common_values_reach_every_program_that_needs_them():
@@ -144,6 +177,8 @@ def test_with_a_given_certificate_there_is_no_secret_of_our_own():
     [
         ("updater.replica=2", "replica"),
         ("admissionController.failurePolicy=fail", "failurePolicy"),
+        ("admissionController.port=443", "port"),
+        ("admissionController.port=8944", "must differ"),
         ("common.namespace=a,common.ignoredNamespaces={b}", "not both"),
         ("prometheus.liveUsage=true", "needs prometheus.address"),
     ],
