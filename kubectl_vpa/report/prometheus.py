@@ -40,15 +40,16 @@ async def add_advice(
     *,
     now: float,
     lasting: bool = False,
-) -> None:
-    """`everyone` includes the workloads that were not asked for, whose pods must stay theirs.
+) -> list[str]:
+    """Gives notes on what the history lacks.
 
+    `everyone` includes the workloads that were not asked for, whose pods must stay theirs.
     `lasting` advice is for a size that stays, and so does not follow the time of day.
     """
     history, end = flags.empty_history(), int(now)
     grid = grid_over(end - flags.history_length, end, flags.history_resolution)
     try:
-        busiest = await _load(history, targets, everyone, cluster, flags, grid)
+        busiest, notes = await _load(history, targets, everyone, cluster, flags, grid)
     except SourceError as error:
         raise FatalError(str(error)) from None
     add_history(targets, history, Source.PROMETHEUS)
@@ -78,6 +79,7 @@ async def add_advice(
     for target, answer in zip(targets, answers, strict=True):
         status = Status(answer, _conditions(target, now=now))
         target.vpa = structs.replace(target.vpa, status=status)
+    return notes
 
 
 def _conditions(target: TargetWorkload, *, now: float) -> tuple[Condition, ...]:
@@ -101,7 +103,7 @@ async def _load(
     cluster: Cluster,
     flags: Flags,
     grid: Grid,
-) -> BusiestReplicas:
+) -> tuple[BusiestReplicas, list[str]]:
     loader, busiest = await HistoryLoader.connect(flags, now=grid.end), BusiestReplicas(grid)
     requests: dict[str, list[BackfillRequest]] = {}
     for target in targets:
@@ -109,13 +111,24 @@ async def _load(
         start = max(grid.end - flags.history_length, read_instant(target.vpa.reset) or 0)
         need = whole_history(history, target.settings, min(start, grid.end - 1), grid.end)
         requests.setdefault(target.ref.namespace, []).append(BackfillRequest(target.ref, {}, need))
+    gaps: dict[str, set[str]] = {}
     console = terminal.console(stderr=True)
     with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
         for namespace in progress.track(requests, description="Reading Prometheus"):
             theirs = [each for each in everyone if each.ref.namespace == namespace]
             pods = {pod.name: [each.ref] for each in theirs for pod in each.pods}
             live = live_objects(cluster, namespace, (each.ref for each in theirs), pods)
-            async for _, results in loader.load(requests[namespace], live, grid, history, busiest):
+            state = await loader.state_metrics(namespace, now=grid.end)
+            for target in (each for each in targets if each.ref.namespace == namespace):
+                lacking = state.gaps.about(target.workload.template if target.workload else None)
+                gaps.setdefault(lacking, set()).add(namespace)
+            loading = loader.load(state, requests[namespace], live, grid, history, busiest)
+            async for _, results in loading:
                 for result in results:
                     history.merge(history.row(result.workload, result.container), result.snapshot)
-    return busiest
+    notes = []
+    for lacking in filter(None, gaps):
+        first, *rest = sorted(gaps[lacking])
+        where = f"{first} and {len(rest)} more" if rest else first
+        notes.append(f"Prometheus has usage in namespace {where}, but {lacking}")
+    return busiest, notes

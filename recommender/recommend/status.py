@@ -101,7 +101,8 @@ def _waiting_for(awaited: Mapping[str, list[str]]) -> str:
 
 def _fetching(backfill: BackfillStatus) -> Condition:
     if backfill.loaded:
-        return condition(types.FETCHING_HISTORY, False, "Loaded")
+        message = backfill.gaps and f"Prometheus has usage, but {backfill.gaps}"
+        return condition(types.FETCHING_HISTORY, False, "Loaded", message)
     if backfill.problem:
         return condition(types.FETCHING_HISTORY, True, "HistoryFailing", backfill.problem)
     message = "Reading history from Prometheus; until it is in, no advice shrinks"

@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from tests.prometheus.rig import EMPTY, login, passing_on
+from tests.prometheus.victoria import on_both
 from tests.support.offline import ManualClock, flags_from
 from updater.flags import Flags
 from updater.snapshot.prometheus import Prometheus
@@ -74,6 +75,7 @@ def shares(reading):
 
 
 @pytest.mark.parametrize("before, after", [(0.9, 0.1), (0.1, 0.6)])
+@on_both
 async def test_no_window_of_throttling_crosses_the_change(ask, throttle, before, after):
     throttle("new", before, after)
     assert shares(await ask("", ("app",), earlier=("new",))) == (after, before, "")
@@ -106,6 +108,20 @@ async def test_a_container_without_series_is_a_doubt_that_hides_nothing(ask, thr
     assert "container proxy of pod new" in reading.doubt
 
 
+@on_both
+async def test_a_new_series_brings_no_throttling_of_its_start(ask, prometheus, space, now):
+    labels = {"namespace": space, "pod": "new", "container": "app"}
+    for name, rate in (("periods", 10), ("throttled_periods", 2)):
+        samples = [(now - 90 + at, 300 + at * rate) for at in (0, 30, 60)]
+        prometheus.write([Series(f"container_cpu_cfs_{name}_total", labels, samples)])
+    assert shares(await ask("", ("app",))) == (0.2, 0, "")
+
+
+async def test_throttling_of_a_kubelet_without_honor_labels(ask, throttle, space):
+    throttle("new", 0.1, 0.6, namespace="kube-system", exported_namespace=space)
+    assert shares(await ask("", ("app",), earlier=("new",))) == (0.6, 0.1, "")
+
+
 async def test_throttling_waits_for_two_scrapes_after_the_change(ask, throttle, now):
     throttle("new", 0.9, 0.9)
     readings = set()
@@ -123,6 +139,7 @@ async def test_matchers_pick_the_cluster(prometheus, space, now, throttle):
     assert shares(await ask("", ("app",))) == (0.2, 0, "")
 
 
+@on_both
 async def test_the_health_window_begins_after_the_change(ask, count):
     count("errors_total", "new", 100, 0)
     count("errors_total", "harmed", 0, 1)
