@@ -96,6 +96,7 @@ spec:
                   properties:
                     profile: {type: string, enum: [default, careful]}
                     paused: {type: boolean}
+                    dry-run: {type: boolean}
                     direction: {type: string, enum: [both, up, down]}
                     min-history-before-decrease: &span
                       type: string
@@ -172,6 +173,50 @@ spec:
                 problem:
                   description: What keeps the policy from being followed. Empty if nothing does.
                   type: string
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: clusterverticalpodautoscaleroverrides.snug.vpa
+spec:
+  group: snug.vpa
+  scope: Cluster
+  names:
+    kind: ClusterVerticalPodAutoscalerOverride
+    listKind: ClusterVerticalPodAutoscalerOverrideList
+    plural: clusterverticalpodautoscaleroverrides
+    singular: clusterverticalpodautoscaleroverride
+    shortNames: [clustervpaoverride]
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      additionalPrinterColumns:
+        - {name: Action, type: string, jsonPath: .spec.action}
+        - {name: Since, type: date, jsonPath: .spec.since}
+      schema:
+        openAPIV3Schema:
+          description: >-
+            Stops the sizing of every workload until it is deleted. `vpa stop -A` writes it, and
+            `vpa resume -A` deletes it.
+          type: object
+          required: [spec]
+          properties:
+            apiVersion: {type: string}
+            kind: {type: string}
+            metadata: {type: object}
+            spec:
+              type: object
+              required: [action]
+              properties:
+                action:
+                  description: Stop touches no pod, and gives new pods the size of the running ones.
+                  type: string
+                  enum: [Stop]
+                since:
+                  description: Of a workload's overrides the latest counts. Absent, it is the time of creation.
+                  type: string
+                  format: date-time
 ---
 # The schema is that of Kubernetes VPA 1.7.1, so what either has learned is read by the other.
 apiVersion: apiextensions.k8s.io/v1
@@ -257,6 +302,83 @@ spec:
       served: false
       storage: false
       schema: *schema
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: verticalpodautoscaleroverrides.snug.vpa
+spec:
+  group: snug.vpa
+  scope: Namespaced
+  names:
+    kind: VerticalPodAutoscalerOverride
+    listKind: VerticalPodAutoscalerOverrideList
+    plural: verticalpodautoscaleroverrides
+    singular: verticalpodautoscaleroverride
+    shortNames: [vpaoverride]
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      additionalPrinterColumns:
+        - {name: Action, type: string, jsonPath: .spec.action}
+        - {name: Kind, type: string, jsonPath: .spec.targetRef.kind}
+        - {name: Workload, type: string, jsonPath: .spec.targetRef.name}
+        - {name: Since, type: date, jsonPath: .spec.since}
+      schema:
+        openAPIV3Schema:
+          description: >-
+            Stops or reverts the sizing of one workload, or stops that of a namespace, until it is
+            deleted. `vpa stop` and `vpa revert` write it, and `vpa resume` deletes it.
+          type: object
+          required: [spec]
+          properties:
+            apiVersion: {type: string}
+            kind: {type: string}
+            metadata: {type: object}
+            spec:
+              type: object
+              required: [action]
+              x-kubernetes-validations:
+                - rule: self.action == 'Stop' || has(self.targetRef)
+                  message: a Revert needs a targetRef
+                - rule: self.action == 'Revert' || !has(self.size)
+                  message: only a Revert has a size
+              properties:
+                action:
+                  description: >-
+                    Stop touches no pod, and gives new pods the size of the running ones. Revert
+                    takes the pods to `size`, and keeps them there.
+                  type: string
+                  enum: [Stop, Revert]
+                since:
+                  description: Of a workload's overrides the latest counts. Absent, it is the time of creation.
+                  type: string
+                  format: date-time
+                targetRef:
+                  description: The workload, as its VPA names it. Absent, it is all in the namespace.
+                  type: object
+                  required: [kind, name]
+                  properties:
+                    apiVersion: {type: string}
+                    kind: {type: string, minLength: 1}
+                    name: {type: string, minLength: 1}
+                size:
+                  description: Requests and limits, by container. Absent, they are the template's.
+                  type: object
+                  maxProperties: 1000
+                  additionalProperties:
+                    type: object
+                    properties:
+                      requests: &amounts
+                        type: object
+                        properties:
+                          cpu: &quantity
+                            type: string
+                            maxLength: 32
+                            pattern: '^[0-9]+(\.[0-9]+)?([KMGTPE]i|[numkMGTPE]|e-?[0-9]{1,2})?$'
+                          memory: *quantity
+                      limits: *amounts
 ---
 # The schema is that of Kubernetes VPA 1.7.1, so objects move between the two without an edit.
 apiVersion: apiextensions.k8s.io/v1
@@ -654,6 +776,10 @@ spec:
                     templateRevision:
                       description: A checksum of the pod template. Another one ends a back-off.
                       type: integer
+                    revertedAt:
+                      description: The time of the revert that is in force. Another one ends a back-off.
+                      type: string
+                      format: date-time
                     outdatedAt:
                       description: Pods that were created by then are of an earlier template.
                       type: string
@@ -856,6 +982,31 @@ spec:
                           fromLimit: {type: string}
                           limit: {type: string}
                           roseAt: *instant
+                    running:
+                      description: What new pods get during a stop, unless their template's resources differ from these.
+                      type: object
+                      required: [size, template]
+                      properties:
+                        size: *size
+                        template: *size
+                    journal:
+                      description: The latest changes, oldest first. `vpa history` shows them.
+                      type: array
+                      items:
+                        type: object
+                        required: [number, at, before, after, cause, method, outcome, pods]
+                        properties:
+                          number: {type: integer}
+                          at: *instant
+                          before: *size
+                          after: *size
+                          cause: {type: string}
+                          method: {type: string}
+                          outcome: {type: string}
+                          pods: {type: integer, description: How many pods were changed.}
+                          lastAt: *instant
+                          steps: {type: integer, description: How many routine changes it stands for. Absent is 1.}
+                          message: {type: string, description: What went wrong.}
                 recommender:
                   description: The recommender's fields.
                   type: object

@@ -30,7 +30,6 @@ from vpa.kube.exec_plugin import Plugins
 from vpa.kube.kinds import Kind
 from vpa.kube.reflector import Cache, explain_refusal, pages
 from vpa.kube.wire.common import Meta, Wire
-from vpa.model.autoscaler import Autoscaler
 from vpa.model.selector import Selector, parse_selector
 from vpa.runtime.clock import Clock
 from vpa.runtime.errors import FatalError, UsageError
@@ -42,7 +41,6 @@ _COMPLETION_SECONDS = 3.0
 _ABSENT = (HTTPStatus.FORBIDDEN, HTTPStatus.NOT_FOUND)
 # Without one of these an answer is still worth having, as long as it says what it lacks.
 _BACKGROUND = (*kinds.WORKLOADS, kinds.LIMIT_RANGE)
-_SUGGESTIONS = 5
 
 
 @dataclass(frozen=True, slots=True)
@@ -144,17 +142,6 @@ def refusal(cluster: Cluster, kind: Kind, error: ApiError, verb: str = "list") -
     if error.status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.NOT_FOUND):
         return FatalError(explain_refusal(kind, error))
     return FatalError(f"cannot {verb} {kind} at {cluster.client.server}: {error}")
-
-
-def autoscaler_named(cluster: Cluster, name: str) -> Autoscaler:
-    """From a filled cache of one namespace."""
-    namespace = cluster.scope.namespace
-    if vpa := cluster.autoscalers.get(namespace, name):
-        return vpa
-    names = sorted(each.name for each in cluster.autoscalers)
-    more = ", ..." if len(names) > _SUGGESTIONS else ""
-    hint = f"it has {', '.join(names[:_SUGGESTIONS])}{more}" if names else "name another with -n"
-    raise FatalError(f"there is no VPA {name} in namespace {namespace}; {hint}")
 
 
 def cluster_options(*, many: bool = False) -> Callable[[Command], Command]:

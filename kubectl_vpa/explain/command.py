@@ -14,11 +14,13 @@ from vpa.kube.kinds import VPA
 
 
 @click.command()
-@click.argument("name", shell_complete=completer(VPA))
+@click.argument("name", metavar="WORKLOAD", shell_complete=completer(VPA))
 @cluster_options()
 @click.option("-o", "--output", type=click.Choice(["text", "json"]), default="text", help="Format.")
 def command(*, access: ClusterOptions, name: str, output: str) -> None:
-    """Show how the advice of the VPA NAME comes about, and what happens to each pod.
+    """Show how the advice for a WORKLOAD comes about, and what happens to each pod.
+
+    WORKLOAD is such as deployment/web or deploy/web, or a VPA's name.
 
     It runs the code of the recommender, the webhook and the updater on what the cluster holds now,
     with the flags of their Deployments. Nothing is changed.

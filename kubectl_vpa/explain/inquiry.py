@@ -7,7 +7,7 @@ from http import HTTPStatus
 from typing import TypeVar
 
 from admission.flags import Flags as WebhookFlags
-from kubectl_vpa.cluster.connection import autoscaler_named, fill
+from kubectl_vpa.cluster.connection import fill
 from kubectl_vpa.cluster.installation import (
     RECOMMENDER,
     UPDATER,
@@ -16,6 +16,7 @@ from kubectl_vpa.cluster.installation import (
     find_installation,
     find_leases,
 )
+from kubectl_vpa.cluster.names import autoscaler_named
 from kubectl_vpa.explain.derivation import Recomputation
 from kubectl_vpa.explain.new_pod import new_pod
 from kubectl_vpa.explain.next_pass import next_pass
@@ -68,7 +69,7 @@ class Inquiry:
             self._notes.append(f"You may not list all {', '.join(hidden)}, so they are left out.")
         checkpoints = await self._checkpoints(vpa)
 
-        planned = await next_pass(name, observer, cluster)
+        planned = await next_pass(vpa.name, observer, cluster)
         # Also those that another VPA sizes.
         pods = [p for p in observer.pods if vpa in autoscalers_of(p.owner, p.labels, cluster)]
         now = cluster.clock.now()

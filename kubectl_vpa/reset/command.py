@@ -7,12 +7,12 @@ import click
 
 from kubectl_vpa.cluster.connection import (
     ClusterOptions,
-    autoscaler_named,
     cluster_options,
     completer,
     fill,
     refusal,
 )
+from kubectl_vpa.cluster.names import autoscaler_named
 from kubectl_vpa.output.terminal import clean, note
 from recommender.checkpoints.codec import reset_of
 from recommender.checkpoints.store import Store
@@ -29,7 +29,7 @@ _LATER = "the reset takes effect when a Snug recommender next runs"
 
 
 @click.command()
-@click.argument("name", shell_complete=completer(VPA))
+@click.argument("name", metavar="WORKLOAD", shell_complete=completer(VPA))
 @cluster_options()
 @click.option("-y", "--yes", is_flag=True, help="Do not ask for confirmation.")
 @click.option(
@@ -41,7 +41,7 @@ _LATER = "the reset takes effect when a Snug recommender next runs"
     help="How long to wait for the recommender; 0 for not at all.",
 )
 def command(*, access: ClusterOptions, name: str, yes: bool, timeout: float) -> None:
-    """Forget the usage history, OOM kills and advice of the VPA NAME.
+    """Forget the usage history, OOM kills and advice of a WORKLOAD, or of the VPA of that name.
 
     The recommender keeps running, and starts to learn afresh in its next pass. The exit code is 3
     if it has not confirmed that in time; the request then stays on the VPA.
@@ -68,7 +68,7 @@ async def _look(access: ClusterOptions, name: str) -> tuple[Autoscaler, list[str
         vpa = autoscaler_named(cluster, name)
         if vpa.target is None:
             raise FatalError(f"{vpa} has no targetRef, and so no history")
-        return vpa, sorted({each.name for each in cluster.autoscalers_for(vpa.target)} - {name})
+        return vpa, sorted({each.name for each in cluster.autoscalers_for(vpa.target)} - {vpa.name})
 
 
 async def _reset(access: ClusterOptions, vpa: Autoscaler, timeout: float) -> bool:

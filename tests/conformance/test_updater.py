@@ -13,6 +13,7 @@ from updater.plan.causes import cause_of, meets_eviction_requirements
 from updater.plan.timer import Timer
 from updater.snapshot.sizer import Sizer
 from vpa.model.autoscaler import Mode
+from vpa.model.pin import InEffect
 from vpa.model.settings import DEFAULT_SETTINGS
 
 
@@ -74,7 +75,7 @@ async def test_a_pass(case):
     # These two fields of the vectors ignore the mode.
     (group,) = await updater.observer.pods_by_vpa()
     vpa = structs.replace(group.vpa, mode=Mode.RECREATE)
-    sizer = Sizer(vpa, DEFAULT_SETTINGS, await updater.observer.cluster(group.pods))
+    sizer = Sizer(InEffect(vpa, DEFAULT_SETTINGS), await updater.observer.cluster(group.pods))
     assessed = {pod.name: (pod, *sizer.assess(pod)[:2]) for pod in group.pods if pod.live}
     priorities = {
         name: priority(p.outside, p.grows, p.diff) for name, (_, _, p) in assessed.items()

@@ -95,6 +95,7 @@ spec:
                   properties:
                     profile: {type: string, enum: [default, careful]}
                     paused: {type: boolean}
+                    dry-run: {type: boolean}
                     direction: {type: string, enum: [both, up, down]}
                     min-history-before-decrease: &span
                       type: string

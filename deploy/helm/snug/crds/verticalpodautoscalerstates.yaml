@@ -51,6 +51,10 @@ spec:
                     templateRevision:
                       description: A checksum of the pod template. Another one ends a back-off.
                       type: integer
+                    revertedAt:
+                      description: The time of the revert that is in force. Another one ends a back-off.
+                      type: string
+                      format: date-time
                     outdatedAt:
                       description: Pods that were created by then are of an earlier template.
                       type: string
@@ -253,6 +257,31 @@ spec:
                           fromLimit: {type: string}
                           limit: {type: string}
                           roseAt: *instant
+                    running:
+                      description: What new pods get during a stop, unless their template's resources differ from these.
+                      type: object
+                      required: [size, template]
+                      properties:
+                        size: *size
+                        template: *size
+                    journal:
+                      description: The latest changes, oldest first. `vpa history` shows them.
+                      type: array
+                      items:
+                        type: object
+                        required: [number, at, before, after, cause, method, outcome, pods]
+                        properties:
+                          number: {type: integer}
+                          at: *instant
+                          before: *size
+                          after: *size
+                          cause: {type: string}
+                          method: {type: string}
+                          outcome: {type: string}
+                          pods: {type: integer, description: How many pods were changed.}
+                          lastAt: *instant
+                          steps: {type: integer, description: How many routine changes it stands for. Absent is 1.}
+                          message: {type: string, description: What went wrong.}
                 recommender:
                   description: The recommender's fields.
                   type: object
