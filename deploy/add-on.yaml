@@ -170,3 +170,27 @@ metadata:
   name: snug-webhook-certs
   namespace: kube-system
 type: Opaque
+---
+# With these two, the roles view and edit allow `vpa history`, `stop`, `revert` and `resume`.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: snug-add-on-view
+  labels: {rbac.authorization.k8s.io/aggregate-to-view: "true"}
+rules:
+  - apiGroups: [autoscaling.k8s.io]
+    resources: [verticalpodautoscalercheckpoints, verticalpodautoscalers]
+    verbs: [get, list, watch]
+  - apiGroups: [snug.vpa]
+    resources: [verticalpodautoscaleroverrides, verticalpodautoscalerstates]
+    verbs: [get, list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: snug-add-on-edit
+  labels: {rbac.authorization.k8s.io/aggregate-to-edit: "true"}
+rules:
+  - apiGroups: [snug.vpa]
+    resources: [verticalpodautoscaleroverrides]
+    verbs: [create, patch, update, delete]

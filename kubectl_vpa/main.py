@@ -13,6 +13,10 @@ from vpa.runtime.errors import FatalError
 COMMANDS = {
     "report": "Show what is wasted and what is at risk.",
     "explain": "Show how a VPA's advice comes about, and what happens to each pod.",
+    "history": "Show what was changed, why, and how that went.",
+    "stop": "Touch no more pods of a workload, a namespace or the cluster.",
+    "revert": "Take a workload back to its template's size, or to an earlier one.",
+    "resume": "End a stop or a revert.",
     "doctor": "Check an installation, and say how to mend it.",
     "simulate": "Replay usage history, and compare strategies.",
     "reset": "Forget one VPA's history.",

@@ -99,13 +99,15 @@ class ClusterOptions:
                 raise FatalError(f"the cluster at {api.server} failed a request: {error}") from None
 
 
-async def fill(cluster: Cluster, *, optional: Collection[Kind] = ()) -> list[Kind]:
+async def fill(
+    cluster: Cluster, *, optional: Collection[Kind] = (), skipped: Collection[Kind] = ()
+) -> list[Kind]:
     """List each cache that is still empty, once, and give the kinds that were forbidden.
 
     A cache whose kind is `optional`, or that says what it is `needed_for`, may be forbidden or not
     installed. It then stays empty, and is not `available`.
     """
-    caches = [cache for cache in cluster.caches if not cache.synced.is_set()]
+    caches = [c for c in cluster.caches if not (c.synced.is_set() or c.kind in skipped)]
     errors = await asyncio.gather(*map(_list, caches))
     forbidden, missed = [], []
     for cache, error in zip(caches, errors, strict=True):
@@ -144,8 +146,9 @@ def refusal(cluster: Cluster, kind: Kind, error: ApiError, verb: str = "list") -
     return FatalError(f"cannot {verb} {kind} at {cluster.client.server}: {error}")
 
 
-def cluster_options(*, many: bool = False) -> Callable[[Command], Command]:
-    """Add kubectl's options, and pass them on as `access`. With `many` come -A and -l."""
+def cluster_options(*, many: bool = False, selects: bool = True) -> Callable[[Command], Command]:
+    """Add kubectl's options, and pass them on as `access`. With `many` come -A and, if it
+    `selects`, -l."""
     options = [
         click.option(
             "--kubeconfig",
@@ -163,7 +166,10 @@ def cluster_options(*, many: bool = False) -> Callable[[Command], Command]:
     ]
     if many:
         options += [
-            click.option("-A", "--all-namespaces", is_flag=True, help="Look in every namespace."),
+            click.option("-A", "--all-namespaces", is_flag=True, help="In every namespace."),
+        ]
+    if many and selects:
+        options += [
             click.option(
                 "-l",
                 "--selector",

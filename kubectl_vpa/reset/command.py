@@ -13,6 +13,7 @@ from kubectl_vpa.cluster.connection import (
     refusal,
 )
 from kubectl_vpa.cluster.names import autoscaler_named
+from kubectl_vpa.output.questions import confirm, need_terminal, yes_option
 from kubectl_vpa.output.terminal import clean, note
 from recommender.checkpoints.codec import reset_of
 from recommender.checkpoints.store import Store
@@ -21,7 +22,7 @@ from vpa.kube.cluster import Cluster
 from vpa.kube.kinds import CHECKPOINT, VPA, WORKLOADS
 from vpa.model.autoscaler import RESET_ANNOTATION, Autoscaler
 from vpa.model.times import format_instant, parse_duration
-from vpa.runtime.errors import FatalError, UsageError
+from vpa.runtime.errors import FatalError
 
 _PENDING = 3
 _POLL_SECONDS = 0.5
@@ -31,7 +32,7 @@ _LATER = "the reset takes effect when a Snug recommender next runs"
 @click.command()
 @click.argument("name", metavar="WORKLOAD", shell_complete=completer(VPA))
 @cluster_options()
-@click.option("-y", "--yes", is_flag=True, help="Do not ask for confirmation.")
+@yes_option
 @click.option(
     "--timeout",
     type=parse_duration,
@@ -46,15 +47,13 @@ def command(*, access: ClusterOptions, name: str, yes: bool, timeout: float) -> 
     The recommender keeps running, and starts to learn afresh in its next pass. The exit code is 3
     if it has not confirmed that in time; the request then stays on the VPA.
     """
-    if not (yes or sys.stdin.isatty()):
-        raise UsageError("there is no terminal to ask for confirmation on; pass --yes")
+    need_terminal(yes=yes)
     vpa, sharers = asyncio.run(_look(access, name))
     if sharers:
         note(f"{vpa.target} has one history, so it is also lost to {', '.join(sharers)}")
     if vpa.mode.evicts or vpa.mode.resizes:
         note(f"in mode {vpa.mode}, pods may then be resized on a few minutes of usage")
-    if not yes:
-        click.confirm(clean(f"Forget all that {vpa} has learned, for good?"), abort=True, err=True)
+    confirm(f"Forget all that {vpa} has learned, for good?", yes=yes)
     if asyncio.run(_reset(access, vpa, timeout)):
         click.echo(clean(f"The history of {vpa} is forgotten."))
     else:

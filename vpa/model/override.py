@@ -1,5 +1,6 @@
 """Overrides: a person's order to stop or to revert, which beats every VPA, policy and setting."""
 
+import hashlib
 from collections.abc import Iterable, Mapping
 from enum import StrEnum
 
@@ -8,6 +9,7 @@ from msgspec import Struct
 from vpa.model.reference import Ref
 from vpa.model.resources import Resources
 
+_LONGEST_NAME = 253
 # Requests and limits, by container.
 PodSize = Mapping[str, Resources]
 
@@ -44,6 +46,16 @@ class Override(Struct, frozen=True, gc=False):
         if self.target:
             return f"vpa resume {self.target.kind.lower()}/{self.target.name} -n {self.namespace}"
         return f"vpa resume -n {self.namespace}" if self.namespace else "vpa resume -A"
+
+
+def override_name(target: Ref | None) -> str:
+    """The name that the command line gives it, so that a later order replaces an earlier one."""
+    if target is None:
+        return "all"
+    name = f"{target.kind.lower()}.{target.name}"
+    if len(name) <= _LONGEST_NAME:
+        return name
+    return f"{target.kind.lower()}.{hashlib.sha256(name.encode()).hexdigest()}"
 
 
 def latest(overrides: Iterable[Override]) -> Override | None:

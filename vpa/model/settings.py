@@ -11,20 +11,14 @@ from vpa.model.autoscaler import RESET_ANNOTATION
 from vpa.model.quantity import Quantity
 from vpa.model.resources import CPU, MEMORY, RESOURCES
 from vpa.model.slips import CEILING, FLOOR_OR_HEADROOM, Plausible, parse_size
-from vpa.model.times import DAY, MINUTE, parse_duration, parse_prometheus_duration
+from vpa.model.times import DAY, MINUTE, parse_span
 
 ANNOTATION_PREFIX = "snug.vpa/"
 _COMMA_OUTSIDE_A_LIST = re.compile(r",(?=\s*[\w-]+\s*=|,|$)")
 
 
-def _span(text: str) -> float:
-    """Go's syntax, or Prometheus's, which has days."""
-    in_days = any(unit in text for unit in "dwy")
-    return parse_prometheus_duration(text) if in_days else parse_duration(text)
-
-
 def _half_life(text: str) -> float:
-    if (seconds := _span(text)) < MINUTE:
+    if (seconds := parse_span(text)) < MINUTE:
         raise ValueError("it must be 1m or more")
     return seconds
 
@@ -39,7 +33,7 @@ def _percentage(text: str) -> float:
     return float(text.removesuffix("%"))
 
 
-Span = Annotated[float, BeforeValidator(_span), Field(ge=0)]
+Span = Annotated[float, BeforeValidator(parse_span), Field(ge=0)]
 Cpu = Annotated[Quantity | None, _size(CPU, FLOOR_OR_HEADROOM)]
 CpuCeiling = Annotated[Quantity | None, _size(CPU, CEILING)]
 Memory = Annotated[Quantity | None, _size(MEMORY, FLOOR_OR_HEADROOM)]

@@ -42,6 +42,12 @@ def parse_prometheus_duration(text: str) -> float:
     return total
 
 
+def parse_span(text: str) -> float:
+    """Go's syntax, or Prometheus's, which has days."""
+    in_days = any(unit in text for unit in "dwy")
+    return parse_prometheus_duration(text) if in_days else parse_duration(text)
+
+
 def format_instant(at: float, *, micros: bool = False) -> str:
     text = datetime.fromtimestamp(at, UTC).isoformat("T", "microseconds" if micros else "seconds")
     return text.replace("+00:00", "Z")

@@ -22,6 +22,9 @@ common:
   # text or json.
   loggingFormat: text
 
+# Let the roles view and edit see VPAs, and edit stop, revert and resume, wherever they are bound.
+userRoles: true
+
 # For all of Snug's pods.
 pods:
   labels: {}
