@@ -103,6 +103,10 @@ rules:
   - apiGroups: [autoscaling]
     resources: [horizontalpodautoscalers]
     verbs: [list, watch]
+  # A volume may tie a pod to a node or a zone.
+  - apiGroups: [""]
+    resources: [persistentvolumes]
+    verbs: [list, watch]
   - apiGroups: [karpenter.sh]
     resources: [nodepools]
     verbs: [list, watch]
@@ -222,6 +226,10 @@ rules:
     verbs: [list, watch]
   - apiGroups: [autoscaling]
     resources: [horizontalpodautoscalers]
+    verbs: [list, watch]
+  # A volume may tie a pod to a node or a zone.
+  - apiGroups: [""]
+    resources: [persistentvolumes]
     verbs: [list, watch]
   - apiGroups: [karpenter.sh]
     resources: [nodepools]
