@@ -268,6 +268,38 @@ rules:
     resources: [verticalpodautoscalerstates]
     verbs: [list, watch, create, patch, delete]
 ---
+# Source: snug/templates/user-roles.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: snug-view
+  labels:
+    app.kubernetes.io/name: snug
+    app.kubernetes.io/instance: "snug"
+    rbac.authorization.k8s.io/aggregate-to-view: "true"
+rules:
+  - apiGroups: [autoscaling.k8s.io]
+    resources: [verticalpodautoscalercheckpoints, verticalpodautoscalers]
+    verbs: [get, list, watch]
+  - apiGroups: [snug.vpa]
+    resources: [verticalpodautoscaleroverrides, verticalpodautoscalerstates]
+    verbs: [get, list, watch]
+---
+# Source: snug/templates/user-roles.yaml
+# For `vpa stop`, `vpa revert` and `vpa resume`. Whoever has this can change those pods anyway.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: snug-edit
+  labels:
+    app.kubernetes.io/name: snug
+    app.kubernetes.io/instance: "snug"
+    rbac.authorization.k8s.io/aggregate-to-edit: "true"
+rules:
+  - apiGroups: [snug.vpa]
+    resources: [verticalpodautoscaleroverrides]
+    verbs: [create, patch, update, delete]
+---
 # Source: snug/templates/admission-controller-rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
