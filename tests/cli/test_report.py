@@ -469,7 +469,13 @@ def test_patches_read_nothing_about_room():
     before = len(cluster.caches)
     Patcher(cluster)
     read = {cache.kind for cache in cluster.caches[before:]}
-    assert read == {kinds.LIMIT_RANGE, kinds.HPA, kinds.STATE}
+    assert read == {
+        kinds.LIMIT_RANGE,
+        kinds.HPA,
+        kinds.STATE,
+        kinds.OVERRIDE,
+        kinds.CLUSTER_OVERRIDE,
+    }
 
 
 def test_patches_keep_earlier_ones_and_never_replace_a_strangers_file(shop, tmp_path):

@@ -85,7 +85,7 @@ def test_checkpoint_status_is_written_with_the_object(sandbox, namespace):
 def test_kubectl_reads_the_folder_as_the_sandbox_does(sandbox):
     applied = sandbox.kubectl("apply", "--dry-run=server", "--output=json", "-f", CRD_DIRECTORY)
     read = {each["metadata"]["name"]: each["spec"] for each in json.loads(applied)["items"]}
-    assert len(read) == 4
+    assert len(read) == 6
     assert read == {name: sandbox.get("CustomResourceDefinition", name)["spec"] for name in read}
 
 

@@ -4,7 +4,16 @@ from msgspec.structs import replace
 
 from updater.plan.actions import Action, Evict
 from updater.plan.causes import Cause
-from updater.progress.journal.entry import Entry, Journal, Method, Outcome, Why, are_near, with_pod
+from updater.progress.journal.entry import (
+    Entry,
+    Journal,
+    Method,
+    Outcome,
+    Why,
+    are_near,
+    begun,
+    with_pod,
+)
 from updater.snapshot.workload import WorkloadSnapshot
 from vpa.model.override import PodSize
 from vpa.model.pin import size_in
@@ -33,14 +42,11 @@ def journaled(journal: Journal, action: Action, workload: WorkloadSnapshot) -> J
         had = dict(journal[-1].after) if journal else size_in(template) if template else gets
     if are_near(had, gets) and not action.disrupts:
         return journal
-    at, method = (
-        int(workload.cluster.now),
-        Method.EVICTION if isinstance(action, Evict) else Method.RESIZE,
-    )
+    method = Method.EVICTION if isinstance(action, Evict) else Method.RESIZE
     why = _WHY.get(candidate.cause, Why.ADVICE)
     if workload.reverting and why is not Why.ROLLBACK:
         why = Why.REVERT
-    return with_pod(journal, Entry(0, at, at, had, gets, why, method, Outcome.IN_PROGRESS))
+    return with_pod(journal, begun(workload.cluster.now, had, gets, why, method))
 
 
 def _revised(entry: Entry, had: PodSize, gets: PodSize) -> Entry:

@@ -4,6 +4,7 @@ import msgspec
 from msgspec.structs import replace
 
 from updater.progress import back_off, rounds
+from updater.progress.journal.entry import Method, Why, begun, with_pod
 from updater.progress.resizes import PendingResize, Refusal, Resizes
 from updater.progress.state import (
     BackOff,
@@ -19,6 +20,7 @@ from updater.snapshot.workload import WorkloadSnapshot
 from vpa.kube.wire.common import resource_list
 from vpa.kube.wire.state import amounts
 from vpa.model.guards import size_hold
+from vpa.model.pin import size_in
 from vpa.model.pod import Container, PodSpec
 from vpa.model.reasons import Hold, Reason
 from vpa.model.reference import Ref
@@ -82,6 +84,7 @@ def _with_rollout(
     newest_at, newest = rollout.newest_at.timestamp(), set(rollout.newest_pods)
     known = [pod for pod in workload.pods if pod.created_at < newest_at or pod.uid in newest]
     pending, counted = [_pending(each, workload) for each in rollout.pending], state.rounds
+    changes = state.journal
     if rollout.evicting:
         evicted, like = {each.uid for each in pending}, _pending(rollout.evicting, workload)
         leaving = [pod.uid for pod in known if pod.deleting and pod.uid not in evicted]
@@ -90,6 +93,8 @@ def _with_rollout(
             pending.append(replace(like, uid=leaving.pop() if leaving else _UNKNOWN_UID))
             pods = rollout.pods + len(rollout.pending)
             counted = rounds.counted(counted, like.after, workload, pods=pods)
+            had, gets = size_in(like.before), size_in(like.after)
+            changes = with_pod(changes, begun(like.since, had, gets, Why.ADVICE, Method.EVICTION))
     return replace(
         state,
         pending=tuple(pending),
@@ -97,6 +102,7 @@ def _with_rollout(
         gets_through=rollout.gets_through,
         proven=rollout.proven,
         rounds=counted,
+        journal=changes,
     )
 
 

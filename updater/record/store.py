@@ -7,6 +7,7 @@ from msgspec import Raw
 
 from updater.plan.actions import Action, Evict
 from updater.plan.context import PlanContext
+from updater.progress.journal.entry import latest_number
 from updater.progress.state import PendingReplacement, UpdateState
 from updater.record.encode import encode
 from updater.record.restore import restore, take_over
@@ -37,8 +38,9 @@ class StateStore:
         self._states: dict[Key, UpdateState] = {}
         # The states that were not restored from a record, and have not been written to one.
         self._unrecorded: set[Key] = set()
-        # The records that have been written in this pass ahead of an eviction.
-        self._ahead: set[Key] = set()
+        # The records that have been written in this pass ahead of an eviction, each with the
+        # number of its journal's latest change.
+        self._ahead: dict[Key, int] = {}
         self._gone_since: dict[Key, float] = {}
         self._may_write = Permission(
             f"create, patch and delete {STATE}", needed_for=STATE.name, clock=cluster.clock
@@ -48,7 +50,7 @@ class StateStore:
     def of(self, workload: WorkloadSnapshot) -> UpdateState:
         """Once a pass, before anything is done to the workload."""
         key = workload.vpa.namespace, workload.vpa.name
-        self._ahead.discard(key)
+        self._ahead.pop(key, None)
         state, record = self._states.get(key), self._own_record(*key)
         # The records may have been out of reach at the start.
         if state and not (key in self._unrecorded and record and not state.busy):
@@ -79,14 +81,17 @@ class StateStore:
         workload, key = context.workload, (context.vpa.namespace, context.vpa.name)
         after = context.after(action).state
         if not isinstance(action, Evict):
-            self._ahead.discard(key)
+            self._ahead.pop(key, None)
             await self._write(workload, after, None)
-        elif key in self._ahead or await self._write(workload, context.state, after.pending[-1]):
-            self._ahead.add(key)
+        elif key not in self._ahead and await self._write(
+            workload, context.state, after.pending[-1]
+        ):
+            self._ahead[key] = latest_number(context.state.journal)
 
     async def save(self, workload: WorkloadSnapshot, state: UpdateState) -> bool:
         """At the end of a pass. False if that failed, and is worth trying again."""
-        covered = (workload.vpa.namespace, workload.vpa.name) in self._ahead
+        key = workload.vpa.namespace, workload.vpa.name
+        covered = self._ahead.get(key) == latest_number(state.journal)
         return covered or await self._write(workload, state, None)
 
     async def _write(
@@ -133,7 +138,7 @@ class StateStore:
         expired = [key for key, since in self._gone_since.items() if now - since >= KEPT_SECONDS]
         for key in expired:
             self._states.pop(key, None)
-            self._ahead.discard(key)
+            self._ahead.pop(key, None)
             self._unrecorded.discard(key)
         for key in [each for each in expired if self._records.get(*each)][:_DELETIONS_A_PASS]:
             del self._gone_since[key]  # If it fails, it is tried again as much later.

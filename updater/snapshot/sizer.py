@@ -39,7 +39,7 @@ class Sizer:
     """
 
     def __init__(self, effect: InEffect, cluster: ClusterSnapshot) -> None:
-        (vpa, self._settings, self._pin), self._vpa, self._cluster = effect, effect.vpa, cluster
+        (vpa, self._settings, self.pin), self._vpa, self._cluster = effect, effect.vpa, cluster
         self._directory, self._disabled = cluster.view.directory, cluster.flags.disable_guards
         self._placement_of = cluster.nodes.placement_of
         self.ranges = cluster.view.limit_range(vpa.namespace)
@@ -147,7 +147,7 @@ class Sizer:
             template=self.template_of(pod),
             unrecorded_bounds=self.bounds,
             spared=pod.uid in self.bounds.spared,
-            pin=self._pin,
+            pin=self.pin,
         )
 
     def _built_in_owner(self, pod: Pod) -> Workload | None:

@@ -6,11 +6,19 @@ from updater.progress.probation.signs import has_failed_to_start
 from updater.progress.probation.sizes import asked_by, lowered, sizes_of
 from updater.progress.probation.watches import is_sized_by_us
 from vpa.model.guards.floors import PROBATION
+from vpa.model.override import PodSize
 from vpa.model.reasons import Hold, Reason
+from vpa.model.resources import RESOURCES
+from vpa.model.state import Floor
 
 
 def rolled_back(plan: Plan) -> Hold | None:
-    state = plan.after.state.probation
+    state, pin = plan.after.state.probation, plan.after.workload.sizer.pin
+    if pin and pin.reverts:
+        # It matters only if it stands in the revert's way.
+        floors = (each for each in plan.after.state.bounds.floors if not each.in_place_only)
+        found = (f for f in floors if f.reason is Reason.ROLLED_BACK and _is_below(pin.size, f))
+        return next((Hold(floor.reason, floor.message) for floor in found), None)
     if not state.held:
         return None
     message, rollback = held_message(state), state.rollback
@@ -20,6 +28,17 @@ def rolled_back(plan: Plan) -> Hold | None:
     elif rollback and rollback.uncured:
         message += "; that has not brought it back, and only a new pod may"
     return Hold(Reason.ROLLED_BACK, message)
+
+
+def _is_below(size: PodSize, floor: Floor) -> bool:
+    return any(
+        0 < amount < least
+        for name in size.keys() & floor.at_least.keys()
+        for resource in RESOURCES
+        for amount, least in zip(
+            size[name].amounts(resource), floor.at_least[name].amounts(resource), strict=True
+        )
+    )
 
 
 def on_probation(plan: Plan) -> Hold | None:

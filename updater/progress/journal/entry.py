@@ -72,6 +72,10 @@ class Entry(Struct, frozen=True, gc=False):
 Journal = tuple[Entry, ...]
 
 
+def begun(at: float, before: PodSize, after: PodSize, why: Why, method: Method) -> Entry:
+    return Entry(0, int(at), int(at), before, after, why, method, Outcome.IN_PROGRESS)
+
+
 def with_pod(journal: Journal, change: Entry) -> Journal:
     """One pod's change: part of the latest entry if that is its like, or else a new entry."""
     if not journal:
@@ -88,6 +92,10 @@ def with_pod(journal: Journal, change: Entry) -> Journal:
     if last.is_open:
         last = replace(last, outcome=Outcome.SUPERSEDED)
     return _bounded([*earlier, last, replace(change, number=last.number + 1)])
+
+
+def latest_number(journal: Journal) -> int:
+    return journal[-1].number if journal else 0
 
 
 def are_near(one: PodSize, other: PodSize, share: float = 0) -> bool:

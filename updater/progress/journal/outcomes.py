@@ -4,7 +4,16 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from updater.progress.journal.entry import Entry, Journal, Method, Outcome, Why, are_near, with_pod
+from updater.progress.journal.entry import (
+    Entry,
+    Journal,
+    Method,
+    Outcome,
+    Why,
+    are_near,
+    begun,
+    with_pod,
+)
 from updater.progress.probation.sizes import Key
 from updater.progress.state import UpdateState
 from updater.snapshot.workload import WorkloadSnapshot
@@ -44,10 +53,10 @@ def _with_new_pod(before: UpdateState, state: UpdateState, workload: WorkloadSna
     had = last.after if last else size_in(template) if template else None
     if had is None or are_near(had, gets := size_in(pod.spec)):
         return journal
-    at, why = int(pod.created_at), Why.REVERT if workload.reverting else Why.ADVICE
+    why = Why.REVERT if workload.reverting else Why.ADVICE
     if last and last.outcome is Outcome.ROLLED_BACK:
         why = Why.ROLLBACK
-    return with_pod(journal, Entry(0, at, at, had, gets, why, Method.NEW_POD, Outcome.IN_PROGRESS))
+    return with_pod(journal, begun(pod.created_at, had, gets, why, Method.NEW_POD))
 
 
 def _lowered(entry: Entry, keys: Iterable[Key]) -> bool:
