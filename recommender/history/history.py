@@ -112,6 +112,8 @@ class History:
             floor=0,
             child_floor=0,
             floor_until=math.inf,
+            # The latest kill that was too far above all usage to be believed. It is not saved.
+            doubted_at=-math.inf,
             window=float(rules.window_seconds),
             **COLUMNS,
         )
@@ -300,7 +302,8 @@ class History:
         """Count a kill as a memory sample and a floor. Gives the need, or None if it is too old."""
         row = int(self._streams["row"][stream])
         rules, floors = self.rules(row), self.floors(row, now=oom.at)
-        oom = as_believed(oom, self.highest.bytes_of(row, now=oom.at), floors)
+        seen, doubted_at = self.highest.bytes_of(row, now=oom.at), self.facts["doubted_at"]
+        oom, doubted_at[row] = as_believed(oom, seen, doubted_at.item(row))
         self.highest.add_one(row, oom.at, oom.used_bytes)
         if oom.at < self._streams["memory_at"][stream] - rules.interval_seconds:
             return None

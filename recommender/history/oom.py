@@ -3,15 +3,16 @@
 from dataclasses import dataclass, replace
 
 from vpa.model.resources import MOST_AMOUNT
+from vpa.model.times import HOUR, MINUTE
 
 # Without a limit, each bump starts from the request that the last one raised. This stops a node
 # that keeps running out of memory from raising a bystander for ever.
 _MOST_REPEATED_GROWTH = 2
 _MOST_FLOORS = 7
-# A node that runs out kills for a while, and its kubelet reports that on its own schedule.
-SAME_INCIDENT_SECONDS = 120.0
 # A lone kill is not taken to show a leap by both this factor and this much.
 _DOUBTED_FACTOR, _DOUBTED_BYTES = 2, 2 * 2**30
+# A node that runs out kills for a while. A leap that is real comes again by the next night.
+_REPEATS_AFTER_SECONDS, _REPEATS_WITHIN_SECONDS = 5 * MINUTE, 26 * HOUR
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,15 +61,20 @@ class Floor:
     child: bool = False
 
 
-def as_believed(oom: Oom, seen_bytes: float, floors: list[Floor]) -> Oom:
+def as_believed(oom: Oom, seen_bytes: float, doubted_at: float) -> tuple[Oom, float]:
     """A container that is killed because its node ran out looks like one that met its limit.
 
-    So the first kill far above all usage counts from that usage, and only a later one from the
-    limit. `seen_bytes` is the most that any replica was seen to use; 0 if there are no samples.
+    So a kill far above all usage counts from that usage, and from the limit only if it repeats one
+    that was `doubted_at`, whose next value comes back too. `seen_bytes` is the most that any
+    replica was seen to use; 0 if there are no samples.
     """
     leap = oom.limit_hit_bytes > max(seen_bytes * _DOUBTED_FACTOR, seen_bytes + _DOUBTED_BYTES)
-    repeated = any(abs(oom.at - floor.at) > SAME_INCIDENT_SECONDS for floor in floors)
-    return replace(oom, limit_hit_bytes=0) if seen_bytes and leap and not repeated else oom
+    apart = abs(oom.at - doubted_at)
+    if not (seen_bytes and leap) or _REPEATS_AFTER_SECONDS < apart <= _REPEATS_WITHIN_SECONDS:
+        return oom, doubted_at
+    return replace(
+        oom, limit_hit_bytes=0
+    ), doubted_at if apart <= _REPEATS_AFTER_SECONDS else oom.at
 
 
 def memory_need(oom: Oom, usage_peak_bytes: float, bump: Bump, floors: list[Floor]) -> int:

@@ -9,7 +9,7 @@ from datetime import datetime
 import msgspec
 from msgspec import Raw, Struct
 
-from recommender.history.oom import SAME_INCIDENT_SECONDS, Oom
+from recommender.history.oom import Oom
 from recommender.sources.limits import MemoryLimits
 from vpa.kube import kinds
 from vpa.kube.cluster import Cluster
@@ -22,6 +22,8 @@ from vpa.model.quantity import parse_quantity
 from vpa.model.resources import MEMORY
 
 _MOST_WAITING = 10_000
+# The kubelet reports a SystemOOM on its own schedule, a little before or after the pod's status.
+_SAME_INCIDENT_SECONDS = 120.0
 # The kernel goes from one victim to the next in less time than this.
 _SAME_SHORTAGE_SECONDS = 15.0
 _MOST_SKEW_SECONDS = 600.0
@@ -195,7 +197,7 @@ class OomWatcher:
         """A container that was killed because its node ran out did not hit its own limit."""
         node, oom = self._nodes.get("", killed.pod.node), killed.oom
         reported = any(
-            abs(at - oom.at) <= SAME_INCIDENT_SECONDS
+            abs(at - oom.at) <= _SAME_INCIDENT_SECONDS
             for event in self._system_ooms.where(killed.pod.node)
             for at in (event.created_at, event.last_at)
         )

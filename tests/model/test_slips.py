@@ -112,3 +112,12 @@ async def test_a_stored_one_changes_no_pod(place, slip):
     assert (await world.run(), world.reason()) == ([], "InvalidSettings")
     assert "did you mean" in world.condition()["message"]
     assert requests(await world.admitted()) == {"cpu": "100m", "memory": "1Gi"}
+
+
+@pytest.mark.parametrize(
+    "idle", [{"controlledResources": ["cpu"]}, {"containerName": "x", "mode": "Off"}]
+)
+async def test_a_stored_one_that_has_no_effect_holds_nothing(idle):
+    world = Scenario()
+    world.workload(vpa={"container_policies": [capped(2048)[0] | idle]})
+    assert len(await world.run()) == 1

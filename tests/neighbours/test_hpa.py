@@ -39,10 +39,10 @@ async def test_a_missing_request_is_supplied_and_then_stays():
         assert [requests(pod, name)["cpu"] for name in ("app", "proxy")] == ["100m", "300m"]
 
 
-def under_a_memory_hpa(mode, peak):
+def under_a_memory_hpa(mode, peak, request="800Mi"):
     world = Scenario()
     world.put(hpa(NS, "web", "memory"))
-    app = container(memory="800Mi", memory_limit="800Mi")
+    app = container(memory=request, memory_limit="800Mi")
     pods = world.workload("web", app, replicas=3, mode=mode, advised=[advice(memory="1100Mi")])
     if peak:
         world.put(
@@ -76,3 +76,25 @@ async def test_a_target_above_a_limit_that_was_never_reached_changes_nothing():
     world, _ = under_a_memory_hpa("Recreate", "760Mi")
     assert (await world.run(), world.reason()) == ([], "HPA")
     assert requests(await world.admitted())["memory"] == "800Mi"
+
+
+async def test_without_peaks_the_pod_minimum_changes_nothing_either():
+    world = Scenario()
+    world.put(hpa(NS, "web", "memory"))
+    app = container(memory="64Mi", memory_limit="128Mi")
+    world.workload("web", app, advised=[advice(memory="250Mi")])
+    assert (await world.run(), world.reason()) == ([], "HPA")
+    assert requests(await world.admitted())["memory"] == "64Mi"
+
+
+async def test_without_peaks_no_pod_is_touched_until_one_is_killed():
+    world, _ = under_a_memory_hpa("Recreate", None)
+    assert (await world.run(), world.reason()) == ([], "HPA")
+
+
+async def test_a_target_within_the_limit_rescues_too_since_the_limit_follows_it():
+    world, pods = under_a_memory_hpa("Recreate", "800Mi", request="400Mi")
+    world.advise(advice(memory="800Mi"))
+    world.kill(pods[0], running=False)
+    (new,) = await world.replace(await world.run())
+    assert requests(new, side="limits")["memory"] == "1600Mi"

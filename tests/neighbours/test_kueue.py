@@ -5,7 +5,7 @@ import pytest
 from tests.support.neighbours import QUEUE, queued_job
 from tests.support.objects import advice, requests
 from tests.support.reviews import admit
-from tests.support.scenario import NS, SMALL, UNWATCHED, Scenario, reference
+from tests.support.scenario import NS, SMALL, Scenario, reference
 from vpa.sandbox.manifests import container
 
 GATE = "--feature-gates=CPUStartupBoost=true"
@@ -69,17 +69,32 @@ async def test_a_plain_pod_gets_no_boost_and_one_that_has_it_keeps_it():
     assert requests(await world.admitted(pod=plain))["cpu"] == "500m"
 
 
+@pytest.mark.parametrize("running", [True, False])
+@pytest.mark.parametrize("kind", ["ReplicaSet", "StatefulSet"])
 @pytest.mark.parametrize("mode", ["Recreate", "InPlaceOrRecreate"])
-async def test_a_plain_pod_that_is_down_for_lack_of_memory_is_replaced(mode):
-    world = Scenario(shared=[UNWATCHED])
-    app = container(memory="200Mi", memory_limit="200Mi")
-    pods = world.workload("web", app, mode=mode, advised=[advice(memory="400Mi")], labels=MANAGED)
-    world.kill(pods[0])
-    assert await world.run() == []
-    world.kill(pods[0], running=False)
-    assert (await world.run(), world.resized) == (pods[:1], [])
-    (new,) = await world.replace(pods[:1])
-    assert requests(new, side="limits")["memory"] == "400Mi"
+async def test_a_pod_that_is_killed_at_the_size_we_gave_it_is_replaced(mode, kind, running):
+    world = Scenario()
+    app, advised = container(memory="1Gi", memory_limit="1Gi"), [advice(memory="300Mi")]
+    pods = world.workload("web", app, kind=kind, mode=mode, advised=advised, labels=MANAGED)
+    (small,) = await world.replace(pods[:1])
+    await world.run()
+    world.kill(small, running=running)
+    assert (await world.run_times(2), world.resized) == ([small], [])
+    (new,) = await world.replace([small])
+    assert requests(new, side="limits")["memory"] == "1Gi"
+
+
+async def test_a_gated_pod_that_we_enlarged_is_named_and_replaced_once_it_can_shrink():
+    world = Scenario()
+    world.workload(advised=[advice(memory="60Gi")], replicas=0, **SIGNS["its gate"])
+    pod = world.add_pod(await world.admitted(), "unschedulable")
+    pod["status"]["conditions"][0]["reason"] = "SchedulingGated"
+    world.put(pod)
+    world.advise(advice(memory="58Gi"))
+    assert (await world.run(), world.reason()) == ([], "Kueue")
+    assert "waits for Kueue's quota at more than" in world.condition()["message"]
+    world.advise(advice(memory="1Gi"))
+    assert await world.run() == [pod]
 
 
 async def test_a_gated_pod_is_not_stuck():

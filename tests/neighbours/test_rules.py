@@ -43,6 +43,7 @@ FAMILY, NODE_GROUP = (
     {"eks.amazonaws.com/instance-family": "m7g"},
     {"eks.amazonaws.com/nodegroup": "a"},
 )
+ROLE = {"node-role.kubernetes.io/node": ""}
 AUTO_CLASS = {"group": "eks.amazonaws.com", "kind": "NodeClass", "name": "default"}
 # The only node has 8Gi, and 20Gi is advised.
 POOLS = {
@@ -83,6 +84,7 @@ POOLS = {
         False,
     ),
     "or only shuns one": (node_pool(), affinity([requirement(*HOST, "NotIn", "x")]), True),
+    "for a role that sounds like one node": (node_pool(labels=ROLE), {"nodeSelector": ROLE}, True),
     "in Auto Mode": (node_pool(nodeClassRef=AUTO_CLASS), {"nodeSelector": AUTO}, True),
     "not in Auto Mode": (node_pool(), {"nodeSelector": AUTO}, False),
     "any of Auto Mode's families": (node_pool(), {"nodeSelector": FAMILY}, True),
@@ -100,7 +102,9 @@ POOLS = {
 async def test_a_node_pool_counts_as_capacity(pool, spec, capacity):
     world = Scenario()
     world.client.answers[STATUS] = ApiError(404, "none")
-    world.put(node("node-1", labels={"team": "a"} | ARM | HOST | AUTO | FAMILY | NODE_GROUP), pool)
+    world.put(
+        node("node-1", labels={"team": "a"} | ARM | HOST | AUTO | FAMILY | NODE_GROUP | ROLE), pool
+    )
     world.workload("web", GIB, advised=[advice(memory="20Gi")], **spec)
     assert len(await world.run()) == capacity
     assert requests(await world.admitted())["memory"] == ("20Gi" if capacity else "1Gi")

@@ -3,12 +3,13 @@
 import pytest
 
 from tests.support.neighbours import autoscaler_status, node_pool
-from tests.support.objects import advice, mounting, node, requests, volume
+from tests.support.objects import advice, mounting, node, requests, requirement, volume
 from tests.support.scenario import NS, Scenario
 from vpa.kube import kinds
 from vpa.sandbox.manifests import container
 
 HOST, ZONE, DRIVER = "kubernetes.io/hostname", "topology.kubernetes.io/zone", "topolvm.io/node"
+EBS_ZONE = "topology.ebs.csi.aws.com/zone"
 ON_ITS_NODE = volume(NS, "data", HOST, "node-1")
 
 
@@ -16,7 +17,7 @@ def database(*things, replicas=1, advised="4Gi"):
     """Its node has 8Gi, of which another pod takes 6Gi. An empty node has 32Gi."""
     world = Scenario("--min-replicas=1")
     world.client.answers["GET", "/configmaps/cluster-autoscaler-status"] = autoscaler_status((1, 9))
-    world.put(node("node-1", labels={HOST: "node-1", DRIVER: "node-1", ZONE: "a"}))
+    world.put(node("node-1", labels={HOST: "node-1", DRIVER: "node-1", ZONE: "a", EBS_ZONE: "a"}))
     world.put(node("node-2", memory="32Gi", labels={HOST: "node-2", ZONE: "b"}), *things)
     world.workload("other", container(memory="6Gi"), replicas=1, advised=None)
     app, target = container(memory="1Gi"), [advice(memory=advised)]
@@ -75,3 +76,10 @@ async def test_without_a_look_at_volumes_a_lone_pod_with_a_claim_counts_on_no_ot
         cache.available = cache.kind != kinds.VOLUME
     assert await world.run() == []
     assert "let the updater list persistentvolumes" in world.condition()["message"]
+
+
+@pytest.mark.parametrize(("zone", "moves"), [("a", 1), ("b", 0)])
+async def test_a_drivers_name_for_the_zone_is_the_pools_zone(zone, moves):
+    pool = node_pool(requirements=[requirement(ZONE, "In", zone)])
+    world = database(volume(NS, "data", EBS_ZONE, "a"), pool, replicas=2, advised="20Gi")
+    assert len(await world.run()) == moves

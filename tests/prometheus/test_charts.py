@@ -113,7 +113,20 @@ async def test_another_clusters_state_metrics_never_stand_in(prometheus, space, 
     assert f'(no kube_pod_owner{{{label}="a"}})' in gaps(rig)
 
 
+async def test_nor_do_its_kills_where_only_the_job_is_named(prometheus, space, now, start):
+    for cluster in "ab":
+        every = a_day(space, now, external_labels={"cluster": cluster})
+        every = [
+            e for e in every if cluster == "b" or not ("reason" in e.name or "restarts" in e.name)
+        ]
+        jobs = {True: f"{cluster}-state", False: f"{cluster}-cadvisor"}
+        prometheus.write(charts.relabelled(e, job=jobs[charts.is_state(e)]) for e in every)
+    rig = await loaded(start, {"prometheus-label-matchers": "job=a-cadvisor"})
+    assert (advice(rig.status()) is not None, rig.snapshot().floors) == (True, [])
+
+
 GAPS = {
+    "kube_pod_container_resource_limits": "past OOM kills count from usage, not from a limit",
     "kube_pod_owner": "deleted pods' owners are guessed",
     "kube_pod_container_status_last_terminated_reason": "past OOM kills cannot be found",
     "container_oom_events_total": "OOM kills of child processes cannot be seen",

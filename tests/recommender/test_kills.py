@@ -99,6 +99,18 @@ async def test_a_lone_kill_far_above_all_usage_is_believed_only_when_it_comes_ag
     assert needs()[-1] == int(1.2 * 8 * GIB)
 
 
+@pytest.mark.parametrize(("reported", "later"), [(True, HOUR), (False, 5 * DAY)])
+async def test_being_a_bystander_twice_is_no_repeat(world, needs, reported, later):
+    roomy_pod(world, "web-1")
+    if reported:
+        world.apply(event(world, "SystemOOM", {"kind": "Node", "name": "node"}))
+    for _ in range(2):
+        world.kill("web-1")
+        await world.run()
+        await world.run(every=later)
+    assert needs() == [AT_REQUEST] * 2
+
+
 async def test_a_limit_above_the_nodes_size_is_never_the_one_that_was_hit(world, needs):
     world.apply(node_of("6Gi"))
     roomy_pod(world, "web-1")

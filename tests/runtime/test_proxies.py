@@ -36,7 +36,19 @@ def test_upper_case_wins_and_the_scheme_chooses():
     assert proxy_from_environment("http://api.test", environment) is None
 
 
-@pytest.mark.parametrize("text", ["ftp://u:s3cret@a", "http://u:s3cret", "http://u:1/s3cret@a"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "ftp://u:s3cret@a",
+        "http://u:s3cret",
+        "http://u:1/s3cret@a",
+        "http://u:s3cret€@a",
+        "http://u%3Av:s3cret@a",
+    ],
+)
 def test_a_bad_proxy_is_named_and_not_quoted(text):
-    with pytest.raises(ValueError, match=r"^HTTPS_PROXY must be an http, https or socks5 URL$"):
+    with pytest.raises(
+        ValueError,
+        match=r"^HTTPS_PROXY must be an http, https or socks5 URL, with any login in ASCII$",
+    ):
         proxy_from_environment("https://api.test", {"HTTPS_PROXY": text})

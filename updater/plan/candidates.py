@@ -58,7 +58,8 @@ def _due(pod: Pod, context: PlanContext) -> Candidate | None:
     boosted = workload.sizer.boosted(pod) if flags.feature_gates.cpu_startup_boost else ()
     if boosted and (expired := boost.expired_boosts(pod, boosted, vpa, timer)):
         return boost.removal(pod, expired, workload)
-    if not (workload.updating and (pod.live or pod.unschedulable)):
+    in_reach = pod.live or pod.unschedulable or workload.sizer.waits_for_our_sake(pod)
+    if not (workload.updating and in_reach):
         return None
     sizing, priority = workload.sizer.assess(pod)
     # A boosted pod that is killed before it is ever Ready would be out of reach.

@@ -8,10 +8,11 @@ from updater.snapshot.cluster import ClusterSnapshot
 from updater.snapshot.priority import Priority, observed, priority_of
 from vpa.model.autoscaler import Autoscaler
 from vpa.model.boosts import boosted_containers
+from vpa.model.comparison import asks_less
 from vpa.model.footprint import as_created, successor
 from vpa.model.guards import SizingRequest, obstacle_to_resizing, restrictions_for
 from vpa.model.guards.floors import for_bound
-from vpa.model.guards.kueue import booking_of
+from vpa.model.guards.kueue import ADMISSION_GATE, booking_of
 from vpa.model.originals import originals_of
 from vpa.model.ownership import owner_chain
 from vpa.model.pod import Pod, PodSpec
@@ -92,13 +93,26 @@ class Sizer:
         chain = owner_chain(pod.owner, self._directory)
         return booking_of(pod.labels, pod.gates, chain, self._directory)
 
+    def waits_for_our_sake(self, pod: Pod) -> bool:
+        """Kueue has not admitted it, and we have made it larger than its template."""
+        template = self.template_of(pod) if ADMISSION_GATE in pod.gates else None
+        return template is not None and asks_less(template, pod.spec)
+
     def resize_obstacle(self, pod: Pod) -> Hold | None:
         return obstacle_to_resizing(pod, self.booking(pod), self._cluster.view, self._disabled)
 
     def assess(self, pod: Pod, *, in_place: bool = True) -> Assessment:
         """`in_place` counts only in a mode that resizes."""
         spared = pod.uid in self.bounds.spared
-        kind = id(pod.actual), id(pod.spec), id(pod.annotations), pod.owner, in_place, spared
+        kind = (
+            id(pod.actual),
+            id(pod.spec),
+            id(pod.annotations),
+            pod.owner,
+            in_place,
+            spared,
+            _killed(pod),
+        )
         if (known := self._assessments.get(key := (kind, id(self._placement_of(pod))))) is None:
             request = self.request(pod, pod.actual, in_place=in_place and self._vpa.mode.resizes)
             limits = restrictions_for(request, self._disabled)
@@ -121,6 +135,7 @@ class Sizer:
                 boosted=(),
                 template=None,
                 unrecorded_bounds=None,
+                killed=frozenset(),
                 spared=False,
                 first=first,
             )
@@ -147,9 +162,14 @@ class Sizer:
             charged=pod.charged if in_place else (),
             template=self.template_of(pod),
             unrecorded_bounds=self.bounds,
+            killed=_killed(pod),
             spared=pod.uid in self.bounds.spared,
         )
 
     def _built_in_owner(self, pod: Pod) -> Workload | None:
         """A custom kind has no template, and its scale may yet be read afresh."""
         return self.controller(pod.owner) if pod.owner and pod.owner.built_in else None
+
+
+def _killed(pod: Pod) -> frozenset[str]:
+    return frozenset([each.name for each in pod.statuses if each.kill])

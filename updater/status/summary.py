@@ -69,6 +69,9 @@ def _main_hold(selection: Selection, plan: Plan) -> Hold | None:
         message = f"pod {stuck.name} waits for a node; if its size is at fault, the old one is"
         message += f" restored after {flags.patience_passes} passes"
         return Hold(Reason.UNSCHEDULABLE, message)
+    if queued := next(filter(workload.sizer.waits_for_our_sake, workload.pods), None):
+        message = f"pod {queued.name} waits for Kueue's quota at more than its template's size"
+        return Hold(Reason.KUEUE, f"{message}; if it can never get that, set maxAllowed")
     ages = [each.age for each in state.pending]
     ages += [each.age for each in state.resizes.under_way.values()]
     settling = bool(plan.actions) or any(age < IN_FLIGHT_PASSES for age in ages)

@@ -121,7 +121,7 @@ class CachedClusterView:
     ) -> Placement:
         for claim in claims:
             for volume in self._volumes.where((namespace, claim)) if self._volumes else ():
-                placement = placement.also_in(volume.terms)
+                placement = placement.with_volume(volume.terms)
         return placement
 
     def tied_nodes(self, placement: Placement) -> Sequence[Node] | None:

@@ -9,8 +9,8 @@ from vpa.model.selector import Selector
 
 NAME_FIELD = "metadata.name"
 HOSTNAME_LABEL = "kubernetes.io/hostname"
-# How labels end that have another value on each node. Drivers of local volumes bring their own.
-_NODE_LABELS = ("/hostname", "/node", "/nodename", "/nodeid")
+# Drivers of local volumes tell nodes apart by labels of their own, which end like these.
+_DRIVERS_NODE_LABELS = ("/hostname", "/node", "/nodename", "/nodeid")
 
 
 class Taint(Struct, frozen=True, gc=False):
@@ -104,19 +104,28 @@ class Placement(Struct, frozen=True, cache_hash=True, weakref=True):
     tolerations: tuple[Toleration, ...] = ()
     # It takes no node that exists, and gets one of its own, made to measure.
     on_fargate: bool = False
+    has_local_volume: bool = False
 
     def also_in(self, terms: tuple[NodeTerm, ...]) -> "Placement":
         """For a pod that must meet one of these too."""
         both = (own & other for own in self.terms or (NodeTerm(),) for other in terms)
         return structs.replace(self, terms=tuple(both))
 
+    def with_volume(self, terms: tuple[NodeTerm, ...]) -> "Placement":
+        """These are the volume's node affinity."""
+        local = self.has_local_volume or all(
+            any(
+                each.operator == "In" and each.key.endswith(_DRIVERS_NODE_LABELS)
+                for each in term.labels.requirements
+            )
+            for term in terms
+        )
+        return structs.replace(self.also_in(terms), has_local_volume=local)
+
     @property
     def names_its_nodes(self) -> bool:
         """If so, no node that an autoscaler adds is of use to it."""
-        return _names_nodes(self.selector) or (
-            bool(self.terms)
-            and all(_names_nodes(term.labels) or _names_nodes(term.fields) for term in self.terms)
-        )
+        return self.has_local_volume or bool(self.node_names() or self.hostnames())
 
     def admits(self, node: Node) -> bool:
         return (
@@ -137,13 +146,6 @@ class Placement(Struct, frozen=True, cache_hash=True, weakref=True):
         """The same by `HOSTNAME_LABEL`, which need not be the node's name."""
         selected = _allowed_by_any([self.selector], HOSTNAME_LABEL)
         return selected or _allowed_by_any([term.labels for term in self.terms], HOSTNAME_LABEL)
-
-
-def _names_nodes(selector: Selector) -> bool:
-    return any(
-        each.operator == "In" and (each.key == NAME_FIELD or each.key.endswith(_NODE_LABELS))
-        for each in selector.requirements
-    )
 
 
 def _allowed_by_any(selectors: list[Selector], key: str) -> set[str] | None:

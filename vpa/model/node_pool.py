@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from vpa.model.node import HOSTNAME_LABEL, Placement, Size, Taint
 from vpa.model.selector import Requirement, Selector
@@ -13,8 +13,14 @@ _WELL_KNOWN = (
     *("kubernetes.io/", "k8s.io/", "k8s.aws/", "azure.com/", "karpenter.sh/"),
     # EKS Auto Mode's. Others in that domain, such as a managed node group's, are not Karpenter's.
     "eks.amazonaws.com/instance-",
-    # The zone, as EBS volumes name it.
-    *("ebs.csi.aws.com/zone", "ebs.csi.eks.amazonaws.com/zone"),
+)
+_ZONE_LABEL = "topology.kubernetes.io/zone"
+# Karpenter takes these, which volumes have, for that one.
+_ZONE_ALIASES = (
+    "failure-domain.beta.kubernetes.io/zone",
+    "topology.disk.csi.azure.com/zone",
+    "topology.ebs.csi.aws.com/zone",
+    "topology.ebs.csi.eks.amazonaws.com/zone",
 )
 
 
@@ -37,10 +43,11 @@ class NodePool(Struct, frozen=True, gc=False):
 
     def _can_meet(self, selector: Selector) -> bool:
         labels = {**self.labels, POOL_LABEL: self.name}
-        return all(
-            each.matches(labels) if each.key in labels else self._can_choose(each)
+        wanted = (
+            structs.replace(each, key=_ZONE_LABEL) if each.key in _ZONE_ALIASES else each
             for each in selector.requirements
         )
+        return all(e.matches(labels) if e.key in labels else self._can_choose(e) for e in wanted)
 
     def _can_choose(self, wanted: Requirement) -> bool:
         if wanted.key == HOSTNAME_LABEL:  # A new node has a name that nobody knows yet.

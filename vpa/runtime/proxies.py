@@ -43,10 +43,11 @@ def parse_proxy(text: str, source: str) -> Proxy:
         # An `@` further on is the end of a password with a `/` in it.
         if url.scheme in _PORTS and url.hostname and "@" not in url.path + url.query + url.fragment:
             login = unquote(url.username or ""), unquote(url.password or "")
-            return Proxy(url.scheme, url.hostname, url.port or _PORTS[url.scheme], *login)
+            if "".join(login).isascii() and ":" not in login[0]:
+                return Proxy(url.scheme, url.hostname, url.port or _PORTS[url.scheme], *login)
     except ValueError:
         pass  # The library's message quotes the text.
-    raise ValueError(f"{source} must be an http, https or socks5 URL")
+    raise ValueError(f"{source} must be an http, https or socks5 URL, with any login in ASCII")
 
 
 def proxy_from_environment(url: str, environment: Mapping[str, str]) -> Proxy | None:

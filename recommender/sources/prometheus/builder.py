@@ -81,6 +81,7 @@ class _PendingRow:
     floors: list[Floor] = field(default_factory=list)
     open_peaks: dict[str, float] = field(default_factory=dict)
     highest: tuple[Mark, ...] = ()
+    doubted_at: float = -np.inf
 
 
 class BackfillBuilder:
@@ -170,7 +171,8 @@ class BackfillBuilder:
     def _add_kill(self, key: Key, seen: Oom, used_bytes: float) -> None:
         """The need comes from the sizes of that time alone, so reading it again adds nothing."""
         for row in self._rows_of(key):
-            oom = as_believed(seen, max([used_bytes, *(m for _, m in row.highest)]), row.floors)
+            most = max([used_bytes, *(each for _, each in row.highest)])
+            oom, row.doubted_at = as_believed(seen, most, row.doubted_at)
             need = memory_need(oom, used_bytes, row.need.rules.bump, [])
             if self._raise(row, key[0], np.array([oom.at]), np.array([float(need)])):
                 row.floors.append(Floor(oom.at, need, oom.child))

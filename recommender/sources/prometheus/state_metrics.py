@@ -22,6 +22,7 @@ RESTARTS, LAST_REASON, REASON = (
 _OF_A_CONTAINER = {"pod", "container", "node", "id", "name", "image", "cpu"}
 # These differ from one scrape job to the next, within one cluster.
 _OF_A_SCRAPE = {"job", "instance", "service", "endpoint", "metrics_path"}
+_LIMITS = "resource_limits"
 _FINDING = "snug_found"
 _NO_CHILD_KILLS = "OOM kills of child processes cannot be seen (no container_oom_events_total)"
 
@@ -72,6 +73,10 @@ async def find_state_metrics(
         seconds = longest_seconds
         counted = await _samples(connection, cadvisor, seconds, now)
 
+    # The matcher that has picked the usage's cluster may be one that is given up for these series.
+    usage = counted["usage"].labels if "usage" in counted else {}
+    own = (among(label, [usage[label], ""]) for label in schema.cluster_labels if label in usage)
+    schema = replace(schema, matchers=(*schema.matchers, *own))
     state, found = await _Search(connection, scope, seconds, now).run(schema)
     if "usage" not in counted:
         return state
@@ -122,7 +127,7 @@ def _signs(state: StateMetrics) -> Iterator[tuple[str, Selection]]:
     yield "owner", state.series("kube_pod_owner")
     ended = among("phase", ["Succeeded", "Failed"])
     yield "ended", state.series("kube_pod_status_phase").where(ended)
-    for name in (RESTARTS, LAST_REASON, REASON):
+    for name in (RESTARTS, LAST_REASON, REASON, _LIMITS):
         yield name, state.series(f"{MAIN}_{name}")
     yield INIT, state.series(f"{INIT}_{RESTARTS}")
 
@@ -156,9 +161,15 @@ def _gaps(found: dict[str, Series], matchers: tuple[Matcher, ...], *, has_counte
         "past OOM kills of containers that were not restarted cannot be found",
         f"{MAIN}_{REASON}",
     )
+    # A namespace in which nothing has a limit has no such series either.
+    limits = unless(
+        _LIMITS in found or not found.keys() & {LAST_REASON, REASON},
+        "past OOM kills count from usage, not from a limit",
+        f"{MAIN}_{_LIMITS}",
+    )
     return Gaps(
         owners=unless("owner" in found, "deleted pods' owners are guessed", "kube_pod_owner"),
-        kills=kills or final_kills,
+        kills=kills or final_kills or limits,
         sidecar_kills=unless(
             INIT in found or kills,
             "past OOM kills of native sidecars cannot be found",

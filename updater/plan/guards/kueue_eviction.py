@@ -10,8 +10,9 @@ NAME = "kueue-eviction"
 
 def hold(action: Action, context: PlanContext) -> Hold | None:
     pod, booking = action.pod, context.workload.sizer.booking(action.pod)
-    # A plain pod queues by itself, and one that its size has put out of service has no other cure.
-    if not (booking and action.disrupts) or (booking is Booking.POD and action.candidate.down):
+    # Only a Job's pod can be resized, so a size that harms any other has no cure but a new pod.
+    harmed = booking is not Booking.JOB and (action.candidate.urgent or action.candidate.rolls_back)
+    if harmed or not (booking and action.disrupts):
         return None
     message = f"pod {pod.name} is managed by Kueue, where its replacement could wait for quota"
     return Hold(Reason.KUEUE, f"{message}; new pods are sized")

@@ -11,10 +11,15 @@ NAME = "unschedulable"
 
 
 def hurry(pod: Pod, _: Sizing, context: PlanContext) -> Cause | None:
-    ours = pod.unschedulable and UPDATES_ANNOTATION in pod.annotations
+    queued = context.workload.sizer.waits_for_our_sake(pod)
+    ours = (pod.unschedulable or queued) and UPDATES_ANNOTATION in pod.annotations
     if not (ours and context.vpa.mode.evicts):
         return None
     has, gets = size_of(pod.spec), size_of(context.workload.sizer.predict(pod).after)
+    if queued:  # It would lose its place in Kueue's queue, which a small change is not worth.
+        sizes = (has.cpu_millis, gets.cpu_millis), (has.memory_bytes, gets.memory_bytes)
+        share = 1 - context.flags.pod_update_threshold
+        return Cause.UNSCHEDULABLE if any(new < old * share for old, new in sizes) else None
     # Its replacement will be boosted too, which the prediction leaves out, unless a hold caps that.
     hold = context.workload.size_hold
     if pod.boosted and not (hold and any(CPU in each for each in hold.at_most.values())):

@@ -198,8 +198,9 @@ def _lean(condition: Condition) -> Condition:
 
 
 def _policy(wire: WirePolicy) -> ContainerPolicy:
-    for name, most in (wire.max_allowed or {}).items():
-        if name in RESOURCES and (why := slip(name, str(most), MAX_ALLOWED)):
+    controlled = RESOURCES if wire.controlled_resources is None else wire.controlled_resources
+    for name, most in (wire.max_allowed or {}).items() if wire.mode != "Off" else ():
+        if name in RESOURCES and name in controlled and (why := slip(name, str(most), MAX_ALLOWED)):
             raise ValueError(f"maxAllowed[{name}]: {why}")
     ratio = _at_least(1, wire.oom_bump_up_ratio)
     return ContainerPolicy(

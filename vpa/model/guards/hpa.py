@@ -9,8 +9,11 @@ from collections.abc import Iterator
 from vpa.model.guards.request import SizingRequest
 from vpa.model.pod import Container
 from vpa.model.reasons import Reason
-from vpa.model.resources import MEMORY
+from vpa.model.resources import MEMORY, MIB
 from vpa.model.sizing import Restriction
+
+# Recommenders advise this much by default, whatever the usage.
+_POD_MINIMUM_BYTES = 250 * MIB
 
 
 def restrict(request: SizingRequest, _: list[Restriction]) -> Iterator[Restriction]:
@@ -18,29 +21,33 @@ def restrict(request: SizingRequest, _: list[Restriction]) -> Iterator[Restricti
         for hpa in request.view.horizontal_autoscalers(ref):
             for resource, only in hpa.by_utilization:
                 # One without a request is given its advice: the HPA does nothing until it has one.
-                measured = frozenset(
-                    each.name
+                measured = {
+                    each.name: resource == MEMORY and _meets_its_limit(each, request)
                     for each in request.spec.lasting
                     if only in ("", each.name) and each.resources.requests.get(resource)
-                    if not (resource == MEMORY and _outgrows_its_limit(each, request))
-                )
+                }
                 subject = f"the {resource} of container {only}" if only else resource
                 message = (
                     f"{subject} is left alone because HorizontalPodAutoscaler {hpa.name} scales "
                     f"by its utilisation; use an AverageValue target, or take {resource} out of "
                     "controlledResources"
                 )
-                yield Restriction(
-                    resource, Reason.HPA, message, may_rise=False, may_fall=False, only=measured
-                )
+                for starved in sorted(set(measured.values())):
+                    names = frozenset(name for name in measured if measured[name] == starved)
+                    yield Restriction(
+                        resource, Reason.HPA, message, may_rise=starved, may_fall=False, only=names
+                    )
 
 
-def _outgrows_its_limit(container: Container, request: SizingRequest) -> bool:
-    """More replicas cure no OOM kill."""
+def _meets_its_limit(container: Container, request: SizingRequest) -> bool:
+    """It may then grow, since more replicas cure no OOM kill."""
     advice = request.vpa.status.advice.get(container.name)
     limit = container.resources.limits.get(MEMORY)
-    if not (limit and advice and limit < advice.target.get(MEMORY, limit)):
+    if not (limit and advice and (target := advice.target.get(MEMORY))):
         return False
-    # A target has a margin and a minimum, so it may be above a limit that has never been reached.
-    # A kill counts as a peak at the limit. Another recommender's advice comes without peaks.
-    return request.view.record(request.vpa).memory_peaks.get(container.name, limit) >= limit
+    killed = container.name in request.killed
+    # A kill counts as a peak at the limit, though it may be a pass until that is recorded.
+    if peak := request.view.record(request.vpa).memory_peaks.get(container.name):
+        return peak >= limit or (killed and limit < target)
+    # Without peaks, all that tells of a new pod's predecessors is a target above the limit.
+    return killed if request.exists else max(limit.whole, _POD_MINIMUM_BYTES) < target.whole

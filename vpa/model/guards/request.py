@@ -87,6 +87,8 @@ class SizingRequest:
     # Of a pod that exists, whether or not it keeps its place. Its bounds may not be recorded yet.
     template: PodSpec | None = None
     unrecorded_bounds: Bounds | None = None
+    # Its containers whose last run ended in an OOM kill.
+    killed: frozenset[str] = frozenset()
     # No other new pod has been let below a floor that is for all but the first.
     first: bool = True
     # It is well, and stays below the floor of a rollback that has yet to blame the size.
