@@ -7,7 +7,7 @@ demo: install  ## Watch Snug work on a real local control plane.
 	$(BIN)/vpa demo $(ARGS)
 
 test: install  ## Run all tests, most of them against that control plane.
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses=2 --dist=loadgroup $(ARGS)
 
 test-quick: install  ## Only those that need no control plane, Prometheus, Helm or browser.
 	$(BIN)/pytest -m 'not integration' --numprocesses=auto --maxprocesses=8 --dist=worksteal $(ARGS)

@@ -37,6 +37,8 @@ def pytest_configure(config):
 def pytest_itemcollected(item):
     if FIXTURES.intersection(item.fixturenames):
         item.add_marker(MARK)
+    # In `make test` one worker has the control plane, and mostly waits. The other has the rest.
+    item.add_marker(pytest.mark.xdist_group(MARK if item.get_closest_marker(MARK) else "quick"))
 
 
 @pytest.hookimpl(wrapper=True)
