@@ -20,7 +20,7 @@ from vpa.model.guards.kueue import QUEUE_LABEL
 from vpa.model.ownership import owner_chain
 from vpa.model.patches import Operation, resource_operations
 from vpa.model.reference import Ref
-from vpa.model.settings import Settings
+from vpa.model.settings import Settings, opts_out
 
 
 class _Template(Wire):
@@ -51,6 +51,8 @@ def job_patch(
     meta, wire = job.metadata, job.spec.template.spec
     # Without Kueue there is no need: the pods are sized, and the Job stays as it was written.
     if not (job.spec.suspend and (kueue_installed or QUEUE_LABEL in (meta.labels or {}))):
+        return []
+    if opts_out(meta.annotations or {}):  # No cache has it yet.
         return []
     meta.namespace, directory = namespace, view.directory
     chain = [Ref(namespace, "Job", meta.name), *owner_chain(meta.controller, directory)]

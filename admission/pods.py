@@ -26,10 +26,11 @@ from vpa.model.pod import (
     PodSpec,
     Role,
 )
+from vpa.model.policy import InvalidSettings
 from vpa.model.quantity import MAX_INT64
 from vpa.model.resources import CPU, RESOURCES, Resources, amount_of
 from vpa.model.saved import dump_resources
-from vpa.model.settings import DEFAULT_SETTINGS, Settings
+from vpa.model.settings import Settings
 from vpa.model.sizing import Resized, Sizing
 
 _MOST_CONTAINERS = 1000
@@ -68,13 +69,13 @@ def to_follow(
     override = view.override(vpa)
     try:
         settings = settings_of(vpa)
-    except ValueError:  # The updater reports it.
+    except InvalidSettings as error:  # The updater reports it.
         if override is None:
             return None
-        settings = DEFAULT_SETTINGS
+        settings = error.fallback
     effect = in_effect(vpa, settings, override, spec, view.record(vpa).running)
     acts = controlling([effect.vpa]) and not (effect.vpa.problem or effect.settings.dry_run)
-    return effect if acts else None
+    return effect if acts and not effect.settings.opt_out else None
 
 
 def size_by(

@@ -19,11 +19,11 @@ from admission.pods import (
     without_inherited_annotations,
 )
 from admission.scheduling import Scheduling
-from admission.validation import MOST_FINDINGS, Violation, violations, warnings
 from vpa.kube.cluster import Cluster
 from vpa.kube.cluster_view import NODE_GUARDS_OF_THE_UPDATER, CachedClusterView
 from vpa.kube.kinds import JOB, POD, VPA
 from vpa.kube.policies import Policies
+from vpa.kube.validation import MOST_FINDINGS, Violation, violations, warnings
 from vpa.kube.wire import pod as wire_pod
 from vpa.kube.wire.autoscaler import decode_autoscaler, decode_wire_autoscaler
 from vpa.kube.wire.common import Wire

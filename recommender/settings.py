@@ -10,7 +10,7 @@ from recommender.history.tracker import PodTracker
 from recommender.recommend.targets import memory_rules
 from vpa.kube.policies import Policies
 from vpa.model.autoscaler import Autoscaler
-from vpa.model.settings import ANNOTATION_PREFIX, Settings, settings_for
+from vpa.model.settings import ANNOTATION_PREFIX, Settings
 
 _STRATEGY_ANNOTATION = f"{ANNOTATION_PREFIX}strategy"
 
@@ -21,7 +21,6 @@ class SettingsSync:
     def __init__(self, flags: Flags, policies: Policies, tracker: PodTracker) -> None:
         self._per_vpa_config = flags.feature_gates.per_vpa_config
         self._policies = policies
-        self._defaults = flags.default_settings()
         self._tracker = tracker
         self._history = tracker.history
         # By VPA UID, the strategy that its annotation named in the last pass.
@@ -29,10 +28,10 @@ class SettingsSync:
 
     def of(self, vpa: Autoscaler) -> Settings | None:
         """None while labels that they depend on are unseen. Raises ValueError."""
-        if self._policies.cache:
-            settings = self._policies.settings_of(vpa)
-            return None if vpa.target and self._policies.lacks_labels(vpa.target) else settings
-        return settings_for(self._defaults, vpa.annotations) if vpa.annotations else self._defaults
+        policies = self._policies
+        settings = policies.settings_of(vpa)
+        unseen = policies.cache and vpa.target and policies.lacks_labels(vpa.target)
+        return None if unseen else settings
 
     def follow(self, served: list[Autoscaler]) -> None:
         # Oldest last, so that of two VPAs on one workload it has the say.

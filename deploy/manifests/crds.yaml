@@ -90,13 +90,113 @@ spec:
                       type: string
                       enum: ["Off", Initial, Recreate, InPlaceOrRecreate, InPlace]
                       default: "Off"
+                    minReplicas:
+                      description: The fewest live replicas at which a pod may be evicted.
+                      type: integer
+                      format: int32
+                    resourcePolicy:
+                      description: Bounds and settings for single containers.
+                      type: object
+                      properties:
+                        containerPolicies:
+                          description: >-
+                            A container takes the entry with its name, else the one named "*". Entries
+                            are not merged.
+                          type: array
+                          items:
+                            type: object
+                            properties:
+                              containerName:
+                                description: A container's name, or "*" for all that have no entry.
+                                type: string
+                              mode:
+                                description: Off leaves the container alone. The default is Auto.
+                                type: string
+                                enum: [Auto, "Off"]
+                              minAllowed:
+                                description: The least to recommend. Absent or zero means no bound.
+                                type: object
+                                additionalProperties: &quantity
+                                  anyOf: [{type: integer}, {type: string}]
+                                  pattern: '^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$'
+                                  x-kubernetes-int-or-string: true
+                              maxAllowed:
+                                description: The most to recommend. Absent or zero means no bound.
+                                type: object
+                                additionalProperties: *quantity
+                              controlledResources:
+                                description: Which of cpu and memory to size. Both when absent.
+                                type: array
+                                items: {type: string}
+                              controlledValues:
+                                description: >-
+                                  RequestsAndLimits, the default, keeps each limit in proportion to its
+                                  request. RequestsOnly leaves limits as they are.
+                                type: string
+                                enum: [RequestsAndLimits, RequestsOnly]
+                              oomBumpUpRatio:
+                                <<: *quantity
+                                description: >-
+                                  The factor by which memory grows after an out-of-memory kill.
+                                  Overrides --oom-bump-up-ratio.
+                              oomMinBumpUp:
+                                <<: *quantity
+                                description: >-
+                                  The least by which memory grows after an out-of-memory kill, in bytes.
+                                  Overrides --oom-min-bump-up-bytes.
+                              memoryAggregationIntervalSeconds:
+                                description: >-
+                                  The span of which one memory peak is kept. Overrides
+                                  --memory-aggregation-interval.
+                                type: integer
+                                format: int32
+                                minimum: 1
+                              memoryAggregationIntervalCount:
+                                description: >-
+                                  How many such spans make up the memory history. Overrides
+                                  --memory-aggregation-interval-count.
+                                type: integer
+                                format: int64
+                                minimum: 1
+                              startupBoost:
+                                description: >-
+                                  Extra resources while a pod starts. A container policy's boost
+                                  replaces the one in the spec.
+                                type: object
+                                properties:
+                                  cpu:
+                                    description: Extra CPU, taken back in place once the pod is Ready.
+                                    type: object
+                                    required: [type]
+                                    properties:
+                                      type:
+                                        description: Factor multiplies the CPU; Quantity adds to it.
+                                        type: string
+                                        enum: [Factor, Quantity]
+                                      factor:
+                                        description: The multiplier, for type Factor.
+                                        type: integer
+                                        format: int32
+                                      quantity:
+                                        <<: *quantity
+                                        description: The CPU to add, for type Quantity.
+                                      durationSeconds:
+                                        description: How long the boost lasts after Ready. 0 when absent.
+                                        type: integer
+                                        format: int32
+                                    x-kubernetes-validations:
+                                      - rule: (self.type == 'Factor') == has(self.factor)
+                                        message: factor must be set when type is Factor, and only then
+                                      - rule: (self.type == 'Quantity') == has(self.quantity)
+                                        message: quantity must be set when type is Quantity, and only then
                 settings:
-                  description: As the annotations snug.vpa/NAME on a VPA, which override these.
+                  description: As the annotations snug.vpa/NAME on a workload or a VPA, which override these.
                   type: object
                   properties:
                     profile: {type: string, enum: [default, careful]}
                     paused: {type: boolean}
                     dry-run: {type: boolean}
+                    opt-out: {type: boolean}
                     direction: {type: string, enum: [both, up, down]}
                     min-history-before-decrease: &span
                       type: string

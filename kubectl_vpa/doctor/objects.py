@@ -1,5 +1,6 @@
 """Checks of the API, and of the VPAs themselves."""
 
+from collections import defaultdict
 from collections.abc import AsyncIterator, Iterator
 
 from kubectl_vpa.doctor.finding import Finding, forbidden, ok, problem, skipped, some, warning
@@ -9,7 +10,8 @@ from vpa.kube.kinds import CHECKPOINT, POLICY, STATE, VPA
 from vpa.model.autoscaler import Autoscaler, Mode
 from vpa.model.budgets import parse_budgets
 from vpa.model.lint import lint
-from vpa.model.ownership import owner_chain
+from vpa.model.ownership import autoscalers_of, owner_chain
+from vpa.model.pod import Pod
 from vpa.model.status import CONFIG_UNSUPPORTED, PROVIDED
 
 _APPLY = "run `kubectl apply -f crds/`"
@@ -63,10 +65,14 @@ async def check_autoscalers(snapshot: InstallationSnapshot) -> AsyncIterator[Fin
         return
     if snapshot.confined:
         yield forbidden(f"list {VPA} outside {where}")
+    pods = defaultdict(list)
+    for pod in snapshot.pods:
+        for vpa in autoscalers_of(pod.owner, pod.labels, snapshot.cluster):
+            pods[vpa.uid].append(pod)
     findings = [
         each
         for vpa in snapshot.vpas
-        for each in (*_overlaps(snapshot, vpa), *_faults(snapshot, vpa))
+        for each in (*_overlaps(snapshot, vpa), *_faults(snapshot, vpa, pods[vpa.uid]))
     ]
     if not snapshot.vpas:
         yield skipped(f"there are no VPAs in {where}")
@@ -89,7 +95,7 @@ def _overlaps(snapshot: InstallationSnapshot, vpa: Autoscaler) -> Iterator[Findi
                 )
 
 
-def _faults(snapshot: InstallationSnapshot, vpa: Autoscaler) -> Iterator[Finding]:
+def _faults(snapshot: InstallationSnapshot, vpa: Autoscaler, pods: list[Pod]) -> Iterator[Finding]:
     edit = f"`kubectl -n {vpa.namespace} edit vpa {vpa.name}`"
     try:
         settings = snapshot.policies.settings_of(vpa)
@@ -110,8 +116,10 @@ def _faults(snapshot: InstallationSnapshot, vpa: Autoscaler) -> Iterator[Finding
         # Whether a custom kind can be read depends on the recommender's rights, not the user's.
         cause = next(c.message for c in vpa.status.conditions if c.type == CONFIG_UNSUPPORTED)
         yield warning(f"{vpa}: {cause}", f"see that it exists and has a scale, or run {edit}")
-    for finding in lint(vpa, snapshot.cluster, seen=vpa.status.advice):
-        if finding.reason != "SharedTarget":
+    for finding in lint(vpa, snapshot.cluster, pods):
+        if finding.reason == "IgnoredAnnotation":
+            yield warning(f"{vpa}: {finding.message}", "move or remove that annotation")
+        elif finding.reason != "SharedTarget":
             yield warning(f"{vpa}: {finding.message}", f"run {edit}")
     waited = snapshot.now - vpa.created_at > _UNANSWERED_SECONDS
     if waited and not (vpa.status.condition(PROVIDED) or vpa.status.advice):

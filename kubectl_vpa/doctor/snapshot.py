@@ -26,7 +26,9 @@ from vpa.kube.lease import LeaseObject, last_renewed
 from vpa.kube.policies import Policies
 from vpa.kube.webhooks import Hook, Registration
 from vpa.kube.wire.common import selector
+from vpa.kube.wire.pod import decode_pod
 from vpa.model.autoscaler import Autoscaler
+from vpa.model.pod import Pod
 from vpa.model.settings import DEFAULT_SETTINGS
 from vpa.runtime.common_flags import CommonFlags, ElectionFlags
 
@@ -54,6 +56,8 @@ class InstallationSnapshot:
     cluster: Cluster
     installation: Installation
     policies: Policies
+    # Empty if they may not be read.
+    pods: list[Pod]
     now: float
     # Whether the user may see only the namespace of the context, and asked for more.
     confined: bool
@@ -148,6 +152,7 @@ async def read_snapshot(cluster: Cluster) -> InstallationSnapshot:
     if confined:
         cluster = Cluster(client, Scope(client.default_namespace), cluster.clock)
     policies = Policies(cluster, DEFAULT_SETTINGS)
+    pods = cluster.watch(kinds.POD, decode_pod, needed_for="seeing injected sidecars")
     forbidden = await fill(cluster, optional=(kinds.VPA, *kinds.WORKLOADS))
 
     leases, all_leases = {}, True
@@ -168,7 +173,16 @@ async def read_snapshot(cluster: Cluster) -> InstallationSnapshot:
         registrations = None
     now = cluster.clock.now()
     return InstallationSnapshot(
-        cluster, installation, policies, now, confined, forbidden, leases, all_leases, registrations
+        cluster,
+        installation,
+        policies,
+        [pod for pod in pods if not pod.finished],
+        now,
+        confined,
+        forbidden,
+        leases,
+        all_leases,
+        registrations,
     )
 
 

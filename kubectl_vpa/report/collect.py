@@ -21,6 +21,7 @@ from vpa.kube.cluster import Cluster
 from vpa.kube.policies import Policies
 from vpa.kube.wire.pod import decode_pod
 from vpa.model.pod import Pod
+from vpa.model.policy import InvalidSettings
 from vpa.model.resources import RESOURCES
 from vpa.model.settings import DEFAULT_SETTINGS
 from vpa.runtime.errors import FatalError
@@ -55,7 +56,8 @@ async def collect(
     for target in targets:
         try:
             target.settings = policies.settings_of(target.vpa)
-        except ValueError as error:
+        except InvalidSettings as error:
+            target.settings = error.fallback
             target.vpa = structs.replace(target.vpa, problem=target.vpa.problem or str(error))
     notes: list[str] = []
     if not targets:

@@ -69,6 +69,8 @@ class Patcher:
     def _patch(self, target: TargetWorkload, *, now: float) -> Patch:
         """Raises ValueError with the reason why there can be none."""
         ref, workload, vpa = target.ref, target.workload, target.vpa
+        if target.settings.opt_out:
+            raise ValueError("it has opted out")
         if workload is None or workload.template is None:
             raise ValueError("its pod template cannot be read")
         if workload.owner:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from kubectl_vpa.report.targets import TargetWorkload, Usage
@@ -115,6 +115,8 @@ def rows_of(target: TargetWorkload, prices: Prices | None, *, now: float) -> Ite
             )
             for resource in RESOURCES
         }
+        if target.settings.opt_out:  # The advice is shown, but nothing will come of it.
+            measures = {r: replace(m, waste=None, shortfall=None) for r, m in measures.items()}
         seconds = _history_seconds(target, name, now=now) if advice.target else None
         differ = any(each.resources.requests != running[0].resources.requests for each in running)
         remark = _remark(target, name)
@@ -228,6 +230,8 @@ def _remark(target: TargetWorkload, container: str) -> str:
         return vpa.problem
     if target.workload is None and not target.pods:
         return f"{target.ref} was not found"
+    if target.settings.opt_out:
+        return "It has opted out, so its waste and shortfall are not counted"
     if container in vpa.status.advice:
         return _stale(target)
     if vpa.policy_for(container).off:

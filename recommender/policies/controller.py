@@ -3,14 +3,13 @@
 from collections.abc import Awaitable
 from http import HTTPStatus
 
-from recommender.policies.plan import autoscaler_name, plan, status_of
+from recommender.policies.plan import Write, autoscaler_name, controller_of, plan, status_of
 from vpa.kube import kinds
 from vpa.kube.client import ApiError, Patch
 from vpa.kube.cluster import Cluster
 from vpa.kube.policies import Policies
 from vpa.model.autoscaler import Autoscaler
-from vpa.model.policy import Policy
-from vpa.model.reference import Ref
+from vpa.model.guardrails import APPLIED_ANNOTATION
 from vpa.runtime.logs import Logger
 
 log = Logger(__name__)
@@ -36,7 +35,7 @@ class PolicyController:
         # Not seeing a policy must never look like its removal.
         if cluster.stale or not (policies.cache.available and policies.namespaces.available):
             return
-        if not policies.cache and not any(vpa.owner for vpa in cluster.autoscalers):
+        if not policies.cache and not any(vpa.manifest for vpa in cluster.autoscalers):
             return
         every = (each for cache in cluster.workloads.values() for each in cache)
         # One whose namespace is unseen counts as gone for the moment, not as no longer selected.
@@ -46,16 +45,14 @@ class PolicyController:
         self._waited = {vpa.uid: self._waited.get(vpa.uid, 0) + 1 for vpa in planned.waiting}
         abandoned = [vpa for vpa in planned.waiting if self._waited[vpa.uid] > _PATIENCE_PASSES]
 
-        for target, policy in planned.create[:_MOST_IN_A_PASS]:
-            namespace = policies.namespaces.get("", target.namespace)
+        for write in planned.create[:_MOST_IN_A_PASS]:
+            namespace = policies.namespaces.get("", write.target.namespace)
             if namespace and not namespace.deleting:
-                await self._attempt(policy.name, self._create(target, policy))
-        for vpa, policy in planned.change[:_MOST_IN_A_PASS]:
-            change = _managed_parts(policy, resourceVersion=vpa.resource_version)
-            path = kinds.VPA.path(vpa.namespace, vpa.name)
-            await self._attempt(policy.name, self._client.patch(path, change, Patch.MERGE))
+                await self._attempt(write.policy.name, self._create(write))
+        for vpa, write in planned.change[:_MOST_IN_A_PASS]:
+            await self._attempt(write.policy.name, self._change(vpa, write))
         for vpa in (planned.delete + abandoned)[:_MOST_IN_A_PASS]:
-            await self._attempt(vpa.owner.name if vpa.owner else "", self._delete(vpa))
+            await self._attempt(controller_of(vpa), self._delete(vpa))
 
         # A recommender that sees one namespace would contradict its peers.
         for policy in () if cluster.scope.namespace else policies.cache:
@@ -69,19 +66,30 @@ class PolicyController:
         for name, failure in self._failures.items() - earlier.items():
             log.warning("Could not follow an AutoscalingPolicy", policy=name, cause=failure)
 
-    async def _create(self, target: Ref, policy: Policy) -> None:
-        name = autoscaler_name(target)
+    async def _create(self, write: Write) -> None:
+        target, name = write.target, autoscaler_name(write.target)
         taken = self._cluster.autoscalers.get(target.namespace, name)
         if taken and taken.target != target:
             message = f"{target} gets no VPA, because the name {name} is taken"
             raise ApiError(HTTPStatus.UNPROCESSABLE_ENTITY, message)
-        api_version = self._cluster.workloads[target.kind].kind.api_version
-        reference = {"apiVersion": api_version, "kind": target.kind, "name": target.name}
-        body = _managed_parts(policy, name=name)
-        body["spec"]["targetRef"] = reference
+        annotations = {APPLIED_ANNOTATION: write.applied} if write.applied else {}
+        metadata = {"name": name, "ownerReferences": write.owners, "annotations": annotations}
+        body = {"metadata": metadata, "spec": write.spec}
         head = {"apiVersion": kinds.VPA.api_version, "kind": kinds.VPA.name}
         await self._client.create(kinds.VPA.path(target.namespace), head | body)
-        log.info("Created a VPA", vpa=f"{target.namespace}/{name}", policy=policy.name)
+        log.info("Created a VPA", vpa=f"{target.namespace}/{name}", policy=write.policy.name)
+
+    async def _change(self, vpa: Autoscaler, write: Write) -> None:
+        metadata = {
+            "resourceVersion": vpa.resource_version,
+            "ownerReferences": write.owners,
+            "annotations": {APPLIED_ANNOTATION: write.applied},
+        }
+        # In a merge patch, it takes a null to remove a field.
+        update = {"minReplicas": None} | write.spec.get("updatePolicy", {})
+        spec = {"updatePolicy": update, "resourcePolicy": write.spec.get("resourcePolicy")}
+        path = kinds.VPA.path(vpa.namespace, vpa.name)
+        await self._client.patch(path, {"metadata": metadata, "spec": spec}, Patch.MERGE)
 
     async def _delete(self, vpa: Autoscaler) -> None:
         # Only as we saw it: a person may have taken it over since.
@@ -95,14 +103,3 @@ class PolicyController:
         except ApiError as error:
             if error.status not in (HTTPStatus.CONFLICT, HTTPStatus.NOT_FOUND):  # The cache lags.
                 self._failures.setdefault(policy, error.message)
-
-
-def _managed_parts(policy: Policy, **metadata: object) -> dict[str, dict[str, object]]:
-    """All that we set on a VPA but its target. Whatever else people add to it stays."""
-    kind = kinds.POLICY
-    owner = {"apiVersion": kind.api_version, "kind": kind.name, "name": policy.name}
-    owners = [owner | {"uid": policy.uid, "controller": True}]
-    return {
-        "metadata": {**metadata, "ownerReferences": owners},
-        "spec": {"updatePolicy": {"updateMode": policy.creates}},
-    }

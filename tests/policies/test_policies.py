@@ -111,12 +111,14 @@ async def test_a_value_that_the_schema_lets_through_holds_the_vpa_and_names_the_
 def managed(target="web", owner="all", **meta):
     vpa = manifests.vpa(NS, target, mode="Off")
     reference = {"apiVersion": "snug.vpa/v1alpha1", "kind": KIND, "name": owner, "controller": True}
+    reference["uid"] = ""
     vpa["metadata"] |= {"name": f"{target}-deployment", "ownerReferences": [reference], **meta}
     return vpa
 
 
 ALL = policy("all", createAutoscalers={})
 WEB = manifests.deployment(NS, "web")
+OPTED_OUT = WEB | {"metadata": WEB["metadata"] | {"annotations": {"snug.vpa/opt-out": "true"}}}
 HAND_WRITTEN = manifests.vpa(NS, "web")
 WRITES = {
     "a workload gets one": ([ALL, WEB], ["POST"]),
@@ -137,6 +139,12 @@ WRITES = {
         ["PATCH"],
     ),
     "another policy": ([ALL, WEB, managed(owner="old")], ["PATCH"]),
+    "a second policy becomes an owner": (
+        [ALL, policy("second", createAutoscalers={}), WEB, managed()],
+        ["PATCH"],
+    ),
+    "not one that has opted out": ([ALL, OPTED_OUT], []),
+    "but it keeps the one that it has": ([ALL, OPTED_OUT, managed()], []),
 }
 
 

@@ -67,6 +67,8 @@ class Revalidator:
         latest = self._cluster.autoscalers.get(vpa.namespace, vpa.name) if vpa.name else vpa
         overridden = self._workload.cluster.view.override(vpa) != self._workload.override
         self.given_up = bool(self._cluster.stale) or overridden or not _vpa_stands(vpa, latest)
+        if was := self._workload.sizer.controller(vpa.target):  # It may have opted out since.
+            self.given_up |= (self._cluster.workload(was.ref) or was).annotations != was.annotations
         return self._pods_stand(action, context, partial(self._cached_pods.get, vpa.namespace))
 
     async def _ask(self, action: Action, context: PlanContext) -> bool:

@@ -21,6 +21,7 @@ from vpa.model.guards import size_hold
 from vpa.model.ownership import template_revision
 from vpa.model.pin import InEffect, in_effect
 from vpa.model.pod import Pod
+from vpa.model.policy import InvalidSettings
 from vpa.model.reasons import Hold, Reason
 from vpa.model.reference import Ref
 from vpa.model.settings import Settings
@@ -73,13 +74,15 @@ class Observer:
     async def workload(self, group: VpaPods, cluster: ClusterSnapshot) -> WorkloadSnapshot:
         vpa, pods, (settings, problem) = group.vpa, group.pods, self._settings(group)
         sizer = Sizer(InEffect(vpa, settings), cluster)
-        if override := self.view.override(vpa):
+        if (override := self.view.override(vpa)) or settings.opt_out:
             template, running = template_of(vpa, pods, sizer), self.view.record(vpa).running
             effect = in_effect(vpa, settings, override, template, running)
             sizer = Sizer(effect, cluster)
-            if override.reverts:
+            if override and override.reverts:
                 vpa, settings = effect.vpa, effect.settings
                 problem = _NO_TEMPLATE if pods and not vpa.status.advice else None
+            elif settings.opt_out:
+                vpa = effect.vpa
         if vpa.mode is not Mode.OFF and not (problem or settings.paused):
             behind = set()
             async for some in in_slices(pods, _SIZED_A_SLICE):
@@ -134,7 +137,7 @@ class Observer:
             return defaults, Hold(Reason.IN_PROGRESS, message)
         try:
             settings = self.policies.settings_of(vpa)
-        except ValueError as error:
+        except InvalidSettings as error:
             message = f"nothing is sized until this is mended: {error}"
-            return defaults, Hold(Reason.INVALID_SETTINGS, message)
+            return error.fallback, Hold(Reason.INVALID_SETTINGS, message)
         return settings, Hold(Reason.INVALID_SETTINGS, vpa.problem) if vpa.problem else None

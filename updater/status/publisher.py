@@ -16,7 +16,6 @@ from vpa.kube.status import patch_status
 from vpa.model.autoscaler import Autoscaler
 from vpa.model.guards.size_hold import as_condition
 from vpa.model.lint import Finding, lint
-from vpa.model.pod import container_names
 from vpa.model.reasons import Hold, Reason
 from vpa.model.status import (
     APPLIED,
@@ -53,7 +52,7 @@ class Publisher:
     async def publish(self, workload: WorkloadSnapshot, state: UpdateState, hold: Hold) -> float:
         """Gives for how many seconds there is no need to publish the same again."""
         vpa, held = workload.stored, state.back_off and state.back_off.size_hold
-        found = set(lint(vpa, self._cluster, container_names(workload.pods)))
+        found = set(lint(vpa, self._cluster, workload.pods))
         notes = (
             ()
             if workload.problem or workload.override

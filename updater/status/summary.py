@@ -8,6 +8,7 @@ from updater.status import probation
 from vpa.model.autoscaler import Mode
 from vpa.model.override import Override
 from vpa.model.reasons import Hold, Reason
+from vpa.model.settings import OPT_OUT_ANNOTATION
 from vpa.model.times import format_instant
 
 # While our own changes are settling, these are just the pace of the rollout.
@@ -22,6 +23,10 @@ _NOTHING_TO_DO = (Reason.UP_TO_DATE, Reason.NO_PODS)
 
 def left_alone(workload: WorkloadSnapshot) -> Hold | None:
     """Why the VPA as a whole is not acted on."""
+    if workload.settings.opt_out and (target := workload.vpa.target) and not workload.problem:
+        where = f"{target.kind} {target.name}, or the setting from wherever else it is given"
+        message = f"no pod is sized, running or new; to end that, remove {OPT_OUT_ANNOTATION} from"
+        return Hold(Reason.OPTED_OUT, f"{message} {where}")
     if (override := workload.override) and workload.stopped:
         since = format_instant(override.since)
         message = f"{override.subject} has been stopped since {since}, so no pod is touched"

@@ -9,10 +9,12 @@ from vpa.kube import kinds
 from vpa.kube.cluster import Cluster
 from vpa.kube.wire.policy import Namespace, decode_namespace, decode_policy
 from vpa.model.autoscaler import Autoscaler
+from vpa.model.ownership import owner_chain
 from vpa.model.policy import GROUP, KIND, Policy, by_precedence, effective_settings
 from vpa.model.reference import Ref
 from vpa.model.selector import Selector
 from vpa.model.settings import Settings
+from vpa.model.workload import Workload
 
 _NAME_LABEL = "kubernetes.io/metadata.name"
 
@@ -33,6 +35,11 @@ class Policies:
             needed_for="selecting namespaces by label",
             when=(GROUP, kinds.SCHEDULING_POLICY.group),
         )
+        # A deploy may delete a target and apply it again. Its annotations stand meanwhile.
+        self._gone: dict[Ref, Workload] = {}
+        for workloads in cluster.workloads.values():
+            workloads.listen(self._on_workload)
+        cluster.autoscalers.listen(self._on_autoscaler)
 
     def selecting(self, target: Ref | None) -> list[Policy]:
         """The one that has the say first."""
@@ -67,8 +74,13 @@ class Policies:
         return False
 
     def settings_of(self, vpa: Autoscaler) -> Settings:
-        """Raises ValueError, naming the annotation or policy that is wrong."""
-        return effective_settings(self._defaults, self.selecting(vpa.target), vpa)
+        """Raises InvalidSettings."""
+        cluster = self._cluster
+        found = (cluster.workload(r) or self._gone.get(r) for r in owner_chain(vpa.target, cluster))
+        annotated = [each for each in found if each and each.annotations]
+        if not (self.cache or annotated or vpa.annotations):  # As for most VPAs.
+            return self._defaults
+        return effective_settings(self._defaults, self.selecting(vpa.target), vpa, annotated)
 
     def listen(self, listener: Callable[[Ref], None], namespaces: Collection[str]) -> None:
         """Call it with each VPA's target there that a changed policy or namespace may concern."""
@@ -88,6 +100,16 @@ class Policies:
 
         self.cache.listen(on_policy)
         self.namespaces.listen(on_namespace)
+
+    def _on_workload(self, old: Workload | None, new: Workload | None) -> None:
+        if new:
+            self._gone.pop(new.ref, None)
+        elif old and old.annotations and self._cluster.autoscalers_for(old.ref):
+            self._gone[old.ref] = old
+
+    def _on_autoscaler(self, old: Autoscaler | None, _: Autoscaler | None) -> None:
+        if old and old.target in self._gone and not self._cluster.autoscalers_for(old.target):
+            del self._gone[old.target]
 
     def _targets(self, namespace: str) -> Iterable[Ref]:
         cluster = self._cluster

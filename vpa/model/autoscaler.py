@@ -74,7 +74,8 @@ class Autoscaler(Struct, frozen=True, gc=False):
     resource_version: str = ""
     generation: int = 0
     created_at: float = 0.0
-    owner: Ref | None = None
+    # If a policy is among its owners: those and its spec as JSON, for the policy to build on.
+    manifest: bytes = b""
     # Only those that Snug reads.
     annotations: Mapping[str, str] = {}
     target: Ref | None = None

@@ -41,6 +41,8 @@ def in_effect(
     running: RunningSize | None,
 ) -> InEffect:
     """`template` is a pod as it comes to the webhook."""
+    if settings.opt_out and not (override and override.reverts):
+        return InEffect(structs.replace(vpa, mode=Mode.OFF), settings)
     if override is None or (settings.dry_run and not override.reverts):
         return InEffect(vpa, settings)
     stated, mode = size_in(template) if template else {}, vpa.mode

@@ -16,6 +16,7 @@ class Reason(StrEnum):
     STOPPED = "Stopped"
     REVERTED = "Reverted"
     DRY_RUN = "DryRun"
+    OPTED_OUT = "OptedOut"
     INVALID_SETTINGS = "InvalidSettings"
     SUPERSEDED = "Superseded"
     STALE_ADVICE = "StaleAdvice"
@@ -91,6 +92,7 @@ _ROUTINE = frozenset(
         Reason.STOPPED,
         Reason.REVERTED,
         Reason.DRY_RUN,
+        Reason.OPTED_OUT,
         Reason.DIRECTION,
         Reason.SHORT_HISTORY,
         Reason.EVICTION_TOLERANCE,

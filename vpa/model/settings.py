@@ -1,4 +1,4 @@
-"""Snug's own settings. They come from `--settings`, then policies, then a VPA's annotations."""
+"""Snug's own settings. They come from `--settings`, policies, a workload and its VPA."""
 
 import re
 from collections.abc import Mapping
@@ -8,12 +8,16 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from vpa.model.autoscaler import RESET_ANNOTATION
+from vpa.model.pod import ORIGINAL_ANNOTATION, REQUESTED_ANNOTATION, UNCONFIRMED_ANNOTATION
 from vpa.model.quantity import Quantity
 from vpa.model.resources import CPU, MEMORY, RESOURCES
 from vpa.model.slips import CEILING, FLOOR_OR_HEADROOM, Plausible, parse_size
 from vpa.model.times import DAY, MINUTE, parse_duration, parse_prometheus_duration
 
 ANNOTATION_PREFIX = "snug.vpa/"
+OPT_OUT_ANNOTATION = f"{ANNOTATION_PREFIX}opt-out"
+# Snug's other annotations. Tools copy annotations between a workload, its pods and its VPA.
+_NO_SETTINGS = (RESET_ANNOTATION, ORIGINAL_ANNOTATION, REQUESTED_ANNOTATION, UNCONFIRMED_ANNOTATION)
 _COMMA_OUTSIDE_A_LIST = re.compile(r",(?=\s*[\w-]+\s*=|,|$)")
 
 
@@ -85,6 +89,10 @@ class Settings(BaseModel):
     paused: bool = Field(False, description="Leave running pods alone. New pods are still sized.")
     dry_run: bool = Field(
         False, description="Say what would be done, and size no pod, whether running or new."
+    )
+    opt_out: bool = Field(
+        False,
+        description="[Size no pod](policies.md#opting-out), running or new, but keep learning.",
     )
     direction: Literal["both", "up", "down"] = Field(
         "both", description="`up` never lowers a request, and `down` never raises one."
@@ -203,12 +211,27 @@ def parse_settings(text: str) -> Settings:
     return override(DEFAULT_SETTINGS, tuple((name.strip(), value) for name, _, value in pairs))
 
 
+def is_setting(annotation: str) -> bool:
+    """Also of a misspelt one."""
+    return annotation.startswith(ANNOTATION_PREFIX) and annotation not in _NO_SETTINGS
+
+
+def opts_out(annotations: Mapping[str, str]) -> bool:
+    """Whatever mistakes the other annotations have."""
+    if (text := annotations.get(OPT_OUT_ANNOTATION)) is None:
+        return False
+    try:
+        return settings_for(DEFAULT_SETTINGS, {OPT_OUT_ANNOTATION: text}).opt_out
+    except ValueError:
+        return False
+
+
 def settings_for(defaults: Settings, annotations: Mapping[str, str]) -> Settings:
     """Raises ValueError, with the name of the annotation that is wrong."""
     texts = tuple(
         (key.removeprefix(ANNOTATION_PREFIX), text)
         for key, text in annotations.items()
-        if key.startswith(ANNOTATION_PREFIX) and key != RESET_ANNOTATION
+        if is_setting(key)
     )
     try:
         return override(defaults, texts)

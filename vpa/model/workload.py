@@ -19,6 +19,8 @@ class Workload(Struct, frozen=True, gc=False):
     ref: Ref
     owner: Ref | None = None
     labels: Mapping[str, str] = {}
+    # Those under `snug.vpa/`. A custom kind's are not read.
+    annotations: Mapping[str, str] = {}
     selector: Selector | None = None
     # The size that disruption is measured against; None where only the live pods can tell.
     replicas: int | None = None
@@ -29,6 +31,8 @@ class Workload(Struct, frozen=True, gc=False):
     revision: int = 0
     # Those of the template's annotations that tell of a startup boost.
     boost_annotations: Mapping[str, str] = {}
+    # The settings among them, which do not count there.
+    template_settings: tuple[str, ...] = ()
     # The pods that it wants, the extra ones that a rollout adds, and those that it has.
     desired: int = 0
     surge: int = 0

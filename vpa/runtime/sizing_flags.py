@@ -32,7 +32,7 @@ def settings_flag() -> Settings:
     return flag(
         Syntax("name=value,...", parse_settings, joiner=","),
         "",
-        "Settings for all VPAs. An annotation `snug.vpa/NAME` on a VPA overrides one.",
+        "Settings for all VPAs. `snug.vpa/NAME` on a workload or a VPA overrides one.",
     )
 
 

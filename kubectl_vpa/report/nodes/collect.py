@@ -45,7 +45,7 @@ class Estimator:
     def sized(self, target: TargetWorkload, *, now: float) -> Advised:
         """What would take the place of each of its pods."""
         vpa = target.vpa
-        if vpa.problem or not vpa.status.advice:
+        if vpa.problem or target.settings.opt_out or not vpa.status.advice:
             return {}
         advised: dict[tuple[str, str], PodSpec] = {}
         sized: dict[object, PodSpec] = {}

@@ -18,6 +18,8 @@ from vpa.model.autoscaler import (
     EvictionRequirement,
     Mode,
 )
+from vpa.model.guardrails import APPLIED_ANNOTATION
+from vpa.model.policy import is_policy
 from vpa.model.quantity import Quantity, parse_quantity
 from vpa.model.reference import reference
 from vpa.model.resources import RESOURCES, ResourceList, as_text
@@ -25,7 +27,7 @@ from vpa.model.settings import ANNOTATION_PREFIX
 from vpa.model.slips import MAX_ALLOWED, slip
 from vpa.model.status import Condition, Recommendation, Status
 
-_ANNOTATIONS = (INTEGER_CPU_ANNOTATION_PREFIX, ANNOTATION_PREFIX)
+_ANNOTATIONS = (INTEGER_CPU_ANNOTATION_PREFIX, ANNOTATION_PREFIX, APPLIED_ANNOTATION)
 
 
 class _CpuBoost(Wire):
@@ -111,7 +113,17 @@ class WireAutoscaler(Wire):
     status: _Status | None = None
 
 
+class _Owners(Wire):
+    owner_references: Raw
+
+
+class _Manifest(Wire):
+    metadata: _Owners
+    spec: Raw = Raw(b"{}")
+
+
 decode_wire_autoscaler = msgspec.json.Decoder(WireAutoscaler).decode
+_decode_manifest = msgspec.json.Decoder(_Manifest).decode
 
 
 def decode_autoscaler(raw: Raw | bytes) -> Autoscaler:
@@ -119,6 +131,7 @@ def decode_autoscaler(raw: Raw | bytes) -> Autoscaler:
     meta, spec = wire.metadata, wire.spec
     namespace, target = sys.intern(meta.namespace), spec.target_ref
     update = spec.update_policy or WireUpdatePolicy()
+    owned = any(is_policy(each.api_version, each.kind) for each in meta.owner_references or ())
     vpa = Autoscaler(
         namespace=namespace,
         name=meta.name,
@@ -126,7 +139,7 @@ def decode_autoscaler(raw: Raw | bytes) -> Autoscaler:
         resource_version=meta.resource_version,
         generation=meta.generation,
         created_at=meta.created_at,
-        owner=meta.controller,
+        manifest=msgspec.json.encode(_decode_manifest(raw)) if owned else b"",
         annotations=meta.annotations_under(_ANNOTATIONS),
         target=reference(namespace, target.api_version, target.kind, target.name)
         if target

@@ -1,17 +1,25 @@
 """AutoscalingPolicies, and the namespaces that they select by label."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import msgspec
 from msgspec import Raw, Struct, field
 
 from vpa.kube.wire.common import LabelSelector, Meta, Wire, selector
 from vpa.model.autoscaler import Mode
+from vpa.model.guardrails import Guardrails
 from vpa.model.policy import Policy
+
+
+class _ResourcePolicy(Wire):
+    container_policies: tuple[dict[str, Any], ...] = ()
 
 
 class _Autoscalers(Wire):
     update_mode: Mode = Mode.OFF
+    min_replicas: int | None = None
+    resource_policy: _ResourcePolicy = field(default_factory=_ResourcePolicy)
 
 
 class _Spec(Wire):
@@ -43,6 +51,7 @@ class Namespace(Struct, frozen=True, gc=False):
 def decode_policy(raw: Raw | bytes) -> Policy:
     wire = msgspec.json.decode(raw, type=_Policy)
     meta, spec = wire.metadata, wire.spec
+    asked = spec.create_autoscalers or _Autoscalers()
     return Policy(
         name=meta.name,
         uid=meta.uid,
@@ -52,7 +61,8 @@ def decode_policy(raw: Raw | bytes) -> Policy:
         workloads=selector(spec.workload_selector),
         kinds=spec.kinds,
         settings=tuple((name, _text(value)) for name, value in (spec.settings or {}).items()),
-        creates=spec.create_autoscalers.update_mode if spec.create_autoscalers else None,
+        creates=asked.update_mode if spec.create_autoscalers else None,
+        guardrails=Guardrails(asked.min_replicas, asked.resource_policy.container_policies),
         status=wire.status or {},
     )
 

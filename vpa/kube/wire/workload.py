@@ -12,6 +12,7 @@ from vpa.kube.wire.pod import WirePodSpec, pod_spec
 from vpa.model.pod import BOOST_ANNOTATION_PREFIX
 from vpa.model.reference import Ref
 from vpa.model.selector import Selector, parse_selector
+from vpa.model.settings import ANNOTATION_PREFIX, is_setting
 from vpa.model.workload import Workload
 
 
@@ -85,16 +86,21 @@ def decode_workload(kind: str, raw: Raw | bytes) -> Workload:
         present = active if isinstance(active, int) else len(active) * spec.parallelism
     template = _decode_template(spec.template)
     pod, pod_meta = template.spec, template.metadata or Meta()
+    owner = meta.controller
+    # A Deployment copies its annotations to its ReplicaSets, and never takes one away again.
+    copied = kind == "ReplicaSet" and owner and owner.built_in
     return Workload(
         ref=Ref(meta.namespace, kind, meta.name),
-        owner=meta.controller,
+        owner=owner,
         labels=shared_map(meta.labels or {}),
+        annotations=meta.annotations_under(() if copied else (ANNOTATION_PREFIX,)),
         selector=_selector(labels) if spec.selector else None,
         replicas=replicas,
         template=pod_spec(pod),
         placement=placement(pod),
         revision=zlib.crc32(spec.template) or 1,
         boost_annotations=pod_meta.annotations_under((BOOST_ANNOTATION_PREFIX,)),
+        template_settings=tuple(filter(is_setting, pod_meta.annotations or ())),
         desired=desired,
         surge=_surge(spec.strategy or spec.update_strategy, desired),
         present=present,

@@ -140,6 +140,8 @@ class Ledger:
             settings = self._settings_of(vpa).without_removals()
         except ValueError:
             return claim  # The webhook leaves its pods as they are.
+        if settings.opt_out:
+            return claim
         if not (own and vpa.status.advice) or vpa.boosts or self._has_hpa(workload.ref):
             return structs.replace(claim, sized=True)
         now, falls_at = self._now(), direction.may_fall_at(settings, vpa.status)
@@ -176,8 +178,9 @@ def _count(demands: list[Demand], claim: Claim, sign: int) -> None:
 
 
 def _sized_alike(old: Workload, new: Workload) -> bool:
-    """Policies choose a workload by its labels."""
-    return (old.template, old.owner, old.labels) == (new.template, new.owner, new.labels)
+    """Policies choose a workload by its labels, and its annotations are settings."""
+    was, now = ((each.template, each.owner, each.labels, each.annotations) for each in (old, new))
+    return was == now
 
 
 def _is_counted_by_its_owner(workload: Workload) -> bool:
