@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Callable
 
-from kubectl_vpa.doctor import objects, permissions, programs, usage, webhook
+from kubectl_vpa.doctor import going_back, objects, permissions, programs, usage, webhook
 from kubectl_vpa.doctor.finding import Finding, Level
 from kubectl_vpa.doctor.snapshot import InstallationSnapshot
 from vpa.kube.client import ApiError
@@ -23,11 +23,18 @@ CHECKS: dict[str, Check] = {
     "rivals": programs.check_rivals,
     "vpas": objects.check_autoscalers,
 }
+# With `--going-back`, in their place.
+GOING_BACK: dict[str, Check] = {
+    "oom-floors": going_back.check_oom_floors,
+    "held-back": going_back.check_held_back,
+}
 
 
-async def examine(snapshot: InstallationSnapshot) -> dict[str, list[Finding]]:
-    results = await asyncio.gather(*(_run(check, snapshot) for check in CHECKS.values()))
-    return dict(zip(CHECKS, results, strict=True))
+async def examine(
+    snapshot: InstallationSnapshot, checks: dict[str, Check]
+) -> dict[str, list[Finding]]:
+    results = await asyncio.gather(*(_run(check, snapshot) for check in checks.values()))
+    return dict(zip(checks, results, strict=True))
 
 
 async def _run(check: Check, snapshot: InstallationSnapshot) -> list[Finding]:

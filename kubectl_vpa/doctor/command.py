@@ -9,7 +9,7 @@ import click
 from rich.text import Text
 
 from kubectl_vpa.cluster.connection import ClusterOptions, cluster_options
-from kubectl_vpa.doctor.checks import examine
+from kubectl_vpa.doctor.checks import CHECKS, GOING_BACK, Check, examine
 from kubectl_vpa.doctor.finding import Finding, Level
 from kubectl_vpa.doctor.snapshot import read_snapshot
 from kubectl_vpa.output.terminal import console, print_json, table, text
@@ -31,13 +31,18 @@ _STYLES = {
 @click.command()
 @cluster_options()
 @click.option("-o", "--output", type=click.Choice(["text", "json"]), default="text", help="Format.")
+@click.option("--going-back", is_flag=True, help="List instead what going back to upstream loses.")
 @click.option("--prometheus-address", metavar="URL", help="Check this Prometheus's labels too.")
 @click.option("--prometheus-bearer-token-file", metavar="FILE", help="A token for it.")
 @click.option("--prometheus-ca-file", metavar="FILE", help="The CA bundle to check it against.")
 @click.option("--prometheus-header", metavar="'NAME: VALUE'", multiple=True, help="Sent to it.")
 @click.option("--prometheus-label-matchers", metavar="MATCHERS", help='Such as cluster="prod".')
 def command(
-    *, access: ClusterOptions, output: str, **prometheus: str | tuple[str, ...] | None
+    *,
+    access: ClusterOptions,
+    output: str,
+    going_back: bool,
+    **prometheus: str | tuple[str, ...] | None,
 ) -> None:
     """Check an installation, and say how to mend it. Nothing is changed.
 
@@ -45,13 +50,16 @@ def command(
     The exit code is 1 if there is a problem, and else 3 if a check could not be made.
     """
     flags = _prometheus_flags(prometheus)
-    results = asyncio.run(_examine(replace(access, all_namespaces=not access.namespace), flags))
+    if going_back and flags:
+        raise UsageError("--going-back does not ask Prometheus; drop the --prometheus options")
+    access = replace(access, all_namespaces=not access.namespace)
+    results = asyncio.run(_examine(access, flags, GOING_BACK if going_back else CHECKS))
     counts = Counter(finding.level for findings in results.values() for finding in findings)
     if output == "json":
         rows = [{"check": name, **each._asdict()} for name in results for each in results[name]]
         print_json({"findings": rows, "counts": {level: counts[level] for level in Level}})
     else:
-        _show(results, counts)
+        _show(results, counts, most=sys.maxsize if going_back else _MOST_SHOWN)
     sys.exit(1 if counts[Level.PROBLEM] else _INCOMPLETE if counts[Level.UNKNOWN] else 0)
 
 
@@ -71,25 +79,25 @@ def _prometheus_flags(given: dict[str, str | tuple[str, ...] | None]) -> SourceF
 
 
 async def _examine(
-    access: ClusterOptions, prometheus: SourceFlags | None
+    access: ClusterOptions, prometheus: SourceFlags | None, checks: dict[str, Check]
 ) -> dict[str, list[Finding]]:
     async with access.open() as cluster:
-        return await examine(replace(await read_snapshot(cluster), prometheus=prometheus))
+        return await examine(replace(await read_snapshot(cluster), prometheus=prometheus), checks)
 
 
-def _show(results: dict[str, list[Finding]], counts: Counter[Level]) -> None:
+def _show(results: dict[str, list[Finding]], counts: Counter[Level], *, most: int) -> None:
     grid = table("", "", "")
     for name, findings in results.items():
-        if len(findings) > _MOST_SHOWN:
+        if len(findings) > most:
             findings = sorted(findings, key=lambda each: each.level is not Level.PROBLEM)
-        for number, (level, message, fix) in enumerate(findings[:_MOST_SHOWN]):
+        for number, (level, message, fix) in enumerate(findings[:most]):
             said = text(message, "dim" if level is Level.SKIPPED else "")
-            following = findings[number + 1 : _MOST_SHOWN]
+            following = findings[number + 1 : most]
             if fix and not (following and following[0].fix == fix):
                 said = Text.assemble(said, "\n", text(f"fix: {fix}", "cyan"))
             grid.add_row(text("" if number else name, "bold"), text(level, _STYLES[level]), said)
-        if len(findings) > _MOST_SHOWN:
-            grid.add_row("", "", f"and {len(findings) - _MOST_SHOWN} more; -o json lists them all")
+        if len(findings) > most:
+            grid.add_row("", "", f"and {len(findings) - most} more; -o json lists them all")
     parts = [_counted(counts[Level.PROBLEM], "problem"), _counted(counts[Level.WARNING], "warning")]
     if counts[Level.UNKNOWN]:
         parts.append(f"{counts[Level.UNKNOWN]} not checked")

@@ -1,5 +1,6 @@
 """One healthy installation. Faults are made in the cluster, or else in what was read of it."""
 
+import asyncio
 import json
 import time
 from dataclasses import replace
@@ -13,6 +14,7 @@ from kubectl_vpa.doctor.checks import CHECKS
 from kubectl_vpa.doctor.snapshot import InstallationSnapshot, read_snapshot
 from kubectl_vpa.doctor.webhook import expiry
 from tests.cli.running import VPA, deployed, one_line, run, tenant
+from tests.cli.test_going_back import killed_once
 from tests.cluster.stage import wait_for_lease
 from tests.support.installed import (
     LEASES,
@@ -22,6 +24,7 @@ from tests.support.installed import (
     issue,
     registered_hook,
 )
+from tests.support.scenario import reference
 from tests.support.scripted import scripted
 from vpa.kube import kinds
 from vpa.model.times import DAY
@@ -318,6 +321,44 @@ async def test_faulty_vpas(sandbox, namespace, check):
     assert "ever answered" not in said["problem"]
     assert "ever answered" in (await check("vpas", later(600)))["problem"]
     assert "lacks the feature gate" in (await check("in-place"))["problem"]
+
+
+async def test_an_injected_sidecar_is_known_by_its_pods(sandbox, namespace, check):
+    named = [{"containerName": name, "mode": "Off"} for name in ("istio-proxy", "absent")]
+    sandbox.apply(manifests.deployment(namespace, "web", replicas=0))
+    sandbox.apply(manifests.vpa(namespace, "web", container_policies=named))
+    assert list(await check("vpas")) == ["ok"]
+    injected = manifests.pod(namespace, "web", *map(manifests.container, ("app", "istio-proxy")))
+    web = sandbox.get("Deployment", "web", namespace)
+    injected["metadata"]["ownerReferences"] = [reference(web) | {"uid": web["metadata"]["uid"]}]
+    sandbox.apply(injected)
+    (said,) = (await check("vpas"))["warning"].splitlines()
+    assert said.endswith("containerPolicies names absent, but the containers are app, istio-proxy")
+
+
+async def test_what_going_back_to_upstream_loses(sandbox, namespace):
+    world = await killed_once(now=time.time() - 3 * DAY)
+    (checkpoint,) = world.checkpoints.values()
+    checkpoint["metadata"]["namespace"] = namespace
+    web = manifests.deployment(namespace, "web", replicas=0)
+    sandbox.apply(web, manifests.vpa(namespace, "web"))
+    sandbox.patch(VPA, "web", namespace, {"status": world.status()}, subresource="status")
+
+    async def going_back(kubeconfig=sandbox.kubeconfig):
+        result = await asyncio.to_thread(run, kubeconfig, "doctor", "--going-back", "-n", namespace)
+        return result.exit_code, " ".join(result.stdout.split())
+
+    assert (await going_back())[1].endswith("No problems, no warnings.")
+    web["metadata"]["annotations"] = {"snug.vpa/opt-out": "true"}
+    sandbox.apply(checkpoint, web)
+    code, said = await going_back()
+    assert f"Deployment {namespace}/web, container app: memory could fall" in said
+    assert "minAllowed: {memory: 1229Mi}" in said
+    assert "has the setting opt-out, which upstream would ignore" in said
+    assert code == 0
+    code, said = await going_back(tenant(sandbox, namespace, resources="verticalpodautoscalers"))
+    assert (code, "you may not list verticalpodautoscalercheckpoints" in said) == (3, True)
+    assert "on which settings depend" in said
 
 
 async def test_budgets_that_cannot_be_read(sandbox, namespace, check):
