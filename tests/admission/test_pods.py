@@ -231,7 +231,7 @@ WARNINGS = {
         mode="Off", updatePolicy={"evictionRequirements": NEVER_MET}
     ),
     "only the first counts": vpa(mode="Off", container_policies=[{"containerName": "app"}] * 2),
-    "but the containers are app": vpa(mode="Off", container_policies=[{"containerName": "ap"}]),
+    "did you mean app?": vpa(mode="Off", container_policies=[{"containerName": "ap"}]),
     "also the target of web": vpa(),
 }
 
