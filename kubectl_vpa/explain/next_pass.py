@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from kubectl_vpa.cluster.connection import fill
+from kubectl_vpa.cluster.programs import Programs
 from kubectl_vpa.explain.record import Amounts, PodAction, Safety, amounts
 from kubectl_vpa.explain.safety import safety_of
 from kubectl_vpa.output.terminal import span
@@ -16,9 +16,7 @@ from updater.progress.review import review
 from updater.record.store import StateStore
 from updater.snapshot.observer import Observer
 from updater.status.summary import boost_hold, left_alone, summarize
-from vpa.kube import kinds
 from vpa.kube.cluster import Cluster
-from vpa.kube.wire.pod import decode_pod
 from vpa.model.autoscaler import Mode
 from vpa.model.pod import Pod, PodSpec
 from vpa.model.reasons import Hold, Reason
@@ -34,7 +32,9 @@ class NextPass(NamedTuple):
     safety: Safety
 
 
-async def next_pass(name: str, observer: Observer, cluster: Cluster) -> NextPass:
+async def next_pass(
+    name: str, observer: Observer, cluster: Cluster, programs: Programs
+) -> NextPass:
     (group,) = (each for each in await observer.pods_by_vpa() if each.vpa.name == name)
     notes = []
 
@@ -47,12 +47,7 @@ async def next_pass(name: str, observer: Observer, cluster: Cluster) -> NextPass
     selection = await selected(list(observer.pods))
     # Only if room matters, since all pods of a large cluster take long to read.
     if selection.candidates or selection.context.state.busy or selection.context.workload.size_hold:
-        everywhere = cluster.watch(kinds.POD, decode_pod, scoped=False, needed_for="room")
-        await fill(cluster)
-        if everywhere.available:
-            selection = await selected([pod for pod in everywhere if not pod.finished])
-        else:
-            notes.append("Room on the nodes is counted without other namespaces' pods.")
+        selection = await selected(await programs.pods_on_nodes(observer))
     budgets = Budgets.left_by(
         [(group.vpa.namespace, selection.context.state)],
         selection.context.flags.max_pods_in_flight.of(len(group.pods)),

@@ -1,0 +1,97 @@
+"""What deserves a second look before a workload is switched on."""
+
+from collections.abc import Iterator, Sequence
+
+from msgspec import Raw, Struct, field, json
+
+from kubectl_vpa.plan.course import Course
+from kubectl_vpa.plan.record import Remark
+from vpa.kube.kinds import Kind
+from vpa.kube.wire.common import LabelSelector, Meta, Wire, selector
+from vpa.model.comparison import limits_of
+from vpa.model.footprint import qos_of
+from vpa.model.pod import PodSpec
+from vpa.model.resources import CPU, MEMORY
+from vpa.model.selector import Selector
+from vpa.model.settings import CLASSIC_SETTINGS
+from vpa.model.status import LOW_CONFIDENCE, history_start
+from vpa.model.times import DAY
+
+DISRUPTION_BUDGET = Kind("PodDisruptionBudget", "policy/v1", "poddisruptionbudgets")
+
+_LOWER_LIMIT = {
+    MEMORY: Remark("LowerMemoryLimit", "a memory limit falls, and usage above it is an OOM kill"),
+    CPU: Remark("LowerCPULimit", "a CPU limit falls, and usage above it is throttled"),
+}
+_ONLY_REPLICA = Remark("OnlyReplica", "the only Ready pod is taken down, so there is an outage")
+_LITTLE_HISTORY = Remark(
+    "LittleHistory", "the advice has low confidence, or less than a day of history"
+)
+_OF_THE_RECOMMENDER = {
+    name.replace("_", "-") for name in (*CLASSIC_SETTINGS, "strategy", "pod_minimums")
+}
+
+
+class SpentBudget(Struct, frozen=True):
+    """A PodDisruptionBudget that allows no disruption at the moment."""
+
+    namespace: str
+    name: str
+    selector: Selector
+
+
+class _Spec(Wire):
+    selector: LabelSelector | None = None
+
+
+class _Status(Wire):
+    disruptions_allowed: int = 0
+
+
+class _Budget(Wire):
+    metadata: Meta
+    spec: _Spec = field(default_factory=_Spec)
+    status: _Status = field(default_factory=_Status)
+
+
+def decode_spent_budget(raw: Raw) -> SpentBudget | None:
+    wire = json.decode(raw, type=_Budget)
+    if wire.status.disruptions_allowed or wire.spec.selector is None:
+        return None
+    return SpentBudget(wire.metadata.namespace, wire.metadata.name, selector(wire.spec.selector))
+
+
+def of_sizes(changes: Sequence[tuple[PodSpec, PodSpec]]) -> Iterator[Remark]:
+    """Each is a pod before and after."""
+    for before, after in changes:
+        had = limits_of(before)
+        for key, limit in limits_of(after).items():
+            if 0 < limit < had.get(key, 0) - 1:
+                yield _LOWER_LIMIT[key[1]]
+        if (old := qos_of(before)) is not (new := qos_of(after)):
+            yield Remark("QoSClassChanged", f"the QoS class goes from {old} to {new}")
+
+
+def of_disruptions(course: Course, spent: Sequence[SpentBudget]) -> Iterator[Remark]:
+    ready = [fate for fate in course.fates.values() if fate.before.ready]
+    down = [fate.before for fate in ready if any(each.disrupts for each in fate.actions)]
+    if down and len(ready) == 1:
+        yield _ONLY_REPLICA
+    for budget in spent:
+        if any(budget.selector.matches(pod.labels) for pod in down):
+            message = f"PodDisruptionBudget {budget.name} allows no disruption at the moment"
+            yield Remark("DisruptionBudget", f"{message}, and no pod goes down until it does")
+
+
+def of_history(course: Course) -> Iterator[Remark]:
+    workload = course.selection.context.workload
+    status = workload.vpa.status
+    young = (history_start(status) or 0) > workload.cluster.now - DAY
+    if (young or status.says(LOW_CONFIDENCE, True)) and not workload.reverting:
+        yield _LITTLE_HISTORY
+
+
+def of_settings(changed: Sequence[str]) -> Iterator[Remark]:
+    if named := [name for name in changed if name in _OF_THE_RECOMMENDER]:
+        message = f"the advice would change with {', '.join(named)}, and the plan has today's"
+        yield Remark("AdviceWillChange", f"{message}; `vpa simulate` compares the two")

@@ -1,0 +1,94 @@
+"""A plan, as `-o json` prints it. Amounts are millicores of CPU and bytes of memory."""
+
+from msgspec import Struct
+
+Amounts = dict[str, int]
+
+
+class _Record(Struct, rename="camel"):
+    """Anything that is printed as JSON."""
+
+
+class Remark(Struct, frozen=True):
+    reason: str
+    message: str
+
+
+class ContainerSize(_Record):
+    requests: Amounts
+    limits: Amounts
+
+
+class ContainerChange(_Record):
+    name: str
+    before: ContainerSize
+    after: ContainerSize
+
+
+class PodGroup(_Record):
+    """Pods that fare alike."""
+
+    names: list[str]
+    # `evict`, `resize`, `finish` for a change that is under way, or `keep`.
+    action: str
+    # Whether a resize restarts a container.
+    restarts: bool
+    # How often each pod is changed, how many of those times have to wait, and for what.
+    steps: int
+    later_steps: int
+    waits_for: str
+    cause: str
+    containers: list[ContainerChange]
+
+
+class WorkloadPlan(_Record):
+    namespace: str
+    # Such as `Deployment/web`.
+    workload: str
+    autoscaler: str
+    # None where there is no VPA.
+    mode_before: str | None
+    mode: str | None
+    # What a policy does to the VPA: `create`, `change`, `delete` or nothing.
+    autoscaler_action: str
+    changed_settings: list[str]
+    pods: list[PodGroup]
+    # What a new pod gets today, and what it would get.
+    new_pod: list[ContainerChange]
+    probation: bool
+    floors: list[Remark]
+    holds: list[Remark]
+    cautions: list[Remark]
+    # In force now, and taken as lifted.
+    lifted: list[Remark]
+
+    @property
+    def changes_new_pods(self) -> bool:
+        return any(each.before != each.after for each in self.new_pod)
+
+    @property
+    def changed_pods(self) -> list[PodGroup]:
+        return [each for each in self.pods if each.action != "keep"]
+
+
+class Totals(_Record):
+    workloads: int
+    workloads_changed: int
+    pods: int
+    pods_evicted: int
+    pods_resized: int
+    # Of those resized; of those evicted or resized.
+    pods_restarted: int
+    pods_later: int
+    requests_before: Amounts
+    requests_after: Amounts
+
+
+class FleetPlan(_Record):
+    version: int
+    # Empty for all.
+    namespace: str
+    policies: list[str]
+    workloads: list[WorkloadPlan]
+    totals: Totals
+    notes: list[str]
