@@ -56,30 +56,36 @@ class Course:
         self.holds: dict[str, Hold] = {}
         self.probation = False
         self._leaving = [pod for pod in group.pods if pod.deleting]
-        self._state: UpdateState | None = None
+        self._reviewed: tuple[UpdateState, WorkloadSnapshot] | None = None
         self._new_pods: dict[object, PodSpec] = {}
 
     async def look(self, cluster: ClusterSnapshot) -> None:
-        workload = await self._observe(cluster)
-        if self._state is None:
+        """The first steps of a pass."""
+        if self._reviewed is None:
+            workload = await self._observe(cluster)
             stored = StateStore(self._cluster, self.acting.observer.records).of(workload)
             state = review(stored, workload)
             if state.pending or state.resizes.under_way or state.probation.watches:
-                self._state = self._with_changes_over(state)
-                return await self.look(cluster)
+                state = self._reviewed_again(self._with_changes_over(state), workload)
         else:
-            # A pod that has been seen at its size is not put on probation.
-            seen = {pod.uid: pod for pod in workload.pods}
-            learned = structs.replace(self._state.probation, seen=seen)
-            state = review(structs.replace(self._state, probation=learned), workload)
-        if not workload.sizer.within(state.bounds).bounds_are_recorded:
-            record = self.acting.observer.view.record(vpa := workload.vpa)
+            state = self._reviewed_again(*self._reviewed)
+        # The webhook knows of floors only by the record.
+        record, vpa = self.acting.observer.view.record(self._group.vpa), self._group.vpa
+        if record.bounds != state.bounds:
             named = structs.replace(record, namespace=vpa.namespace, name=vpa.name)
             suppose(self._cluster, kinds.STATE, structs.replace(named, bounds=state.bounds))
-            workload = await self._observe(cluster)
-        self._state, self.selection = state, select(workload, state)
+        workload = await self._observe(cluster)
+        self._reviewed, self.selection = (state, workload), select(workload, state)
         self._new_pods.clear()
-        return None
+
+    def _reviewed_again(self, state: UpdateState, earlier: WorkloadSnapshot) -> UpdateState:
+        """A pod that has been seen at its size is not put on probation."""
+        workload = replace(earlier, pods=self._pods())
+        learned = structs.replace(state.probation, seen={pod.uid: pod for pod in workload.pods})
+        return review(structs.replace(state, probation=learned), workload)
+
+    def _pods(self) -> list[Pod]:
+        return [*(fate.pod for fate in self.fates.values()), *self._leaving]
 
     def carry_out(self, action: Action, node: str, waits_for: str) -> Pod:
         """Gives the pod as it is afterwards. A replacement runs on the `node`."""
@@ -106,8 +112,8 @@ class Course:
         return is_risky(new, old) and is_unproven(new, old, proven)
 
     async def _observe(self, cluster: ClusterSnapshot) -> WorkloadSnapshot:
-        pods = [*(fate.pod for fate in self.fates.values()), *self._leaving]
-        workload = await self.acting.observer.workload(replace(self._group, pods=pods), cluster)
+        group = replace(self._group, pods=self._pods())
+        workload = await self.acting.observer.workload(group, cluster)
         if not workload.unconfirmed:
             return workload
         done = {fate.pod.uid for fate in self.fates.values() if fate.actions}

@@ -83,6 +83,10 @@ def policy_writes(
     planned = plan(workloads, cluster.autoscalers, policies.selecting, cluster)
     writes: list[tuple[Write, Autoscaler]] = [("delete", vpa) for vpa in planned.delete]
     writes += [("change", managed(vpa, policy)) for vpa, policy in planned.change]
+    if not policies.cache.available:  # Not seeing a VPA's policy must not look like its removal.
+        writes = [
+            (w, vpa) for w, vpa in writes if vpa.owner and policies.cache.get("", vpa.owner.name)
+        ]
     for ref, policy in planned.create:
         name, now = autoscaler_name(ref), cluster.clock.now()
         if not cluster.autoscalers.get(ref.namespace, name):

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import filterfalse
 
 from msgspec import json
 
@@ -60,10 +61,10 @@ def workload_plan(
     doubts = [*cautions.of_sizes(changes), *cautions.of_disruptions(course, spent)]
     doubts += cautions.of_history(course) if changes and subject.write != "delete" else ()
     held = [*course.selection.held, *(new_pod.held if new_pod else ())]
-    holds: list[Hold | Remark | Restriction] = [
-        *_holds(course),
-        *(e for e in held if not e.is_bound),
-    ]
+    holds: list[Hold | Remark | Restriction] = [*_holds(course), *filterfalse(_is_a_floor, held)]
+    if not (holds or course.fates or new_pod):
+        holds.append(Hold(Reason.NO_PODS, "there is neither a pod nor a template to go by"))
+    floors = [*filter(_is_a_floor, held), *_floors_stood_on(course, new_pod)]
     return WorkloadPlan(
         today.namespace,
         f"{today.target.kind}/{today.target.name}" if today.target else "",
@@ -75,7 +76,7 @@ def workload_plan(
         _groups(course.fates.values()),
         _containers(*born[0]) if born else [],
         course.probation,
-        _remarks(each for each in held if each.is_bound),
+        _remarks(floors),
         [] if subject.write == "delete" else _remarks(holds),
         _remarks([*doubts, *cautions.of_settings(changed_settings)]),
         _remarks(subject.lifted),
@@ -92,7 +93,7 @@ def totals(plans: Sequence[WorkloadPlan], courses: Sequence[Course]) -> Totals:
 
     return Totals(
         len(plans),
-        sum(bool(each.changed_pods) or each.changes_new_pods for each in plans),
+        sum(each.changes for each in plans),
         len(fates),
         pods(each for each in groups if each.action == "evict"),
         pods(resized),
@@ -116,6 +117,23 @@ def _holds(course: Course) -> Iterator[Hold | Remark]:
     yield from selection.unsettled.values()
     if any(pod.annotations and workload.sizer.keeps_boost(pod) for pod in workload.pods):
         yield boost_hold(workload.cluster.flags.feature_gates.cpu_startup_boost)
+
+
+def _is_a_floor(restriction: Restriction) -> bool:
+    return bool(restriction.at_least or restriction.limit_at_least)
+
+
+def _floors_stood_on(course: Course, new_pod: Sizing | None) -> Iterator[Restriction]:
+    """One that raises a limit and leaves the request alone is not among a sizing's `held`."""
+    workload = course.selection.context.workload
+    alike = {id(pod.actual): pod for pod in workload.pods if pod.live and workload.updating}
+    running = (workload.sizer.assess(pod).sizing for pod in alike.values())
+    for sizing in filter(None, (*running, new_pod)):
+        for floor in sizing.bounds:
+            for name, least in floor.limit_at_least.items():
+                resized = sizing.containers.get(name)
+                if resized and resized.limits.get(floor.resource) == least:
+                    yield floor
 
 
 def _why_idle(vpa: Autoscaler) -> Hold | None:

@@ -25,8 +25,10 @@ from kubectl_vpa.plan.rehearsal import Rehearsal
 from recommender.recommend.targets import serves
 from updater.snapshot.grouping import PodsByVpa, VpaPods
 from vpa.kube import kinds
+from vpa.kube.client import ApiError
 from vpa.kube.cluster import Cluster
 from vpa.kube.wire.pod import decode_pod
+from vpa.kube.wire.policy import decode_namespace
 from vpa.model.autoscaler import Autoscaler, Mode
 from vpa.model.ownership import autoscalers_of
 from vpa.model.pod import Pod
@@ -74,6 +76,7 @@ class _Planning:
             self._subject(group) for group in _with_pods(cluster.autoscalers, pods, cluster)
         ]
         if hypothesis.policies:
+            await self._read_own_namespace(seeing)
             subjects = self._apply_policies(subjects, seeing, pods)
         subjects = self._chosen(subjects, selector, name, [*pods, *finished])
         unlifted = [self._switch_on(each) for each in subjects]
@@ -117,6 +120,20 @@ class _Planning:
         new_pod = size_of_next_pod(group, acting, self._cluster)
         return Subject(group, acting, settings, new_pod.after if new_pod else None, write)
 
+    async def _read_own_namespace(self, seeing: StandIns) -> None:
+        """The role `view` lets a person get it, though not list all."""
+        cluster = self._cluster
+        if seeing.observer.policies.namespaces.available:
+            return
+        try:
+            own = await cluster.client.get(kinds.NAMESPACE.path(name=cluster.scope.namespace))
+        except ApiError as error:
+            if not error.denied:
+                raise
+            self._notes.append("A namespaceSelector is given no label but the namespace's name.")
+        else:
+            suppose(cluster, kinds.NAMESPACE, decode_namespace(own))
+
     def _apply_policies(
         self, subjects: list[Subject], seeing: StandIns, pods: list[Pod]
     ) -> list[Subject]:
@@ -145,8 +162,6 @@ class _Planning:
             carry_out(cluster, write, vpa)
             if vpa.uid in found:
                 found[vpa.uid].write = write
-        if not policies.namespaces.available:
-            self._notes.append("A namespaceSelector is given no label but the namespace's name.")
         if namespace := cluster.scope.namespace:
             self._notes.append(f"A policy may reach beyond namespace {namespace}; -A shows all.")
         new = [self._subject(group, "create") for group in _with_pods(created, pods, cluster)]

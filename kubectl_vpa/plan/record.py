@@ -63,6 +63,10 @@ class WorkloadPlan(_Record):
     lifted: list[Remark]
 
     @property
+    def changes(self) -> bool:
+        return bool(self.changed_pods) or self.changes_new_pods
+
+    @property
     def changes_new_pods(self) -> bool:
         return any(each.before != each.after for each in self.new_pod)
 

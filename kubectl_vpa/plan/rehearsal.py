@@ -53,7 +53,7 @@ class Rehearsal:
         for acting in dict.fromkeys(course.acting for course in courses):
             snapshot = await acting.observer.cluster(())
             if problem := snapshot.webhook.lease_problem or snapshot.webhook.problem:
-                self.notes.append(f"The webhook is taken to work, but at the moment {problem}")
+                self.notes.append(f"The webhook is taken to be working. At the moment: {problem}")
             flags = replace(snapshot.flags, dry_run=False)
             self._snapshots[acting] = replace(snapshot, flags=flags, webhook=WebhookHealth())
             self._can_add_node = self._can_add_node or await acting.observer.can_add_node()

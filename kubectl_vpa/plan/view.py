@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.padding import Padding
 from rich.text import Text
 
-from kubectl_vpa.output.terminal import amount, table, text
+from kubectl_vpa.output.terminal import amount, text
 from kubectl_vpa.plan.record import (
     ContainerChange,
     FleetPlan,
@@ -19,8 +19,9 @@ from kubectl_vpa.plan.record import (
 from vpa.model.resources import CPU, MEMORY, RESOURCES
 
 _HEADERS = ("WORKLOAD", "PODS", "HOW", "CONTAINER", "", "REQUEST", "LIMIT")
-# Of a longer list of names that needs no action, the rest is only counted.
+# Of a longer list that needs no action, or that the table shows too, the rest is only counted.
 _MOST_NAMED = 12
+_IN_THE_TABLE = ("LowerMemoryLimit", "LowerCPULimit")
 _WIDEST_PROSE = 120
 _WRITES = {
     "create": "a VPA is created in mode {after}; it has no advice yet, so plan again once it has",
@@ -47,28 +48,27 @@ def show(plan: FleetPlan, out: Console) -> None:
         for remark in sorted(concerned, key=lambda each: each.reason):
             line = text(remark.reason, "yellow") + text(f": {remark.message}")
             _indented(out, line, 2)
-            _indented(out, text(_listed(list(concerned[remark]), whole=whole)), 6)
+            names, brief = list(concerned[remark]), not whole or remark.reason in _IN_THE_TABLE
+            _indented(out, text(_listed(names, len(plan.workloads), brief=brief)), 6)
 
     out.print(text(_heading(plan), "bold"))
     section("VPAs", _of_autoscaler)
-    grid = table(*_HEADERS, right=["PODS"])
-    for each in plan.workloads:
-        for number, row in enumerate(_rows(each)):
-            label = name(each) + (" !" if each.cautions else "")
-            grid.add_row("" if number else text(label, "yellow" if each.cautions else ""), *row)
-    if grid.row_count:
-        out.print()
-        out.print(grid)
+    if rows := [(each, list(_rows(each))) for each in plan.workloads if each.changes]:
+        lines: list[tuple[Sequence[str], str]] = [(_HEADERS, "bold")]
+        for each, (first, *others) in rows:
+            label, style = (f"{name(each)} !", "yellow") if each.cautions else (name(each), "")
+            lines += [((label, *first), style), *((("", *row), style) for row in others)]
+        out.print(Text("\n") + _aligned(lines), soft_wrap=True)
     section("Worth a second look (!)", lambda each: each.cautions)
     section("Floors", lambda each: each.floors)
     section("Holds", lambda each: _first_of_each_reason(each.holds))
     section("Pace", _of_pace, whole=False)
     section("In force now, and taken as lifted", lambda each: each.lifted, whole=False)
     section("No change", _of_calm, whole=False)
-    for lines, style in (_summed_up(plan.totals), "bold"), (plan.notes, "dim"):
-        if lines:
+    for paragraph, style in (_summed_up(plan.totals), "bold"), (plan.notes, "dim"):
+        if paragraph:
             out.print()
-        for line in lines:
+        for line in paragraph:
             _indented(out, text(line, style), 0)
 
 
@@ -138,7 +138,7 @@ def _of_pace(plan: WorkloadPlan) -> Iterator[Remark]:
 
 def _of_calm(plan: WorkloadPlan) -> Iterator[Remark]:
     told = plan.holds or plan.floors or plan.autoscaler_action
-    if not (told or plan.changed_pods or plan.changes_new_pods):
+    if not (told or plan.changes):
         yield Remark("UpToDate", "the pods are at their advice, or near enough")
 
 
@@ -150,10 +150,19 @@ def _first_of_each_reason(holds: list[Remark]) -> Iterable[Remark]:
     return found.values()
 
 
-def _listed(names: list[str], *, whole: bool) -> str:
-    if whole or len(names) <= _MOST_NAMED:
-        return ", ".join(names)
-    return f"{', '.join(names[:_MOST_NAMED])} and {len(names) - _MOST_NAMED:,} more"
+def _listed(names: list[str], of: int, *, brief: bool) -> str:
+    if len(names) == of > _MOST_NAMED:
+        return f"all {of:,} workloads"
+    if brief and len(names) > _MOST_NAMED:
+        return f"{', '.join(names[:_MOST_NAMED])} and {len(names) - _MOST_NAMED:,} more"
+    return ", ".join(names)
+
+
+def _aligned(lines: Sequence[tuple[Sequence[str], str]]) -> Text:
+    """Each has its cells and a style. A rich Table takes seconds over a thousand workloads."""
+    widths = [max(map(len, column)) for column in zip(*(cells for cells, _ in lines), strict=True)]
+    padded = (("  ".join(map(str.ljust, cells, widths)), style) for cells, style in lines)
+    return Text("\n").join(text(line.rstrip(), style) for line, style in padded)
 
 
 def _summed_up(totals: Totals) -> list[str]:
