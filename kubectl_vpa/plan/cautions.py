@@ -93,5 +93,5 @@ def of_history(course: Course) -> Iterator[Remark]:
 
 def of_settings(changed: Sequence[str]) -> Iterator[Remark]:
     if named := [name for name in changed if name in _OF_THE_RECOMMENDER]:
-        message = f"the advice would change with {', '.join(named)}, and the plan has today's"
-        yield Remark("AdviceWillChange", f"{message}; `vpa simulate` compares the two")
+        message = f"the advice may change with {', '.join(named)}, and the plan has today's"
+        yield Remark("AdviceMayChange", f"{message}; `vpa simulate` compares the two")

@@ -18,10 +18,10 @@ from kubectl_vpa.plan.record import (
 )
 from vpa.model.resources import CPU, MEMORY, RESOURCES
 
-_HEADERS = ("WORKLOAD", "PODS", "HOW", "CONTAINER", "", "REQUEST", "LIMIT")
+_HEADERS = ("WORKLOAD", "PODS", "HOW", "CONTAINER", "RESOURCE", "REQUEST", "LIMIT")
 # Of a longer list that needs no action, or that the table shows too, the rest is only counted.
 _MOST_NAMED = 12
-_IN_THE_TABLE = ("LowerMemoryLimit", "LowerCPULimit")
+_BRIEF = ("LowerMemoryLimit", "LowerCPULimit", "UpdateMode")
 _WIDEST_PROSE = 120
 _WRITES = {
     "create": "a VPA is created in mode {after}; it has no advice yet, so plan again once it has",
@@ -48,7 +48,7 @@ def show(plan: FleetPlan, out: Console) -> None:
         for remark in sorted(concerned, key=lambda each: each.reason):
             line = text(remark.reason, "yellow") + text(f": {remark.message}")
             _indented(out, line, 2)
-            names, brief = list(concerned[remark]), not whole or remark.reason in _IN_THE_TABLE
+            names, brief = list(concerned[remark]), not whole or remark.reason in _BRIEF
             _indented(out, text(_listed(names, len(plan.workloads), brief=brief)), 6)
 
     out.print(text(_heading(plan), "bold"))
@@ -61,7 +61,7 @@ def show(plan: FleetPlan, out: Console) -> None:
         out.print(Text("\n") + _aligned(lines), soft_wrap=True)
     section("Worth a second look (!)", lambda each: each.cautions)
     section("Floors", lambda each: each.floors)
-    section("Holds", lambda each: _first_of_each_reason(each.holds))
+    section("Holds", _of_holds)
     section("Pace", _of_pace, whole=False)
     section("In force now, and taken as lifted", lambda each: each.lifted, whole=False)
     section("No change", _of_calm, whole=False)
@@ -142,10 +142,10 @@ def _of_calm(plan: WorkloadPlan) -> Iterator[Remark]:
         yield Remark("UpToDate", "the pods are at their advice, or near enough")
 
 
-def _first_of_each_reason(holds: list[Remark]) -> Iterable[Remark]:
-    """Replicas are held alike, each with its own name in the message."""
+def _of_holds(plan: WorkloadPlan) -> Iterable[Remark]:
+    """Replicas are held alike, each with its name in the message. A new VPA has been told of."""
     found: dict[object, Remark] = {}
-    for each in holds:
+    for each in () if plan.autoscaler_action == "create" else plan.holds:
         found.setdefault((each.reason, CPU in each.message, MEMORY in each.message), each)
     return found.values()
 

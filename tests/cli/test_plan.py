@@ -84,7 +84,7 @@ def test_modes_settings_and_selection(sandbox, namespace, stage, plan):
 
     (api,) = plan("-l", "tier=back", "--settings=direction=both,cpu-margin=1").values()
     assert (fate(api), api["changedSettings"]) == (("evict", 500), ["direction", "cpu-margin"])
-    assert reasons(api, "cautions") == ["AdviceWillChange"]
+    assert reasons(api, "cautions") == ["AdviceMayChange"]
 
     (web,) = plan("web", "--mode=Initial").values()
     assert (fate(web), web["newPod"][0]["after"]["requests"]["cpu"]) == (("keep", 100), 500)
