@@ -3,9 +3,7 @@
 from http import HTTPStatus
 
 from kubectl_vpa.cluster.connection import fill
-from kubectl_vpa.cluster.installation import (
-    find_installation,
-)
+from kubectl_vpa.cluster.installation import find_installation
 from kubectl_vpa.cluster.names import autoscaler_named
 from kubectl_vpa.cluster.programs import Programs
 from kubectl_vpa.explain.derivation import Recomputation
