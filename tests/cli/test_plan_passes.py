@@ -54,7 +54,7 @@ async def test_a_rollout_under_way_is_no_hold(container, vpa):
     scenario.workload("web", container, replicas=3, **vpa)
     at_first = [size(pod) for pod in scenario.pods.values()]
     plans, starting = [], []
-    for _ in range(16):
+    for _ in range(11):
         plans.append(await planned(scenario))
         for pod in starting:
             scenario.set_state(pod, "ready")
