@@ -2,8 +2,10 @@
 
 from collections import Counter
 
+import pytest
+
 from tests.cli.running import as_json
-from tests.cluster.stage import GROW, SMALL, VPA, is_ready, names
+from tests.cluster.stage import GROW, SMALL, VPA, Stage, is_ready, names
 from tests.support.objects import advice, hpa, limit_range, quota, requests, restarts_for
 from vpa.model.quantity import parse_quantity
 from vpa.model.resources import MIB, amount_of
@@ -91,7 +93,24 @@ def gist(row):
     return " ".join([*sorted(how), *sorted(reasons)])
 
 
-def test_a_mixed_fleet_ends_where_the_plan_said(sandbox, namespace, stage, small_node):
+@pytest.fixture
+def tight(sandbox, namespace, updater):
+    """A fleet in a second namespace, whose quota is too small for its advice."""
+    sandbox.create_namespace(name := f"{namespace}-tight")
+    sandbox.apply(quota(name, {"requests.cpu": "3"}))
+    wait_for("the quota", lambda: sandbox.get("ResourceQuota", "team", name)["status"])
+    fleet, greedy = Fleet(Stage(sandbox, name, updater)), advice(cpu="2", memory="200Mi")
+    fleet.add("lower", LARGE, SHRINK)
+    fleet.add("grow", advised=greedy)
+    fleet.add("evict", advised=greedy, mode="Recreate")
+    yield fleet
+    sandbox.delete("Namespace", name)
+    for kind in (VPA, "Pod"):
+        sandbox.delete_all(kind, name)
+
+
+def test_a_mixed_fleet_ends_where_the_plan_said(sandbox, namespace, updater, small_node, tight):
+    stage = Stage(sandbox, namespace, updater)
     sandbox.apply(limit_range(namespace, {"type": "Container", "max": {"memory": "1000Mi"}}))
     sandbox.apply(hpa(namespace, "scaled"))
     fleet, halves = Fleet(stage), {"max-decrease": "50%"}
@@ -146,8 +165,13 @@ def test_a_mixed_fleet_ends_where_the_plan_said(sandbox, namespace, stage, small
     on_probation = {name for name, row in fleet.rows.items() if row["probation"]}
     assert on_probation == {"lower", "steps", "stairs"}
 
+    tight.plan()
+    assert [gist(tight.rows[n]) for n in ("grow", "evict")] == ["resize* Quota", "evict* Quota"]
+
     fleet.switch_on()
+    tight.switch_on()
     fleet.check_that_it_ends_as_planned()
+    tight.check_that_it_ends_as_planned()
     for name in ("scaled", "lone", "new"):
         stage.wait_for_reason(fleet.rows[name]["holds"][0]["reason"], name)
     assert stage.evictions("stairs") in (3, 4)  # The second pod may skip a step.
@@ -161,19 +185,3 @@ def test_a_mixed_fleet_ends_where_the_plan_said(sandbox, namespace, stage, small
     (pod,) = stage.wait_for_pods("nightly", 1)
     assert size(pod) == fleet.rows["nightly"]["newPod"][0]["after"]
     assert size(pod)["requests"] == {"cpu": 500, "memory": 200 * MIB}
-
-
-def test_a_quota_is_shared_as_the_plan_said(sandbox, namespace, stage):
-    sandbox.apply(quota(namespace, {"requests.cpu": "3"}))
-    wait_for("the quota", lambda: sandbox.get("ResourceQuota", "team", namespace)["status"])
-    fleet = Fleet(stage)
-    fleet.add("lower", LARGE, SHRINK)
-    fleet.add("grow", advised=advice(cpu="2", memory="200Mi"))
-    fleet.add("evict", advised=advice(cpu="2", memory="200Mi"), mode="Recreate")
-    fleet.plan()
-    assert [gist(fleet.rows[name]) for name in ("grow", "evict")] == [
-        "resize* Quota",
-        "evict* Quota",
-    ]
-    fleet.switch_on()
-    fleet.check_that_it_ends_as_planned()
