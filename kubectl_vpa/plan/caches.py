@@ -9,7 +9,7 @@ def suppose(cluster: Cluster, kind: Kind, record: Named) -> None:
     """Programs with different flags each have a cache of their own."""
     for cache in cluster.caches:
         if cache.kind is kind:
-            cache._store((record.namespace, record.name), record)
+            cache.store((record.namespace, record.name), record)
 
 
 def suppose_gone(cluster: Cluster, kind: Kind, record: Named) -> None:

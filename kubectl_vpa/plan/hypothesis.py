@@ -5,19 +5,21 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Literal
 
-from msgspec import structs
+from msgspec import json, structs
 
 from kubectl_vpa.plan.caches import suppose, suppose_gone
-from recommender.policies.plan import autoscaler_name, plan
+from recommender.policies.plan import Write as PolicyWrite
+from recommender.policies.plan import autoscaler_name, controller_of, plan
 from vpa.kube import kinds
 from vpa.kube.cluster import Cluster
 from vpa.kube.overrides import Overrides
 from vpa.kube.policies import Policies
+from vpa.kube.wire.autoscaler import decode_autoscaler
 from vpa.model.autoscaler import Autoscaler, Mode
 from vpa.model.override import Override
 from vpa.model.policy import Policy
 from vpa.model.reasons import Hold, Reason
-from vpa.model.settings import _COMMA_OUTSIDE_A_LIST, ANNOTATION_PREFIX, Settings, parse_settings
+from vpa.model.settings import ANNOTATION_PREFIX, Settings, parse_settings, split_settings
 
 Write = Literal["create", "change", "delete"]
 
@@ -55,8 +57,7 @@ def _annotated(vpa: Autoscaler, settings: Mapping[str, str]) -> Autoscaler:
 def setting_texts(text: str) -> dict[str, str]:
     """Of `name=value,name=value`. Raises ValueError."""
     parse_settings(text)
-    pairs = (entry.partition("=") for entry in _COMMA_OUTSIDE_A_LIST.split(text) if entry)
-    return {name.strip(): value for name, _, value in pairs}
+    return dict(split_settings(text))
 
 
 def settings_if_valid(vpa: Autoscaler, policies: Policies) -> Settings | None:
@@ -76,22 +77,27 @@ def policy_writes(
 ) -> list[tuple[Write, Autoscaler]]:
     """What the recommender would do in the namespaces that it serves, with each VPA as it ends."""
 
-    def managed(vpa: Autoscaler, policy: Policy) -> Autoscaler:
-        return structs.replace(vpa, mode=policy.creates or Mode.OFF)
+    def written(write: PolicyWrite, old: Autoscaler | None) -> Autoscaler:
+        ref = write.target
+        names = {"namespace": ref.namespace, "name": autoscaler_name(ref), "uid": str(ref)}
+        manifest = {"metadata": names | {"ownerReferences": write.owners}, "spec": write.spec}
+        new = decode_autoscaler(json.encode(manifest))
+        if old is None:
+            return structs.replace(new, created_at=cluster.clock.now())
+        kept = ("uid", "generation", "created_at", "annotations", "status")
+        return structs.replace(new, **{name: getattr(old, name) for name in kept})
 
     workloads = [w for cache in cluster.workloads.values() for w in cache if is_served(w.namespace)]
     planned = plan(workloads, cluster.autoscalers, policies.selecting, cluster)
     writes: list[tuple[Write, Autoscaler]] = [("delete", vpa) for vpa in planned.delete]
-    writes += [("change", managed(vpa, policy)) for vpa, policy in planned.change]
+    writes += [("change", written(write, vpa)) for vpa, write in planned.change]
     if not policies.cache.available:  # Not seeing a VPA's policy must not look like its removal.
-        writes = [
-            (w, vpa) for w, vpa in writes if vpa.owner and policies.cache.get("", vpa.owner.name)
-        ]
-    for ref, policy in planned.create:
-        name, now = autoscaler_name(ref), cluster.clock.now()
-        if not cluster.autoscalers.get(ref.namespace, name):
-            new = Autoscaler(ref.namespace, name, uid=str(ref), created_at=now, target=ref)
-            writes.append(("create", managed(new, policy)))
+        seen = {each.name for each in policies.cache}
+        stored = ((w, vpa, cluster.autoscalers.get(vpa.namespace, vpa.name)) for w, vpa in writes)
+        writes = [(w, vpa) for w, vpa, old in stored if old and controller_of(old) in seen]
+    for new in (written(write, None) for write in planned.create):
+        if not cluster.autoscalers.get(new.namespace, new.name):
+            writes.append(("create", new))
     return writes
 
 

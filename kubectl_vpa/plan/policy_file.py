@@ -9,6 +9,7 @@ import fastjsonschema
 import msgspec
 import yaml
 
+from recommender.policies.plan import mistake_in
 from vpa.kube.kinds import POLICY
 from vpa.kube.wire.policy import decode_policy
 from vpa.model.budgets import parse_budgets
@@ -88,6 +89,8 @@ def _policy(manifest: dict[str, Any]) -> Policy:
         _check_schema(applied)
         policy = decode_policy(msgspec.json.encode(applied))
         parse_budgets(override(DEFAULT_SETTINGS, policy.settings).disruption_budgets)
+        if mistake := mistake_in(policy):
+            raise ValueError(mistake)
         for term in (*policy.namespaces.requirements, *policy.workloads.requirements):
             if bool(term.values) != (term.operator in ("In", "NotIn")):
                 needs = "takes no" if term.values else "needs"

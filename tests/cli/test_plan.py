@@ -208,3 +208,21 @@ def test_the_flags_are_those_of_the_installed_programs(sandbox, namespace, stage
 )
 def test_a_wrong_command_line(words, cause):
     assert cause in one_line(run("/dev/null", "plan", *words), code=2)
+
+
+def test_a_policys_guardrails(sandbox, namespace, stage, plan, tmp_path):
+    capped = {"containerPolicies": [{"containerName": "*", "maxAllowed": {"cpu": "300m"}}]}
+    stored = sandbox.apply(policy("guarded", kinds=["Nothing"]))
+    owner = {key: stored[key] for key in ("apiVersion", "kind")} | {"controller": True}
+    owner |= {key: stored["metadata"][key] for key in ("name", "uid")}
+    creates = {"updateMode": "Recreate", "resourcePolicy": capped}
+    path = tmp_path / "policy.yaml"
+    path.write_text(yaml.safe_dump(policy("guarded", createAutoscalers=creates)))
+    try:
+        sandbox.delete(VPA, "web", namespace)
+        target = {"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"}
+        stage.advise("web-deployment", mode="Off", targetRef=target)
+        sandbox.patch(VPA, "web-deployment", namespace, {"metadata": {"ownerReferences": [owner]}})
+        assert fate(plan("-f", path)["web-deployment"]) == ("evict", 300)
+    finally:
+        discard(sandbox, "AutoscalingPolicy", "guarded")

@@ -178,11 +178,11 @@ class Cache(Generic[T]):
             record = None
             log.warning("Skipping an unreadable object", object=self._path_of(raw), cause=error)
         key = _key_of(raw) if record is None else (record.namespace, record.name)
-        self._store(key, record)
+        self.store(key, record)
         return key
 
     def remove(self, key: Key) -> None:
-        self._store(key, None)
+        self.store(key, None)
 
     async def run(self) -> None:
         while True:
@@ -281,7 +281,8 @@ class Cache(Generic[T]):
     def _path_of(self, raw: Raw) -> str:
         return self.kind.path(*_key_of(raw))
 
-    def _store(self, key: Key, new: T | None) -> None:
+    def store(self, key: Key, new: T | None) -> None:
+        """Take in a record that has been decoded already; None removes it."""
         old = self._items.get(key)
         if new == old:  # As in most of a relist, and whenever a field changes that we do not read.
             return

@@ -201,8 +201,12 @@ def _override(
 
 def parse_settings(text: str) -> Settings:
     """Read `name=value,name=value`, or raise ValueError."""
+    return override(DEFAULT_SETTINGS, split_settings(text))
+
+
+def split_settings(text: str) -> tuple[tuple[str, str], ...]:
     pairs = (entry.partition("=") for entry in _COMMA_OUTSIDE_A_LIST.split(text) if entry)
-    return override(DEFAULT_SETTINGS, tuple((name.strip(), value) for name, _, value in pairs))
+    return tuple((name.strip(), value) for name, _, value in pairs)
 
 
 def is_setting(annotation: str) -> bool:
