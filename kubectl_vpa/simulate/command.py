@@ -11,6 +11,7 @@ import click
 from rich.progress import Progress
 
 from kubectl_vpa.output import terminal
+from kubectl_vpa.simulate.columns import Chosen, parse_columns
 from kubectl_vpa.simulate.csv_files import read_trace, write_decisions
 from kubectl_vpa.simulate.example import example
 from kubectl_vpa.simulate.replay import Replay
@@ -42,6 +43,12 @@ _FILE = click.Path(dir_okay=False, writable=True, path_type=Path)
 @click.option("-o", "--output", type=click.Choice(["table", "json"]), default="table")
 @click.option("--html", type=_FILE, help="Also write a page with usage against request.")
 @click.option("--decisions", type=_FILE, help="Also write one strategy's requests, as CSV.")
+@click.option(
+    "--columns",
+    default="",
+    metavar="ROLE=NAME[:UNIT],...",
+    help="A file's own columns, as in timestamp=at,workload=pod,cpu=load:m,memory=resident:Mi.",
+)
 @click.option("--half", type=click.Choice(["even", "odd"]), help="Only half of the workloads.")
 @click.option("--settings", default="", metavar="NAME=VALUE,...", help="Those of `classic`.")
 @click.option(
@@ -60,6 +67,7 @@ def command(
     output: str,
     html: Path | None,
     decisions: Path | None,
+    columns: str,
     half: str | None,
     settings: str,
     recommender_flags: tuple[str, ...],
@@ -89,7 +97,7 @@ def command(
         known = ", ".join(sorted(name.replace("_", "-") for name in CLASSIC_SETTINGS))
         raise UsageError(f"a replay follows --strategy, and of the settings only {known}")
 
-    loaded = _load(trace, flags, half)
+    loaded = _load(trace, flags, half, parse_columns(columns))
     outcomes = _replay(loaded, names, flags, updater)
     summary = Summary(loaded, outcomes)
     if decisions:
@@ -120,7 +128,9 @@ def _flags(kind: type[F], program: str, own: list[str], given: tuple[str, ...]) 
     return flags
 
 
-def _load(path: str | None, flags: Flags, half: str | None) -> Trace:
+def _load(path: str | None, flags: Flags, half: str | None, columns: Chosen) -> Trace:
+    if columns and (path is None or "://" in path):
+        raise UsageError("--columns is for a CSV file")
     if path is None:
         trace = example()
     elif "://" in path and flags.reads_history:
@@ -129,7 +139,7 @@ def _load(path: str | None, flags: Flags, half: str | None) -> Trace:
 
         trace = read_prometheus(flags, now=Clock().now())
     else:
-        trace = read_trace(Path(path))
+        trace = read_trace(Path(path), columns)
     trace = trace.half(half) if half else trace
     scored = trace.scored.sum(axis=0) > 0
     if not scored.any():

@@ -5,7 +5,6 @@ import gzip
 import numpy as np
 import pytest
 
-from kubectl_vpa.simulate.csv_files import read_trace
 from vpa.runtime.errors import FatalError
 
 HEADER = "timestamp,workload,cpu_cores,memory_bytes\n"
@@ -42,8 +41,8 @@ SAME = {
 REFUSED = {
     "empty": ("", "no header timestamp,workload"),
     "no samples": (HEADER, "no samples"),
-    "no column": ("\ntimestamp,workload,cpu\n", "line 2: the header has no column for memory"),
-    "two columns": ("time,workload,cpu,cpu_cores,memory\n", "more than one column for cpu_cores"),
+    "no column": ("\ntimestamp,workload,memory\n", "line 2: the header has no column for cpu"),
+    "two columns": ("time,workload,cpu,cpu_cores,memory\n", "more than one column for cpu, #3"),
     "short row": (CLEAN + "\n1767226500,web,1\n", "line 7: 3 cells under a header of 4"),
     "bare decimal comma": (CLEAN.replace("0.25", "0,25"), "line 2: 5 cells.*quote"),
     "word": (CLEAN.replace("1.125", "lots"), "line 3: cpu_cores 'lots' is not like"),
@@ -58,15 +57,6 @@ REFUSED = {
     "rivals": (CLEAN + "1767225600,web,1,1\n", "line 6: line 2 has other usage"),
     "open quote": (CLEAN.replace("1.125", '"1.125'), "line 3: its quotes do not match"),
 }
-
-
-@pytest.fixture
-def read(tmp_path):
-    def read(content, name="usage.csv"):
-        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_trace(tmp_path / name)
-
-    return read
 
 
 @pytest.mark.parametrize("form", SAME)

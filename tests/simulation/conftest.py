@@ -1,0 +1,13 @@
+import pytest
+
+from kubectl_vpa.simulate.columns import parse_columns
+from kubectl_vpa.simulate.csv_files import read_trace
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, name="usage.csv", columns=""):
+        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return read_trace(tmp_path / name, parse_columns(columns))
+
+    return read
