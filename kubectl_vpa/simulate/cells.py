@@ -1,5 +1,6 @@
 """The times and amounts in a trace's cells, as people and spreadsheets write them."""
 
+import itertools
 import math
 import re
 from collections.abc import Collection
@@ -18,6 +19,7 @@ _GROUPED = {
 }
 # One and a bit, or over a thousand.
 _EITHER_WAY = re.compile(r"[1-9][0-9]{0,2}([.,])[0-9]{3}")
+_HUNDREDS = re.compile(r"[1-9][0-9]{2}")
 _OTHER = {",": ".", ".": ","}
 # Unix seconds reach this in the year 5138, and Unix milliseconds did in 1973.
 _MOST_SECONDS = 1e11
@@ -25,6 +27,8 @@ _MOST_SECONDS = 1e11
 _SERIAL_EPOCH = 25569
 _COUNT = re.compile(r"[0-9]+([.,][0-9]+)?")
 _SCIENTIFIC = re.compile(r"[0-9]([.,][0-9]+)?[eE]\+?[0-9]{1,2}")
+_SPACED = re.compile(r"[0-9]{1,3}([\s'\u2019][0-9]{3})+")
+_YEAR_LAST = re.compile(r"[0-9]{1,2}([./-])([0-9]{1,2})\1[0-9]{4}( [0-9]{1,2}(:[0-9]{2}){1,2})?")
 _YEAR_FIRST = re.compile(r"^([0-9]{4})/([0-9]{2})/")
 
 
@@ -36,20 +40,22 @@ class UnitError(ValueError):
         self.unit = unit
 
 
-def decimal_marks(cells: Collection[str], delimiter: str) -> set[str]:
+def decimal_marks(columns: Collection[Collection[str]], delimiter: str) -> set[str]:
     """Those that the cells prove to be in use, or else the one that goes with the delimiter."""
     marks = set()
-    for cell in cells:
+    for cell in itertools.chain(*columns):
         if ("." in cell or "," in cell) and (found := _AMOUNT.fullmatch(_SPACING.sub("", cell))):
             number, suffix = found.groups()
             if not suffix and not _EITHER_WAY.fullmatch(number):
                 marks.add(_decimal_mark(number))
     if marks or delimiter != ";":
         return marks or {"."}
-    # After 950, a 1.250 is more likely a thousand.
-    return (
-        set() if any(re.fullmatch("[1-9][0-9]{2}", cell.strip()) for cell in cells) else {".", ","}
+    # In a column that also has 950, a 1.250 may well be a thousand.
+    mixed = any(
+        all(any(form.fullmatch(cell.strip()) for cell in own) for form in (_HUNDREDS, _EITHER_WAY))
+        for own in columns
     )
+    return set() if mixed else {".", ","}
 
 
 def is_bare(cell: str) -> bool:
@@ -67,7 +73,7 @@ def read_amount(cell: str, marks: set[str], *, unit: Unit, memory: bool) -> floa
     if text.lower() in _NOTHING:
         return math.nan
     found = _AMOUNT.fullmatch(text)
-    wanted = "536870912 or 1.5Gi" if memory else "0.25 or 250m"
+    wanted = "12.5" if unit.percent else "536870912 or 1.5Gi" if memory else "0.25 or 250m"
     if found is None:
         raise ValueError("is negative" if text[0] in "-\u2212" else f"is not like {wanted}")
     number, suffix = found.groups()
@@ -104,6 +110,8 @@ def read_time(cell: str, marks: set[str], *, unit: str | None) -> float:
             return _in_seconds(datetime.strptime(text, unit))  # noqa: DTZ007
         except (ValueError, re.error):
             raise ValueError(f"does not fit the format {unit}") from None
+    if _SPACED.fullmatch(text):
+        text = _SPACING.sub("", text)
     if _COUNT.fullmatch(text) or (unit and _SCIENTIFIC.fullmatch(text)):
         return _counted(float(text.replace(_mark_in(text, marks), ".")), unit)
     if any(pattern.fullmatch(text) for pattern in _GROUPED.values()):
@@ -111,13 +119,17 @@ def read_time(cell: str, marks: set[str], *, unit: str | None) -> float:
         return _counted(float(text.replace(_OTHER[mark], "").replace(mark, ".")), unit)
     if _SCIENTIFIC.fullmatch(text):
         raise UnitError("may have lost digits in a spreadsheet", "s")
+    if found := _YEAR_LAST.fullmatch(text):
+        day = found[1].join(["%m", "%d", "%Y"] if int(found[2]) > 12 else ["%d", "%m", "%Y"])
+        form = f"{day} %H:%M:%S"[: len(day) + 3 * text.count(":") + 3 * bool(found[3])]
+        raise UnitError("needs a format, with %d for the day and %m for the month", form)
     try:
         dashed = _YEAR_FIRST.sub(r"\1-\2-", text.upper().removesuffix(" UTC"))
         return _in_seconds(datetime.fromisoformat(dashed))
     except (ValueError, OverflowError):
         cause = "is neither Unix time nor like 2026-01-31T09:00:00Z"
         dated = text[:1].isdigit() and not is_count(text)
-        raise (UnitError(cause, "%d/%m/%Y %H:%M") if dated else ValueError(cause)) from None
+        raise (UnitError(cause, "%d %b %Y %H:%M") if dated else ValueError(cause)) from None
 
 
 def _in_seconds(moment: datetime) -> float:

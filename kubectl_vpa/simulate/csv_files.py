@@ -5,7 +5,7 @@ import gzip
 import itertools
 import re
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TextIO
 
@@ -94,20 +94,29 @@ def _layout(header: Header, chosen: Chosen, top: list[str]) -> Layout:
         raise ValueError(cause) from None
 
 
-def _batches(lines: Iterable[str], header: Header) -> Iterator[tuple[list[int], list[list[str]]]]:
+def _batches(
+    lines: Iterable[str], header: Header
+) -> Iterator[tuple[Sequence[int], list[list[str]]]]:
     """Some rows, and the line on which each begins."""
     reader = csv.reader(lines, delimiter=header.delimiter, skipinitialspace=True, strict=True)
     while True:
-        starts, rows = [header.lines + reader.line_num + 1], []
+        first = header.lines + reader.line_num + 1
+        rows: list[list[str]] = []
         try:
-            for row in itertools.islice(reader, _BATCH_ROWS):
-                rows.append(row)
-                starts.append(header.lines + reader.line_num + 1)
+            rows.extend(itertools.islice(reader, _BATCH_ROWS))
         except csv.Error as error:
-            raise ValueError(f"line {starts[-1]}: its quotes do not match ({error})") from None
+            line = _starts(rows, first)[-1]
+            raise ValueError(f"line {line}: its quotes do not match ({error})") from None
         if not rows:
             return
-        yield starts[:-1], rows
+        numbers = range(first, header.lines + reader.line_num + 1)
+        yield numbers if len(numbers) == len(rows) else _starts(rows, first)[:-1], rows
+
+
+def _starts(rows: list[list[str]], first: int) -> list[int]:
+    """Of each row and of the one after them, where quoted cells may hold line breaks."""
+    heights = (1 + len(re.findall(r"\r\n?|\n", ",".join(row))) for row in rows)
+    return list(itertools.accumulate(heights, initial=first))
 
 
 def _is_sample(row: list[str], line: int, header: Header, needed: int) -> bool:

@@ -35,31 +35,30 @@ def find_header(lines: Sequence[str], chosen: Chosen) -> Header:
     ]
     if named:
         return max(named, key=lambda each: (each[0], len(each[1].names)))[1]
-    above = None
+    rows = []
     for number, line in enumerate(lines, 1):
         # A comma comes last, since beside another delimiter it is a decimal mark.
         delimiter = next((each for each in ";\t|" if _cells(line, each)[1:]), ",")
-        cells = _cells(line, delimiter)
-        if sum(map(bool, cells)) < 2 or line.startswith("#"):
-            continue
-        if sum(map(_is_number, cells)) < 2:
-            above = Header(number, delimiter, cells)
-        elif above and len(above.names) == len(cells) and not any(map(_is_number, above.names)):
-            return above
-        else:
-            # A row with a number in it is a sample, however poor, and must not pass for a title.
-            start = above.lines if above and len(above.names) == len(cells) else number
-            return Header(start - 1, delimiter, [f"#{n + 1}" for n in range(len(cells))], False)
-    if above:
-        return above
-    raise ValueError(
-        f"its first {MOST_TITLE_LINES} lines have no header {','.join(HEADER)}, nor other columns "
-        "for --columns between commas, semicolons, tabs or |"
-    )
+        if sum(map(bool, cells := _cells(line, delimiter))) > 1 and not line.startswith("#"):
+            rows.append(Header(number, delimiter, cells))
+    if not rows:
+        raise ValueError(
+            f"its first {MOST_TITLE_LINES} lines have no header {','.join(HEADER)}, nor other "
+            "columns for --columns between commas, semicolons, tabs or |"
+        )
+    return _by_shape(rows)
 
 
-def _is_number(cell: str) -> bool:
-    return cell[:1].isdigit()
+def _by_shape(rows: list[Header]) -> Header:
+    """A row as wide as the next that has a number is a sample, however poor, and no title."""
+    for at, row in enumerate(rows):
+        width, numbers = len(row.names), sum(cell[:1].isdigit() for cell in row.names)
+        as_wide = all(len(each.names) == width for each in rows[at + 1 : at + 2])
+        if numbers > 1 or (numbers and as_wide):
+            if at and len(rows[at - 1].names) == width:
+                return rows[at - 1]
+            return Header(row.lines - 1, row.delimiter, [f"#{n + 1}" for n in range(width)], False)
+    return rows[0]
 
 
 def _cells(line: str, delimiter: str) -> list[str]:

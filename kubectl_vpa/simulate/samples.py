@@ -80,14 +80,16 @@ class Samples:
             raise ValueError("it has a header and no samples")
         layout, delimiter = self._layout, self._header.delimiter
         time = self._columns[layout.time]
-        read = partial(read_time, marks=decimal_marks(time.texts, delimiter), unit=layout.time_unit)
+        marks = decimal_marks([time.texts], delimiter)
+        read = partial(read_time, marks=marks, unit=layout.time_unit)
         times = self._values(time, read, "timestamp")
         names, workloads = self._workloads(lone_name)
         order = np.lexsort((times, workloads))
         follows, apart = np.diff(workloads[order]) == 0, np.diff(times[order])
         self._weigh_times(times, follows, apart)
-        texts = [text for each in layout.amounts for text in self._columns[each.index].texts]
-        marks = decimal_marks(texts, delimiter)
+        marks = decimal_marks(
+            [self._columns[each.index].texts for each in layout.amounts], delimiter
+        )
         cores = np.stack([self._amounts(each, marks) for each in layout.cpu])
         used = self._amounts(layout.memory, marks) if layout.memory else np.full(len(times), np.nan)
         repeats = np.flatnonzero(follows & (apart == 0))
@@ -163,9 +165,10 @@ class Samples:
         def number_of(cell: str) -> int:
             if not (name := unicodedata.normalize("NFC", cell.strip())):
                 raise ValueError("is empty")
-            if (first := spellings.setdefault(name.casefold(), name)) != name:
+            plain = unicodedata.normalize("NFKC", name).casefold().rstrip(".\0")
+            if (first := spellings.setdefault(plain, name)) != name:
                 raise ValueError(
-                    f"differs from {first[:40]!r} only in case; make them equal or distinct"
+                    f"differs from {first[:40]!r} only in case or form; make them equal or distinct"
                 )
             return names.setdefault(name, len(names))
 

@@ -53,6 +53,10 @@ SAME = {
         table("", UNIX, ["0,25", "1,5", "0,5"], ["0,5", 1, 2], between=";"),
         "timestamp=#1,cpu=#2,memory=#3:Gi",
     ),
+    "no header, dates in words": (
+        table("Usage, 2026, all", minutes("Feb 3 2026 0:{:02}"), ["0.25", 1.5, 0.5], BYTES, "x"),
+        "timestamp=#1:%b %d %Y %H:%M,cpu=#2,memory=#3",
+    ),
     "colons and commas in names": (
         table('time,rate,rate:5m,"rss{a=""b"",cpu=""c""}:max"', UNIX, 9, CORES, MEBIBYTES),
         'cpu=rate:5m,memory=rss{a="b",cpu="c"}:max:Mi',
@@ -85,6 +89,11 @@ SAME = {
     ),
     "Unix microseconds": (timed([at * 10**6 for at in UNIX]), ""),
     "Unix nanoseconds": (timed([at * 10**9 for at in UNIX]), ""),
+    "spaced thousands": (timed([f"{at:_}".replace("_", "\xa0") for at in UNIX]), ""),
+    "fractions beside hundreds": (
+        table("time;cpu;memory_mib", UNIX, ["250m", "1,500", "500m"], MEBIBYTES, between=";"),
+        "",
+    ),
     "slashes": (timed(minutes("2026/02/03 00:{:02}:00")), ""),
     "serial dates": (timed(SERIAL), "timestamp=time:serial"),
     "packed dates": (timed(minutes("2026020300{:02}00")), "timestamp=time:%Y%m%d%H%M%S"),
@@ -142,7 +151,9 @@ SETTLED = {
     "serial dates": (timed(SERIAL), "2: time '46056' is a spreadsheet's serial date"),
     "packed dates": (timed(minutes("2026020300{:02}00")), "2: .* a date without separators"),
     "without seconds": (timed(minutes("2026020300{:02}")), "2: .* a date without separators"),
-    "day first": (timed(minutes("03/02/2026 00:{:02}")), "2: .* is neither Unix time"),
+    "day first": (timed(minutes("03/02/2026 00:{:02}")), "2: .* needs a format"),
+    "dots and seconds": (timed(minutes("3.2.2026 0:{:02}:00")), "2: .* needs a format"),
+    "month first": (timed(minutes("2/13/2026 0:{:02}")), "2: .* needs a format"),
 }
 
 

@@ -54,7 +54,9 @@ REFUSED = {
     "day or month": (CLEAN.replace("1767226200", "01/02/2026"), "line 4: timestamp '01/02/2026'"),
     "no name": (CLEAN.replace("db", ""), "line 5: workload '' is empty"),
     "letter case": (CLEAN.replace("db", "Web"), "line 5: workload 'Web' differs from 'web' only"),
+    "wide letters": (CLEAN.replace("db", "\uff57eb."), "line 5: .* differs from 'web' only"),
     "rivals": (CLEAN + "1767225600,web,1,1\n", "line 6: line 2 has other usage"),
+    "after a line break": (CLEAN.replace("web,0.25", '"a\r\nb",0.25') + "0,x,-1,1", "line 7: cpu"),
     "open quote": (CLEAN.replace("1.125", '"1.125'), "line 3: its quotes do not match"),
 }
 
