@@ -69,10 +69,10 @@ class Samples:
         self.width = max(self._columns) + 1
 
     def extend(self, lines: Sequence[int], cells: Sequence[Sequence[str]]) -> None:
-        """`cells` is by column and row."""
-        self._lines.extend(lines)
+        """`cells` is by column and row. An array takes a list faster than an iterator."""
+        self._lines.fromlist(list(lines))
         for index, column in self._columns.items():
-            column.codes.extend(map(column.texts.__getitem__, cells[index]))
+            column.codes.fromlist(list(map(column.texts.__getitem__, cells[index])))
 
     def trace(self, source: str, lone_name: str) -> Trace:
         """Raises ValueError."""
