@@ -67,11 +67,13 @@ def scores_of(
             f"{resource}SavedTypical": float(1 - np.exp(ratios.mean())) if both.any() else None,
         }
     rates = own["resizes"][own["days"] > 0] / own["days"][own["days"] > 0]
+    # Without samples of memory nothing is known of overruns, not even that there were none.
+    has_memory = own["memory_steps"].any()
     return scores | {
         "cpuShortTime": per("short_steps", "cpu_steps"),
         "cpuShortDemand": per("unmet", "cpu_used"),
-        "overruns": int(own["overruns"].sum()),
-        "overrunsPerDay": per("overruns", "days"),
+        "overruns": int(own["overruns"].sum()) if has_memory else None,
+        "overrunsPerDay": per("overruns", "days") if has_memory else None,
         "overrunTime": per("overrun_steps", "memory_steps"),
         "resizesPerDay": per("resizes", "days"),
         "resizesPerDayP95": float(np.percentile(rates, 95)) if len(rates) else None,

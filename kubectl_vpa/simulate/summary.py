@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import numpy as np
 from markupsafe import Markup
 from rich.table import Table
 
@@ -75,7 +76,8 @@ class Summary:
         for measure in self._measures:
             table.add_row(measure.label, *map(measure.of, self._scores.values()))
         if self._outcomes[1:]:
-            counts = [f"{len(risks)} of {len(RISKS)}" for risks in self._riskier.values()]
+            known = sum(self._scores[self._baseline.name][risk] is not None for risk in RISKS)
+            counts = [f"{len(risks)} of {known}" for risks in self._riskier.values()]
             table.add_row(f"Risks above {self._baseline.name}'s", "-", *counts[1:])
         return table
 
@@ -135,6 +137,8 @@ class Summary:
         times = (trace.stamps[0, column] + trace.elapsed[steps]).tolist()
         charts = []
         for number, (title, resource) in enumerate((("CPU", CPU), ("Memory", MEMORY))):
+            if np.isnan(trace.usage[number, :, column]).all():
+                continue
             used, requested = (
                 list(zip(times, each[number, steps, column].tolist(), strict=True))
                 for each in (trace.usage, outcome.requests)

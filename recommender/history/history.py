@@ -125,6 +125,7 @@ class History:
             started_at=-math.inf,
             cpu_at=-math.inf,
             millis=-1.0,
+            cpu_limit=0.0,
             memory_at=-math.inf,
             interval_end=-math.inf,
             peak=_NO_PEAK,
@@ -248,6 +249,10 @@ class History:
 
     def note_start(self, stream: int, at: float) -> None:
         self._streams["started_at"][stream] = at
+
+    def note_cpu_limits(self, streams: Ints | int, millis: Floats | float) -> None:
+        """Those that the next samples are under; 0 where there is none."""
+        self._streams["cpu_limit"][streams] = millis
 
     def close_stream(self, stream: int) -> None:
         self._streams.release(stream)

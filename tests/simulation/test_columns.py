@@ -251,3 +251,14 @@ def test_the_command_takes_columns_for_a_file_alone(tmp_path):
     scores = json.loads(result.stdout)["strategies"]["classic"]["workloads"]["web"]
     assert scores["cpuReservedOverUsed"] == pytest.approx(587 / 500)
     assert "--columns is for a CSV file" in CliRunner().invoke(main, words).stderr
+
+
+def test_a_file_without_memory_gets_no_figure_for_it(tmp_path):
+    path, page = tmp_path / "web.csv", tmp_path / "page.html"
+    path.write_text("time,cpu\n" + "".join(f"{START + hour * 3600},0.5\n" for hour in range(48)))
+    table = CliRunner().invoke(main, ["simulate", str(path), "--html", str(page)]).stdout
+    assert "0 of 2" in table
+    assert not re.search("(?m)^Memory.*[0-9]", table)
+    assert not re.search("<b>Memory|Memory overruns [0-9N]", page.read_text())
+    printed = CliRunner().invoke(main, ["simulate", str(path), "-o", "json"]).stdout
+    assert set(re.findall(r'"(?:memory|overrun)\w*": (\w+)', printed)) == {"null"}
