@@ -15,13 +15,13 @@ from kubectl_vpa.simulate.columns import Chosen, parse_columns
 from kubectl_vpa.simulate.csv_files import read_trace, write_decisions
 from kubectl_vpa.simulate.example import example
 from kubectl_vpa.simulate.replay import Replay
+from kubectl_vpa.simulate.rules import GUARDS, Rules
 from kubectl_vpa.simulate.scores import ReplayResult, sums_of
-from kubectl_vpa.simulate.summary import LIMITS, Summary
+from kubectl_vpa.simulate.summary import Summary
 from kubectl_vpa.simulate.trace import Trace
 from kubectl_vpa.simulate.variants import USUAL, VARIANTS
 from recommender.flags import Flags
 from updater.flags import Flags as UpdaterFlags
-from vpa.model.settings import CLASSIC_SETTINGS
 from vpa.runtime.clock import Clock
 from vpa.runtime.errors import FatalError, UsageError
 from vpa.runtime.flags import FlagSet, HelpWanted, parse_flags
@@ -50,7 +50,19 @@ _FILE = click.Path(dir_okay=False, writable=True, path_type=Path)
     help="A file's own columns, as in timestamp=at,workload=pod,cpu=load:m,memory=resident:Mi.",
 )
 @click.option("--half", type=click.Choice(["even", "odd"]), help="Only half of the workloads.")
-@click.option("--settings", default="", metavar="NAME=VALUE,...", help="Those of `classic`.")
+@click.option(
+    "--cpu-limit",
+    type=float,
+    metavar="RATIO",
+    help="A CPU limit of so many times the request, above which the pod is throttled.",
+)
+@click.option("--guards", is_flag=True, help=f"Apply {', '.join(GUARDS)}; not to upstream.")
+@click.option(
+    "--settings",
+    default="",
+    metavar="NAME=VALUE,...",
+    help="Those that bear on one pod, as in profile=careful,cpu-margin=0.05.",
+)
 @click.option(
     "--recommender-flags",
     multiple=True,
@@ -69,6 +81,8 @@ def command(
     decisions: Path | None,
     columns: str,
     half: str | None,
+    cpu_limit: float | None,
+    guards: bool,
     settings: str,
     recommender_flags: tuple[str, ...],
     updater_flags: tuple[str, ...],
@@ -93,13 +107,17 @@ def command(
         raise UsageError("--namespace is for a Prometheus address, such as http://localhost:9090")
     flags = _flags(Flags, "recommender", own, recommender_flags)
     updater = _flags(UpdaterFlags, "updater", [], updater_flags)
-    if flags.strategy or flags.settings.model_fields_set - CLASSIC_SETTINGS:
-        known = ", ".join(sorted(name.replace("_", "-") for name in CLASSIC_SETTINGS))
-        raise UsageError(f"a replay follows --strategy, and of the settings only {known}")
+    if flags.strategy:
+        raise UsageError("a replay follows its own --strategy, and not the recommender's")
+    if updater.settings.model_fields_set:
+        raise UsageError("a replay follows its own --settings, and not the updater's")
+    rules = Rules(cpu_limit, guards)
+    rules.check(flags.settings, for_snug=not all(VARIANTS[name].upstream for name in names))
 
     loaded = _load(trace, flags, half, parse_columns(columns))
-    outcomes = _replay(loaded, names, flags, updater)
-    summary = Summary(loaded, outcomes)
+    outcomes = _replay(loaded, names, flags, updater, rules)
+    caveats = rules.caveats(flags.settings)
+    summary = Summary(loaded, outcomes, rules, caveats)
     if decisions:
         with _writing(decisions) as file:
             write_decisions(file, loaded, outcomes[0].requests)
@@ -111,9 +129,10 @@ def command(
     else:
         console = terminal.console()
         console.print(terminal.text(summary.heading, "bold"), end="\n\n")
-        console.print(summary.table())
-        console.print()
-        console.print(terminal.text(LIMITS, "dim"))
+        for table in filter(None, (summary.table(), summary.worse_off_table())):
+            console.print(table)
+            console.print()
+        console.print(terminal.text(caveats, "dim"))
 
 
 def _flags(kind: type[F], program: str, own: list[str], given: tuple[str, ...]) -> F:
@@ -155,15 +174,16 @@ def _load(path: str | None, flags: Flags, half: str | None, columns: Chosen) -> 
 
 
 def _replay(
-    trace: Trace, names: list[str], flags: Flags, updater: UpdaterFlags
+    trace: Trace, names: list[str], flags: Flags, updater: UpdaterFlags, rules: Rules
 ) -> list[ReplayResult]:
     console, outcomes = terminal.console(stderr=True), []
     with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
         tasks = [progress.add_task(name, total=len(trace.elapsed)) for name in names]
         for name, task in zip(names, tasks, strict=True):
-            replay = Replay(trace, VARIANTS[name], flags, updater)
+            replay = Replay(trace, VARIANTS[name], flags, updater, rules)
             requests = replay.run(partial(progress.advance, task))
-            outcomes.append(ReplayResult(name, requests, sums_of(trace, requests)))
+            sums = sums_of(trace, requests, replay.limits)
+            outcomes.append(ReplayResult(name, requests, sums, replay.limits))
     return outcomes
 
 

@@ -1,17 +1,22 @@
 """What a replay cost and risked."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from kubectl_vpa.simulate.trace import Trace
 from recommender.history.table import Floats
-from vpa.model.times import DAY
+from vpa.model.resources import CPU, MEMORY
+from vpa.model.times import DAY, MINUTE
 
 # None where there is nothing to divide by.
 Scores = dict[str, float | None]
 
 RISKS = ("cpuShortTime", "cpuShortDemand", "overrunsPerDay", "overrunTime")
+# What makes a workload worse off than under the baseline. Less is noise.
+_MORE_SHORT_DEMAND = 0.01
+_MORE_OVERRUNS, _TIMES_THE_OVERRUNS = 2, 1.5
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,14 +27,29 @@ class ReplayResult:
     requests: Floats
     # For each workload, the sums from which every score follows.
     sums: dict[str, Floats]
+    # As for `sums_of`.
+    limits: Floats | None = None
 
 
-def sums_of(trace: Trace, requests: Floats) -> dict[str, Floats]:
+class Loss(NamedTuple):
+    """One way in which a workload is worse off than under the baseline."""
+
+    resource: str
+    score: str
+    value: float
+    baseline: float
+
+
+def sums_of(trace: Trace, requests: Floats, limits: Floats | None = None) -> dict[str, Floats]:
+    """A limit is NaN where there is none. By default only memory has one, which is its request."""
+    if limits is None:
+        limits = requests * np.array([np.nan, 1])[:, None, None]
     judged = np.isfinite(trace.usage) & np.isfinite(requests)
     used, reserved = np.where(judged, trace.usage, 0), np.where(judged, requests, 0)
-    short, over = used > reserved
-    held = np.nan_to_num(requests)
-    resized = (held[:, 1:] != held[:, :-1]).any(axis=0) & held[:, :-1].any(axis=0)
+    short, (throttled, over) = used[0] > reserved[0], used > limits
+    changed = np.diff(np.nan_to_num(requests), axis=1) != 0
+    changed |= np.diff(np.nan_to_num(limits), axis=1) != 0
+    resized = changed.any(axis=0) & (requests[:, :-1] > 0).any(axis=0)
     by_step = {
         "days": trace.scored * (trace.step_seconds / DAY),
         "cpu_steps": judged[0],
@@ -40,6 +60,8 @@ def sums_of(trace: Trace, requests: Floats) -> dict[str, Floats]:
         "memory_reserved": reserved[1],
         "short_steps": short,
         "unmet": np.maximum(used[0] - reserved[0], 0),
+        "throttled_minutes": throttled * (trace.step_seconds / MINUTE),
+        "throttled": np.fmax(used[0] - limits[0], 0),
         "overrun_steps": over,
         "overruns": np.diff(over.astype(np.int8), axis=0, prepend=0) > 0,
         "resizes": resized,
@@ -68,10 +90,12 @@ def scores_of(
         }
     rates = own["resizes"][own["days"] > 0] / own["days"][own["days"] > 0]
     # Without samples of memory nothing is known of overruns, not even that there were none.
-    has_memory = own["memory_steps"].any()
+    has_cpu, has_memory = own["cpu_steps"].any(), own["memory_steps"].any()
     return scores | {
         "cpuShortTime": per("short_steps", "cpu_steps"),
         "cpuShortDemand": per("unmet", "cpu_used"),
+        "throttledMinutesPerDay": per("throttled_minutes", "days") if has_cpu else None,
+        "throttledDemand": per("throttled", "cpu_used"),
         "overruns": int(own["overruns"].sum()) if has_memory else None,
         "overrunsPerDay": per("overruns", "days") if has_memory else None,
         "overrunTime": per("overrun_steps", "memory_steps"),
@@ -83,3 +107,15 @@ def scores_of(
 def riskier(scores: Scores, baseline: Scores) -> list[str]:
     """A saving counts only if this is empty."""
     return [risk for risk in RISKS if (scores[risk] or 0) > (baseline[risk] or 0)]
+
+
+def losses(scores: Scores, baseline: Scores) -> list[Loss]:
+    """Of one workload, which is worse off unless this is empty."""
+    cpu, memory = (
+        Loss(resource, score, scores[score] or 0, baseline[score] or 0)
+        for resource, score in ((CPU, "cpuShortDemand"), (MEMORY, "overruns"))
+    )
+    # Rounded, so that exactly one point more is not more than one.
+    starved = round(cpu.value - cpu.baseline, 12) > _MORE_SHORT_DEMAND
+    most = max(memory.baseline + _MORE_OVERRUNS, memory.baseline * _TIMES_THE_OVERRUNS)
+    return [cpu] * starved + [memory] * (memory.value >= most)

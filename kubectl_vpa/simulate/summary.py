@@ -7,18 +7,24 @@ from markupsafe import Markup
 from rich.table import Table
 
 from kubectl_vpa.output import terminal
-from kubectl_vpa.output.charts import Line, timeline
+from kubectl_vpa.output.charts import Line, Point, timeline
 from kubectl_vpa.output.html import render
-from kubectl_vpa.simulate.scores import RISKS, ReplayResult, Scores, riskier, scores_of
+from kubectl_vpa.simulate.rules import Rules
+from kubectl_vpa.simulate.scores import (
+    RISKS,
+    Loss,
+    ReplayResult,
+    Scores,
+    losses,
+    riskier,
+    scores_of,
+)
 from kubectl_vpa.simulate.trace import Trace
 from kubectl_vpa.simulate.variants import VARIANTS
+from recommender.history.table import Floats
 from vpa.model.resources import CPU, MEMORY
 from vpa.model.times import DAY
 
-LIMITS = (
-    "Each workload is one pod whose memory limit is its request. Its first day is not scored. "
-    "Resizes are taken as free and instant, and nothing shorter than a step is seen."
-)
 # The page stays small enough to open and to send.
 _MOST_CHARTED = 24
 
@@ -41,17 +47,23 @@ MEASURES = (
     Measure("memoryReservedOverUsed", "Memory reserved / used", ".2f"),
     Measure("cpuShortTime", "CPU short, time", ".2%"),
     Measure("cpuShortDemand", "CPU short, demand", ".2%"),
+    Measure("throttledMinutesPerDay", "Throttled minutes a day", ".1f"),
+    Measure("throttledDemand", "Throttled, demand", ".2%"),
     Measure("overrunsPerDay", "Memory overruns a day", ".4f"),
     Measure("overrunTime", "Memory overrun time", ".4%"),
     Measure("resizesPerDay", "Resizes a day", ".2f"),
     Measure("resizesPerDayP95", "Resizes a day, p95", ".1f"),
 )
+_BY_KEY = {each.key: each for each in (*MEASURES, Measure("overruns", "Memory overruns", ".0f"))}
 
 
 class Summary:
     """The scores of several replays, side by side."""
 
-    def __init__(self, trace: Trace, outcomes: list[ReplayResult]) -> None:
+    def __init__(
+        self, trace: Trace, outcomes: list[ReplayResult], rules: Rules, caveats: str
+    ) -> None:
+        self._rules, self._caveats = rules, caveats
         self._trace = trace
         self._outcomes = outcomes
         self._baseline = outcomes[0]
@@ -61,8 +73,26 @@ class Summary:
             for name, scores in self._scores.items()
         }
         self._days = float(trace.scored.sum() * trace.step_seconds / DAY)
-        # One strategy alone has saved nothing against itself.
-        self._measures = [m for m in MEASURES if outcomes[1:] or not m.key.endswith("Saved")]
+        # By strategy and workload.
+        self._each = {
+            each.name: {
+                name: scores_of(each, self._baseline, slice(column, column + 1))
+                for column, name in enumerate(trace.names)
+            }
+            for each in outcomes
+        }
+        theirs = self._each[self._baseline.name]
+        self._worse_off = {
+            strategy: {name: lost for name in own if (lost := losses(own[name], theirs[name]))}
+            for strategy, own in self._each.items()
+        }
+        self._measures = [
+            each
+            for each in MEASURES
+            # One strategy alone has saved nothing against itself.
+            if outcomes[1:] or not each.key.endswith("Saved")
+            if rules.cpu_ratio or not each.key.startswith("throttled")
+        ]
 
     @property
     def heading(self) -> str:
@@ -79,7 +109,18 @@ class Summary:
             known = sum(self._scores[self._baseline.name][risk] is not None for risk in RISKS)
             counts = [f"{len(risks)} of {known}" for risks in self._riskier.values()]
             table.add_row(f"Risks above {self._baseline.name}'s", "-", *counts[1:])
+            worse = [
+                f"{len(each)} of {len(self._trace.names)}" for each in self._worse_off.values()
+            ]
+            table.add_row("Workloads worse off", "-", *worse[1:])
         return table
+
+    def worse_off_table(self) -> Table | None:
+        figures = "Own", f"{self._baseline.name}'s"
+        table = terminal.table("Worse off", "Under", "Cause", *figures, right=figures)
+        for row in self._worse_off_rows():
+            table.add_row(*map(terminal.text, row))
+        return table if table.rows else None
 
     def document(self) -> dict[str, object]:
         return {
@@ -87,15 +128,19 @@ class Summary:
             "stepSeconds": self._trace.step_seconds,
             "workloadDays": self._days,
             "baseline": self._baseline.name,
+            "cpuLimit": self._rules.cpu_ratio,
+            "guards": self._rules.guards,
             "strategies": {
                 each.name: {
                     "updateMode": VARIANTS[each.name].mode,
                     "scores": self._scores[each.name],
                     "risksAboveBaseline": self._riskier[each.name],
-                    "workloads": {
-                        name: self._of_workload(each, column)
-                        for column, name in enumerate(self._trace.names)
+                    "worseOffCount": len(self._worse_off[each.name]),
+                    "worseOff": {
+                        name: [loss._asdict() for loss in lost]
+                        for name, lost in self._worse_off[each.name].items()
                     },
+                    "workloads": self._each[each.name],
                 }
                 for each in self._outcomes
             },
@@ -103,46 +148,63 @@ class Summary:
 
     def page(self) -> str:
         sizes = self._baseline.sums["cpu_reserved"]
-        largest = (-sizes).argsort(kind="stable")[:_MOST_CHARTED].tolist()
+        names, losers = self._trace.names, set().union(*self._worse_off.values())
+        first = sorted(range(len(names)), key=lambda n: (names[n] not in losers, -sizes[n]))
         workloads = [
             (
-                self._trace.names[column],
+                names[column],
                 [
-                    (each.name, self._of_workload(each, column), self._charts(each, column))
+                    (each.name, self._each[each.name][names[column]], self._charts(each, column))
                     for each in self._outcomes
                 ],
             )
-            for column in largest
+            for column in first[:_MOST_CHARTED]
         ]
         return render(
             "kubectl_vpa.simulate",
             "simulation.html",
             heading=self.heading,
-            limits=LIMITS,
+            limits=self._caveats,
             baseline=self._baseline.name,
             variants=VARIANTS,
             measures=self._measures,
             scores=self._scores,
             riskier=self._riskier,
+            worse_off=self._worse_off,
+            losses=self._worse_off_rows(),
             workloads=workloads,
             total=len(self._trace.names),
         )
 
-    def _of_workload(self, outcome: ReplayResult, column: int) -> Scores:
-        return scores_of(outcome, self._baseline, slice(column, column + 1))
+    def _worse_off_rows(self) -> list[tuple[str, ...]]:
+        return [
+            (name, strategy, *_shown(loss))
+            for strategy, workloads in self._worse_off.items()
+            for name, lost in workloads.items()
+            for loss in lost
+        ]
 
     def _charts(self, outcome: ReplayResult, column: int) -> list[Markup]:
         trace = self._trace
         steps = slice((trace.stamps[:, column] >= 0).nonzero()[0][-1] + 1)
         times = (trace.stamps[0, column] + trace.elapsed[steps]).tolist()
+
+        def points(amounts: Floats) -> list[Point]:
+            return list(zip(times, amounts[steps, column].tolist(), strict=True))
+
         charts = []
         for number, (title, resource) in enumerate((("CPU", CPU), ("Memory", MEMORY))):
             if np.isnan(trace.usage[number, :, column]).all():
                 continue
-            used, requested = (
-                list(zip(times, each[number, steps, column].tolist(), strict=True))
-                for each in (trace.usage, outcome.requests)
-            )
-            lines = [Line("usage", "usage", used), Line("request", "advice", requested, True)]
+            requests, limits = outcome.requests[number], outcome.limits
+            lines = [Line("usage", "usage", points(trace.usage[number]))]
+            lines.append(Line("request", "advice", points(requests), True))
+            if limits is not None and (limits[number, :, column] > requests[:, column]).any():
+                lines.append(Line("limit", "limit", points(limits[number]), True))
             charts.append(timeline(title, resource, lines))
         return charts
+
+
+def _shown(loss: Loss) -> tuple[str, str, str]:
+    measure = _BY_KEY[loss.score]
+    return measure.label, format(loss.value, measure.form), format(loss.baseline, measure.form)

@@ -12,12 +12,13 @@ class Variant(NamedTuple):
     strategy: str
     mode: Mode
     about: str
-    oom_floor: bool = True
+    # It has none of Snug's additions: the OOM floor, the guards and the settings for sizing.
+    upstream: bool = False
 
 
 VARIANTS = {
     "upstream": Variant(
-        "classic", Mode.RECREATE, "classic without Snug's OOM floor", oom_floor=False
+        "classic", Mode.RECREATE, "classic without Snug's OOM floor", upstream=True
     ),
     "classic": Variant("classic", Mode.RECREATE, "Snug's default, evicting"),
     "classic-in-place": Variant("classic", Mode.IN_PLACE_OR_RECREATE, "resizing in place"),

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 import time
 
 import pytest
@@ -76,6 +77,40 @@ def test_settings_and_both_programs_flags_count(trace):
     assert slow["cpuShortTime"] > usual["cpuShortTime"]
 
 
+def test_throttling_is_scored_under_a_cpu_limit(trace, tmp_path):
+    arguments = trace, "--strategy=classic", "--settings=direction=down"
+    assert "Throttled" not in simulate(*arguments).stdout
+    # From hour 30 `web` wants 2000m, and stays at a request of 587m.
+    web = as_json(*arguments, "--cpu-limit=2")["strategies"]["classic"]["workloads"]["web"]
+    assert web["throttledMinutesPerDay"] == 18 * 60
+    assert web["throttledDemand"] == pytest.approx(18 * (2000 - 1174) / (18 * 2000 + 6 * 500))
+    printed = simulate(*arguments, "--cpu-limit=2", "--html", tmp_path / "page.html").stdout
+    assert re.search(r"Throttled minutes a day +540\.0", printed)
+    assert ">540.0<" in (tmp_path / "page.html").read_text()
+
+
+def test_every_format_names_who_is_worse_off(trace, tmp_path, browser):  # noqa: F811
+    rows = [f"{START + hour * 3600},large,9," for hour in range(48)]
+    rows += [f"{START + hour * 3600},{NASTY}2,{0.5 if hour < 30 else 2}," for hour in range(48)]
+    trace.write_text("\n".join(["timestamp,workload,cpu_cores,memory_bytes", *rows]))
+    both = "--strategy=upstream", "--strategy=classic"
+    arguments = trace, *both, "--settings=direction=down", "--guards"
+    upstream, classic = json.loads(simulate(*arguments, "-o", "json").stdout)["strategies"].values()
+    own, theirs = (each["workloads"][f"{NASTY}2"]["cpuShortDemand"] for each in (classic, upstream))
+    loss = {"resource": "cpu", "score": "cpuShortDemand", "value": own, "baseline": theirs}
+    assert (classic["worseOffCount"], classic["worseOff"]) == (1, {f"{NASTY}2": [loss]})
+    assert (upstream["worseOffCount"], upstream["worseOff"]) == (0, {})
+
+    row = [f"{NASTY}2", "classic", "CPU short, demand", f"{own:.2%}", f"{theirs:.2%}"]
+    printed = " ".join(simulate(*arguments, "--html", tmp_path / "page.html").stdout.split())
+    assert "Workloads worse off - 1 of 2" in printed
+    assert " ".join(row) in printed
+    browser.show((tmp_path / "page.html").read_text(), width=400)
+    assert browser.texts("#worse-off td") == row
+    assert browser.texts("summary") == [f"{NASTY}2", "large"]
+    assert (browser.fetched(), browser.complaints(), browser.overflows()) == ([], [], False)
+
+
 def test_the_halves_share_no_workload(trace):
     lines = trace.read_text().splitlines()
     more = [line.replace("web", f"w{n}") for n in range(6) for line in lines if "web" in line]
@@ -90,7 +125,19 @@ def test_the_halves_share_no_workload(trace):
 REFUSED = {
     "two strategies' decisions": (["--decisions", "out.csv"], 2, "exactly one --strategy"),
     "overwriting": (["--html", "usage.csv"], 2, "would be overwritten"),
-    "a setting without effect": (["--settings", "direction=up"], 2, "only cpu-half-life"),
+    "a setting without effect": (["--settings", "paused=true"], 2, "setting paused cannot bear"),
+    "the strategy as a setting": (["--settings", "strategy=adaptive"], 2, "follows --strategy"),
+    "a rule for no limit": (["--settings", "cpu-limit=keep"], 2, "cpu-limit needs --cpu-limit"),
+    "a setting of a guard": (["--settings", "max-growth=2"], 2, "max-growth needs --guards"),
+    "guards for upstream": (["--guards", "--strategy=upstream"], 2, "not apply to upstream"),
+    "a profile for upstream": (
+        ["--settings=profile=careful", "--strategy=upstream"],
+        2,
+        "profile does not apply to upstream",
+    ),
+    "the updater's settings": (["--updater-flags=--settings=direction=up"], 2, "own --settings"),
+    "a limit below the request": (["--cpu-limit=0.9"], 2, "1 to 1000"),
+    "a limit that is no number": (["--cpu-limit=nan"], 2, "1 to 1000"),
     "a bad setting": (["--settings", "cpu-half-life=1s"], 2, "1m or more"),
     "a bad flag": (["--updater-flags", "--nonsense"], 2, "unknown flag --nonsense"),
     "no such folder": (["--html", "none/page.html"], 1, "Cannot write none/page.html"),

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from kubectl_vpa.simulate.pods import Pods
 from kubectl_vpa.simulate.replay import Replay
 from kubectl_vpa.simulate.scores import ReplayResult, riskier, scores_of, sums_of
 from kubectl_vpa.simulate.trace import on_a_grid
@@ -35,8 +36,8 @@ def wild(count, steps, step=HOUR):
     return trace_of(cores, np.round(400 + 300 * mebibytes), step)
 
 
-def replay(trace, name, updater=None, kind=Replay):
-    return kind(trace, VARIANTS[name], Flags(), flags_from(UpdaterFlags, updater)).run()
+def replay(trace, name, updater=None):
+    return Replay(trace, VARIANTS[name], Flags(), flags_from(UpdaterFlags, updater)).run()
 
 
 @pytest.mark.parametrize("name", VARIANTS)
@@ -60,13 +61,11 @@ def test_demand_above_the_limit_stays_hidden(name):
 
 
 @pytest.mark.parametrize("name", VARIANTS)
-def test_skipping_the_rules_changes_no_decision(name):
-    class Thorough(Replay):
-        def _may_move(self, amounts, known, now):
-            return np.ones(amounts.shape[1], bool)
-
+def test_skipping_the_rules_changes_no_decision(name, monkeypatch):
     trace = wild(8, 120)
-    np.testing.assert_array_equal(replay(trace, name), replay(trace, name, kind=Thorough))
+    quick = replay(trace, name)
+    monkeypatch.setattr(Pods, "_sift", lambda *_: (np.zeros(8, bool), np.ones(8, bool)))
+    np.testing.assert_array_equal(quick, replay(trace, name))
 
 
 @pytest.mark.parametrize(
@@ -124,6 +123,7 @@ def test_scores():
         dict.fromkeys(["cpuSaved", "cpuSavedTypical", "memorySaved", "memorySavedTypical"], 0.5)
         | {"cpuReservedOverUsed": 10 / 8, "memoryReservedOverUsed": 1}
         | {"cpuShortTime": 1 / 6, "cpuShortDemand": 1 / 8}
+        | {"throttledMinutesPerDay": 0, "throttledDemand": 0}
         | {"overruns": 2, "overrunsPerDay": 8, "overrunTime": 0.5}
         | {"resizesPerDay": 8, "resizesPerDayP95": 8}
     )
