@@ -83,7 +83,9 @@ class LonePod:
         # The plan's own answer is "at once" for as long as any floor holds a request back.
         ends = [floor.until for floor in self._state.bounds.floors]
         ends += [may_fall_at(self._flags.settings, status), made.after.timer.next_at]
-        busy = made.actions or made.holds or self._state.busy or self._state.probation.watches
+        # After a size has failed, the next try waits for the last one's watch to end.
+        retrying = self._state.probation.failed and self._state.probation.watches
+        busy = made.actions or made.holds or self._state.busy or retrying
         self.look_again_at = now if busy else min((e for e in ends if e > now), default=math.inf)
 
     def _create(self, spec: PodSpec, now: float) -> None:

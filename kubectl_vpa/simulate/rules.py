@@ -8,7 +8,16 @@ from vpa.model.settings import CLASSIC_SETTINGS, DEFAULT_SETTINGS, Settings
 from vpa.runtime.errors import UsageError
 
 # Those that need no cluster, no second replica and nothing of the application but its kills.
-GUARDS = ("peak", "oom-rescue", "runaway", "restore-limit", "probation", "rollback")
+GUARDS = (
+    "peak",
+    "oom-rescue",
+    "runaway",
+    "restore-limit",
+    "probation",
+    "rollback",
+    "futile",
+    "eviction-loop",
+)
 
 _LIMIT_RULE = ("limit", "limit_headroom", "limit_ceiling", "limit_floor")
 _OF_CPU_LIMITS = {f"cpu_{name}" for name in _LIMIT_RULE}

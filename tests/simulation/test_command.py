@@ -82,7 +82,7 @@ def test_throttling_is_scored_under_a_cpu_limit(trace, tmp_path):
     assert "Throttled" not in simulate(*arguments).stdout
     # From hour 30 `web` wants 2000m, and stays at a request of 587m.
     web = as_json(*arguments, "--cpu-limit=2")["strategies"]["classic"]["workloads"]["web"]
-    assert web["throttledMinutesPerDay"] == 18 * 60
+    assert web["throttledMinutesPerDay"] == pytest.approx(18 * 60)
     assert web["throttledDemand"] == pytest.approx(18 * (2000 - 1174) / (18 * 2000 + 6 * 500))
     printed = simulate(*arguments, "--cpu-limit=2", "--html", tmp_path / "page.html").stdout
     assert re.search(r"Throttled minutes a day +540\.0", printed)
