@@ -63,7 +63,7 @@ def job_patch(
     written = pod_spec(wire)
     where = view.with_volumes(placement(wire), namespace, wire.claims)
     spec = as_created(written, view.limit_range(namespace))
-    if (effect := to_follow(vpas, spec, view, settings_of)) is None:
+    if (effect := to_follow(vpas, spec, written, view, settings_of)) is None:
         return []
     request = SizingRequest(
         effect.vpa, effect.settings, spec, where, chain, view, now, pin=effect.pin

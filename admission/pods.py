@@ -15,7 +15,7 @@ from vpa.model.guards.kueue import booking_of
 from vpa.model.originals import as_annotations
 from vpa.model.ownership import autoscalers_of, controlling, owner_chain
 from vpa.model.patches import Operation, add, escaped, resource_operations
-from vpa.model.pin import InEffect, in_effect
+from vpa.model.pin import InEffect, in_effect, unless_edited
 from vpa.model.pod import (
     BOOST_ANNOTATION_PREFIX,
     OBSERVED_ANNOTATION,
@@ -52,7 +52,9 @@ def size_new_pod(
     is_first: Callable[[Autoscaler], bool] = lambda _: True,
 ) -> tuple[Autoscaler, Sizing] | None:
     vpas = autoscalers_of(pod.owner, pod.labels, view.directory)
-    if (effect := to_follow(vpas, pod.spec, view, settings_of)) is None:
+    owner = view.directory.workload(pod.owner) if pod.owner and pod.owner.built_in else None
+    written = owner.template if owner else None
+    if (effect := to_follow(vpas, pod.spec, written, view, settings_of)) is None:
         return None
     return effect.vpa, size_by(effect, pod, flags, view, now=now, first=is_first(effect.vpa))
 
@@ -60,10 +62,14 @@ def size_new_pod(
 def to_follow(
     vpas: list[Autoscaler],
     spec: PodSpec,
+    written: PodSpec | None,
     view: ClusterView,
     settings_of: Callable[[Autoscaler], Settings],
 ) -> InEffect | None:
-    """Of a new pod's VPAs, oldest first. None if the pod is to be left as it is."""
+    """Of a new pod's VPAs, oldest first. None if the pod is to be left as it is.
+
+    `written` is its controller's template.
+    """
     if (vpa := controlling(vpas) or next(iter(vpas), None)) is None:
         return None
     override = view.override(vpa)
@@ -73,7 +79,8 @@ def to_follow(
         if override is None:
             return None
         settings = error.fallback
-    effect = in_effect(vpa, settings, override, spec, view.record(vpa).running)
+    running = view.record(vpa).running if override else None
+    effect = in_effect(vpa, settings, override, spec, running and unless_edited(running, written))
     acts = controlling([effect.vpa]) and not (effect.vpa.problem or effect.settings.dry_run)
     return effect if acts and not effect.settings.opt_out else None
 

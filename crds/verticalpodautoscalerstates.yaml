@@ -257,12 +257,13 @@ spec:
                           limit: {type: string}
                           roseAt: *instant
                     running:
-                      description: What new pods get during a stop, unless their template's resources differ from these.
+                      description: What new pods get during a stop, unless their template's resources differ from all of these.
                       type: object
-                      required: [size, template]
+                      required: [size]
                       properties:
                         size: *size
-                        template: *size
+                        templates: {type: array, items: *size}
+                        reverted: {type: boolean, description: A revert gave the pods that size.}
                     journal:
                       description: The latest changes, oldest first. `vpa history` shows them.
                       type: array

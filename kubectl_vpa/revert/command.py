@@ -74,7 +74,10 @@ async def _revert(
     async with access.open() as cluster:
         orders = Orders(cluster)
         await orders.read(workload)
-        vpa, subject = autoscaler_named(cluster, workload), orders.subject(workload)
+        subject = orders.subject(workload)
+        # Of two VPAs on one workload, the one that is named may not be the one that has its pods.
+        named = subject.target and f"{subject.target.kind}/{subject.target.name}"
+        vpa = autoscaler_named(cluster, named or workload)
         try:
             record = (await read_records(cluster)).get(vpa.namespace, vpa.name)
         except FatalError:

@@ -16,6 +16,8 @@ from vpa.model.reasons import Reason
 from vpa.model.status import APPLIED
 from vpa.model.times import parse_duration
 
+_UNTOUCHED = (Reason.STOPPED, Reason.OPTED_OUT)
+
 
 @click.command()
 @click.argument("workload", required=False, shell_complete=completer(VPA))
@@ -63,7 +65,7 @@ async def _is_heeded(cluster: Cluster, subject: Subject, timeout: float) -> bool
         silent = sorted(
             str(vpa)
             for vpa in filter(subject.covers, cluster.autoscalers)
-            if not ((said := vpa.status.condition(APPLIED)) and said.reason == Reason.STOPPED)
+            if not ((said := vpa.status.condition(APPLIED)) and said.reason in _UNTOUCHED)
         )
         if not silent:
             return True

@@ -1,5 +1,8 @@
 """`vpa stop`, `revert` and `resume` on the real control plane, as a team would use them."""
 
+import json
+from pathlib import Path
+
 import pytest
 
 from tests.cli.running import as_json, one_line, run
@@ -12,6 +15,7 @@ from vpa.sandbox.manifests import container
 APP = container(cpu="1", cpu_limit="2", memory="1Gi", memory_limit="1Gi")
 SMALLER = advice(cpu="300m", memory="1Gi")
 QUICK = {"probation-passes": "1"}
+SAMPLES = Path(__file__).parents[1] / "updater" / "samples"
 
 
 def member(sandbox, namespace, role):
@@ -75,3 +79,28 @@ def test_a_team_has_no_say_elsewhere(chart, sandbox, namespace):
         == []
     )
     assert succeeds(editor, "resume", *own) == f"Resumed namespace {namespace}.\n"
+
+
+def test_a_revert_by_the_name_of_an_idle_vpa_follows_the_one_that_has_the_pods(stage):
+    stage.deploy("web", APP, replicas=2)
+    target = {"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"}
+    stage.sandbox.apply(manifests.vpa(stage.namespace, "idle", mode="Off", targetRef=target))
+    stage.advise("web", SMALLER, mode="InPlaceOrRecreate", settings=QUICK)
+    stage.wait_for_size("web", 2, cpu="300m")
+    said = succeeds(stage.sandbox.kubeconfig, "revert", "idle", "-n", stage.namespace, "--yes")
+    assert said.endswith("Reverted: 2 of 2 pods are up to date\n")
+
+
+def test_a_stop_does_not_wait_for_a_workload_that_has_opted_out(stage):
+    stage.deploy("web", APP, replicas=1)
+    stage.advise("web", SMALLER, settings={"opt-out": "true"})
+    stage.wait_for_reason("OptedOut")
+    succeeds(stage.sandbox.kubeconfig, "stop", "-n", stage.namespace, "--yes", "--timeout=5s")
+
+
+@pytest.mark.parametrize("sample", sorted(SAMPLES.glob("state-*.json")), ids=lambda path: path.stem)
+def test_the_api_server_keeps_all_of_a_stored_record(chart, sandbox, namespace, sample):
+    objects = json.loads(sample.read_text())["objects"]
+    (record,) = (each for each in objects if each["kind"] == kinds.STATE.name)
+    sandbox.apply(record | {"metadata": {"namespace": namespace, "name": "web"}})
+    assert sandbox.get(kinds.STATE.name, "web", namespace)["status"] == record["status"]

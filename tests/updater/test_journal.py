@@ -8,7 +8,7 @@ import pytest
 
 from tests.support.applications import GIB, MIB, App, Applications
 from tests.support.objects import advice
-from tests.support.overrides import journal
+from tests.support.overrides import journal, order
 from tests.support.scenario import BUDGET_SPENT, UNWATCHED, Scenario
 from updater.progress.journal.entry import MOST_ENTRIES, Entry, Method, Outcome, Why, with_pod
 from vpa.model.resources import Resources, quantity_of
@@ -158,3 +158,22 @@ async def test_a_stored_journal_and_stored_overrides_open_whole():
     ]
     world.remove(revert)
     assert (await world.run(), world.reason()) == ([], "Stopped")
+
+
+async def test_a_pod_that_is_born_like_the_others_is_no_change():
+    world = Applications()
+    world.deploy(App(), LARGE, advised=SMALLER, mode="InPlaceOrRecreate")
+    await world.step(3)
+    world.clock.at += 5
+    await world.drain(world.of()[-1])
+    await world.step(20)
+    assert journal(world) == [("Advice", "Resize", 4, "Done")]
+
+
+async def test_a_rollout_that_is_halted_is_not_done():
+    world = Applications()
+    world.deploy(App(), LARGE, advised=[advice(cpu="500m", memory="4Gi")])
+    await world.step()
+    order(world, "Stop")
+    await world.step(5)
+    assert journal(world) == [("Advice", "Eviction", 1, "InProgress")]

@@ -1,5 +1,7 @@
 """A revert takes pods to their template's size, or a given one, by the usual rules and guards."""
 
+import copy
+
 import pytest
 
 from tests.support.applications import GIB, MIB, App, Applications
@@ -182,3 +184,50 @@ async def test_it_ends_a_back_off_once():
         ("Advice", "Eviction", 1, "Failed"),
         ("Revert", "Eviction", 1, "Failed"),
     ]
+
+
+@pytest.mark.parametrize("mode", ["Recreate", "InPlaceOrRecreate"])
+async def test_a_limit_that_another_webhook_adds_brings_no_endless_evictions(mode, monkeypatch):
+    world = await sized(container(cpu="1", memory="1Gi"), mode=mode)
+    blank_pod = world.blank_pod
+
+    def limited(name):
+        pod = copy.deepcopy(blank_pod(name))
+        pod["spec"]["containers"][0]["resources"]["limits"] = {"memory": "2Gi"}
+        return pod
+
+    monkeypatch.setattr(world, "blank_pod", limited)
+    for pod in world.of():
+        await world.drain(pod)
+    await world.step(10)
+    await reverted(world)
+    await world.step(30)
+    assert (world.sizes(), world.evictions["web"]) == ([2 * GIB] * 4, 4)
+    assert len([each for each in journal(world) if each[0] == "Revert"]) <= 2
+
+
+async def test_a_lone_replica_gets_what_a_resize_can_give_it():
+    app = container(memory="2Gi", memory_limit="2Gi")
+    world = await sized(app, mode="InPlaceOrRecreate", replicas=1)
+    order(world, "Revert", "web")
+    await world.step(5)
+    assert (world.sizes(), world.reason()) == ([2 * GIB], "ResizeUnsupported")
+
+
+@pytest.mark.parametrize("mode", MODES)
+async def test_an_edit_that_has_not_been_rolled_out_reaches_no_pod(mode):
+    world = await sized(mode=mode)
+    await reverted(world)
+    world.evictions.clear()
+    deployment = copy.deepcopy(world.stored["Deployment", NS, "web"])
+    deployment["spec"]["template"]["spec"]["containers"] = [container(cpu="2", memory="50Mi")]
+    world.put(deployment)
+    await world.step(10)
+    assert (resources(world), world.evictions["web"]) == ([APP["resources"]] * 4, 0)
+
+
+async def test_a_given_size_brings_a_limit_that_the_template_lacks():
+    world = await sized(container(cpu="1", memory="1Gi"))
+    size = {"requests": {"cpu": "500m", "memory": "2Gi"}, "limits": {"memory": "3Gi"}}
+    await reverted(world, size={"app": size})
+    assert resources(world) == [size] * 4

@@ -1,5 +1,7 @@
 """A stop touches no pod, and new pods get the size of the running ones. A dry run sizes none."""
 
+import copy
+
 import pytest
 
 from tests.support.applications import GIB, MIB, App, Applications
@@ -120,7 +122,7 @@ async def test_neither_a_boost_nor_a_kill_has_a_pod_touched():
     order(world, "Stop")
     world.kill(pods[1], running=False)
     assert (await world.run(), world.resized, world.reason()) == ([], [], "Stopped")
-    assert requests(await world.admitted()) == {"cpu": "100m", "memory": "200Mi"}
+    assert requests(await world.admitted()) == {"cpu": "100m", "memory": "1Gi"}
 
 
 async def test_settings_that_cannot_be_read_do_not_undo_a_stop():
@@ -153,3 +155,73 @@ async def test_a_dry_run_says_what_it_would_do_and_the_webhook_honours_it(mode, 
     world.advise(advice(cpu="100m", memory="200Mi"))
     await world.run()
     assert world.reason() == "DryRun"
+
+
+async def test_a_canary_with_more_memory_does_not_spread_its_lack_of_cpu():
+    world = Applications()
+    app = container(cpu="2", cpu_limit="2", memory="1Gi", memory_limit="2Gi")
+    advised = [advice(cpu="200m", memory="1200Mi")]
+    starved = App(need=1500, resource="cpu", after=2)
+    world.deploy(starved, app, advised=advised, mode="InPlaceOrRecreate")
+    await world.step()
+    order(world, "Stop")
+    await world.step(10)
+    for pod in world.of():
+        await world.drain(pod)
+    await world.step(10)
+    assert (world.sizes("cpu"), world.sizes(), world.ready()) == ([2000] * 4, [2400 * MIB] * 4, 4)
+
+
+async def test_a_rollout_that_began_before_it_is_no_edit():
+    world = await grown()
+    deployment, newer = world.stored["Deployment", NS, "web"], copy.deepcopy(world.owners["web"])
+    newer["metadata"]["name"] = "newer"
+    resources(newer["spec"]["template"])["limits"]["cpu"] = "150m"
+    deployment["spec"]["template"] = newer["spec"]["template"]
+    world.advise(advice(cpu="500m"))
+    world.put(deployment)
+    world.put(newer)
+    await world.step(2)
+    order(world, "Stop")
+    await world.step()
+    assert resources(await world.admitted()) == resources(world.of()[0])
+
+
+async def test_nor_is_what_another_webhook_does_to_a_pod():
+    world = await grown()
+    order(world, "Stop")
+    pod = copy.deepcopy(world.blank_pod("web"))
+    resources(pod)["limits"]["cpu"] = "300m"
+    assert resources(await world.admitted(pod=pod)) == resources(world.of()[0])
+
+
+async def test_a_removed_limit_stays_away_though_another_container_has_one():
+    world = Scenario()
+    off = {"resourcePolicy": {"containerPolicies": [{"containerName": "proxy", "mode": "Off"}]}}
+    proxy = container("proxy", cpu="100m", cpu_limit="1")
+    pods = world.workload("web", APP, proxy, settings={"cpu-limit": "remove"}, vpa=off)
+    running = (await world.replace(pods))[0]
+    await world.run()
+    order(world, "Stop")
+    assert "cpu" not in resources(running)["limits"]
+    assert (await world.admitted())["spec"]["containers"] == running["spec"]["containers"]
+
+
+async def test_pods_that_no_pass_has_seen_go_on_getting_the_advice():
+    world = Scenario()
+    world.workload("web", APP, replicas=0, advised=[advice(memory="2Gi")], mode="Initial")
+    order(world, "Stop")
+    await world.run()
+    assert requests(await world.admitted())["memory"] == "2Gi"
+
+
+async def test_it_does_not_undo_the_revert_of_a_vpa_that_is_off():
+    world = Applications()
+    world.deploy(App(), APP, mode="Off")
+    size = {"requests": {"cpu": "1", "memory": "3Gi"}, "limits": {"cpu": "2", "memory": "6Gi"}}
+    order(world, "Revert", "web", size={"app": size})
+    await world.step(10)
+    order(world, "Stop", namespace="")
+    world.restart()
+    await world.step(2)
+    assert resources(await world.admitted()) == size

@@ -50,6 +50,12 @@ def select(workload: WorkloadSnapshot, state: UpdateState) -> Selection:
             held[id(sizing)] = sizing.held
             if pod.live and not candidate and (hold := unsettled(pod, sizing, context)):
                 others[pod.uid] = hold
+    resizes_left = state.probation.canaries or not all(each.obstacle for each in candidates)
+    if workload.reverting and workload.resizing and resizes_left:
+        # Resizes come first, since they end most of the harm and an eviction may not be allowed.
+        later = Hold(Reason.IN_PROGRESS, "the rest takes a new pod, once the others are resized")
+        others |= {each.pod.uid: later for each in candidates if each.obstacle}
+        candidates = [each for each in candidates if not each.obstacle]
     candidates.sort(key=lambda candidate: candidate.rank)
     return Selection(context, candidates, others, [r for each in held.values() for r in each])
 
@@ -83,14 +89,17 @@ def _due(pod: Pod, context: PlanContext) -> Candidate | None:
 
 def _due_for_a_revert(pod: Pod, context: PlanContext) -> Candidate | None:
     """However small the difference is, and however young the pod."""
-    sizer, obstacle = context.workload.sizer, None
-    if stated_in(pod.actual) != stated_in(sizer.predict(pod).after):
-        message = f"only a new pod can have other kinds of request and limit than {pod.name} has"
-        obstacle = Hold(Reason.RESIZE_UNSUPPORTED, message)
+    sizer = context.workload.sizer
     sizing, priority = sizer.assess(pod)
-    if obstacle or is_changed_by(sizing):
-        return Candidate(pod, sizing, priority, Cause.REVERT, obstacle=obstacle)
-    return None
+    if is_changed_by(sizing):
+        return Candidate(pod, sizing, priority, Cause.REVERT)
+    # Another webhook may add a request or a limit, and would do so again.
+    born_since = pod.created_at >= context.state.reverted_at
+    if born_since or stated_in(pod.actual) == stated_in(sizer.predict(pod).after):
+        return None
+    message = f"only a new pod can have other kinds of request and limit than {pod.name} has"
+    obstacle = Hold(Reason.RESIZE_UNSUPPORTED, message)
+    return Candidate(pod, sizing, priority, Cause.REVERT, obstacle=obstacle)
 
 
 def _due_for_a_new_process(pod: Pod, in_place: Sizing, context: PlanContext) -> Candidate | None:

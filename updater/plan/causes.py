@@ -49,9 +49,9 @@ def cause_of(
 
 
 def is_changed_by(sizing: Sizing) -> bool:
-    """In a request or a limit, by more than the step with which a limit is applied again."""
+    """In a request or limit that stays, by more than the step that applies a limit again."""
     return any(
-        abs(old - new) > 1
+        old and new and abs(old - new) > 1
         for each in sizing.containers.values()
         for name in RESOURCES
         for old, new in zip(

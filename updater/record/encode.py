@@ -48,7 +48,8 @@ def _reference(ref: Ref | None) -> stored.Reference | None:
 
 
 def _running(running: RunningSize) -> WireRunningSize:
-    return WireRunningSize(wire_size(running.size), wire_size(running.template))
+    templates = tuple(map(wire_size, running.templates))
+    return WireRunningSize(wire_size(running.size), templates, running.reverted)
 
 
 def _back_off(back_off: BackOff) -> stored.BackOff:

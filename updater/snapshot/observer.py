@@ -1,6 +1,7 @@
 """From the caches and the API server to snapshots."""
 
 from collections.abc import Iterable
+from functools import partial
 
 from updater.flags import Flags
 from updater.snapshot.cluster import ClusterSnapshot
@@ -76,8 +77,8 @@ class Observer:
         sizer = Sizer(InEffect(vpa, settings), cluster)
         if (override := self.view.override(vpa)) or settings.opt_out:
             template, running = template_of(vpa, pods, sizer), self.view.record(vpa).running
-            effect = in_effect(vpa, settings, override, template, running)
-            sizer = Sizer(effect, cluster)
+            effect_for = partial(in_effect, vpa, settings, override, running=running)
+            sizer = Sizer(effect := effect_for(template), cluster, effect_for)
             if override and override.reverts:
                 vpa, settings = effect.vpa, effect.settings
                 problem = _NO_TEMPLATE if pods and not vpa.status.advice else None

@@ -1,5 +1,6 @@
 """What a workload's pods should have, and what their replacements would get."""
 
+from collections.abc import Callable
 from copy import copy
 from dataclasses import replace
 from typing import NamedTuple
@@ -39,8 +40,16 @@ class Sizer:
     Equal records are the very same object, so replicas share an answer by `id`.
     """
 
-    def __init__(self, effect: InEffect, cluster: ClusterSnapshot) -> None:
-        (vpa, self._settings, self.pin), self._vpa, self._cluster = effect, effect.vpa, cluster
+    def __init__(
+        self,
+        effect: InEffect,
+        cluster: ClusterSnapshot,
+        effect_for: Callable[[PodSpec], InEffect] | None = None,
+    ) -> None:
+        """`effect_for` is for a revert, which takes each pod to its own controller's template."""
+        self._effect, self._effect_for, self._cluster = effect, effect_for, cluster
+        self._vpa = vpa = effect.vpa
+        self.pin = effect.pin
         self._directory, self._disabled = cluster.view.directory, cluster.flags.disable_guards
         self._placement_of = cluster.nodes.placement_of
         self.ranges = cluster.view.limit_range(vpa.namespace)
@@ -145,9 +154,11 @@ class Sizer:
         return request.size(restrictions_for(request, self._disabled))
 
     def request(self, pod: Pod, spec: PodSpec, *, in_place: bool = False) -> SizingRequest:
-        chain, settings = owner_chain(pod.owner, self._directory), self._settings
+        chain, template = owner_chain(pod.owner, self._directory), self.template_of(pod)
+        own = self._effect_for(template) if self._effect_for and template else None
+        vpa, settings, pin = own or self._effect
         return SizingRequest(
-            vpa=self._vpa,
+            vpa=vpa,
             settings=settings.without_removals() if in_place else settings,
             spec=spec,
             placement=self._placement_of(pod),
@@ -157,13 +168,13 @@ class Sizer:
             in_place=in_place,
             booking=booking_of(pod.labels, pod.gates, chain, self._directory),
             boosted=self.keeps_boost(pod),
-            originals=originals_of(pod, self.template_of(pod), settings) if in_place else None,
+            originals=originals_of(pod, template, settings) if in_place else None,
             charged=pod.charged if in_place else (),
-            template=self.template_of(pod),
+            template=template,
             unrecorded_bounds=self.bounds,
             killed=_killed(pod),
             spared=pod.uid in self.bounds.spared,
-            pin=self.pin,
+            pin=pin,
         )
 
     def _built_in_owner(self, pod: Pod) -> Workload | None:

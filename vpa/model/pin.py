@@ -41,21 +41,24 @@ def in_effect(
     running: RunningSize | None,
 ) -> InEffect:
     """`template` is a pod as it comes to the webhook."""
-    if settings.opt_out and not (override and override.reverts):
+    # Whoever has switched a VPA off to end the harm still needs its pods taken back, and a stop
+    # that halts that must not undo it.
+    overrules = bool(override and (override.reverts or (running and running.reverted)))
+    if settings.opt_out and not overrules:
         return InEffect(structs.replace(vpa, mode=Mode.OFF), settings)
-    if override is None or (settings.dry_run and not override.reverts):
+    if override is None or (settings.dry_run and not overrules):
         return InEffect(vpa, settings)
-    stated, mode = size_in(template) if template else {}, vpa.mode
     if override.reverts:
-        size = {**stated, **(override.size or {})}
-        # Whoever has switched a VPA off to end the harm still needs its pods taken back.
-        mode = Mode.IN_PLACE_OR_RECREATE if mode in (Mode.OFF, Mode.INITIAL) else mode
-    else:
-        size = _unless_edited(running, stated) if running else {}
+        size = {**(size_in(template) if template else {}), **(override.size or {})}
+    elif running:
+        size = dict(running.size)
+    else:  # Its pods end between two passes, and the advice is what they last got.
+        return InEffect(structs.replace(vpa, boost=None), settings)
+    idle = overrules and vpa.mode in (Mode.OFF, Mode.INITIAL)
     advice = {name: Recommendation(*[each.requests] * 3) for name, each in size.items()}
     pinned = structs.replace(
         vpa,
-        mode=mode,
+        mode=Mode.IN_PLACE_OR_RECREATE if idle else vpa.mode,
         policies=(),
         boost=None,
         eviction_requirements=(),
@@ -63,8 +66,8 @@ def in_effect(
         status=structs.replace(vpa.status, advice=advice),
     )
     kept = {name: getattr(settings, name) for name in _KEPT_SETTINGS}
-    unlimited = (r for r in RESOURCES if not any(r in each.limits for each in size.values()))
-    kept |= {f"{resource}_limit": "remove" for resource in unlimited}
+    # A container keeps only the limits that the pinned size has.
+    kept |= {f"{resource}_limit": "remove" for resource in RESOURCES}
     return InEffect(pinned, Settings.model_construct(**kept), Pin(size, override.reverts))
 
 
@@ -72,14 +75,19 @@ def size_in(spec: PodSpec) -> dict[str, Resources]:
     return {each.name: each.resources.only(RESOURCES) for each in spec.lasting}
 
 
-def _unless_edited(running: RunningSize, stated: PodSize) -> dict[str, Resources]:
-    """Whoever changes a template's resources during a stop means to get them."""
+def unless_edited(running: RunningSize, written: PodSpec | None) -> RunningSize:
+    """Whoever changes a template's resources during a stop means to get them.
+
+    `written` is a controller's template. A pod will not do, since defaults and webhooks change it.
+    """
+    stated = size_in(written) if written else {}
 
     def unedited(name: str, resource: str) -> bool:
-        was, now = running.template.get(name), stated.get(name)
-        return was is None or now is None or was.amounts(resource) == now.amounts(resource)
+        were = [each[name].amounts(resource) for each in running.templates if name in each]
+        return not were or name not in stated or stated[name].amounts(resource) in were
 
-    return {
+    size = {
         name: each.only(resource for resource in RESOURCES if unedited(name, resource))
         for name, each in running.size.items()
     }
+    return structs.replace(running, size=size)

@@ -48,10 +48,13 @@ class Bounds(Struct, frozen=True, gc=False):
 
 
 class RunningSize(Struct, frozen=True, gc=False):
-    """What a workload's pods have, and what their template gave them. Each is by container."""
+    """What a workload's pods have, and what their templates state. Each is by container."""
 
     size: Mapping[str, Resources]
-    template: Mapping[str, Resources]
+    # Several in mid-rollout.
+    templates: tuple[Mapping[str, Resources], ...]
+    # A revert gave it, which overrules a VPA that is switched off.
+    reverted: bool = False
 
 
 class RecordedPeaks(Struct, frozen=True, gc=False):

@@ -36,7 +36,18 @@ def review(before: UpdateState, state: UpdateState, workload: WorkloadSnapshot) 
         return _ended(journal, -1, Outcome.FAILED, state.back_off.failure.hold.message)
     if state.pending or any(each.after for each in state.resizes.under_way.values()):
         return journal
-    return _ended(journal, -1, Outcome.PROBATION if state.probation.canaries else Outcome.DONE)
+    if state.probation.canaries:
+        return _ended(journal, -1, Outcome.PROBATION)
+    behind = _has_pods_left(journal[-1], workload)
+    return _ended(journal, -1, Outcome.IN_PROGRESS if behind else Outcome.DONE)
+
+
+def _has_pods_left(entry: Entry, workload: WorkloadSnapshot) -> bool:
+    """Any other kind of change is for the pods that need it, and not for all."""
+    if entry.why not in (Why.ADVICE, Why.REVERT) or entry.method is Method.NEW_POD:
+        return False
+    sizes = map(size_in, {id(p.actual): p.actual for p in workload.pods if p.live}.values())
+    return any(are_near(has, entry.before) and not are_near(has, entry.after) for has in sizes)
 
 
 def _with_new_pod(before: UpdateState, state: UpdateState, workload: WorkloadSnapshot) -> Journal:
@@ -53,6 +64,8 @@ def _with_new_pod(before: UpdateState, state: UpdateState, workload: WorkloadSna
     had = last.after if last else size_in(template) if template else None
     if had is None or are_near(had, gets := size_in(pod.spec)):
         return journal
+    if before.running and are_near(before.running.size, gets):
+        return journal  # A stop or a probation has had it born like the others.
     why = Why.REVERT if workload.reverting else Why.ADVICE
     if last and last.outcome is Outcome.ROLLED_BACK:
         why = Why.ROLLBACK

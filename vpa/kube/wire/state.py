@@ -32,9 +32,10 @@ class WireAmounts(Wire, omit_defaults=True):
 WireSize = dict[str, WireAmounts]
 
 
-class WireRunningSize(Wire):
+class WireRunningSize(Wire, omit_defaults=True):
     size: WireSize
-    template: WireSize
+    templates: tuple[WireSize, ...] = ()
+    reverted: bool = False
 
 
 class WireFloor(Wire, omit_defaults=True):
@@ -140,7 +141,7 @@ def _record(wire: _State, updater: bytes) -> StateRecord:
 
 
 def _running_size(wire: WireRunningSize) -> RunningSize:
-    return RunningSize(pod_size(wire.size), pod_size(wire.template))
+    return RunningSize(pod_size(wire.size), tuple(map(pod_size, wire.templates)), wire.reverted)
 
 
 def _size_hold(wire: WireSizeHold) -> SizeHold:

@@ -32,8 +32,8 @@ SIZE_GUARDS: dict[str, SizeGuard] = {
 }
 
 # A pinned size is no advice, so only what would keep a pod from running at it counts.
-_UNDER_A_STOP = frozenset({kueue.NAME, size_hold.NAME, "quota", "node-size"})
-_UNDER_A_REVERT = _UNDER_A_STOP | {floors.PROBATION, floors.ROLLBACK, floors.RESTORE_LIMIT}
+_UNDER_A_STOP = frozenset({kueue.NAME, size_hold.NAME, "quota", "node-size", floors.ROLLBACK})
+_UNDER_A_REVERT = _UNDER_A_STOP | {floors.PROBATION, floors.RESTORE_LIMIT}
 
 # The updater's own, named here because both programs take the same --disable-guards.
 UPDATE_GUARDS = (

@@ -137,4 +137,5 @@ class SizingRequest:
             max_boost=max_boost,
             keep_cpu_of=self.boosted,
             originals=self.pin.size if self.pin else self.originals,
+            pinned=self.pin is not None and not self.in_place,
         )

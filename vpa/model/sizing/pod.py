@@ -85,10 +85,12 @@ def size_pod(
     max_boost: Quantity | None = None,
     keep_cpu_of: Iterable[str] = (),
     originals: Mapping[str, Resources] | None = None,
+    pinned: bool = False,
 ) -> Sizing:
     """Size a pod for its advice, or for one of the advice's bounds.
 
-    Limits keep the proportions of the `originals`, or else of the spec.
+    Limits keep the proportions of the `originals`, or else of the spec. With `pinned`, a container
+    has each limit that its original has, whatever the spec and the settings say.
     """
     originals = originals or {}
     policies = [(container, vpa.policy_for(container.name)) for container in spec.containers]
@@ -119,6 +121,7 @@ def size_pod(
                 advised.get(c.name),
                 originals.get(c.name),
                 guaranteed,
+                pinned,
             )
             for c, policy in policies
         ]

@@ -25,6 +25,7 @@ class Slot:
         wish: Quantity | None,
         original: Resources | None = None,
         guaranteed: bool = False,
+        pinned: bool = False,
     ) -> None:
         self.resource = resource
         self.container = container
@@ -39,14 +40,15 @@ class Slot:
         # The request and the limit whose proportion a new limit keeps.
         self.basis: Outcome = self.request, self.limit
         self.basis_amounts = self.request_amount, self.limit_amount
-        if original and self.limit and resource in original.limits:
+        rule, self._headroom, self.ceiling = limits
+        pinned &= original is not None and resource in original.limits
+        if original and (self.limit or pinned) and resource in original.limits:
             self.basis = original.requests.get(resource), original.limits[resource]
             self.basis_amounts = self.amount(self.basis[0]), self.amount(self.basis[1])
-        rule, self._headroom, self.ceiling = limits
-        self.rule: LimitRule = "keep" if policy.requests_only else rule
+        self.rule: LimitRule = "ratio" if pinned else "keep" if policy.requests_only else rule
         if self.rule == "raise-only" and guaranteed:
             self.rule = "ratio"  # A limit that stayed would change the pod's class.
-        self.sets_limit = bool(self.limit) and self.rule not in ("keep", "remove")
+        self.sets_limit = bool(self.limit or pinned) and self.rule not in ("keep", "remove")
         self.scales_limit = self.rule in ("ratio", "raise-only") and not self.ceiling
         self._least_limit = self.limit if self.rule == "raise-only" else None
         if self._least_limit and self.ceiling:
