@@ -38,7 +38,7 @@ class SettingsSync:
         served = sorted(served, key=lambda vpa: vpa.age_order, reverse=True)
         self._note_switches(served)
         self._follow_choices(served)
-        self._note_starts(served)
+        self._note_containers(served)
         history = self._history
         for vpa in served if self._per_vpa_config else ():
             # An unreadable spec would pass for one that has gone back to the defaults.
@@ -68,11 +68,11 @@ class SettingsSync:
                     list(self._history.containers(vpa.target).values())
                 )
 
-    def _note_starts(self, served: list[Autoscaler]) -> None:
+    def _note_containers(self, served: list[Autoscaler]) -> None:
         masks = (state.followed for state in self._history.states.values())
         followed = {row for mask in masks for row in np.flatnonzero(mask).tolist()}
         for vpa in served if followed else ():
             if vpa.target and not followed.isdisjoint(
                 self._history.containers(vpa.target).values()
             ):
-                self._tracker.note_starts(vpa.target)
+                self._tracker.note_containers(vpa.target)

@@ -93,7 +93,8 @@ class History:
         self.memory = Histograms(1e7, memory_half_life)  # In bytes.
         # By name, for the strategies that keep any.
         self.states = {
-            name: StrategyState(each, interval_seconds) for name, each in state_rules.items()
+            name: StrategyState(each, interval_seconds, self.cpu, self.memory)
+            for name, each in state_rules.items()
         }
         self.default_rules = rules
         self.interval_seconds = interval_seconds

@@ -32,7 +32,10 @@ def feed_cpu(state: StrategyState, streams: Table, fresh: Ints) -> None:
     count, total, squares = (
         np.bincount(owners, millis**power, size)[fed].astype(float) for power in range(3)
     )
-    usage = ReplicaCpu(count, total, squares, _highest(owners, millis, size)[fed])
+    highest, limit = (
+        _highest(owners, each, size)[fed] for each in (millis, streams["cpu_limit"][usable])
+    )
+    usage = ReplicaCpu(count, total, squares, highest, limit)
     state.add_cpu(fed, _highest(rows[fresh], times[fresh], size)[fed], usage)
 
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from recommender.history.histograms import Histograms
 from recommender.history.table import Bools, Floats, Ints, Records, grown
 from vpa.model.resources import MOST_AMOUNT
 
@@ -24,6 +25,15 @@ class ReplicaCpu(NamedTuple):
     total: Floats
     squares: Floats
     highest: Floats
+    # The highest of their limits; 0 if none is known.
+    limit: Floats
+
+
+class PastUsage(NamedTuple):
+    """The histograms of the rows that are being fed, which do not hold the new sample yet."""
+
+    histograms: Histograms
+    rows: Ints
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,21 +53,24 @@ class SavedState:
 class StateRules(Protocol):
     """How a strategy's records change. Fields are floats that start at 0 and stay at 0 or more.
 
-    A first sample, and one after a gap, stands for `interval_seconds`.
+    A first sample, and one after a gap, stands for `interval` seconds.
     """
 
     cpu_fields: np.dtype[np.void]
     memory_fields: np.dtype[np.void]
 
     def add_cpu(
-        self, state: Records, times: Floats, usage: ReplicaCpu, interval_seconds: float
+        self, state: Records, times: Floats, usage: ReplicaCpu, past: PastUsage, interval: float
     ) -> None: ...
 
     def add_memory(
-        self, state: Records, times: Floats, highest_bytes: Floats, interval_seconds: float
+        self, state: Records, times: Floats, highest_bytes: Floats, past: PastUsage, interval: float
     ) -> None: ...
 
     def add_kill(self, state: Records, limit_hit_bytes: float, need_bytes: float) -> None: ...
+
+    def migrated(self, fields: Mapping[str, Any]) -> Mapping[str, Any]:
+        """From what any release has stored to today's fields, by resource."""
 
     def merged(self, own: SavedState, other: SavedState) -> SavedState:
         """`other` is from a checkpoint or from Prometheus, and may overlap `own` in time."""
@@ -69,7 +82,10 @@ class StateRules(Protocol):
 class StrategyState:
     """One strategy's records, for the rows that use it."""
 
-    def __init__(self, rules: StateRules, interval_seconds: float) -> None:
+    def __init__(
+        self, rules: StateRules, interval_seconds: float, cpu: Histograms, memory: Histograms
+    ) -> None:
+        self._cpu_histograms, self._memory_histograms = cpu, memory
         self.rules = rules
         self.interval_seconds = interval_seconds
         self.cpu: Records = np.zeros(0, rules.cpu_fields)
@@ -114,12 +130,14 @@ class StrategyState:
 
     def add_cpu(self, rows: Ints, times: Floats, usage: ReplicaCpu) -> None:
         state = self.cpu.take(rows)  # Indexing would copy field by field.
-        self.rules.add_cpu(state, times, usage, self.interval_seconds)
+        past = PastUsage(self._cpu_histograms, rows)
+        self.rules.add_cpu(state, times, usage, past, self.interval_seconds)
         self.cpu.put(rows, state)
 
     def add_memory(self, rows: Ints, times: Floats, highest_bytes: Floats) -> None:
         state = self.memory.take(rows)
-        self.rules.add_memory(state, times, highest_bytes, self.interval_seconds)
+        past = PastUsage(self._memory_histograms, rows)
+        self.rules.add_memory(state, times, highest_bytes, past, self.interval_seconds)
         self.memory.put(rows, state)
 
     def add_kill(self, row: int, limit_hit_bytes: float, need_bytes: float) -> None:
@@ -139,13 +157,12 @@ class StrategyState:
     def read(self, fields: Mapping[str, Any]) -> SavedState | None:
         """From what `as_fields` gave; None if that is damaged."""
         saved = SavedState(np.zeros(1, self.cpu.dtype), np.zeros(1, self.memory.dtype))
-        for resource, record in (("cpu", saved.cpu), ("memory", saved.memory)):
-            try:
+        try:
+            fields = self.rules.migrated(fields)
+            for resource, record in (("cpu", saved.cpu), ("memory", saved.memory)):
                 for name in record.dtype.names or ():
                     record[name][0] = fields[resource][name]
-            except (KeyError, TypeError, ValueError, OverflowError):
-                return None
-            numbers = record.view(float)
-            if not ((numbers >= 0) & (numbers < _LARGEST)).all():
-                return None
-        return saved
+        except (KeyError, TypeError, ValueError, OverflowError):
+            return None
+        numbers = np.hstack([saved.cpu.view(float), saved.memory.view(float)])
+        return saved if ((numbers >= 0) & (numbers < _LARGEST)).all() else None

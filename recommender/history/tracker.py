@@ -12,6 +12,7 @@ from recommender.history.oom import Oom
 from recommender.history.table import Floats, Ints
 from vpa.model.pod import Pod, PodSpec
 from vpa.model.reference import Ref
+from vpa.model.resources import CPU
 
 MISSING = -1.0
 
@@ -106,11 +107,14 @@ class PodTracker:
         """Whether the last `follow` saw it, whomever it counts for."""
         return self._sources.get((pod.namespace, pod.name), _UNKNOWN).seen == self._follows
 
-    def note_starts(self, workload: Ref) -> None:
-        """When its containers last started, which only a strategy's state asks."""
+    def note_containers(self, workload: Ref) -> None:
+        """When they last started, and their CPU limits, which only a strategy's state asks."""
         for pod in self.pods_of.get(workload, ()):
             since = {status.name: status.running_since for status in pod.statuses}
+            limits = {each.name: each.resources.limits.get(CPU) for each in pod.actual.lasting}
             for feed in self._feeds(pod.namespace, pod.name):
+                limit = limits.get(feed.container)
+                self.history.note_cpu_limits(feed.stream, limit.millis if limit else 0)
                 if at := since.get(feed.container):
                     self.history.note_start(feed.stream, at)
 

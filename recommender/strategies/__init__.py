@@ -7,4 +7,4 @@ from recommender.strategies.strategy import Strategy
 
 def all_strategies(classic: Classic) -> dict[str, Strategy]:
     """By the value of the setting `strategy`. `classic` is tuned as the flags have it."""
-    return {"classic": classic, "adaptive": Adaptive(fallback=classic)}
+    return {"classic": classic, "adaptive": Adaptive(classic)}

@@ -112,9 +112,9 @@ class BackfillBuilder:
 
     def results(self) -> list[BackfillResult]:
         results = []
-        for name, state in self._scratch.states.items():
+        for name in self._scratch.states:
             rows = [row for row in self._rows.values() if name in row.timelines]
-            learned = replay(state.rules, [row.timelines[name] for row in rows], self._grid)
+            learned = replay(self._scratch, name, [row.timelines[name] for row in rows], self._grid)
             for row, saved in zip(rows, learned, strict=True):
                 row.states[name] = saved
         for (workload, container), row in self._rows.items():

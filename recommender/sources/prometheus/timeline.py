@@ -3,8 +3,9 @@
 import numpy as np
 
 from recommender.history.coverage import Spans, seconds_within
+from recommender.history.history import CPU_WEIGHT, History
 from recommender.history.replicas import START_UP_SECONDS
-from recommender.history.strategy_state import ReplicaCpu, SavedState, StateRules, StrategyState
+from recommender.history.strategy_state import ReplicaCpu, SavedState, StrategyState
 from recommender.history.table import Bools, Floats
 from recommender.sources.prometheus.grid import Grid
 
@@ -16,7 +17,7 @@ class Timeline:
         self._grid = grid
         self._spans = spans
         self._first_seen: dict[str, float] = {}
-        # The four fields of `ReplicaCpu`.
+        # The first four fields of `ReplicaCpu`.
         self.cpu = np.zeros((4, grid.points))
         self.memory = np.full(grid.points, -1.0)
         # The point, the limit that was hit, and the need that it showed.
@@ -46,12 +47,17 @@ class Timeline:
         return seconds_within(self._spans, times - self._grid.step, times) > 0
 
 
-def replay(rules: StateRules, timelines: list[Timeline], grid: Grid) -> list[SavedState]:
-    """What would have been learned live, for all rows at once."""
+def replay(like: History, name: str, timelines: list[Timeline], grid: Grid) -> list[SavedState]:
+    """What a strategy would have learned live, for all rows at once.
+
+    It has no memory histograms to compare itself with, since the kills were not under its advice.
+    """
     if not timelines:
         return []
-    state, every = StrategyState(rules, grid.step), np.arange(len(timelines))
-    state.reserve(len(every))
+    empty, every = like.empty_copy(), np.arange(len(timelines))
+    state = StrategyState(like.states[name].rules, grid.step, empty.cpu, empty.memory)
+    for each in (state, empty.cpu, empty.memory):
+        each.reserve(len(every))
     state.follow(every, np.zeros(len(every)))
     cpu = np.stack([each.cpu for each in timelines], axis=-1)
     memory = np.stack([each.memory for each in timelines], axis=-1)
@@ -62,7 +68,9 @@ def replay(rules: StateRules, timelines: list[Timeline], grid: Grid) -> list[Sav
     for point, at in enumerate(grid.times):
         times = np.full(len(every), at)
         rows = np.flatnonzero(cpu[0, point])
-        state.add_cpu(rows, times[rows], ReplicaCpu(*cpu[:, point, rows]))
+        usage = ReplicaCpu._make([*cpu[:, point, rows], np.zeros(len(rows))])
+        state.add_cpu(rows, times[rows], usage)
+        empty.cpu.add(rows, usage.total / usage.replicas / 1000, times[rows], CPU_WEIGHT)
         rows = np.flatnonzero(memory[point] >= 0)
         state.add_memory(rows, times[rows], memory[point, rows])
         for kill in kills.get(point, ()):

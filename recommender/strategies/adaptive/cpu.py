@@ -7,38 +7,28 @@ import numpy as np
 
 from recommender.history.strategy_state import ReplicaCpu
 from recommender.history.table import Floats, Records
-from recommender.strategies.adaptive import slots
-from vpa.model.times import DAY, HOUR, MINUTE
+from recommender.strategies.adaptive import cpu_in_place, cpu_score, cpu_steady, slots, time_of_day
+from recommender.strategies.adaptive.rival import Rival
+from vpa.model.times import MINUTE
 
 STATE = np.dtype(
     [
         *slots.FIELDS,
         ("slot_sum", float),
-        # For resizing in place.
-        ("target", float),
-        ("level", float),
-        ("noise", float),
-        ("last_slot", float),
-        ("wary_until", float),
-        ("surplus", float),
-        # For all other modes.
-        ("steady_target", float),
-        ("steady_level", float),
-        ("steady_noise", float),
-        ("hour_seconds", float),
-        ("hour_sum", float),
-        ("top_hours", float, 3),
+        # For how much of the slot usage was at the limit.
+        ("slot_throttled", float),
+        *time_of_day.FIELDS,
+        *cpu_score.FIELDS,
+        *cpu_in_place.FIELDS,
+        *cpu_steady.FIELDS,
     ]
 )
 
-_LEVEL_HALF_LIFE = 10 * MINUTE
-_MOST_NOISE = 0.15
-_WARY_SECONDS = 30 * MINUTE
-# The share of the headroom below which a target is raised.
-_RAISE_AT, _STEADY_RAISE_AT = 0.6, 0.25
-_STEADY_LOWER_AT = 1.2
-# A target is lowered once it has wasted ten core-minutes, and five minutes of itself.
-_WASTE_MILLI_SECONDS, _WASTE_SECONDS = 1000 * 10 * MINUTE, 5 * MINUTE
+# The kernel stops a container a little short of its quota.
+_AT_LIMIT, _THROTTLED_SECONDS = 0.95, 2 * MINUTE
+# Usage at a limit says only "at least this much". Doubling finds the rest in a few slots. An hour
+# counts for less, since it is remembered for a week.
+_BEYOND_A_LIMIT, _STEADY_BEYOND_A_LIMIT = 2, 1.5
 
 
 def among_replicas(usage: ReplicaCpu) -> Floats:
@@ -46,81 +36,43 @@ def among_replicas(usage: ReplicaCpu) -> Floats:
 
     Their mean would leave the busier half short, and the highest of fifty is an outlier.
     """
-    count, total, squares, highest = usage
-    mean = total / count
-    spread = np.sqrt(np.maximum(squares / count - mean * mean, 0))
-    millis: Floats = np.minimum(highest, mean + 2 * spread)
+    mean = usage.total / usage.replicas
+    spread = np.sqrt(np.maximum(usage.squares / usage.replicas - mean * mean, 0))
+    millis: Floats = np.minimum(usage.highest, mean + 2 * spread)
     return millis
 
 
-def observe(state: Records, times: Floats, millis: Floats, interval_seconds: float) -> None:
+def observe(
+    state: Records, times: Floats, usage: ReplicaCpu, classic: Rival, interval_seconds: float
+) -> None:
     seconds, day_over = slots.advance(state, times, interval_seconds)
+    millis = among_replicas(usage)
     state["slot_sum"] += millis * seconds
-    spans = slots.close_slots(state)
-    if spans.any():
-        usage = state["slot_sum"] / np.maximum(spans, 1) * (spans > 0)
-        state["slot_sum"] *= spans == 0
-        first = spans == state["age"]
-        np.copyto(state["level"], usage, where=first)
-        np.copyto(state["steady_level"], usage, where=first)
-        _follow(state, spans, usage)
-        _count_hours(state, spans, usage)
-    slots.turn_days(state, day_over)
-    state["top_hours"][day_over] = 0
-    _hold_steady(state)
+    state["slot_throttled"] += seconds * ((usage.limit > 0) & (millis >= _AT_LIMIT * usage.limit))
+    full = slots.full(state)
+    if len(full) == len(state):
+        _close_slot(state, usage.limit, classic)
+    elif len(full):
+        part = state.take(full)
+        _close_slot(part, usage.limit[full], classic.among(full))
+        state.put(full, part)
+    if day_over.any():
+        slots.turn_days(state, day_over)
+        state["top_hours"][day_over] = 0
 
 
-def _miss(usage: Floats, level: Floats) -> Floats:
-    miss: Floats = np.minimum(np.abs(usage - level) / np.maximum(level, 1), _MOST_NOISE)
-    return miss
-
-
-def _follow(state: Records, spans: Floats, usage: Floats) -> None:
-    age, level, noise, target = state["age"], state["level"], state["noise"], state["target"]
-    noise += slots.early_weight(spans, age, HOUR) * (_miss(usage, level) - noise)
-    # A lone spike is over before a resize could help, so it counts only up to the target.
-    damped = np.minimum(usage, np.maximum(target, level))
-    counted = np.where(age <= state["wary_until"], usage, damped)
-    level += slots.weight(spans, _LEVEL_HALF_LIFE) * (counted - level)
-    np.copyto(state["wary_until"], age + _WARY_SECONDS, where=usage > target)
-    # Two slots in a row are no spike, and need not wait for the average.
-    twice = np.minimum(usage, state["last_slot"])
-    np.copyto(level, np.maximum(level, twice), where=twice > target)
-    np.copyto(state["last_slot"], usage, where=spans > 0)
-
-    # The root gives small containers, whose demand is the most erratic, the larger share.
-    headroom = 3 * noise * level + np.sqrt(level)
-    surplus = np.maximum(state["surplus"] + (target - level - headroom) * spans, 0)
-    wasteful = surplus > _WASTE_MILLI_SECONDS + target * _WASTE_SECONDS
-    move = wasteful | (target < level + _RAISE_AT * headroom)
-    np.copyto(target, level + headroom, where=move)
-    state["surplus"] = surplus * ~move
-
-
-def _count_hours(state: Records, spans: Floats, usage: Floats) -> None:
-    """A day's figure is its third busiest hour."""
-    level, noise = state["steady_level"], state["steady_noise"]
-    noise += slots.early_weight(spans, state["age"], DAY) * (_miss(usage, level) - noise)
-    level += slots.weight(spans, _LEVEL_HALF_LIFE) * (usage - level)
-    state["hour_seconds"] += spans
-    state["hour_sum"] += usage * spans
-    full = state["hour_seconds"] >= HOUR
-    if full.any():
-        seconds = state["hour_seconds"][full, None]
-        # A sample of several hours counts as that many.
-        hours = state["hour_sum"][full, None] / seconds * (seconds >= np.arange(1, 4) * HOUR)
-        state["top_hours"][full] = np.sort(np.hstack([state["top_hours"][full], hours]))[:, 3:]
-        state["days"][:, 0] = state["top_hours"][:, 0]
-        state["hour_seconds"][full] = state["hour_sum"][full] = 0
-
-
-def _hold_steady(state: Records) -> None:
-    target, base = (
-        state["steady_target"],
-        np.maximum(state["days"][:, 0], state["steady_busy_day"]),
-    )
-    headroom = (0.1 + 2 * state["steady_noise"]) * base + np.sqrt(base)
-    short = target < base + _STEADY_RAISE_AT * headroom
-    np.copyto(
-        target, base + headroom, where=short | (target > _STEADY_LOWER_AT * (base + headroom))
-    )
+def _close_slot(state: Records, limit: Floats, classic: Rival) -> None:
+    spans = state["slot_seconds"].copy()
+    usage, throttled = state["slot_sum"] / spans, state["slot_throttled"] >= _THROTTLED_SECONDS
+    state["slot_seconds"] = state["slot_sum"] = state["slot_throttled"] = 0
+    if (first := spans == state["age"]).any():
+        state["level"][first] = state["steady_level"][first] = usage[first]
+    if (stale := time_of_day.add(state, spans, usage) | (state["classic"] == 0)).any():
+        cpu_score.note_classic(state, stale, classic.targets(stale))
+    beyond = _BEYOND_A_LIMIT * limit
+    # The score takes the worst: that `classic` would have had enough.
+    feared = np.where(throttled, np.maximum(beyond, state["classic"]), usage)
+    cpu_score.add(state, spans, feared)
+    cpu_steady.add(state, spans, np.where(throttled, _STEADY_BEYOND_A_LIMIT * limit, usage))
+    at_least = np.maximum(beyond, state["steady_busy_day"]) * throttled
+    cpu_in_place.add(state, spans, usage, limit, at_least)

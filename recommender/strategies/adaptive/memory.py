@@ -7,13 +7,16 @@ import numpy as np
 
 from recommender.history.oom import Bump
 from recommender.history.table import Floats, Records
-from recommender.strategies.adaptive import slots
+from recommender.strategies.adaptive import daily_peaks, memory_score, slots
+from recommender.strategies.adaptive.rival import Rival
 from vpa.model.resources import MIB
 from vpa.model.times import DAY, HOUR, MINUTE
 
 STATE = np.dtype(
     [
         *slots.FIELDS,
+        *daily_peaks.FIELDS,
+        *memory_score.FIELDS,
         ("slot_peak", float),
         ("peak", float),
         ("level", float),
@@ -32,14 +35,18 @@ FLOOR_SECONDS = 26 * HOUR
 _PEAK_HALF_LIFE = 2 * DAY
 _LEVEL_HALF_LIFE = 30 * MINUTE
 # The margin at 1Gi, without noise and with `_SPIKY_NOISE` or more.
-_CALM_MARGIN, _SPIKY_MARGIN, _SPIKY_NOISE = 0.08, 0.22, 0.02
+_CALM_MARGIN, _SPIKY_MARGIN, _SPIKY_NOISE = 0.09, 0.24, 0.03
 _GIB = 1024 * MIB
 # Times the need: what a target is set to, and what it is lowered from.
-_BANDS = {"": (1.02, 1.1), "steady_": (1.05, 1.4)}
+_BANDS = {"": (1.02, 1.06), "steady_": (1.05, 1.4)}
 
 
-def observe(state: Records, times: Floats, highest_bytes: Floats, interval_seconds: float) -> None:
+def observe(
+    state: Records, times: Floats, highest_bytes: Floats, classic: Rival, interval_seconds: float
+) -> None:
     seconds, day_over = slots.advance(state, times, interval_seconds)
+    state["classic"] = classic.targets()
+    memory_score.add_usage(state, seconds, highest_bytes)
     state["peak"] *= np.exp2(seconds / -_PEAK_HALF_LIFE)
     _raise_peak(state, highest_bytes)
     state["floor"] *= state["age"] <= state["floor_until"]
@@ -52,12 +59,14 @@ def observe(state: Records, times: Floats, highest_bytes: Floats, interval_secon
         noise += slots.early_weight(spans, state["age"], DAY) * (miss - noise)
         level += slots.weight(spans, _LEVEL_HALF_LIFE) * (peak - level)
         state["slot_peak"] *= spans == 0
-    slots.turn_days(state, day_over)
+    if day_over.any():
+        daily_peaks.turn_days(state, day_over, calm=state["noise"] < _SPIKY_NOISE)
     _hold(state)
 
 
 def add_kill(state: Records, limit_hit_bytes: float, need_bytes: float) -> None:
     """`need_bytes` is what `classic` makes of it, which is all there is if no limit was hit."""
+    memory_score.add_kill(state, limit_hit_bytes)
     _raise_peak(state, np.full(len(state), limit_hit_bytes))
     need = max(need_bytes, BUMP.over(limit_hit_bytes) if limit_hit_bytes else 0)
     state["floor"] = np.maximum(state["floor"], need)
@@ -76,19 +85,27 @@ def absorb(state: Records, other: Records) -> None:
     _hold(state)
 
 
+def own_need(state: Records, variant: str) -> Floats:
+    """By its own rules, without its score or a kill's floor."""
+    spiky = np.minimum(state["noise"] / _SPIKY_NOISE, 1)
+    margin = _CALM_MARGIN + (_SPIKY_MARGIN - _CALM_MARGIN) * spiky
+    # The peak alone would lose most of Friday's by Monday.
+    base = np.maximum(state["peak"], state[f"{variant}busy_day"])
+    # Twice the share at 256Mi, and a little over half of it from 3Gi up.
+    need = base + margin * np.sqrt(_GIB * base * np.maximum(base / (3 * _GIB), 1))
+    with_peaks: Floats = np.maximum(need, daily_peaks.expected(state, timed=not variant))
+    return with_peaks
+
+
 def _raise_peak(state: Records, used_bytes: Floats) -> None:
     state["peak"] = np.maximum(state["peak"], used_bytes)
-    state["days"][:, 0] = np.maximum(state["days"][:, 0], used_bytes)
+    daily_peaks.add(state, used_bytes)
 
 
 def _hold(state: Records) -> None:
-    spiky = np.minimum(state["noise"] / _SPIKY_NOISE, 1)
-    margin, floor = _CALM_MARGIN + (_SPIKY_MARGIN - _CALM_MARGIN) * spiky, state["floor"]
+    floor = state["floor"]
     for variant, (extra, most) in _BANDS.items():
-        # The peak alone would lose most of Friday's by Monday.
-        base = np.maximum(state["peak"], state[f"{variant}busy_day"])
         target = state[f"{variant}target"]
-        # Twice the share at 256Mi, and half of it from 4Gi up.
-        need = base + margin * np.sqrt(_GIB * base * np.maximum(base / (4 * _GIB), 1))
+        need = np.maximum(own_need(state, variant), memory_score.floor(state, variant))
         move = (target < np.maximum(need, floor)) | (target > np.maximum(need * most, floor))
         np.copyto(target, np.maximum(need * extra, floor), where=move)

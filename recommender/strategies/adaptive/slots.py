@@ -8,11 +8,13 @@ is one longer slot.
 import numpy as np
 
 from recommender.history.replicas import longest_pause
-from recommender.history.table import Bools, Floats, Records
+from recommender.history.table import Bools, Floats, Ints, Records
 from vpa.model.times import DAY, MINUTE
 
 WEEK = 7 * DAY
 SLOT = 5 * MINUTE
+# What the fields of the target in place, and those of the steady one, begin with.
+VARIANTS = ("", "steady_")
 FIELDS = [
     ("began_at", float),
     ("seen_at", float),
@@ -20,7 +22,8 @@ FIELDS = [
     ("slot_seconds", float),
     # One figure a day: today's so far, and then those of the last seven.
     ("days", float, 8),
-    # The third highest of the seven, so that two odd days a week set nothing.
+    # The third highest of the seven, so that two odd days a week set nothing. Of fewer days, the
+    # one at the same share.
     ("busy_day", float),
     # The same, but the highest until a week is known, so that the first Monday is covered too.
     ("steady_busy_day", float),
@@ -42,6 +45,10 @@ def advance(state: Records, times: Floats, interval_seconds: float) -> tuple[Flo
     return seconds, day_over
 
 
+def full(state: Records) -> Ints:
+    return np.flatnonzero(state["slot_seconds"] >= SLOT)
+
+
 def close_slots(state: Records) -> Floats:
     """The length of each slot that is full; 0, which changes no average, for the others."""
     spans: Floats = np.where(state["slot_seconds"] >= SLOT, state["slot_seconds"], 0)
@@ -50,13 +57,13 @@ def close_slots(state: Records) -> Floats:
 
 
 def turn_days(state: Records, over: Bools) -> None:
-    if over.any():
-        days, ages = state["days"], state["age"][over]
-        days[over, 1:] = days[over, :-1]
-        days[over, 0] = 0
-        ordered, ranks = np.sort(days[over, 1:]), np.minimum(ages // DAY, 3).astype(np.int64)
-        state["busy_day"][over] = usual = ordered[np.arange(len(ranks)), -ranks]
-        state["steady_busy_day"][over] = np.where(ages < WEEK, ordered[:, -1], usual)
+    days, ages = state["days"], state["age"][over]
+    days[over, 1:] = days[over, :-1]
+    days[over, 0] = 0
+    ordered = np.sort(days[over, 1:])
+    ranks = np.ceil(np.minimum(ages // DAY, 7) * 3 / 7).astype(np.int64)
+    state["busy_day"][over] = usual = ordered[np.arange(len(ranks)), -ranks]
+    state["steady_busy_day"][over] = np.where(ages < WEEK, ordered[:, -1], usual)
 
 
 def weight(seconds: Floats, half_life: float) -> Floats:

@@ -4,7 +4,8 @@ import numpy as np
 
 from recommender.history.table import Bools, Floats
 from recommender.strategies.adaptive.state import AdaptiveStateRules
-from recommender.strategies.strategy import TARGET, Batch, Estimate, Step, Strategy, floored
+from recommender.strategies.classic import Classic
+from recommender.strategies.strategy import TARGET, Batch, Estimate, Step, floored
 from vpa.model.resources import CPU, MEMORY, RESOURCES
 from vpa.model.times import HOUR
 
@@ -18,12 +19,11 @@ _DETAILS = {
 
 
 class Adaptive:
-    """Follows demand by running averages. Until it has seen enough, `fallback` stands in."""
+    """Follows demand by running averages. Until it has seen enough, `classic` stands in."""
 
-    state_rules = AdaptiveStateRules()
-
-    def __init__(self, fallback: Strategy) -> None:
-        self._fallback = fallback
+    def __init__(self, classic: Classic) -> None:
+        self._fallback = classic
+        self.state_rules = AdaptiveStateRules(classic)
 
     def estimate(self, batch: Batch) -> tuple[Estimate, Estimate]:
         own = self._own(batch)

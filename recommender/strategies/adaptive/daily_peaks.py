@@ -1,0 +1,47 @@
+"""Memory peaks that come again: one figure for each of the last fifteen days."""
+
+import numpy as np
+
+from recommender.history.table import Bools, Floats, Records
+from recommender.strategies.adaptive import slots
+from recommender.strategies.adaptive.slots import WEEK
+from vpa.model.times import HOUR
+
+FIELDS = [
+    # They go on from `days`.
+    ("older_days", float, 8),
+    # When each of `days` had its peak.
+    ("peak_times", float, 8),
+    # The highest peak of the last eight days that is like another day's.
+    ("recurring", float),
+]
+
+_ALIKE = 1.05
+_AROUND_SECONDS, _WEEKLY_MARGIN = 2 * HOUR, 1.1
+
+
+def add(state: Records, used_bytes: Floats) -> None:
+    today = state["days"][:, 0]
+    np.copyto(state["peak_times"][:, 0], state["seen_at"], where=used_bytes > today)
+    np.maximum(today, used_bytes, out=today)
+
+
+def turn_days(state: Records, over: Bools, *, calm: Bools) -> None:
+    """Only where usage is `calm` do two like peaks mean anything. Spikes agree by chance."""
+    peaks = np.hstack([state["days"][over], state["older_days"][over]])[:, :-1]
+    state["older_days"][over] = peaks[:, 7:]
+    state["peak_times"][over, 1:] = state["peak_times"][over, :-1]
+    slots.turn_days(state, over)
+    recent, every = peaks[:, :8, None], peaks[:, None, :]
+    alike = ((recent <= every * _ALIKE) & (every <= recent * _ALIKE)).sum(axis=2) > 1
+    state["recurring"][over] = np.floor((peaks[:, :8] * alike).max(axis=1) * calm[over])
+
+
+def expected(state: Records, *, timed: bool) -> Floats:
+    """With a margin. If `timed`, any peak may come again a week later, for a few hours."""
+    recurring: Floats = state["recurring"] * _ALIKE
+    if not timed:
+        return recurring
+    due = np.abs(state["peak_times"].T + (WEEK - state["seen_at"])) <= _AROUND_SECONDS
+    both: Floats = np.maximum(recurring, (state["days"].T * due).max(axis=0) * _WEEKLY_MARGIN)
+    return both
