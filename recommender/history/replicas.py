@@ -30,7 +30,7 @@ def feed_cpu(state: StrategyState, streams: Table, fresh: Ints) -> None:
     owners, millis = rows[usable], streams["millis"][usable]
     fed = np.flatnonzero(np.isfinite(earliest))
     count, total, squares = (
-        np.bincount(owners, millis**power, size)[fed].astype(float) for power in range(3)
+        np.bincount(owners, each, size)[fed].astype(float) for each in (None, millis, millis**2)
     )
     highest, limit = (
         _highest(owners, each, size)[fed] for each in (millis, streams["cpu_limit"][usable])

@@ -75,7 +75,7 @@ class StateRules(Protocol):
     def merged(self, own: SavedState, other: SavedState) -> SavedState:
         """`other` is from a checkpoint or from Prometheus, and may overlap `own` in time."""
 
-    def settled(self, state: Records, history_begins: Floats) -> Bools:
+    def settled(self, state: Records, rows: Ints, history_begins: Floats) -> Bools:
         """Whether a record has seen so much that Prometheus has nothing to add."""
 
 
@@ -111,7 +111,7 @@ class StrategyState:
         new = ~self._chosen[rows]
         if new.any():
             rows, begins = rows[new], history_begins[new]
-            self.unfilled.update(rows[~self.rules.settled(self.memory[rows], begins)].tolist())
+            self.unfilled.update(rows[~self.rules.settled(self.memory, rows, begins)].tolist())
             self.followed[rows] = self._chosen[rows] = True
 
     def count_down(self, rows: Ints) -> None:

@@ -24,7 +24,8 @@ FIELDS = [
 _HALF_LIFE = 14 * DAY
 _KEPT_SECONDS = DAY / 2
 # Shares of demand. A workload counts as worse off from 1%.
-ALLOWANCE, _LEAD = 0.008, 0.001
+_ALLOWANCE, _LEAD = 0.008, 0.001
+_CAUGHT_UP = 0.2
 
 
 def note_classic(state: Records, where: Bools, targets: Floats) -> None:
@@ -58,12 +59,15 @@ def has_a_lead(state: Records) -> Bools:
 def behind(state: Records, variant: str) -> Floats:
     """The share of its allowance that a target has used."""
     deficit = np.maximum(state[f"{variant}short"] - state["classic_short"], 0)
-    share: Floats = np.minimum(deficit / np.maximum(ALLOWANCE * state["demand"], 1), 1)
+    share: Floats = np.minimum(deficit / np.maximum(_ALLOWANCE * state["demand"], 1), 1)
     return share
 
 
 def floors(state: Records, variant: str) -> tuple[Floats, Floats]:
     """The least that a target may be, and what to set it to so that it can stay a while."""
-    left = ALLOWANCE * state["demand"] + state["classic_short"] - state[f"{variant}short"]
+    left = _ALLOWANCE * state["demand"] + state["classic_short"] - state[f"{variant}short"]
     floor = (state["classic"] - np.maximum(left, 0) / SLOT) * (state["age"] >= DAY)
-    return floor, np.minimum(1.1 * floor, state["classic"])
+    with_room = np.minimum(1.1 * floor, state["classic"])
+    if variant:  # Each move is an eviction, so it waits until most of the allowance is back.
+        np.copyto(with_room, state["classic"], where=behind(state, variant) > _CAUGHT_UP)
+    return floor, with_room

@@ -21,8 +21,6 @@ _LEVEL_HALF_LIFE = 10 * MINUTE
 _MOST_NOISE = 0.15
 # The share of the headroom below which the target is raised, and the excess at which it falls.
 _RAISE_AT, _LOWER_AT = 0.25, 1.2
-# Each move is an eviction, so it stays with `classic` until it has nearly all its allowance back.
-_CAUGHT_UP = 0.2
 
 
 def add(state: Records, spans: Floats, usage: Floats) -> None:
@@ -52,7 +50,6 @@ def _hold(state: Records) -> None:
     headroom = (0.1 + 2 * state["steady_noise"]) * base + np.sqrt(base)
     floor, with_room = cpu_score.floors(state, "steady_")
     state["steady_need"] = need = base + headroom
-    stays = cpu_score.behind(state, "steady_") > _CAUGHT_UP
-    wanted = np.maximum(need, np.where(stays, state["classic"], with_room))
+    wanted = np.maximum(need, with_room)
     short = target < np.maximum(base + _RAISE_AT * headroom, floor)
     np.copyto(target, wanted, where=short | (target > _LOWER_AT * wanted))

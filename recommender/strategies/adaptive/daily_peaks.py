@@ -37,11 +37,14 @@ def turn_days(state: Records, over: Bools, *, calm: Bools) -> None:
     state["recurring"][over] = np.floor((peaks[:, :8] * alike).max(axis=1) * calm[over])
 
 
-def expected(state: Records, *, timed: bool) -> Floats:
-    """With a margin. If `timed`, any peak may come again a week later, for a few hours."""
-    recurring: Floats = state["recurring"] * _ALIKE
-    if not timed:
-        return recurring
+def recurring(state: Records) -> Floats:
+    """With a margin."""
+    peaks: Floats = state["recurring"] * _ALIKE
+    return peaks
+
+
+def a_week_ago(state: Records) -> Floats:
+    """A day's peak, with a margin, for a few hours around the same time of the next week."""
     due = np.abs(state["peak_times"].T + (WEEK - state["seen_at"])) <= _AROUND_SECONDS
-    both: Floats = np.maximum(recurring, (state["days"].T * due).max(axis=0) * _WEEKLY_MARGIN)
-    return both
+    peaks: Floats = (state["days"].T * due).max(axis=0) * _WEEKLY_MARGIN
+    return peaks

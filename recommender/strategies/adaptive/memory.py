@@ -35,18 +35,19 @@ FLOOR_SECONDS = 26 * HOUR
 _PEAK_HALF_LIFE = 2 * DAY
 _LEVEL_HALF_LIFE = 30 * MINUTE
 # The margin at 1Gi, without noise and with `_SPIKY_NOISE` or more.
-_CALM_MARGIN, _SPIKY_MARGIN, _SPIKY_NOISE = 0.09, 0.24, 0.03
+_CALM_MARGIN, _SPIKY_MARGIN, _SPIKY_NOISE = 0.08, 0.24, 0.03
 _GIB = 1024 * MIB
-# Times the need: what a target is set to, and what it is lowered from.
-_BANDS = {"": (1.02, 1.06), "steady_": (1.05, 1.4)}
+# By variant, times the need: what a target is set to, and what it is lowered from.
+_SET_TO, _LOWER_AT = np.array([[1.02], [1.05]]), np.array([[1.06], [1.4]])
 
 
 def observe(
     state: Records, times: Floats, highest_bytes: Floats, classic: Rival, interval_seconds: float
 ) -> None:
     seconds, day_over = slots.advance(state, times, interval_seconds)
-    state["classic"] = classic.targets()
-    memory_score.add_usage(state, seconds, highest_bytes)
+    memory_score.add_usage(
+        state, seconds, highest_bytes, slots.by_variant(state, "target"), classic
+    )
     state["peak"] *= np.exp2(seconds / -_PEAK_HALF_LIFE)
     _raise_peak(state, highest_bytes)
     state["floor"] *= state["age"] <= state["floor_until"]
@@ -85,16 +86,18 @@ def absorb(state: Records, other: Records) -> None:
     _hold(state)
 
 
-def own_need(state: Records, variant: str) -> Floats:
-    """By its own rules, without its score or a kill's floor."""
+def own_needs(state: Records) -> Floats:
+    """By variant: what its own rules ask for, without its score or a kill's floor."""
     spiky = np.minimum(state["noise"] / _SPIKY_NOISE, 1)
     margin = _CALM_MARGIN + (_SPIKY_MARGIN - _CALM_MARGIN) * spiky
     # The peak alone would lose most of Friday's by Monday.
-    base = np.maximum(state["peak"], state[f"{variant}busy_day"])
+    base = np.maximum(state["peak"], slots.by_variant(state, "busy_day"))
     # Twice the share at 256Mi, and a little over half of it from 3Gi up.
-    need = base + margin * np.sqrt(_GIB * base * np.maximum(base / (3 * _GIB), 1))
-    with_peaks: Floats = np.maximum(need, daily_peaks.expected(state, timed=not variant))
-    return with_peaks
+    needs: Floats = base + margin * np.maximum(np.sqrt(_GIB * base), base / np.sqrt(3))
+    np.maximum(needs, daily_peaks.recurring(state), out=needs)
+    # Only a resize is cheap enough for a few hours.
+    np.maximum(needs[0], daily_peaks.a_week_ago(state), out=needs[0])
+    return needs
 
 
 def _raise_peak(state: Records, used_bytes: Floats) -> None:
@@ -103,9 +106,8 @@ def _raise_peak(state: Records, used_bytes: Floats) -> None:
 
 
 def _hold(state: Records) -> None:
-    floor = state["floor"]
-    for variant, (extra, most) in _BANDS.items():
-        target = state[f"{variant}target"]
-        need = np.maximum(own_need(state, variant), memory_score.floor(state, variant))
-        move = (target < np.maximum(need, floor)) | (target > np.maximum(need * most, floor))
-        np.copyto(target, np.maximum(need * extra, floor), where=move)
+    floor, targets = state["floor"], slots.by_variant(state, "target")
+    needs = np.maximum(own_needs(state), memory_score.floors(state))
+    move = (targets < np.maximum(needs, floor)) | (targets > np.maximum(needs * _LOWER_AT, floor))
+    np.copyto(targets, np.maximum(needs * _SET_TO, floor), where=move)
+    state["target"], state["steady_target"] = targets

@@ -22,9 +22,16 @@ class Rival(NamedTuple):
         past = PastUsage(self.past.histograms, self.past.rows[positions])
         return Rival(past, self.tuning, self.per_unit)
 
-    def targets(self, where: Bools | slice = slice(None)) -> Floats:
+    def targets(self, where: Bools) -> Floats:
         """0 where it has none."""
         # All three, since the histograms remember their last answer to the same question.
         found, _ = self.past.histograms.percentiles(self.past.rows[where], self.tuning.percentiles)
-        targets: Floats = np.floor(found[:, TARGET] * (self.per_unit * (1 + self.tuning.margin)))
-        return targets
+        return self._with_margin(found[:, TARGET])
+
+    def target_for(self, amounts: Floats) -> Floats:
+        """What it would advise if these were its percentile."""
+        histograms = self.past.histograms
+        return self._with_margin(histograms.ends[histograms.bucket_of(amounts / self.per_unit)])
+
+    def _with_margin(self, found: Floats) -> Floats:
+        return np.floor(found * (self.per_unit * (1 + self.tuning.margin)))

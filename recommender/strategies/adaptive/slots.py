@@ -45,6 +45,10 @@ def advance(state: Records, times: Floats, interval_seconds: float) -> tuple[Flo
     return seconds, day_over
 
 
+def by_variant(state: Records, name: str) -> Floats:
+    return np.array([state[variant + name] for variant in VARIANTS])
+
+
 def full(state: Records) -> Ints:
     return np.flatnonzero(state["slot_seconds"] >= SLOT)
 

@@ -3,19 +3,12 @@
 import numpy as np
 
 from recommender.history.table import Bools, Floats
+from recommender.strategies.adaptive.explain import steps_of
 from recommender.strategies.adaptive.state import AdaptiveStateRules
 from recommender.strategies.classic import Classic
 from recommender.strategies.strategy import TARGET, Batch, Estimate, Step, floored
-from vpa.model.resources import CPU, MEMORY, RESOURCES
+from vpa.model.resources import CPU, RESOURCES
 from vpa.model.times import HOUR
-
-# By resource, and by whether a pod is resized without a restart.
-_DETAILS = {
-    (CPU, True): "recent demand, with headroom",
-    (CPU, False): "the busy hours of the last week, with headroom",
-    (MEMORY, True): "the recent peak or OOM kill, with a margin",
-    (MEMORY, False): "the peak of recent days or an OOM kill, with a margin",
-}
 
 
 class Adaptive:
@@ -35,8 +28,9 @@ class Adaptive:
     def explain(self, batch: Batch, resource: str) -> list[Step]:
         own = self._own(batch)[RESOURCES.index(resource)]
         if own.known[0]:
-            detail = f"{_DETAILS[resource, batch.in_place]}; not a percentile"
-            return [Step("adaptive", detail, int(own.amounts[0, TARGET]), counts_kills=True)]
+            state = batch.history.states["adaptive"]
+            record = (state.cpu if resource == CPU else state.memory)[batch.rows]
+            return steps_of(record, resource, batch.in_place, int(own.amounts[0, TARGET]))
         steps = self._fallback.explain(batch, resource)
         waiting = ", until adaptive has seen enough"
         return [first._replace(detail=first.detail + waiting) for first in steps[:1]] + steps[1:]
@@ -44,12 +38,15 @@ class Adaptive:
     def _own(self, batch: Batch) -> tuple[Estimate, Estimate]:
         """Known only where enough has been seen."""
         state, settled = batch.history.states["adaptive"], self.state_rules.settled
-        cpu, memory = state.cpu.take(batch.rows), state.memory.take(batch.rows)
-        begins = batch.history.facts["first_at"][batch.rows]
+        rows, cpu, memory = batch.rows, state.cpu, state.memory
+        begins = batch.history.facts["first_at"][rows]
         target = "target" if batch.in_place else "steady_target"
         # Following demand takes no knowledge of the days before.
-        cpu_known = cpu["age"] >= HOUR if batch.in_place else settled(cpu, begins)
-        return _exactly(cpu[target], cpu_known), _exactly(memory[target], settled(memory, begins))
+        cpu_known = cpu["age"][rows] >= HOUR if batch.in_place else settled(cpu, rows, begins)
+        return (
+            _exactly(cpu[target][rows], cpu_known),
+            _exactly(memory[target][rows], settled(memory, rows, begins)),
+        )
 
 
 def _exactly(targets: Floats, known: Bools) -> Estimate:
