@@ -25,6 +25,7 @@ from updater.flags import Flags as UpdaterFlags
 from vpa.runtime.clock import Clock
 from vpa.runtime.errors import FatalError, UsageError
 from vpa.runtime.flags import FlagSet, HelpWanted, parse_flags
+from vpa.runtime.memory import tune_memory
 
 F = TypeVar("F", bound=FlagSet)
 
@@ -114,6 +115,7 @@ def command(
     rules = Rules(cpu_limit, guards)
     rules.check(flags.settings, for_snug=not all(VARIANTS[name].upstream for name in names))
 
+    tune_memory()
     loaded = _load(trace, flags, half, parse_columns(columns))
     outcomes = _replay(loaded, names, flags, updater, rules)
     caveats = rules.caveats(flags.settings)

@@ -8,7 +8,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from kubectl_vpa.simulate.guarded_pods import GuardedPods
 from kubectl_vpa.simulate.pods import CONTAINER, Pods
 from kubectl_vpa.simulate.rules import PLAIN, Rules
 from kubectl_vpa.simulate.trace import WARM_UP_SECONDS, Trace
@@ -51,6 +50,9 @@ class Replay:
         self._siblings = np.ones(count, np.int64)
         self._pods = Pods(count, mode, self._post, updater, ratio)
         if rules.take_the_updater(settings) and not variant.upstream:
+            # Only now, since the updater's whole pass takes a while to load.
+            from kubectl_vpa.simulate.guarded_pods import GuardedPods
+
             updater = rules.updater_flags(updater, settings)
             self._pods = GuardedPods(history, self._rows, mode, self._post, updater, ratio)
         # By workload and resource, the requests that the pod minimums do not raise.

@@ -110,7 +110,9 @@ def test_a_vpas_own_settings(sandbox, namespace, stage, explain):
     saved = json.loads(checkpoint["metadata"]["annotations"]["snug.vpa/state"])["adaptive"]["cpu"]
     for mode, field in (("Recreate", "steady_target"), ("InPlaceOrRecreate", "target")):
         wanted = math.ceil(saved[field])
-        assert steps(cpu(ADAPTIVE, mode=mode)) == {"adaptive": wanted, "minimum": wanted}
+        explained = cpu(ADAPTIVE, mode=mode)
+        assert steps(explained) == dict.fromkeys(("adaptive", "score", "minimum"), wanted)
+        assert explained["steps"][1]["detail"].startswith("adaptive is in charge: ")
 
 
 def test_floors_probation_and_failed_sizes(sandbox, namespace, stage, explain, chart):

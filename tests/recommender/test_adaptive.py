@@ -17,9 +17,14 @@ from vpa.sandbox import manifests
 ADAPTIVE = {"snug.vpa/strategy": "adaptive"}
 IN_PLACE = "InPlaceOrRecreate"
 HOURLY = "--recommender-interval=1h"
-# For a steady 500m: classic's target, and adaptive's, which adds the root.
-CLASSIC_CPU, ADAPTIVE_CPU = 587, 523
-SAMPLE = Path(__file__).with_name("samples") / "v3-state-1-adaptive.json"
+# For a steady 500m: classic's target, and adaptive's, which adds one and a half times the root.
+CLASSIC_CPU, ADAPTIVE_CPU = 587, 534
+# Each with its CPU target. The first has no score.
+SAMPLES = {"v3-state-1-adaptive": 523, "v3-state-1-adaptive-score": 534}
+
+
+def stored_sample(name):
+    return json.loads((Path(__file__).with_name("samples") / f"{name}.json").read_text())
 
 
 def millis(world, bound="target"):
@@ -164,7 +169,9 @@ async def test_an_oom_floor_comes_at_once_and_expires(world):
     await world.run(25, every=HOUR)
     assert world.memory_mib() == 1536
     await world.run(2, every=HOUR)
-    assert 700 < world.memory_mib() < 1024  # What is left of the peak at the limit.
+    assert 1024 < world.memory_mib() < 1200  # One of its two days had a peak at the limit.
+    await world.run(3 * 24, every=HOUR)
+    assert world.memory_mib() < 700
 
 
 async def test_a_switch_keeps_classics_memory_until_a_week_is_known(world):
@@ -219,8 +226,9 @@ DAMAGE = {
 
 
 @pytest.mark.parametrize("damage", DAMAGE)
-async def test_a_stored_sample_gives_its_advice_or_else_classics(world, damage):
-    stored = json.loads(SAMPLE.read_text())
+@pytest.mark.parametrize(("sample", "target"), SAMPLES.items())
+async def test_a_stored_sample_gives_its_advice_or_else_classics(world, sample, target, damage):
+    stored = stored_sample(sample)
     state = json.loads(stored["metadata"]["annotations"]["snug.vpa/state"])
     DAMAGE[damage](state["adaptive"]["cpu"])
     stored["metadata"]["annotations"]["snug.vpa/state"] = json.dumps(state)
@@ -228,7 +236,35 @@ async def test_a_stored_sample_gives_its_advice_or_else_classics(world, damage):
     world.checkpoints["n", "web-app"] = stored
     world.deploy(mode=IN_PLACE, annotations=ADAPTIVE)
     await world.run()
-    assert millis(world) == (ADAPTIVE_CPU if damage == "whole" else CLASSIC_CPU)
+    assert millis(world) == (target if damage == "whole" else CLASSIC_CPU)
+
+
+async def test_a_state_without_a_score_goes_on_without_a_jump(world):
+    stored = stored_sample("v3-state-1-adaptive")
+    before = json.loads(stored["metadata"]["annotations"]["snug.vpa/state"])["adaptive"]
+    world.restart(now=instant(stored["status"]["lastUpdateTime"]))
+    world.checkpoints["n", "web-app"] = stored
+    world.deploy(mode=IN_PLACE, annotations=ADAPTIVE)
+    await world.run(24, every=300)
+    await world.recommender.save_all()
+    after = state_of(world)["adaptive"]
+    assert millis(world) == 523
+    assert after["cpu"]["classic"] == CLASSIC_CPU
+    for resource, fields in before.items():
+        assert after[resource]["began_at"] == fields["began_at"]
+        assert after[resource]["days"][1:] == fields["days"][1:]
+
+
+@pytest.mark.parametrize(("limit", "throttled"), [("500m", True), ("600m", False)])
+async def test_usage_at_a_cpu_limit_counts_as_more(world, limit, throttled):
+    container = manifests.container(cpu="500m", cpu_limit=limit)
+    world.deploy("web", container, mode=IN_PLACE, annotations=ADAPTIVE)
+    await world.run(14, every=300)
+    assert (1000 < millis(world) < 1300) if throttled else (millis(world) < 600)
+    # Where the limit is not raised, the advice does not run away.
+    before = millis(world)
+    await world.run(300, every=300)
+    assert millis(world) < 1.2 * before
 
 
 async def test_percentile_and_margin_are_each_vpas_own(world):

@@ -13,7 +13,7 @@ IN_PLACE = "InPlaceOrRecreate"
 ADAPTIVE = {"snug.vpa/strategy": "adaptive"}
 TYPO = {"snug.vpa/cpu-percentile": "95"}
 # For a steady 500m. A lost state shows as classic's for the next hour.
-CLASSIC_CPU, ADAPTIVE_CPU = "587m", "523m"
+CLASSIC_CPU, ADAPTIVE_CPU = "587m", "534m"
 VPA = "VerticalPodAutoscaler", "n", "web"
 WORKLOAD = "Deployment", "n", "web"
 NAMESPACE = "Namespace", "", "n"

@@ -45,6 +45,8 @@ CPU_LOADS = {
     "5 minutes of each half hour": (either(every(30, 5), 1, 0.05), 1),
     "half an hour in four": (either(every(240, 30), 4, 0.5), 1),
     "20 minutes in 90": (either(every(90, 20), 8, 1), 1),
+    "10 minutes in two hours": (either(every(120, 10), 2, 0.2), 1),
+    "20 minutes in three hours": (either(every(180, 20), 1, 0.02), 1),
     "each morning": (either(on(DAILY, 9, 8), 2, 0.2), 1),
     "each morning at 8:20": (either(on(DAILY, 8 + 1 / 3, 9), 6, 0.3), 1),
     "working days": (either(on(range(5), 9, 8), 2, 0.2), 1),

@@ -52,7 +52,7 @@ def test_decisions_are_stamped_with_the_first_sample_under_them(trace, tmp_path)
     header, floors, first, second, *_ = (tmp_path / "out.csv").read_text().splitlines()
     assert header == "timestamp,workload,cpu_cores,memory_bytes"
     assert floors == f"{START + 24 * 3600},'{NASTY},0.025,262144000"
-    assert first == f"{START + 24 * 3600},web,0.523,1182833994"
+    assert first == f"{START + 24 * 3600},web,0.534,1182833994"
     assert second.startswith(f"{START + 31 * 3600},web,")
 
 

@@ -77,7 +77,9 @@ async def test_the_live_recommender_agrees_on_the_same_samples(name, step, steps
     trace.usage[:, first + 20] *= 20
     requests = replay(trace, name, EAGER)[:, :, 0]
     variant = VARIANTS[name]
-    world = World(f"--strategy={variant.strategy}", f"--recommender-interval={step}s")
+    # Its first sample comes at a full hour, as a replay's does.
+    flags = f"--strategy={variant.strategy}", f"--recommender-interval={step}s"
+    world = World(*flags, now=1_800_000_000.0 - step)
     world.deploy(mode=variant.mode)
     kills = 0
     for number, (millis, demand) in enumerate(trace.usage[:, :, 0].T):

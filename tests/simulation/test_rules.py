@@ -40,10 +40,10 @@ def test_demand_above_the_cpu_limit_stays_hidden(name, guards):
     def wanting(cores, ratio):
         return sizes(one(cores=[1] * 30 + [cores] * 10), name, guards=guards, ratio=ratio)
 
-    requests, limits = wanting(500, 1.5)
+    requests, limits = wanting(5e6, 1.5)
     np.testing.assert_allclose(limits[CPU], requests[CPU] * 1.5, rtol=0.002)
-    np.testing.assert_array_equal(requests, wanting(900, 1.5)[0])
-    assert (wanting(500, None)[0][CPU, 24:] > requests[CPU, 24:]).any()
+    np.testing.assert_array_equal(requests, wanting(9e6, 1.5)[0])
+    assert (wanting(5e6, None)[0][CPU, 24:] > requests[CPU, 24:]).any()
 
 
 def test_the_history_hears_of_the_limit_of_each_sample(monkeypatch):

@@ -14,6 +14,8 @@ FIELDS = [
     # What it would have a pod request, and the age from which that dates. 0 while it is not known.
     ("classic", float),
     ("classic_at", float),
+    # The length of the last slot, which is how long a shortfall can go unanswered.
+    ("span", float),
     # In millicore-seconds, fading.
     ("demand", float),
     ("classic_short", float),
@@ -41,6 +43,7 @@ def add(state: Records, spans: Floats, millis: Floats) -> None:
     kept, classic = np.exp2(spans / -_HALF_LIFE), state["classic"]
     # On its first day `classic` is too easy to beat, and the lead would be spent later.
     counted = spans * ((state["age"] > DAY) & (classic > 0))
+    state["span"] = spans
     state["demand"] = state["demand"] * kept + millis * spans
     state["classic_short"] = (
         state["classic_short"] * kept + np.maximum(millis - classic, 0) * counted
@@ -66,7 +69,9 @@ def behind(state: Records, variant: str) -> Floats:
 def floors(state: Records, variant: str) -> tuple[Floats, Floats]:
     """The least that a target may be, and what to set it to so that it can stay a while."""
     left = _ALLOWANCE * state["demand"] + state["classic_short"] - state[f"{variant}short"]
-    floor = (state["classic"] - np.maximum(left, 0) / SLOT) * (state["age"] >= DAY)
+    floor = (state["classic"] - np.maximum(left, 0) / np.maximum(state["span"], SLOT)) * (
+        state["age"] >= DAY
+    )
     with_room = np.minimum(1.1 * floor, state["classic"])
     if variant:  # Each move is an eviction, so it waits until most of the allowance is back.
         np.copyto(with_room, state["classic"], where=behind(state, variant) > _CAUGHT_UP)

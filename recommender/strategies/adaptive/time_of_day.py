@@ -19,7 +19,7 @@ FIELDS = [
 ]
 
 # A rise is covered half an hour ahead. A target that moves anyway covers three, to move only once.
-_SOON = 2
+_SOON = 1
 _AHEAD = np.array([SLOT, 30 * MINUTE, HOUR, 2 * HOUR, 3 * HOUR])[:, None]
 
 
@@ -49,5 +49,6 @@ def expected(state: Records) -> tuple[Floats, Floats]:
     """
     hours = ((state["seen_at"] + _AHEAD) / HOUR).astype(np.int64) % 24
     quieter = np.maximum(state["was_usual"] - state["level"], 0)
-    usual = np.maximum(state["usual_hours"][np.arange(len(state)), hours] - quieter, 0)
-    return usual[:_SOON].max(axis=0), usual.max(axis=0)
+    usual = np.maximum.accumulate(state["usual_hours"][np.arange(len(state)), hours])
+    soon, later = np.maximum(usual[[_SOON, -1]] - quieter, 0)
+    return soon, later

@@ -1,0 +1,80 @@
+"""`adaptive` against upstream, on loads that are hard for it."""
+
+from functools import cache
+
+import numpy as np
+import pytest
+
+from kubectl_vpa.simulate.replay import Replay
+from kubectl_vpa.simulate.rules import Rules
+from kubectl_vpa.simulate.scores import ReplayResult, losses, scores_of, sums_of
+from kubectl_vpa.simulate.variants import VARIANTS
+from recommender.flags import Flags
+from recommender.strategies.strategy import Batch
+from tests.simulation.loads import CPU_LOADS, MEMORY_LOADS, STEP, trace_of
+from updater.flags import Flags as UpdaterFlags
+from vpa.model.settings import DEFAULT_SETTINGS
+from vpa.model.times import DAY, MINUTE
+
+LOADS = MEMORY_LOADS | CPU_LOADS
+TRACE = trace_of(LOADS)
+
+
+def run(trace, name, ratio=None):
+    replay = Replay(trace, VARIANTS[name], Flags(), UpdaterFlags(), Rules(ratio, False))
+    requests = replay.run()
+    sums = sums_of(trace, requests, replay.limits)
+    return replay, ReplayResult(name, requests, sums, replay.limits)
+
+
+@cache
+def six_weeks(name):
+    return run(TRACE, name)
+
+
+def scores(name, load):
+    column = TRACE.names.index(load)
+    return scores_of(six_weeks(name)[1], six_weeks("upstream")[1], slice(column, column + 1))
+
+
+@pytest.mark.parametrize("load", LOADS)
+@pytest.mark.parametrize(("name", "resizes"), [("adaptive", 12), ("adaptive-steady", 1)])
+def test_no_load_is_worse_off_or_resized_often(name, resizes, load):
+    assert losses(scores(name, load), scores("upstream", load)) == []
+    assert scores(name, load)["resizesPerDay"] <= resizes
+
+
+@pytest.mark.parametrize("load", ["each morning", "each morning at 8:20", "working days"])
+def test_a_daily_cycle_still_saves_half(load):
+    assert scores("adaptive", load)["cpuSaved"] > 0.5
+
+
+def test_a_burst_that_classic_leaves_unserved_is_not_paid_for_all_day():
+    assert scores("adaptive", "10 minutes in two hours")["cpuSaved"] > -1
+
+
+@pytest.mark.parametrize(
+    ("load", "resource", "verdict"),
+    [
+        ("each morning", "cpu", "adaptive is in charge"),
+        ("10 minutes of each hour", "cpu", "classic "),
+        ("each morning", "memory", "adaptive is in charge"),
+        ("now and then 8% more", "memory", "classic sets a floor"),
+    ],
+)
+def test_it_says_which_is_in_charge(load, resource, verdict):
+    history = six_weeks("adaptive")[0]._history
+    rows = np.array([TRACE.names.index(load)])
+    batch = Batch(history, rows, DEFAULT_SETTINGS, True, 0)
+    strategy = Flags().strategies()["adaptive"]
+    *_, score = strategy.explain(batch, resource)
+    assert score.detail.startswith(verdict)
+    assert score.amount == strategy.estimate(batch)[resource == "memory"].amounts[0, 1]
+
+
+def test_a_morning_rise_under_a_limit_is_foreseen_from_the_third_day():
+    trace = trace_of({name: CPU_LOADS[name] for name in CPU_LOADS if "morning" in name}, days=6)
+    throttled = trace.usage[0] > run(trace, "adaptive", ratio=1)[1].limits[0]
+    minutes = throttled.reshape(6, int(DAY / STEP), -1).sum(axis=1) * STEP / MINUTE
+    assert minutes[1].max() <= 10
+    assert minutes[2:].max() == 0
