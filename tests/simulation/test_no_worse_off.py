@@ -57,7 +57,7 @@ def test_a_burst_that_classic_leaves_unserved_is_not_paid_for_all_day():
     ("load", "resource", "verdict"),
     [
         ("each morning", "cpu", "adaptive is in charge"),
-        ("10 minutes of each hour", "cpu", "classic "),
+        ("20 minutes in 90", "cpu", "classic "),
         ("each morning", "memory", "adaptive is in charge"),
         ("now and then 8% more", "memory", "classic sets a floor"),
     ],
@@ -67,9 +67,9 @@ def test_it_says_which_is_in_charge(load, resource, verdict):
     rows = np.array([TRACE.names.index(load)])
     batch = Batch(history, rows, DEFAULT_SETTINGS, True, 0)
     strategy = Flags().strategies()["adaptive"]
-    *_, score = strategy.explain(batch, resource)
-    assert score.detail.startswith(verdict)
-    assert score.amount == strategy.estimate(batch)[resource == "memory"].amounts[0, 1]
+    steps = strategy.explain(batch, resource)
+    assert steps[1].detail.startswith(verdict)
+    assert steps[-1].amount == strategy.estimate(batch)[resource == "memory"].amounts[0, 1]
 
 
 def test_a_morning_rise_under_a_limit_is_foreseen_from_the_third_day():

@@ -1,5 +1,7 @@
 """The steps that `vpa explain` shows: its own rules, and then its score against `classic`."""
 
+import math
+
 from recommender.history.table import Records
 from recommender.strategies.adaptive import cpu_score, memory, memory_score
 from recommender.strategies.adaptive.slots import VARIANTS
@@ -19,17 +21,19 @@ def steps_of(record: Records, resource: str, in_place: bool, target: int) -> lis
     """`record` is one container's, of that resource."""
     variant = 0 if in_place else 1
     need, floor, score = (_of_cpu if resource == CPU else _of_memory)(record, variant)
-    gives_way = floor > need
-    detail = f"{_DETAILS[resource, in_place]}; not a percentile"
-    verdict = "classic sets a floor" if gives_way else "adaptive is in charge"
-    if gives_way and floor >= record["classic"][0]:
-        verdict = "classic is in charge"
-    return [
-        Step(
-            "adaptive", detail, min(round(need), target) if gives_way else target, counts_kills=True
-        ),
-        Step("score", f"{verdict}: {score}", target),
+    verdict = "adaptive is in charge"
+    if floor > need:
+        verdict = "classic " + ("is in charge" if floor >= record["classic"][0] else "sets a floor")
+    # A record from before there was a score has no need until its next slot.
+    own, detail = math.ceil(need) or target, f"{_DETAILS[resource, in_place]}; not a percentile"
+    steps = [
+        Step("adaptive", detail, own, counts_kills=True),
+        Step("score", f"{verdict}: {score}", max(own, math.ceil(floor))),
     ]
+    kept = Step(
+        "hysteresis", "the target moves only when that is worth a change of the pods", target
+    )
+    return steps if steps[-1].amount == target else [*steps, kept]
 
 
 def _of_cpu(record: Records, variant: int) -> tuple[float, float, str]:
