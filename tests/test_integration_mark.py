@@ -34,7 +34,7 @@ def test_that_comes_after(): pass
 def test_the_mark_follows_from_fixtures_and_a_test_that_lacks_it_is_told_so(tmp_path):
     (tmp_path / "test_some.py").write_text(TESTS)
     command = [sys.executable, "-m", "pytest", "--disable-plugin-autoload"]
-    command += ["-p", "tests.support.integration", "-m", "not integration"]
+    command += ["-p", "xdist.plugin", "-p", "tests.support.integration", "-m", "not integration"]
     env = os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])}
     said = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True).stdout
     assert "1 failed, 1 passed, 1 deselected, 1 error" in said

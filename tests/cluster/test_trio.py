@@ -76,8 +76,10 @@ def test_under_upstreams_permissions_the_extras_turn_off_and_say_so_once(stock, 
     missing = [line for line in running["updater"].log().splitlines() if "WARNING" in line]
     permissions = "resourcequotas horizontalpodautoscalers mutatingwebhookconfigurations /status"
     permissions += " autoscalingpolicies namespaces verticalpodautoscalerstates"
-    assert [sum(name in line for line in missing) for name in permissions.split()] == [1] * 7
-    assert len(missing) == 7
+    permissions += " persistentvolumes clusterverticalpodautoscaleroverrides"
+    wanted = [*permissions.split(), " verticalpodautoscaleroverrides"]
+    assert [sum(name in line for line in missing) for name in wanted] == [1] * 10
+    assert len(missing) == 10, "\n".join(missing)
 
 
 @pytest.mark.matrix
