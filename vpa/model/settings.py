@@ -18,6 +18,7 @@ ANNOTATION_PREFIX = "snug.vpa/"
 OPT_OUT_ANNOTATION = f"{ANNOTATION_PREFIX}opt-out"
 # Snug's other annotations. Tools copy annotations between a workload, its pods and its VPA.
 _NO_SETTINGS = (RESET_ANNOTATION, ORIGINAL_ANNOTATION, REQUESTED_ANNOTATION, UNCONFIRMED_ANNOTATION)
+_LABEL_KEY = re.compile(r"([a-z0-9][-a-z0-9.]{0,252}/)?[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?", re.A)
 _COMMA_OUTSIDE_A_LIST = re.compile(r",(?=\s*[\w-]+\s*=|,|$)")
 
 
@@ -29,6 +30,12 @@ def _half_life(text: str) -> float:
 
 def _size(resource: str, plausible: Plausible) -> BeforeValidator:
     return BeforeValidator(lambda text: parse_size(resource, text, plausible))
+
+
+def _label_key(text: str) -> str:
+    if text and not _LABEL_KEY.fullmatch(text):
+        raise ValueError("it must be the key of a label, such as node.kubernetes.io/instance-type")
+    return text
 
 
 def _percentage(text: str) -> float:
@@ -45,6 +52,7 @@ MemoryCeiling = Annotated[Quantity | None, _size(MEMORY, CEILING)]
 LimitRule = Literal["ratio", "keep", "headroom", "remove", "raise-only"]
 Percentile = Annotated[float | None, Field(gt=0, le=1)]
 Margin = Annotated[float | None, Field(ge=0, le=10)]
+LabelKey = Annotated[str, BeforeValidator(_label_key)]
 HalfLife = Annotated[float | None, BeforeValidator(_half_life)]
 
 Percentage = Annotated[float | None, BeforeValidator(_percentage), Field(gt=0, le=100)]
@@ -113,6 +121,16 @@ class Settings(BaseModel):
         ge=1,
         le=1e6,
         description="How many times over a memory limit may grow while usage only follows it.",
+    )
+    hpa: Literal["hold", "size"] = Field(
+        "hold", description="With `size`, CPU that an HPA scales by is [sized too](hpa.md)."
+    )
+    size_by: LabelKey = Field(
+        "", description="A node label. A DaemonSet gets [a size for each value](daemonsets.md)."
+    )
+    replace_by: Literal["eviction", "rollout"] = Field(
+        "eviction",
+        description="With `rollout`, a Deployment's new pod [starts first](rollouts.md).",
     )
     # Kept as text, so that a mistake in it stops updates but not the sizing of new pods.
     disruption_budgets: str = Field(
