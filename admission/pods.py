@@ -12,6 +12,7 @@ from vpa.model.boosts import boosted_containers
 from vpa.model.footprint import successor
 from vpa.model.guards import ClusterView, SizingRequest, obstacle_to_resizing, restrictions_for
 from vpa.model.guards.kueue import booking_of
+from vpa.model.node_class import for_pod
 from vpa.model.originals import as_annotations
 from vpa.model.ownership import autoscalers_of, controlling, owner_chain
 from vpa.model.patches import Operation, add, escaped, resource_operations
@@ -54,9 +55,9 @@ def size_new_pod(
     vpas = autoscalers_of(pod.owner, pod.labels, view.directory)
     owner = view.directory.workload(pod.owner) if pod.owner and pod.owner.built_in else None
     written = owner.template if owner else None
-    if (effect := to_follow(vpas, pod.spec, written, view, settings_of)) is None:
+    if (effect := to_follow(vpas, pod.spec, written, view, settings_of, pod)) is None:
         return None
-    return effect.vpa, size_by(effect, pod, flags, view, now=now, first=is_first(effect.vpa))
+    return effect.vpa.real, size_by(effect, pod, flags, view, now=now, first=is_first(effect.vpa))
 
 
 def to_follow(
@@ -65,6 +66,7 @@ def to_follow(
     written: PodSpec | None,
     view: ClusterView,
     settings_of: Callable[[Autoscaler], Settings],
+    pod: Pod | None = None,
 ) -> InEffect | None:
     """Of a new pod's VPAs, oldest first. None if the pod is to be left as it is.
 
@@ -79,6 +81,8 @@ def to_follow(
         if override is None:
             return None
         settings = error.fallback
+    if pod:
+        vpa = for_pod(vpa, settings, pod, view.node, view.record)
     running = view.record(vpa).running if override else None
     effect = in_effect(vpa, settings, override, spec, running and unless_edited(running, written))
     acts = controlling([effect.vpa]) and not (effect.vpa.problem or effect.settings.dry_run)

@@ -12,6 +12,7 @@ from recommender.metrics.per_vpa import PerVpaMetrics
 from recommender.metrics.quality import QualityMetrics
 from recommender.metrics.recommender import RecommenderMetrics
 from recommender.model import UsageModel
+from recommender.node_classes.registry import ClassRegistry
 from recommender.policies.controller import PolicyController
 from recommender.publisher import Publisher
 from recommender.sources.factory import open_sources
@@ -73,6 +74,9 @@ class Recommender:
         self._publisher = Publisher(
             flags, cluster, self.model, self._checkpoints, self._metrics, self._quality
         )
+        self._classes = ClassRegistry(
+            self.model.history, self.model.settings, self._kills.nodes, self._publisher.records
+        )
         self._policy_controller = PolicyController(cluster, self._policies)
         # Half a pass, so that a source that hangs does not hold up kills and statuses for long.
         self._usage_timeout = min(max(flags.recommender_interval / 2, 5), 30)
@@ -102,6 +106,8 @@ class Recommender:
         self._passes += 1
         await self._cluster.refresh_custom_targets()
         served = self.model.served()
+        self._classes.follow(served, self.pods, now=self._clock.now())
+        served += self._classes.autoscalers
         try:
             await self._checkpoints.load(served)
         except ApiError as error:
@@ -109,25 +115,29 @@ class Recommender:
         served = self._checkpoints.obey_resets(served)
         watch.lap("LoadVPAs")
 
-        attaching = self.model.attach(pod for pod in self.pods if not pod.pending)
+        attaching = self.model.attach(
+            (pod for pod in self.pods if not pod.pending), self._classes.keys_for
+        )
         attached = [pod async for some in in_slices(attaching, _PODS_A_SLICE) for pod in some]
         self.model.follow(attached, served)
         watch.lap("LoadPods")
 
         loaded = [vpa for vpa in served if self._checkpoints.loaded(vpa)]
-        self._quality.aim(loaded)
+        real = [vpa for vpa in loaded if not vpa.parent]
+        self._quality.aim(real)
         await self._feeder.add_usage(timeout=self._usage_timeout)
         # Before history, so that it begins to count no later than history ends.
         if self._child_kills:
             await self._child_kills.advance(self._context.tasks, patience=_POLL_PATIENCE_SECONDS)
         # After checkpoints and live usage, which decide what is left for it to read.
-        await self._add_history(loaded)
+        await self._add_history(real)
         killed = self._feeder.add_kills(self._kills.drain(), self._checkpoints.restored)
         self.model.tracker.drop_vanished()
         watch.lap("LoadMetrics")
 
         backfills = self._backfill.states if self._backfill else None
         await self._publisher.write_statuses(loaded, killed, self._feeder, backfills)
+        await self._publisher.forget_classes(self._classes.forgotten)
         watch.lap("UpdateVPAs")
 
         await self._publisher.save_peaks_and_checkpoints(loaded, backfills)
@@ -143,7 +153,8 @@ class Recommender:
     async def save_all(self) -> None:
         """What a last pass would save, and the kills that have come since the one before."""
         killed = self._feeder.add_kills(self._kills.drain(), self._checkpoints.restored)
-        await self._publisher.save_all_checkpoints(killed)
+        served = self.model.served() + self._classes.autoscalers
+        await self._publisher.save_all_checkpoints(served, killed)
 
     async def _check_checkpoints(self) -> None:
         path = kinds.CHECKPOINT.path(self._cluster.scope.namespace)

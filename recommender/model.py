@@ -1,7 +1,7 @@
 """The recommender without its I/O: pods, usage and kills in, recommendations out."""
 
 import math
-from collections.abc import Container, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 
 import numpy as np
 from msgspec.structs import replace
@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from recommender.flags import Flags
 from recommender.history.coverage import BackfillStatus
 from recommender.history.tracker import PodTracker
+from recommender.node_classes.plan import has_enough_history
 from recommender.recommend import targets
 from recommender.recommend.first_advice import (
     ContainerProgress,
@@ -33,6 +34,7 @@ from vpa.model.autoscaler import Autoscaler, Mode
 from vpa.model.pod import Pod, container_names
 from vpa.model.reference import Ref
 from vpa.model.status import Recommendation, read_instant
+from vpa.model.times import DAY
 
 
 class UsageModel:
@@ -45,7 +47,7 @@ class UsageModel:
         self._post = flags.post_processing()
         self.history = flags.empty_history()
         self.tracker = PodTracker(self.history)
-        self._settings = SettingsSync(flags, policies, self.tracker)
+        self.settings = SettingsSync(flags, policies, self.tracker)
         # When each workload last had a VPA, if that was lately.
         self._claimed_at: dict[Ref | None, float] = {}
 
@@ -53,17 +55,19 @@ class UsageModel:
         name = self._flags.recommender_name
         return [vpa for vpa in self._cluster.autoscalers if targets.serves(name, vpa)]
 
-    def attach(self, pods: Iterable[Pod]) -> Iterator[Pod]:
+    def attach(
+        self, pods: Iterable[Pod], class_keys: Callable[[Pod], list[Ref]] = lambda _: []
+    ) -> Iterator[Pod]:
         """Gives each pod back once it feeds the right history, so that the caller sets the pace."""
         name, others = self._flags.recommender_name, not self._flags.memory_saver
         for pod, workloads in targets.assign(pods, self._cluster, name, others=others):
-            self.tracker.attach(pod, workloads)
+            self.tracker.attach(pod, workloads + keys if (keys := class_keys(pod)) else workloads)
             yield pod
 
     def follow(self, attached: Iterable[Pod], served: list[Autoscaler]) -> None:
         self.tracker.follow(attached)
         self._claimed_at |= dict.fromkeys((vpa.target for vpa in served), self._cluster.clock.now())
-        self._settings.follow(served)
+        self.settings.follow(served)
 
     def can_judge(self, killed: OomKill, restored: dict[Ref, float]) -> bool:
         """Only checkpoints can tell whether a kill from before this process has been counted."""
@@ -95,9 +99,12 @@ class UsageModel:
         backfills: Mapping[Ref, BackfillStatus] | None = None,
     ) -> list[RecommendationResult]:
         """The problem may be `confined_to` some namespaces."""
-        states = [backfills.get(vpa.target) if backfills and vpa.target else None for vpa in vpas]
+        whose = (vpa.real.target for vpa in vpas)
+        states = [backfills.get(target) if backfills and target else None for target in whose]
         requests = [
-            self.request_for(vpa, held=backfill is not None and not backfill.loaded)
+            self.request_for(
+                vpa, held=bool(backfill and not backfill.loaded) or self._is_young(vpa)
+            )
             for vpa, backfill in zip(vpas, states, strict=True)
         ]
         advice = recommend(requests, self.history, self._strategies, self._post, now=now)
@@ -134,13 +141,13 @@ class UsageModel:
             name: row for name, row in self.current(vpa).items() if not vpa.policy_for(name).off
         }
         try:
-            settings = self._settings.of(vpa)
+            settings = self.settings.of(vpa)
         except ValueError as error:
             return RecommendationRequest(replace(vpa, problem=vpa.problem or str(error)), rows)
         pods = self.tracker.pods_of.get(vpa.target, ()) if vpa.target else ()
         enough = {}
         if vpa.target and settings and settings.pod_minimums == "if-needed":
-            enough = {name: self._own_requests(vpa.target, name, row) for name, row in rows.items()}
+            enough = {name: self._own_requests(vpa, name, row) for name, row in rows.items()}
         in_place = resizes_in_place(vpa, pods, rows)
         return RecommendationRequest(vpa, rows, held, settings, in_place, enough)
 
@@ -177,9 +184,21 @@ class UsageModel:
             self.tracker.forget(workload, container)
         return expired
 
-    def _own_requests(self, target: Ref, container: str, row: int) -> Requests:
+    def _is_young(self, vpa: Autoscaler) -> bool:
+        """Whether it is a class of nodes that has too little history."""
+
+        def days(target: Ref | None) -> dict[str, float]:
+            rows = self.history.containers(target)
+            found = confidence(self.history, np.array(list(rows.values()), np.int64), DAY)
+            return dict(zip(rows, found.tolist(), strict=True))
+
+        return bool(vpa.parent) and not has_enough_history(days(vpa.target), days(vpa.real.target))
+
+    def _own_requests(self, vpa: Autoscaler, container: str, row: int) -> Requests:
         """The template's or, where that states none, the lowest that its pods have had."""
-        workload, pods = self._cluster.workload(target), self.tracker.pods_of.get(target, ())
+        target = vpa.real.target
+        assert target and vpa.target
+        workload, pods = self._cluster.workload(target), self.tracker.pods_of.get(vpa.target, ())
         stated = requests_in(workload.template if workload else None, container)
         if all(stated):
             return stated

@@ -12,6 +12,7 @@ from recommender.history.coverage import BackfillStatus
 from recommender.metrics.quality import QualityMetrics
 from recommender.metrics.recommender import RecommenderMetrics, State, state_of
 from recommender.model import UsageModel
+from recommender.node_classes.writer import ClassWriter
 from recommender.peaks.writer import PeakWriter
 from recommender.recommend.status import (
     RecommendationResult,
@@ -25,6 +26,7 @@ from vpa.kube.status import patch_status
 from vpa.kube.wire.autoscaler import encode_status
 from vpa.model.autoscaler import Autoscaler
 from vpa.model.reference import Ref
+from vpa.model.status import Status
 from vpa.runtime.backlog import Backlog, has_turn, time_for_a_pass
 from vpa.runtime.logs import Logger
 from vpa.runtime.workers import for_each
@@ -65,6 +67,8 @@ class Publisher:
         self._passes = int(self._clock.now() // flags.recommender_interval)
         self._backlog = Backlog()
         self._peaks = PeakWriter(cluster, model.tracker, checkpoints)
+        self.records = self._peaks.records
+        self._classes = ClassWriter(cluster, self.records)
 
     async def write_statuses(
         self,
@@ -92,8 +96,9 @@ class Publisher:
                     confined_to=feeder.confined_to,
                     backfills=backfills,
                 )
-                states.update(map(state_of, some))
-                self._quality.observe_changes(some, self._model.tracker.pods_of)
+                real = [each for each in some if not each.vpa.parent]
+                states.update(map(state_of, real))
+                self._quality.observe_changes(real, self._model.tracker.pods_of)
                 yield from some
 
         async def publish(result: RecommendationResult) -> None:
@@ -105,7 +110,7 @@ class Publisher:
                 return
             with log.containing("Could not publish advice", vpa=vpa):
                 await self._save_urgent(result, killed.get(vpa.target, set()))
-                await self._write_status(result)
+                await (self._write_class if vpa.parent else self._write_status)(result)
 
         ordered = results(sorted(vpas, key=rank))
         await for_each(ordered, publish, workers=self._flags.update_worker_count)
@@ -115,6 +120,10 @@ class Publisher:
                 "Some statuses wait for the next pass; if this lasts, raise --kube-api-qps",
                 vpas=len(self._backlog),
             )
+
+    async def forget_classes(self, classes: list[Autoscaler]) -> None:
+        for each in classes:
+            await self._classes.write(each, None)
 
     async def save_peaks_and_checkpoints(
         self, vpas: list[Autoscaler], backfills: Mapping[Ref, BackfillStatus] | None
@@ -137,9 +146,11 @@ class Publisher:
             due = due[: max(int(most) - spent, flags.update_worker_count)]
         await self._save(due, start + flags.checkpoints_timeout)
 
-    async def save_all_checkpoints(self, killed: Mapping[Ref | None, set[str]]) -> None:
+    async def save_all_checkpoints(
+        self, vpas: list[Autoscaler], killed: Mapping[Ref | None, set[str]]
+    ) -> None:
         """The most valuable first, for a caller that may not wait for the last."""
-        due = self._checkpoints.due(self._model.served(), None)
+        due = self._checkpoints.due(vpas, None)
         due.sort(key=lambda each: each[1] not in killed.get(each[0].target, ()))
         # There is no next pass to make up for a failure.
         while (due := await self._save(due, math.inf)) and not self._cluster.client.read_only:
@@ -173,14 +184,21 @@ class Publisher:
             self._checkpoints.outdate(vpa, container)
             await self._checkpoints.save(vpa, container)
 
+    async def _write_class(self, result: RecommendationResult) -> None:
+        vpa, stored = result.vpa, self._classes.stored(result.vpa)
+        if stored is None or self._is_due(vpa, Status(stored), Status(result.advice)):
+            await self._classes.write(vpa, result.advice)
+
+    def _is_due(self, vpa: Autoscaler, old: Status, new: Status) -> bool:
+        if has_turn(vpa.uid, self._passes, every=_REFRESH_PASSES):
+            return new != old
+        pods = self._model.tracker.pods_of.get(vpa.target, ()) if vpa.target else ()
+        return matters(old, new, pods)
+
     async def _write_status(self, result: RecommendationResult) -> None:
         vpa, now = result.vpa, self._clock.now()
         status = new_status(result, vpa.status, now=now)
-        pods = self._model.tracker.pods_of.get(vpa.target, ()) if vpa.target else ()
-        if has_turn(vpa.uid, self._passes, every=_REFRESH_PASSES):
-            if status == vpa.status:
-                return
-        elif not matters(vpa.status, status, pods):
+        if not self._is_due(vpa, vpa.status, status):
             return
         try:
             await patch_status(

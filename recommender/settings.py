@@ -28,7 +28,7 @@ class SettingsSync:
 
     def of(self, vpa: Autoscaler) -> Settings | None:
         """None while labels that they depend on are unseen. Raises ValueError."""
-        policies = self._policies
+        policies, vpa = self._policies, vpa.real
         settings = policies.settings_of(vpa)
         unseen = policies.cache and vpa.target and policies.lacks_labels(vpa.target)
         return None if unseen else settings

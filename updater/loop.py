@@ -2,6 +2,7 @@
 
 import asyncio
 from dataclasses import replace
+from math import inf
 
 from updater.apply.applier import OUT_OF_TIME, Applier
 from updater.apply.pods import PodRequests
@@ -20,6 +21,7 @@ from updater.snapshot.cluster import ClusterSnapshot
 from updater.snapshot.grouping import VpaPods
 from updater.snapshot.observer import Observer
 from updater.snapshot.prometheus import Prometheus
+from updater.status.node_classes import ClassHolds
 from updater.status.publisher import Publisher
 from updater.status.summary import summarize
 from vpa.kube.events import Events
@@ -49,6 +51,7 @@ class Updater:
         self._reapplier = Reapplier(cluster, observer, requests)
         self._prometheus = Prometheus(flags, clock)
         self._publisher = Publisher(cluster, events)
+        self._class_holds = ClassHolds()
         self._wanting_more, self._unserved, self._unreported = Backlog(), Backlog(), Backlog()
 
     async def run(self) -> None:
@@ -80,9 +83,10 @@ class Updater:
         await self._reapplier.catch_up()
         plans = await self._act(selections, groups, deadline=cluster.monotonic + span)
         watch.lap("EvictPods")
+        self._class_holds.keep_only(uids := {group.vpa.uid for group in groups})
         await self._report(selections, plans, deadline=self._clock.monotonic() + span / 2)
         await self._states.forget_all_but(group.vpa for group in groups)
-        self._publisher.keep_only(uids := {group.vpa.uid for group in groups})
+        self._publisher.keep_only(uids)
         self._metrics.end_pass(uids)
         self._metrics.keep_only(uids)
         watch.stop()
@@ -105,7 +109,7 @@ class Updater:
                         self._wanting_more.put_off(group.vpa.uid)
                     for pod, summary in state.resizes.finished:
                         self._metrics.resized(workload)
-                        await self._requests.confirm_resize(pod, group.vpa, summary)
+                        await self._requests.confirm_resize(pod, group.vpa.real, summary)
         return selections
 
     async def _act(
@@ -149,6 +153,7 @@ class Updater:
                     return
                 made = plans.get(vpa.uid) or plan(selection, Budgets())
                 hold, state = summarize(selection, made), made.after.state
+                hold = self._class_holds.note(made.after, hold)
                 self._metrics.note(selection, made, hold.reason)
                 # A back-off's start and end never wait, nor does a floor: the webhook goes by them.
                 can_wait = (
@@ -162,12 +167,13 @@ class Updater:
                 # last to drop it, or the webhook would fall back on the condition.
                 if state.back_off:
                     await self._states.save(workload, state)
-                quiet = await self._publisher.publish(workload, state, hold)
+                quiet = inf if vpa.parent else await self._publisher.publish(workload, state, hold)
                 until = min(made.look_again_at, workload.cluster.now + quiet)
                 if await self._states.save(workload, state) and until > workload.cluster.now:
-                    seen = VpaPods(workload.stored, workload.pods, workload.rival)
-                    self._changes.settle(seen, until=until)
+                    self._changes.settle(vpa.uid, until=until)
 
         self._unreported.begin_pass()
         selections.sort(key=lambda each: -self._unreported.waited(each.context.vpa.uid))
-        await for_each(selections, report, workers=_REPORTERS)
+        for of_nodes in (True, False):  # What a VPA says depends on its classes of nodes.
+            some = [each for each in selections if bool(each.context.vpa.parent) == of_nodes]
+            await for_each(some, report, workers=_REPORTERS)

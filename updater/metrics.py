@@ -70,7 +70,7 @@ class Metrics:
             self._held.labels(reason)
         self._series: dict[str, set[tuple[Counter, tuple[str, ...]]]] = {}
         # By the VPA's UID, what it added to the gauges when it was last looked at.
-        self._latest: dict[str, tuple[Reason, list[_Sample]]] = {}
+        self._latest: dict[str, tuple[Reason | None, list[_Sample]]] = {}
         self.end_pass(set())
 
     def reviewed(self, probation: Probation) -> None:
@@ -100,7 +100,8 @@ class Metrics:
     def note(self, selection: Selection, plan: Plan, reason: Reason) -> None:
         for held, pods in Tally(hold.reason for hold in plan.holds.values()).items():
             self._held.labels(held).inc(pods)
-        self._latest[plan.after.vpa.uid] = reason, list(self._gauged(selection, plan))
+        vpa = plan.after.vpa  # A class of nodes has pods to count, but is no VPA.
+        self._latest[vpa.uid] = None if vpa.parent else reason, list(self._gauged(selection, plan))
 
     def end_pass(self, uids: set[str]) -> None:
         """The gauges then tell of these VPAs."""
@@ -111,7 +112,8 @@ class Metrics:
         sums.update({(g, (str(size),)): 0 for g in self._in_place for size in range(_SIZES)})
         reasons = Tally(dict.fromkeys(Reason, 0))
         for reason, samples in (self._latest[uid] for uid in self._latest.keys() & uids):
-            reasons[reason] += 1
+            if reason:
+                reasons[reason] += 1
             for series, value in samples:
                 sums[series] += value
         for (gauge, labels), value in sums.items():
@@ -130,6 +132,7 @@ class Metrics:
         if mode in (Mode.OFF, Mode.INITIAL) or workload.problem:
             return
         live = sum(len(each.pods) for each in plan.after.replicas.values())
+        live = live if workload.replicas is None else sum(pod.live for pod in workload.pods)
         done, evictable = set(map(type, plan.actions)), 0 if mode.resizes else due
         values = live, evictable, bool(evictable), Evict in done
         yield from zip([(g, (_size(live), mode)) for g in self._by_mode], values, strict=True)
@@ -138,7 +141,7 @@ class Metrics:
             yield from zip([(g, (_size(live),)) for g in self._in_place], resizes, strict=True)
 
     def _count(self, counter: Counter, workload: WorkloadSnapshot, *more: str) -> None:
-        vpa, live = workload.vpa, sum(pod.live for pod in workload.pods)
+        vpa, live = workload.stored, sum(pod.live for pod in workload.all_pods)
         labels = (_size(live), vpa.name, vpa.namespace, *more)
         counter.labels(*labels).inc()
         self._series.setdefault(vpa.uid, set()).add((counter, labels))

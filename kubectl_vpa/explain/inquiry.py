@@ -9,6 +9,7 @@ from kubectl_vpa.cluster.programs import Programs
 from kubectl_vpa.explain.derivation import Recomputation
 from kubectl_vpa.explain.new_pod import new_pod
 from kubectl_vpa.explain.next_pass import next_pass
+from kubectl_vpa.explain.node_classes import classes_of
 from kubectl_vpa.explain.record import Explanation, HoldReason
 from recommender.checkpoints.codec import Checkpoint, reset_of
 from recommender.checkpoints.store import Store
@@ -52,6 +53,7 @@ class Inquiry:
             vpa.status.conditions,
             programs.notes + self._notes + planned.notes,
             planned.safety,
+            classes_of(vpa, pods, observer),
         )
 
     async def _checkpoints(self, vpa: Autoscaler) -> list[Checkpoint]:

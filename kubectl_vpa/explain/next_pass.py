@@ -15,6 +15,7 @@ from updater.progress.probation.watches import questions
 from updater.progress.review import review
 from updater.record.store import StateStore
 from updater.snapshot.observer import Observer
+from updater.status.node_classes import ClassHolds
 from updater.status.summary import boost_hold, left_alone, summarize
 from vpa.kube.cluster import Cluster
 from vpa.model.autoscaler import Mode
@@ -35,36 +36,46 @@ class NextPass(NamedTuple):
 async def next_pass(
     name: str, observer: Observer, cluster: Cluster, programs: Programs
 ) -> NextPass:
-    (group,) = (each for each in await observer.pods_by_vpa() if each.vpa.name == name)
+    # The VPA itself comes last, after any classes of nodes.
+    groups = [each for each in await observer.pods_by_vpa() if each.vpa.real.name == name][::-1]
     notes = []
 
-    async def selected(pods_on_nodes: list[Pod]) -> Selection:
-        workload = await observer.workload(group, await observer.cluster(pods_on_nodes))
-        return select(
-            workload, review(StateStore(cluster, observer.records).of(workload), workload)
+    async def selected(pods_on_nodes: list[Pod]) -> list[Selection]:
+        snapshot, states = (
+            await observer.cluster(pods_on_nodes),
+            StateStore(cluster, observer.records),
         )
+        workloads = [await observer.workload(group, snapshot) for group in groups]
+        return [select(each, review(states.of(each), each)) for each in workloads]
 
-    selection = await selected(list(observer.pods))
+    selections = await selected(list(observer.pods))
     # Only if room matters, since all pods of a large cluster take long to read.
-    if selection.candidates or selection.context.state.busy or selection.context.workload.size_hold:
-        selection = await selected(await programs.pods_on_nodes(observer))
+    if any(
+        s.candidates or s.context.state.busy or s.context.workload.size_hold for s in selections
+    ):
+        selections = await selected(await programs.pods_on_nodes(observer))
+    contexts = [each.context for each in selections]
     budgets = Budgets.left_by(
-        [(group.vpa.namespace, selection.context.state)],
-        selection.context.flags.max_pods_in_flight.of(len(group.pods)),
-        can_add_node=queue.lacks_a_node(selection) and await observer.can_add_node(),
+        [(each.vpa.namespace, each.state) for each in contexts],
+        contexts[0].flags.max_pods_in_flight.of(len(contexts[0].workload.all_pods)),
+        can_add_node=any(map(queue.lacks_a_node, selections)) and await observer.can_add_node(),
     )
-    if questions(selection.context.state.probation, selection.context.workload):
+    if any(questions(each.state.probation, each.workload) for each in contexts):
         notes.append("Prometheus was not asked how the watched pods fare; the updater asks it.")
-    made = plan(selection, budgets)
-    if made.actions:
+    shown, class_holds, acts = [], ClassHolds(), False
+    for selection in selections:
+        made = plan(selection, budgets)
+        budgets, acts = made.after.budgets, acts or bool(made.actions)
+        verdicts: dict[str, Action | Hold] = {
+            **made.holds,
+            **{action.pod.uid: action for action in made.actions},
+        }
+        pods = selection.context.workload.pods
+        shown += [_shown(pod, verdicts.get(pod.uid), selection) for pod in pods]
+        summary = class_holds.note(made.after, summarize(selection, made))
+    if acts:
         notes.insert(0, "No PodDisruptionBudget was asked; one may still hold a pod back.")
-    verdicts: dict[str, Action | Hold] = {
-        **made.holds,
-        **{action.pod.uid: action for action in made.actions},
-    }
-    pods = sorted(group.pods, key=lambda pod: pod.name)
-    shown = [_shown(pod, verdicts.get(pod.uid), selection) for pod in pods]
-    return NextPass(shown, summarize(selection, made), notes, safety_of(selection.context))
+    return NextPass(sorted(shown, key=lambda pod: pod.name), summary, notes, safety_of(contexts))
 
 
 def _shown(pod: Pod, verdict: Action | Hold | None, selection: Selection) -> PodAction:

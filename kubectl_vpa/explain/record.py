@@ -135,6 +135,16 @@ class Safety(Record):
     failed_sizes: list[FailedSize]
 
 
+class ClassOfNodes(Record):
+    """The nodes that have one value of the label in the setting `size-by`."""
+
+    label: str
+    value: str
+    pods: int
+    # By container. Empty where the pods get the workload's advice.
+    targets: dict[str, Amounts]
+
+
 class Explanation(Record):
     """All that `vpa explain` says of one VPA."""
 
@@ -150,3 +160,4 @@ class Explanation(Record):
     # What had to be assumed.
     notes: list[str]
     safety: Safety
+    node_classes: list[ClassOfNodes] = []

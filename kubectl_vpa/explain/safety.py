@@ -9,7 +9,17 @@ from vpa.model.sizing import Restriction
 from vpa.model.times import format_instant
 
 
-def safety_of(context: PlanContext) -> Safety:
+def safety_of(contexts: list[PlanContext]) -> Safety:
+    """Of a VPA and its classes of nodes."""
+    parts = list(map(_of_one, contexts))
+    return Safety(
+        [each for part in parts for each in part.bounds],
+        [each for part in parts for each in part.watched_pods],
+        [each for part in parts for each in part.failed_sizes],
+    )
+
+
+def _of_one(context: PlanContext) -> Safety:
     state, workload = context.state.probation, context.workload
     # Asked of the guards, since in mode Off nothing is sized. A pod on probation is below a floor.
     largest = sorted(workload.pods, key=lambda pod: bulk(sizes_of(pod.spec, workload)))[-1:]
@@ -17,8 +27,9 @@ def safety_of(context: PlanContext) -> Safety:
         workload.sizer.request(pod, pod.actual, in_place=workload.resizing) for pod in largest
     )
     disabled = context.flags.disable_guards
+    where = f" (on nodes with {nodes})" if (nodes := context.vpa.node_class) else ""
     bounds = [
-        _bound(name, each)
+        _bound(name, each, where)
         for request in requests
         for each in restrictions_for(request, disabled)
         for name in sorted({*each.at_least, *each.limit_at_least, *each.limit_at_most})
@@ -39,9 +50,15 @@ def safety_of(context: PlanContext) -> Safety:
     return Safety(bounds, watched, failed)
 
 
-def _bound(container: str, each: Restriction) -> Bound:
+def _bound(container: str, each: Restriction, where: str) -> Bound:
     request, limit = each.least_amounts(container)
     most = amount_of(each.resource, found) if (found := each.limit_at_most.get(container)) else None
     return Bound(
-        container, each.resource, each.reason, each.message, request or None, limit or None, most
+        container,
+        each.resource,
+        each.reason,
+        each.message + where,
+        request or None,
+        limit or None,
+        most,
     )

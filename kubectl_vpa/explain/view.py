@@ -9,6 +9,7 @@ from rich.text import Text
 from kubectl_vpa.explain.chart import chart
 from kubectl_vpa.explain.record import (
     Amounts,
+    ClassOfNodes,
     Derivation,
     Explanation,
     HoldReason,
@@ -44,6 +45,7 @@ def _parts(found: Explanation, out: Console) -> Iterator[tuple[int, RenderableTy
                 yield 4, text(derivation.discrepancy, "yellow")
     if not found.containers:
         yield from _heading("Advice", "there is none yet, and no history")
+    yield from _node_classes(found.node_classes)
     yield from _heading("A new pod", found.new_pod.note)
     if found.new_pod.containers:
         yield 2, _new_pod(found.new_pod)
@@ -63,6 +65,23 @@ def _parts(found: Explanation, out: Console) -> Iterator[tuple[int, RenderableTy
     if found.notes:
         yield from _heading("Notes", "")
         yield from ((2, text(note)) for note in found.notes)
+
+
+def _node_classes(classes: list[ClassOfNodes]) -> Iterator[tuple[int, RenderableType]]:
+    if not classes:
+        return
+    yield from _heading("Node classes", f"by {classes[0].label}")
+    grid = table("VALUE", "PODS", "CONTAINER", "CPU", "MEMORY", "", right=("PODS",))
+    for each in classes:
+        head = [text(each.value), text(str(each.pods))]
+        for name, target in each.targets.items():
+            sizes = (amount(r, target[r]) if r in target else "" for r in RESOURCES)
+            grid.add_row(*head, text(name), *sizes)
+        if not each.targets:
+            grid.add_row(
+                *head, "", "", "", text("the workload's advice, for lack of its own", "dim")
+            )
+    yield 2, grid
 
 
 def _heading(title: str, remark: str) -> Iterator[tuple[int, RenderableType]]:

@@ -12,8 +12,8 @@ from kubectl_vpa.history.formats import Change, as_document, show
 from kubectl_vpa.output.terminal import console, note, print_json
 from vpa.kube import kinds
 from vpa.kube.cluster import Cluster
+from vpa.model.autoscaler import Autoscaler
 from vpa.model.selector import Selector
-from vpa.model.state import StateRecord
 from vpa.model.times import parse_span
 from vpa.runtime.errors import FatalError, UsageError
 
@@ -50,12 +50,20 @@ async def _read(access: ClusterOptions, workload: str | None, seconds: float) ->
         only = autoscaler_named(cluster, workload).name if workload else None
         earliest, changes = cluster.clock.now() - seconds, []
         for record in await read_records(cluster):
-            if only not in (None, record.name) or not _matches(access.selector, record, cluster):
+            own = record.node_class
+            name = own.vpa if own else record.name
+            vpa = cluster.autoscalers.get(record.namespace, name)
+            if only not in (None, name) or not _matches(access.selector, vpa, cluster):
                 continue
-            vpa = cluster.autoscalers.get(record.namespace, record.name)
             try:
                 changes += [
-                    Change(record.namespace, record.name, vpa.target if vpa else None, entry)
+                    Change(
+                        record.namespace,
+                        name,
+                        vpa.target if vpa else None,
+                        entry,
+                        own.nodes if own else None,
+                    )
                     for entry in journal_of(record)
                     if entry.last_at >= earliest
                 ]
@@ -66,7 +74,6 @@ async def _read(access: ClusterOptions, workload: str | None, seconds: float) ->
         return sorted(changes, key=lambda each: (each.entry.at, each.namespace, each.vpa))
 
 
-def _matches(selector: Selector, record: StateRecord, cluster: Cluster) -> bool:
-    vpa = cluster.autoscalers.get(record.namespace, record.name)
+def _matches(selector: Selector, vpa: Autoscaler | None, cluster: Cluster) -> bool:
     workload = cluster.workload(vpa.target) if vpa and vpa.target else None
     return selector.matches(workload.labels if workload else {})

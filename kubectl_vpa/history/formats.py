@@ -7,6 +7,7 @@ from rich.console import Console, RenderableType
 from kubectl_vpa.output.sizes import change
 from kubectl_vpa.output.terminal import table, text
 from updater.progress.journal.entry import Entry, Outcome, are_near
+from vpa.model.node import NodeClass
 from vpa.model.override import PodSize
 from vpa.model.reference import Ref
 from vpa.model.resources import RESOURCES, Resources, as_text
@@ -21,6 +22,7 @@ class Change(NamedTuple):
     # None once the VPA has been deleted.
     target: Ref | None
     entry: Entry
+    node_class: NodeClass | None = None
 
     @property
     def workload(self) -> str:
@@ -31,12 +33,14 @@ class Change(NamedTuple):
 
 def show(changes: list[Change], console: Console, *, namespaces: bool, workloads: bool) -> None:
     where = ["NAMESPACE"] * namespaces + ["WORKLOAD"] * workloads
+    where += ["NODES"] * (classes := any(each.node_class for each in changes))
     headers = "TIME", *where, "#", "CONTAINER", "CPU", "MEMORY", "CAUSE", "BY", "PODS", "OUTCOME"
     grid, remarks = table(*headers, right=("#", "PODS")), []
     for each in changes:
         entry = each.entry
         head = [format_instant(entry.at), *[each.namespace] * namespaces]
-        head += [*[each.workload] * workloads, str(entry.number)]
+        head += [*[each.workload] * workloads, *[str(each.node_class or "")] * classes]
+        head.append(str(entry.number))
         cause = entry.why + (f" ({entry.steps} steps)" if entry.steps > 1 else "")
         tail: list[RenderableType] = [
             cause,
@@ -50,6 +54,7 @@ def show(changes: list[Change], console: Console, *, namespaces: bool, workloads
             head, tail = [""] * len(head), []
         if entry.message:
             of = f" of {each.namespace}/{each.vpa}" * workloads
+            of += f" on nodes with {each.node_class}" if each.node_class else ""
             remarks.append(f"Change {entry.number}{of}: {entry.message}")
     console.print(grid)
     if remarks:
@@ -76,6 +81,7 @@ def _fields(each: Change) -> dict[str, object]:
         "namespace": each.namespace,
         "vpa": each.vpa,
         "workload": f"{target.kind}/{target.name}" if target else None,
+        "nodeClass": str(each.node_class) if each.node_class else None,
         "number": entry.number,
         "at": format_instant(entry.at),
         "lastAt": format_instant(entry.last_at),

@@ -113,6 +113,9 @@ class Course:
 
     async def _observe(self, cluster: ClusterSnapshot) -> WorkloadSnapshot:
         group = replace(self._group, pods=self._pods())
+        if group.replicas:
+            others = (pod for pod in group.replicas if pod.name not in self.fates)
+            group.replicas = [*group.pods, *(pod for pod in others if not pod.deleting)]
         workload = await self.acting.observer.workload(group, cluster)
         if not workload.unconfirmed:
             return workload

@@ -68,7 +68,7 @@ def workload_plan(
     return WorkloadPlan(
         today.namespace,
         f"{today.target.kind}/{today.target.name}" if today.target else "",
-        today.name,
+        today.real.name,
         None if subject.write == "create" else today.mode,
         None if subject.write == "delete" else supposed.mode,
         subject.write,
@@ -80,6 +80,7 @@ def workload_plan(
         [] if subject.write == "delete" else _remarks(holds),
         _remarks([*doubts, *cautions.of_settings(changed_settings)]),
         _remarks(subject.lifted),
+        str(today.node_class) if today.node_class else None,
     )
 
 
@@ -92,8 +93,8 @@ def totals(plans: Sequence[WorkloadPlan], courses: Sequence[Course]) -> Totals:
         return sum(len(each.names) for each in some)
 
     return Totals(
-        len(plans),
-        sum(each.changes for each in plans),
+        len({(each.namespace, each.autoscaler) for each in plans}),
+        len({(each.namespace, each.autoscaler) for each in plans if each.changes}),
         len(fates),
         pods(each for each in groups if each.action == "evict"),
         pods(resized),

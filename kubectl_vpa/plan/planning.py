@@ -72,9 +72,9 @@ class _Planning:
         seeing = next(iter(self._acting.values()))
         pods = list(seeing.observer.pods)
 
-        subjects = [
-            self._subject(group) for group in _with_pods(cluster.autoscalers, pods, cluster)
-        ]
+        groups = seeing.observer.by_node_class(_with_pods(cluster.autoscalers, pods, cluster))
+        # Where a VPA's pods are in classes of nodes, only those that have some are worth a line.
+        subjects = [self._subject(each) for each in groups if each.pods or not each.replicas]
         if hypothesis.policies:
             await self._read_own_namespace(seeing)
             subjects = self._apply_policies(subjects, seeing, pods)
@@ -116,7 +116,7 @@ class _Planning:
 
     def _subject(self, group: VpaPods, write: str = "") -> Subject:
         acting = self._acting[group.vpa.namespace]
-        settings = settings_if_valid(group.vpa, acting.observer.policies)
+        settings = settings_if_valid(group.vpa.real, acting.observer.policies)
         new_pod = size_of_next_pod(group, acting, self._cluster)
         return Subject(group, acting, settings, new_pod.after if new_pod else None, write)
 
@@ -176,21 +176,27 @@ class _Planning:
             gone = [each for each in subjects if each.write == "delete"]
             gone = [e for e in gone if (ref := e.group.vpa.target) and names(name, ref)]
             uid = gone[0].group.vpa.uid if gone else autoscaler_named(cluster, name).uid
-            subjects = [each for each in subjects if each.group.vpa.uid == uid]
+            subjects = [each for each in subjects if each.group.vpa.real.uid == uid]
         if not selector.requirements:
             return subjects
-        every = _with_pods((each.group.vpa for each in subjects), pods, cluster)
+        every = {
+            g.vpa.uid: g for g in _with_pods((s.group.vpa.real for s in subjects), pods, cluster)
+        }
 
         def labels(subject: Subject, group: VpaPods) -> dict[str, str]:
             newest = sorted(group.pods or subject.group.pods, key=lambda pod: pod.created_at)[-1:]
             workload = group.vpa.target and cluster.workload(group.vpa.target)
             return {k: v for each in (*newest, workload) if each for k, v in each.labels.items()}
 
-        return [s for s, g in zip(subjects, every, strict=True) if selector.matches(labels(s, g))]
+        return [s for s in subjects if selector.matches(labels(s, every[s.group.vpa.real.uid]))]
 
     def _switch_on(self, subject: Subject) -> Settings | None:
         """Gives the settings that it would have, with nothing lifted."""
-        hypothesis, observer, today = self._hypothesis, subject.acting.observer, subject.group.vpa
+        hypothesis, observer, today = (
+            self._hypothesis,
+            subject.acting.observer,
+            subject.group.vpa.real,
+        )
         if (vpa := self._cluster.autoscalers.get(today.namespace, today.name)) is None:
             return subject.settings
         settings = settings_if_valid(hypothesis.with_settings(vpa), observer.policies)
@@ -207,9 +213,14 @@ class _Planning:
         """A VPA that is switched on may take pods from a younger one."""
         grouping = PodsByVpa(self._cluster, self._cluster.autoscalers)
         grouping.add(pods)
-        courses = []
+        observer, courses = next(iter(self._acting.values())).observer, []
+        by_uid = {each.vpa.uid: each for each in observer.by_node_class(grouping.by_uid.values())}
         for each in subjects:
-            if (group := grouping.by_uid.get(each.group.vpa.uid)) is None:
+            group = by_uid.get(each.group.vpa.uid)
+            whole = by_uid.get(each.group.vpa.real.uid)
+            if each.group.replicas and whole and not whole.replicas:  # It would lose its classes.
+                group = replace(each.group, vpa=whole.vpa)
+            if group is None:
                 group = replace(each.group, vpa=structs.replace(each.group.vpa, mode=Mode.OFF))
             courses.append(Course(group, each.acting, self._cluster))
         return courses

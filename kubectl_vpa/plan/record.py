@@ -61,6 +61,8 @@ class WorkloadPlan(_Record):
     cautions: list[Remark]
     # In force now, and taken as lifted.
     lifted: list[Remark]
+    # Such as `size=large`, where a workload has an entry for each class of nodes.
+    node_class: str | None = None
 
     @property
     def changes(self) -> bool:

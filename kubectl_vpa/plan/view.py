@@ -34,6 +34,7 @@ _PROBATION = Remark("Probation", "one pod has to stay well at the smaller size b
 def show(plan: FleetPlan, out: Console) -> None:
     def name(each: WorkloadPlan) -> str:
         own = each.workload.lower() or f"vpa/{each.autoscaler}"
+        own += f" ({each.node_class})" if each.node_class else ""
         return own if plan.namespace else f"{each.namespace}/{own}"
 
     def section(

@@ -7,6 +7,7 @@ from msgspec import structs
 
 from kubectl_vpa.cluster.connection import ClusterOptions, fill
 from kubectl_vpa.output.terminal import span
+from kubectl_vpa.report.node_classes import by_node_class
 from kubectl_vpa.report.targets import Source, TargetWorkload, find_targets
 from kubectl_vpa.report.totals import Heading
 from kubectl_vpa.report.usage import add_history, add_readings
@@ -74,6 +75,7 @@ async def collect(
                 f"for {unknown} of {len(targets)} workloads"
             )
     else:
+        targets = await by_node_class(targets, cluster, notes)
         notes += await _add_usage(targets, cluster, now=now)
         if left_out := sum(bool(each.live_pods) for each in selected if not each.vpa.name):
             notes.append(
@@ -113,7 +115,7 @@ async def _add_usage(targets: list[TargetWorkload], cluster: Cluster, *, now: fl
 
 async def _add_checkpoints(targets: list[TargetWorkload], cluster: Cluster, *, now: float) -> None:
     history = Flags().empty_history()
-    refs = {(each.vpa.namespace, each.vpa.name): each.ref for each in targets}
+    refs = {(each.vpa.namespace, each.vpa.name): each.history_key for each in targets}
     async for checkpoint in Store(cluster).read():
         spec = checkpoint.spec
         if ref := refs.get((checkpoint.metadata.namespace, spec.vpa_object_name)):

@@ -51,8 +51,11 @@ class Patcher:
     def plan(self, targets: list[TargetWorkload], rows: list[Row], *, now: float) -> PatchSet:
         plan = PatchSet()
         doubtful = {row.workload for row in rows if row.confidence is Confidence.LOW}
+        in_classes = {each.ref for each in targets if each.vpa.node_class}
+        cause = "it has a size for each class of nodes, and a template has only one"
+        plan.notes.extend(f"no patch for {ref}: {cause}" for ref in sorted(in_classes))
         for target in targets:
-            if not target.vpa.status.advice:
+            if not target.vpa.status.advice or target.ref in in_classes:
                 continue
             try:
                 patch = self._patch(target, now=now)

@@ -94,6 +94,12 @@ class Row:
     history_seconds: float | None
     money: Money | None
     remark: str
+    # Such as `size=large`, where a workload has rows for each class of nodes.
+    node_class: str = ""
+
+    @property
+    def name(self) -> str:
+        return self.workload.name + (f" ({self.node_class})" if self.node_class else "")
 
     @property
     def finding(self) -> Finding:
@@ -125,13 +131,14 @@ def rows_of(target: TargetWorkload, prices: Prices | None, *, now: float) -> Ite
         yield Row(
             workload=target.ref,
             container=name,
-            vpa=target.vpa.name,
+            vpa=target.vpa.real.name,
             pods=len(running),
             measures=measures,
             confidence=_confidence(target, seconds),
             history_seconds=seconds,
             money=_money(target.ref, measures, prices),
             remark=remark or ("Its pods have different requests" if differ else ""),
+            node_class=str(target.vpa.node_class or ""),
         )
 
 

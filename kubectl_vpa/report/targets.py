@@ -6,6 +6,7 @@ from enum import StrEnum
 
 from recommender.history.table import Floats
 from vpa.model.autoscaler import Autoscaler, Mode
+from vpa.model.node_class import history_key
 from vpa.model.ownership import Directory, autoscalers_of, controlling, owner_chain
 from vpa.model.pod import Pod
 from vpa.model.reference import Ref
@@ -53,6 +54,10 @@ class TargetWorkload:
     # By container, where the samples themselves were seen.
     history_seconds: dict[str, float] = field(default_factory=dict)
     settings: Settings = DEFAULT_SETTINGS
+
+    @property
+    def history_key(self) -> Ref:
+        return history_key(self.vpa) or self.ref
 
     @property
     def live_pods(self) -> list[Pod]:

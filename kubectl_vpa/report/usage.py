@@ -20,7 +20,7 @@ def add_history(targets: Iterable[TargetWorkload], history: History, source: Sou
     owners = [
         (target, container, row)
         for target in targets
-        for container, row in history.rows.get(target.ref, {}).items()
+        for container, row in history.rows.get(target.history_key, {}).items()
     ]
     rows = np.array([row for _, _, row in owners], np.int64)
     for (target, container, _), days in zip(owners, confidence(history, rows, DAY), strict=True):

@@ -74,7 +74,7 @@ def remarks(report: Report) -> list[str]:
     names: dict[str, list[str]] = {}
     for row in report.rows:
         if row.remark:
-            name = f"{row.workload.namespace}/{row.workload.name} {row.container}".rstrip()
+            name = f"{row.workload.namespace}/{row.name} {row.container}".rstrip()
             names.setdefault(row.remark, []).append(name)
     return [
         f"{first}{f' and {len(rest):,} more' if rest else ''}: {remark}"
@@ -90,7 +90,7 @@ def container_table(report: Report) -> tuple[list[str], list[list[str]]]:
     lines = [
         [
             row.workload.namespace,
-            f"{row.workload.kind}/{row.workload.name}",
+            f"{row.workload.kind}/{row.name}",
             row.container or UNKNOWN,
             str(row.pods),
             *(cell for each in RESOURCES for cell in _measure_cells(each, row.measures[each])),

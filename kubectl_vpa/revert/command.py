@@ -14,6 +14,7 @@ from kubectl_vpa.output.terminal import clean, note
 from kubectl_vpa.revert.preview import preview
 from kubectl_vpa.revert.progress import follow
 from vpa.kube.kinds import VPA
+from vpa.model.node_class import by_vpa
 from vpa.model.override import Order, PodSize
 from vpa.model.pin import size_in
 from vpa.model.state import StateRecord
@@ -79,11 +80,20 @@ async def _revert(
         named = subject.target and f"{subject.target.kind}/{subject.target.name}"
         vpa = autoscaler_named(cluster, named or workload)
         try:
-            record = (await read_records(cluster)).get(vpa.namespace, vpa.name)
+            records = await read_records(cluster)
+            record, classes = (
+                records.get(*(key := (vpa.namespace, vpa.name))),
+                by_vpa(records).get(key),
+            )
         except FatalError:
             if number:
                 raise
-            record = None  # It would only have told what the pods have now.
+            record = classes = None  # It would only have told what the pods have now.
+        if number and classes:
+            raise FatalError(
+                f"{subject} has a size for each class of nodes, and --to would give all the same; "
+                "leave it out to go back to the template's"
+            )
         size = _size_of(number, record, workload) if number else None
         target = cluster.workload(subject.target) if subject.target else None
         wanted = size or (size_in(target.template) if target and target.template else {})

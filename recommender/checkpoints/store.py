@@ -82,15 +82,14 @@ class Store:
             if error.status not in (HTTPStatus.NOT_FOUND, HTTPStatus.CONFLICT):
                 raise
 
-    async def is_orphan(self, checkpoint: Checkpoint) -> bool:
-        """Whether its VPA is gone. The cache may lag, so the API server has the last word."""
-        key = checkpoint.metadata.namespace, checkpoint.spec.vpa_object_name
-        if not checkpoint.spec.vpa_object_name:
+    async def is_gone(self, namespace: str, vpa: str) -> bool:
+        """The cache may lag, so the API server has the last word."""
+        if not vpa:
             return True
-        if self._cluster.autoscalers.get(*key):
+        if self._cluster.autoscalers.get(namespace, vpa):
             return False
         try:
-            await self._client.get(VPA.path(*key))
+            await self._client.get(VPA.path(namespace, vpa))
         except ApiError as error:
             return error.status == HTTPStatus.NOT_FOUND
         return False

@@ -10,6 +10,7 @@ from recommender.checkpoints.store import Store
 from recommender.history.tracker import PodTracker
 from vpa.kube.client import ApiError
 from vpa.model.autoscaler import Autoscaler
+from vpa.model.node_class import parent_name
 from vpa.model.reference import Ref
 from vpa.runtime.backlog import has_turn
 from vpa.runtime.clock import Clock
@@ -194,8 +195,20 @@ class CheckpointSync:
             if synced and (synced.target, container) in expired:
                 await self._store.delete(checkpoint)
                 synced.containers.pop(container, None)
-            elif await self._store.is_orphan(checkpoint):
+            elif not synced and await self._is_orphan(checkpoint):
                 await self._store.delete(checkpoint)
+
+    async def _is_orphan(self, checkpoint: Checkpoint) -> bool:
+        namespace, name = checkpoint.metadata.namespace, checkpoint.spec.vpa_object_name
+        # Which classes of nodes a VPA has is known only to the recommender that serves it.
+        vpa = parent_name(name)
+        if (
+            vpa
+            and (namespace, vpa) not in self._synced
+            and not await self._store.is_gone(namespace, vpa)
+        ):
+            return False
+        return await self._store.is_gone(namespace, name)
 
     async def _restore(
         self,

@@ -48,7 +48,7 @@ class PeakWriter:
         self._clock = cluster.clock
         self._tracker = tracker
         self._checkpoints = checkpoints
-        self._records = cluster.watch(STATE, decode_peaks, needed_for=_FEATURE, when=STATE.group)
+        self.records = cluster.watch(STATE, decode_peaks, needed_for=_FEATURE, when=STATE.group)
         self._may_write = Permission(
             f"create and patch {STATE}", needed_for=_FEATURE, clock=cluster.clock
         )
@@ -67,7 +67,7 @@ class PeakWriter:
         workers: int,
     ) -> int:
         """Gives how many requests it has made."""
-        if not self._records.available:
+        if not self.records.available:
             self._warn_once()
             return 0
         if not self._may_write.worth_trying:
@@ -111,7 +111,7 @@ class PeakWriter:
         if vpa.target is None:
             return None
         history, now = self._tracker.history, self._clock.now()
-        record = self._records.get(vpa.namespace, vpa.name)
+        record = self.records.get(vpa.namespace, vpa.name)
         stored = record.bytes_by_container if record else {}
         rows = history.containers(vpa.target).items()
         used = {
@@ -150,7 +150,7 @@ class PeakWriter:
                 return
             self._may_write.note_success()
             self._retry_at.pop(vpa.uid, None)
-            self._records.put(Raw(answer))  # The next comparison may come before the watch's news.
+            self.records.put(Raw(answer))  # The next comparison may come before the watch's news.
 
     def _note_failure(self, vpa: Autoscaler, error: ApiError) -> None:
         if error.denied:
@@ -164,7 +164,7 @@ class PeakWriter:
         self._retry_at[vpa.uid] = self._clock.monotonic() + pause
 
     def _warn_once(self) -> None:
-        if not (self._warned or self._records.forbidden):
+        if not (self._warned or self.records.forbidden):
             self._warned = True
             log.warning(
                 "Memory peaks are not recorded, so the guard peak has none to go by",

@@ -123,7 +123,7 @@ class OomWatcher:
         self._evictions: deque[tuple[Event, bool]] = deque(maxlen=_MOST_WAITING)
         self._departed: dict[tuple[str, str], Pod] = {}
         telling_apart = "telling a node's OOM from a container's"
-        self._nodes = cluster.watch(kinds.NODE, decode_node, scoped=False, needed_for=telling_apart)
+        self.nodes = cluster.watch(kinds.NODE, decode_node, scoped=False, needed_for=telling_apart)
         self._system_ooms = cluster.watch(
             kinds.EVENT,
             decode_event,
@@ -195,7 +195,7 @@ class OomWatcher:
 
     def _blame(self, killed: OomKill, on_its_node: list[OomKill]) -> OomKill:
         """A container that was killed because its node ran out did not hit its own limit."""
-        node, oom = self._nodes.get("", killed.pod.node), killed.oom
+        node, oom = self.nodes.get("", killed.pod.node), killed.oom
         reported = any(
             abs(at - oom.at) <= _SAME_INCIDENT_SECONDS
             for event in self._system_ooms.where(killed.pod.node)

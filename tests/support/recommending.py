@@ -35,8 +35,7 @@ class StoringClient(RecordingClient):
         if parts[0] == CHECKPOINTS:
             answer = self.checkpoint(method, namespace, "".join(parts[1:]), body)
         elif parts[0] == STATE.plural:
-            old = self.world.objects.get(key_of(body), {"status": {}})
-            self.world.apply(answer := body | {"status": old["status"] | body["status"]})
+            self.world.apply(answer := self.applied(body, options["params"]["fieldManager"]))
         elif parts[0] == "verticalpodautoscalers":
             answer = self.world.objects.get(("VerticalPodAutoscaler", namespace, parts[1]))
             if answer and method == "PATCH":
@@ -46,6 +45,14 @@ class StoringClient(RecordingClient):
         if answer is None:
             raise ApiError(404, "not found")
         return json.dumps(answer).encode()
+
+    def applied(self, record, manager):
+        """As server-side apply does it: what a manager leaves out of its own fields is dropped."""
+        old = self.world.objects.get(key_of(record), {"status": {}})["status"]
+        own, key = record["status"]["recommender"], (*key_of(record), manager)
+        before, self.world.managed[key] = self.world.managed.get(key, ()), set(own)
+        others = {k: v for k, v in old.get("recommender", {}).items() if k not in before}
+        return record | {"status": old | {"recommender": others | own}}
 
     def checkpoint(self, method, namespace, name, body):
         stored, key = self.world.checkpoints, (namespace, name)
@@ -68,7 +75,7 @@ class World:
     """Everything is in the namespace `n` unless a manifest says otherwise."""
 
     def __init__(self, *flags, scope=None, now=1_800_000_000.0):
-        self.objects, self.checkpoints, self.usage = {}, {}, {}
+        self.objects, self.checkpoints, self.usage, self.managed = {}, {}, {}, {}
         self.scope = scope
         self.restart(*flags, now=now)
 

@@ -85,7 +85,7 @@ class Applier:
         if hold := await revalidator.check(action, context):
             return hold
         self._in_hand.remove(kind)
-        hold = await self._requests.send(action, workload.vpa)
+        hold = await self._requests.send(action, workload.vpa.real)
         if isinstance(hold, Unanswered) and action.disrupts:
             revalidator.given_up = True  # There is no telling how many pods are up.
         # A request that was kept back because the Lease has run out has not failed.

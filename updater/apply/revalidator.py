@@ -84,7 +84,7 @@ class Revalidator:
             self._owners.add(owner)
             self.given_up = not await self._owner_stands(owner)
         if self._pods is None and not self.given_up:
-            shared = set.intersection(*(set(pod.labels.items()) for pod in self._workload.pods))
+            shared = set.intersection(*(set(pod.labels.items()) for pod in self._workload.all_pods))
             query = {"labelSelector": ",".join(f"{key}={value}" for key, value in sorted(shared))}
             found = await self._list(kinds.POD, vpa.namespace, query, decode_pod)
             # A long list is not stale on arrival.

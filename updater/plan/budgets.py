@@ -79,6 +79,8 @@ class Budgets(Struct, frozen=True):
     of_nodes: Mapping[str, Size] = {}
     of_quotas: Mapping[_QuotaKey, int] = {}
     busy_namespaces: frozenset[str] = frozenset()
+    # By the UID of a VPA with classes of nodes, that of the class which has taken pods down.
+    disrupting: Mapping[str, str] = {}
 
     @classmethod
     def left_by(
@@ -109,7 +111,12 @@ class Budgets(Struct, frozen=True):
             restarting = {**restarting, pod.namespace: restarting.get(pod.namespace, 0) + 1}
         spare_pods = self.spare_pods - (action.disrupts and pod.ready)
         busy = self.busy_namespaces | {pod.namespace}
-        return Budgets(spare_pods, restarting, self.can_add_node, of_nodes, of_quotas, busy)
+        disrupting = self.disrupting
+        if action.disrupts and workload.replicas:
+            disrupting = {**disrupting, workload.stored.uid: workload.vpa.uid}
+        return Budgets(
+            spare_pods, restarting, self.can_add_node, of_nodes, of_quotas, busy, disrupting
+        )
 
     def _quota_needs(
         self, action: Action, workload: WorkloadSnapshot

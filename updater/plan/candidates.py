@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from updater.plan import boost, guards
 from updater.plan.actions import Candidate
@@ -36,8 +37,9 @@ def select(workload: WorkloadSnapshot, state: UpdateState) -> Selection:
     # The cache may not show yet what the last pass did.
     evicted = {each.uid for each in state.pending}
     staying = [pod for pod in workload.pods if not pod.deleting and pod.uid not in evicted]
-    replicas = replicas_by_owner(staying, workload, state)
-    context = PlanContext(workload, state, replicas, Timer(workload.cluster.now))
+    context = PlanContext(
+        workload, state, replicas_by_owner(staying, workload, state), Timer(workload.cluster.now)
+    )
     candidates, others, held, updating = [], {}, {}, workload.updating
     for pod in () if workload.problem or workload.stopped else staying:
         candidate = _due(pod, context) if updating or pod.annotations else None
@@ -56,6 +58,9 @@ def select(workload: WorkloadSnapshot, state: UpdateState) -> Selection:
         later = Hold(Reason.IN_PROGRESS, "the rest takes a new pod, once the others are resized")
         others |= {each.pod.uid: later for each in candidates if each.obstacle}
         candidates = [each for each in candidates if not each.obstacle]
+    if candidates and workload.replicas:  # Not sooner, or each class would cost as much as all.
+        every = [pod for pod in workload.replicas if not pod.deleting and pod.uid not in evicted]
+        context = replace(context, replicas=replicas_by_owner(every, workload, state))
     candidates.sort(key=lambda candidate: candidate.rank)
     return Selection(context, candidates, others, [r for each in held.values() for r in each])
 

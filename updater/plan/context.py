@@ -77,6 +77,7 @@ class PlanContext(Struct, frozen=True):
         state = replace(state, journal=journaled(state.journal, action, workload))
         if counts_as_a_round(action, self):
             pods = sum(max(len(r.pods), r.configured, r.desired) for r in replicas.values())
+            pods = pods if workload.replicas is None else len(workload.pods)
             counted = rounds.counted(state.rounds, action.after, workload, pods=pods)
             state = replace(state, rounds=counted)
         budgets = self.budgets.after(action, workload)

@@ -61,7 +61,7 @@ def review(back_off: BackOff, new: list[Pod], workload: WorkloadSnapshot) -> Bac
 
 
 def pods_of(owner: Ref | None, workload: WorkloadSnapshot) -> list[Pod]:
-    return [pod for pod in workload.pods if pod.owner == owner and not pod.deleting]
+    return [pod for pod in workload.all_pods if pod.owner == owner and not pod.deleting]
 
 
 def is_unsized(pod: Pod, workload: WorkloadSnapshot) -> bool:

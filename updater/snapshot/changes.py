@@ -34,8 +34,11 @@ class Changes:
     def __init__(self, cluster: Cluster, view: ClusterView) -> None:
         self._view, self._autoscalers = view, cluster.autoscalers
         self._settled: dict[str, _Settled] = {}
+        self._due: dict[str, VpaPods] = {}
         self._dirty: set[str | Ref] = set()
         self._passes = 0
+        # Of the classes of nodes, by their records' names.
+        self._uids: dict[tuple[str, str], str] = {}
         for cache in cluster.caches:
             if cache.kind != kinds.POD:
                 cache.listen(self._on_change)
@@ -52,10 +55,17 @@ class Changes:
             and dirty.isdisjoint(settled.depends_on)
             and not has_turn(uid, self._passes, every=_RESYNC_PASSES)
         }
-        return [group for group in groups if group.vpa.uid not in self._settled]
+        classes = [group.vpa for group in groups if group.vpa.parent]
+        self._uids = {(each.namespace, each.name): each.uid for each in classes}
+        for each in classes:  # A VPA's condition tells of its classes of nodes too.
+            if each.uid not in self._settled:
+                self._settled.pop(each.real.uid, None)
+        self._due = {group.vpa.uid: group for group in groups if group.vpa.uid not in self._settled}
+        return list(self._due.values())
 
-    def settle(self, group: VpaPods, *, until: float) -> None:
+    def settle(self, uid: str, *, until: float) -> None:
         """Pass over this VPA until then, unless something about it changes."""
+        group = self._due[uid]
         vpa, directory = group.vpa, self._view.directory
         owners = {vpa.target, *(pod.owner for pod in group.pods)}
         chains = {ref for owner in owners for ref in owner_chain(owner, directory)}
@@ -64,7 +74,7 @@ class Changes:
 
     def _uid_of(self, record: StateRecord) -> str:
         vpa = self._autoscalers.get(record.namespace, record.name)
-        return vpa.uid if vpa else ""
+        return vpa.uid if vpa else self._uids.get((record.namespace, record.name), "")
 
     def _on_change(self, old: Named | None, new: Named | None) -> None:
         changed = new or old

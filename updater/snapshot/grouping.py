@@ -13,6 +13,8 @@ class VpaPods:
     vpa: Autoscaler
     pods: list[Pod] = field(default_factory=list)
     rival: str = ""
+    # Where the VPA's pods are in classes of nodes, those of all classes.
+    replicas: list[Pod] | None = field(default=None, compare=False)
 
 
 class PodsByVpa:

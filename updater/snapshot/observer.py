@@ -17,6 +17,7 @@ from vpa.kube.cluster_view import CachedClusterView
 from vpa.kube.policies import Policies
 from vpa.kube.wire.pod import decode_pod
 from vpa.kube.wire.state import decode_state
+from vpa.model import node_class
 from vpa.model.autoscaler import Autoscaler, Mode
 from vpa.model.guards import size_hold
 from vpa.model.ownership import template_revision
@@ -63,7 +64,20 @@ class Observer:
         grouping = PodsByVpa(self._cluster, self._cluster.autoscalers)
         async for some in in_slices(self.pods, _GROUPED_A_SLICE):
             grouping.add(some)
-        return list(grouping.by_uid.values())
+        return self.by_node_class(grouping.by_uid.values())
+
+    def by_node_class(self, groups: Iterable[VpaPods]) -> list[VpaPods]:
+        """With each class of nodes as a group of its own, after that of its VPA."""
+        recorded, found = node_class.by_vpa(self.records), []
+        for group in groups:
+            vpa = group.vpa
+            classes = recorded.get((vpa.namespace, vpa.name))
+            if classes and (label := node_class.label_for(vpa, self._settings(group)[0])):
+                parts = node_class.split(vpa, label, group.pods, self.view.node, classes)
+                found += [VpaPods(each, pods, group.rival, group.pods) for each, pods in parts]
+            else:
+                found.append(group)
+        return found
 
     async def cluster(self, pods_on_nodes: Iterable[Pod]) -> ClusterSnapshot:
         clock, nodes = self._cluster.clock, Nodes(self.view, pods_on_nodes)
@@ -96,7 +110,7 @@ class Observer:
         return WorkloadSnapshot(
             cluster,
             vpa,
-            group.vpa,
+            group.vpa.real,
             pods,
             settings,
             sizer,
@@ -108,6 +122,7 @@ class Observer:
             problem=problem,
             rival=group.rival,
             override=override,
+            replicas=group.replicas,
         )
 
     async def can_add_node(self) -> bool:
@@ -132,7 +147,7 @@ class Observer:
             self._failing.pop(old.ref, None)
 
     def _settings(self, group: VpaPods) -> tuple[Settings, Hold | None]:
-        vpa, defaults = group.vpa, self._flags.settings
+        vpa, defaults = group.vpa.real, self._flags.settings
         if group.pods and vpa.target and self.policies.lacks_labels(vpa.target):
             message = "its target is missing, so there is no telling which policies apply"
             return defaults, Hold(Reason.IN_PROGRESS, message)

@@ -43,6 +43,8 @@ class WorkloadSnapshot:
     # An older VPA that has some of the pods which this one would have.
     rival: str = ""
     override: Override | None = None
+    # As in `VpaPods`.
+    replicas: list[Pod] | None = None
     # By pod UID, what Prometheus says of those that are watched.
     readings: Mapping[str, Reading] = field(default_factory=dict)
 
@@ -51,6 +53,11 @@ class WorkloadSnapshot:
         return (
             self if bounds == self.sizer.bounds else replace(self, sizer=self.sizer.within(bounds))
         )
+
+    @property
+    def all_pods(self) -> list[Pod]:
+        """Those that count for how many are up: also the VPA's on other classes of nodes."""
+        return self.pods if self.replicas is None else self.replicas
 
     @property
     def template(self) -> PodSpec | None:

@@ -52,7 +52,7 @@ class Publisher:
     async def publish(self, workload: WorkloadSnapshot, state: UpdateState, hold: Hold) -> float:
         """Gives for how many seconds there is no need to publish the same again."""
         vpa, held = workload.stored, state.back_off and state.back_off.size_hold
-        found = set(lint(vpa, self._cluster, workload.pods))
+        found = set(lint(vpa, self._cluster, workload.all_pods))
         notes = (
             ()
             if workload.problem or workload.override

@@ -74,7 +74,8 @@ def _summarize(selection: Selection, plan: Plan) -> Hold:
     if unexplained and (down := probation.out_of_service(plan)):
         return down
     if hold is None:
-        return Hold(Reason.UP_TO_DATE, f"{len(pods)} of {len(pods)} pods are up to date")
+        count = sum(not pod.deleting for pod in workload.all_pods)
+        return Hold(Reason.UP_TO_DATE, f"{count} of {count} pods are up to date")
     behind = {each.pod.uid for each in selection.candidates} | {p.uid for p in pods if not p.node}
     behind |= selection.unsettled.keys()
     # Without a candidate, it is every pod that is kept from its target.

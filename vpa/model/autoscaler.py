@@ -5,6 +5,7 @@ from enum import StrEnum
 
 from msgspec import Struct
 
+from vpa.model.node import NodeClass
 from vpa.model.quantity import Quantity
 from vpa.model.reference import Ref
 from vpa.model.resources import ResourceList
@@ -90,6 +91,14 @@ class Autoscaler(Struct, frozen=True, gc=False):
     status: Status = Status()
     # Why the spec cannot be followed. Such a VPA is held still.
     problem: str = ""
+    # Of one that stands for a VPA's pods on some nodes. See `vpa.model.node_class`.
+    node_class: NodeClass | None = None
+    parent: "Autoscaler | None" = None
+
+    @property
+    def real(self) -> "Autoscaler":
+        """The VPA that the API server has."""
+        return self.parent or self
 
     def policy_for(self, container: str) -> ContainerPolicy:
         """The first entry with this name, else the last `*`. Entries are never merged."""
@@ -118,4 +127,6 @@ class Autoscaler(Struct, frozen=True, gc=False):
         return self.created_at, self.name
 
     def __str__(self) -> str:
-        return f"{self.namespace}/{self.name}"
+        return (
+            f"{self.parent} ({self.node_class})" if self.parent else f"{self.namespace}/{self.name}"
+        )

@@ -74,6 +74,16 @@ class Node(Struct, frozen=True, gc=False):
     in_trouble: bool = False
 
 
+class NodeClass(Struct, frozen=True, order=True, gc=False):
+    """The nodes that have one value of a label."""
+
+    label: str
+    value: str
+
+    def __str__(self) -> str:
+        return f"{self.label}={self.value}"
+
+
 class NodeTerm(Struct, frozen=True, gc=False):
     """One of a node affinity's `nodeSelectorTerms`."""
 

@@ -5,9 +5,11 @@ from collections.abc import Mapping
 
 from msgspec import Struct
 
+from vpa.model.node import NodeClass
 from vpa.model.quantity import Quantity
 from vpa.model.reasons import Reason
 from vpa.model.resources import ResourceList, Resources
+from vpa.model.status import Recommendation
 
 
 class SizeHold(Struct, frozen=True, gc=False):
@@ -57,12 +59,22 @@ class RunningSize(Struct, frozen=True, gc=False):
     reverted: bool = False
 
 
+class ClassAdvice(Struct, frozen=True, gc=False):
+    """What the record of a VPA's class of nodes has in place of a status."""
+
+    vpa: str
+    nodes: NodeClass
+    # Empty while it has too little history.
+    advice: Mapping[str, Recommendation]
+
+
 class RecordedPeaks(Struct, frozen=True, gc=False):
     """The recommender's part of a VerticalPodAutoscalerState."""
 
     namespace: str
     name: str
     bytes_by_container: Mapping[str, int]
+    node_class: ClassAdvice | None = None
 
 
 class StateRecord(Struct, frozen=True, gc=False):
@@ -77,3 +89,4 @@ class StateRecord(Struct, frozen=True, gc=False):
     # By container, the most memory that any replica has used in the recommender's window.
     memory_peaks: Mapping[str, Quantity] = {}
     running: RunningSize | None = None
+    node_class: ClassAdvice | None = None

@@ -4,6 +4,7 @@ The webhook's rules go unenforced while it is down, so this copes with all that 
 """
 
 import sys
+from collections.abc import Mapping
 from typing import Any
 
 import msgspec
@@ -89,7 +90,7 @@ class WireSpec(Wire):
         return (self.resource_policy.container_policies if self.resource_policy else None) or []
 
 
-class _Advice(Wire):
+class WireAdvice(Wire):
     container_name: str = ""
     target: WireResourceList = None
     lower_bound: WireResourceList = None
@@ -98,7 +99,7 @@ class _Advice(Wire):
 
 
 class _Recommendation(Wire):
-    container_recommendations: list[_Advice] | None = None
+    container_recommendations: list[WireAdvice] | None = None
 
 
 class _Status(Wire):
@@ -169,8 +170,17 @@ def decode_autoscaler(raw: Raw | bytes) -> Autoscaler:
 
 
 def encode_status(status: Status) -> dict[str, Any]:
+    return {
+        "observedGeneration": status.observed_generation,
+        # For a merge patch, in which null removes the list.
+        "recommendation": {"containerRecommendations": encode_advice(status.advice) or None},
+        "conditions": status.conditions,
+    }
+
+
+def encode_advice(by_container: Mapping[str, Recommendation]) -> list[dict[str, Any]]:
     entries = []
-    for name, advice in sorted(status.advice.items()):
+    for name, advice in sorted(by_container.items()):
         optional = {
             "lowerBound": advice.lower,
             "upperBound": advice.upper,
@@ -178,17 +188,11 @@ def encode_status(status: Status) -> dict[str, Any]:
         }
         lists = {key: as_text(values) for key, values in optional.items() if values}
         entries.append({"containerName": name, "target": as_text(advice.target), **lists})
-    return {
-        "observedGeneration": status.observed_generation,
-        # For a merge patch, in which null removes the list.
-        "recommendation": {"containerRecommendations": entries or None},
-        "conditions": status.conditions,
-    }
+    return entries
 
 
-def _status(wire: _Status) -> Status:
+def advice_in(entries: list[WireAdvice] | None) -> dict[str, Recommendation]:
     advice: dict[str, Recommendation] = {}
-    entries = wire.recommendation.container_recommendations if wire.recommendation else None
     try:
         for each in entries or ():
             target, lower, upper = map(
@@ -200,7 +204,14 @@ def _status(wire: _Status) -> Status:
                 sys.intern(each.container_name), Recommendation(target, lower, upper, uncapped)
             )
     except ValueError:
-        advice = {}  # Nobody can act on it, and the recommender's next pass replaces it.
+        return {}  # Nobody can act on it, and the recommender's next pass replaces it.
+    return advice
+
+
+def _status(wire: _Status) -> Status:
+    advice = advice_in(
+        wire.recommendation.container_recommendations if wire.recommendation else None
+    )
     return Status(advice, tuple(map(_lean, wire.conditions or ())), wire.observed_generation)
 
 

@@ -9,11 +9,21 @@ from typing import Any
 import msgspec
 from msgspec import Raw, field
 
+from vpa.kube.wire.autoscaler import WireAdvice, advice_in, encode_advice
 from vpa.kube.wire.common import Meta, Wire, WireResourceList, resource_list
+from vpa.model.node import NodeClass
 from vpa.model.quantity import parse_quantity
 from vpa.model.reasons import Reason
 from vpa.model.resources import Resources, as_text
-from vpa.model.state import Bounds, Floor, RecordedPeaks, RunningSize, SizeHold, StateRecord
+from vpa.model.state import (
+    Bounds,
+    ClassAdvice,
+    Floor,
+    RecordedPeaks,
+    RunningSize,
+    SizeHold,
+    StateRecord,
+)
 
 
 class WireSizeHold(Wire, omit_defaults=True):
@@ -63,8 +73,16 @@ class _Shared(Wire):
     running: WireRunningSize | None = None
 
 
+class _NodeClass(Wire):
+    vpa: str
+    label: str
+    value: str
+    container_recommendations: list[WireAdvice] | None = None
+
+
 class _Recommender(Wire):
     memory_peaks: WireResourceList = None
+    node_class: _NodeClass | None = None
 
 
 class _Status(Wire):
@@ -104,7 +122,17 @@ def decode_peaks(raw: Raw | bytes) -> RecordedPeaks:
     wire = _decode_peaks(raw)
     peaks = resource_list(wire.status.recommender.memory_peaks)
     sizes = {name: each.whole for name, each in peaks.items()}
-    return RecordedPeaks(sys.intern(wire.metadata.namespace), wire.metadata.name, sizes)
+    return RecordedPeaks(
+        sys.intern(wire.metadata.namespace),
+        wire.metadata.name,
+        sizes,
+        _node_class(wire.status.recommender),
+    )
+
+
+def encode_class(recorded: ClassAdvice) -> dict[str, Any]:
+    named = {"vpa": recorded.vpa, "label": recorded.nodes.label, "value": recorded.nodes.value}
+    return named | {"containerRecommendations": encode_advice(recorded.advice)}
 
 
 def canonical(fields: object) -> bytes:
@@ -137,7 +165,15 @@ def _record(wire: _State, updater: bytes) -> StateRecord:
         Bounds(tuple(map(_floor, shared.floors)), grown_from),
         resource_list(wire.status.recommender.memory_peaks),
         _running_size(shared.running) if shared.running else None,
+        node_class=_node_class(wire.status.recommender),
     )
+
+
+def _node_class(fields: _Recommender) -> ClassAdvice | None:
+    if (wire := fields.node_class) is None:
+        return None
+    advice = advice_in(wire.container_recommendations)
+    return ClassAdvice(wire.vpa, NodeClass(wire.label, wire.value), advice)
 
 
 def _running_size(wire: WireRunningSize) -> RunningSize:

@@ -20,6 +20,7 @@ spec:
         - {name: Back-off, type: string, jsonPath: .status.updater.backOff.reason}
         - {name: Until, type: string, jsonPath: .status.updater.backOff.until}
         - {name: Failures, type: integer, jsonPath: .status.updater.failures}
+        - {name: Node class, type: string, jsonPath: .status.recommender.nodeClass.value, priority: 1}
         - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
       schema:
         openAPIV3Schema:
@@ -287,6 +288,25 @@ spec:
                   description: The recommender's fields.
                   type: object
                   properties:
+                    nodeClass:
+                      description: With the setting size-by, the VPA and the nodes that this record is for, and their advice.
+                      type: object
+                      required: [vpa, label, value]
+                      properties:
+                        vpa: {type: string}
+                        label: {type: string}
+                        value: {type: string}
+                        containerRecommendations:
+                          description: As in a VPA's status. Empty while the class has too little history.
+                          type: array
+                          items:
+                            type: object
+                            properties:
+                              containerName: {type: string}
+                              target: &advised {type: object, additionalProperties: {type: string}}
+                              lowerBound: *advised
+                              upperBound: *advised
+                              uncappedTarget: *advised
                     memoryPeaks:
                       description: By container, the most that any replica has used in the window.
                       type: object

@@ -1,0 +1,1 @@
+"""A history and a recommendation for each class of a DaemonSet's nodes."""

@@ -1,0 +1,33 @@
+"""Which classes a VPA has, and when one has learned enough to go by."""
+
+from collections.abc import Collection, Mapping
+
+from vpa.model.node import NodeClass, Size
+from vpa.model.node_class import MOST_CLASSES
+
+# Of the workload's history, for a class that began with it but for a pod that was a little late.
+_NEARLY_ALL = 0.9
+
+
+def chosen(
+    known: Mapping[NodeClass, float], present: Mapping[NodeClass, Size]
+) -> Collection[NodeClass]:
+    """`known` tells when each last had a sample, and `present` how large its nodes are.
+
+    One that has pods keeps its place. Large nodes are let in first, since the workload's advice
+    suits them least, and take the place of the classes that have been gone the longest.
+    """
+    staying = [each for each in known if each in present]
+    new = sorted(
+        present.keys() - known.keys(),
+        key=lambda each: (-present[each].memory_bytes, -present[each].cpu_millis, each),
+    )
+    gone = sorted(known.keys() - present.keys(), key=lambda each: (-known[each], each))
+    return [*staying, *new, *gone][:MOST_CLASSES]
+
+
+def has_enough_history(own_days: Mapping[str, float], overall_days: Mapping[str, float]) -> bool:
+    """By container. A day, or what the whole workload has if that is less."""
+    return all(
+        own >= min(1, _NEARLY_ALL * overall_days.get(name, 0)) for name, own in own_days.items()
+    )

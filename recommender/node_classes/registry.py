@@ -1,0 +1,126 @@
+"""The classes of each pass, and which pods feed which."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+
+from msgspec import structs
+
+from recommender.history.history import History
+from recommender.node_classes.plan import chosen
+from recommender.settings import SettingsSync
+from vpa.kube.reflector import Cache
+from vpa.model import node_class
+from vpa.model.autoscaler import Autoscaler
+from vpa.model.node import Node, NodeClass, Size
+from vpa.model.pod import Pod
+from vpa.model.reference import Ref
+from vpa.model.settings import DEFAULT_SETTINGS
+from vpa.model.state import ClassAdvice, RecordedPeaks
+from vpa.model.status import Recommendation
+from vpa.runtime.logs import Logger
+
+log = Logger(__name__)
+
+
+class ClassRegistry:
+    """Its autoscalers have their `history_key` as their target."""
+
+    def __init__(
+        self,
+        history: History,
+        settings: SettingsSync,
+        nodes: Cache[Node],
+        records: Cache[RecordedPeaks],
+    ) -> None:
+        self._history, self._settings = history, settings
+        self._nodes, self._records = nodes, records
+        self.autoscalers: list[Autoscaler] = []
+        # Those that have lost their place, or their last node long ago, and still have a record.
+        self.forgotten: list[Autoscaler] = []
+        # By a DaemonSet and the name of a node.
+        self._keys: dict[tuple[Ref | None, str], list[Ref]] = {}
+        # By VPA UID, so that each problem is logged once.
+        self._problems: dict[str, str] = {}
+
+    def keys_for(self, pod: Pod) -> list[Ref]:
+        return self._keys.get((pod.owner, pod.node), []) if self._keys else []
+
+    def follow(self, served: list[Autoscaler], pods: Iterable[Pod], *, now: float) -> None:
+        """Once a pass, before its pods are attached."""
+        before: dict[str, list[Autoscaler]] = defaultdict(list)
+        for each in self.autoscalers:
+            before[each.real.uid].append(each)
+        self.autoscalers, self.forgotten, self._keys = [], [], {}
+        problems, self._problems = self._problems, {}
+        daemons = [each for each in served if each.target and each.target.kind == "DaemonSet"]
+        labels = {vpa.uid: self._label(vpa, before[vpa.uid]) for vpa in daemons}
+        if not (daemons := [vpa for vpa in daemons if labels[vpa.uid]]):
+            return
+        nodes: dict[Ref | None, list[Node]] = {vpa.target: [] for vpa in daemons}
+        for pod in pods:
+            if pod.owner in nodes and pod.live and (node := self._nodes.get("", pod.node)):
+                nodes[pod.owner].append(node)
+        recorded = node_class.by_vpa(self._records)
+        for vpa in daemons:
+            own = recorded.get((vpa.namespace, vpa.name), [])
+            problem = self._add(vpa, labels[vpa.uid], nodes[vpa.target], own, before[vpa.uid], now)
+            if problem and problem != problems.get(vpa.uid):
+                log.warning("Some pods get their workload's advice", vpa=vpa, cause=problem)
+            self._problems[vpa.uid] = problem
+
+    def _label(self, vpa: Autoscaler, before: list[Autoscaler]) -> str:
+        """While its settings cannot be told, it goes on learning as it did."""
+        try:
+            settings = self._settings.of(vpa)
+        except ValueError:
+            settings = None
+        if settings is None and before and before[0].node_class:
+            return before[0].node_class.label
+        return node_class.label_for(vpa, settings or DEFAULT_SETTINGS)
+
+    def _add(
+        self,
+        vpa: Autoscaler,
+        label: str,
+        nodes: list[Node],
+        recorded: list[ClassAdvice],
+        before: list[Autoscaler],
+        now: float,
+    ) -> str:
+        """Gives why some of the nodes get no class, if that is not for lack of the label."""
+        if not (self._nodes.available and self._records.available):
+            return "size-by needs to list and watch nodes and VerticalPodAutoscalerStates"
+        present: dict[NodeClass, Size] = {}
+        for node in nodes:
+            if own := node_class.class_of(node, label):
+                present[own] = node.allocatable
+        advice = {each.nodes: each.advice for each in recorded if each.nodes.label == label}
+        # A class from a record has had no pass yet in which its checkpoints could be loaded.
+        sampled_at = dict.fromkeys(advice, now)
+        for each in before:
+            if each.node_class and each.node_class.label == label:
+                sampled_at[each.node_class] = self._sampled_at(each)
+        earliest = now - self._history.default_rules.window_seconds
+        known = {k: at for k, at in sampled_at.items() if k in present or at >= earliest}
+        kept = {each: _keyed(vpa, each, advice) for each in chosen(known, present)}
+        self.autoscalers += kept.values()
+        self.forgotten += [_keyed(vpa, each, advice) for each in advice.keys() - kept.keys()]
+        for node in nodes:
+            if (own := node_class.class_of(node, label)) and own in kept:
+                keys, key = self._keys.setdefault((vpa.target, node.name), []), kept[own].target
+                keys += [key] if key and key not in keys else []
+        over = len(present) > node_class.MOST_CLASSES
+        return f"{label} has more than {node_class.MOST_CLASSES} values" * over
+
+    def _sampled_at(self, vpa: Autoscaler) -> float:
+        last_at = self._history.facts["last_at"]
+        rows = self._history.containers(vpa.target).values()
+        return max((float(last_at[row]) for row in rows), default=-math.inf)
+
+
+def _keyed(
+    vpa: Autoscaler, nodes: NodeClass, advice: Mapping[NodeClass, Mapping[str, Recommendation]]
+) -> Autoscaler:
+    own = node_class.autoscaler_for(vpa, nodes, advice.get(nodes, {}))
+    return structs.replace(own, target=node_class.history_key(own))

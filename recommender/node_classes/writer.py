@@ -1,0 +1,59 @@
+"""Writing a class's advice, which has no VPA's status to be in, to the class's record."""
+
+from collections.abc import Mapping
+
+from msgspec import Raw
+
+from vpa.kube.client import ApiError, Patch
+from vpa.kube.cluster import Cluster
+from vpa.kube.kinds import STATE
+from vpa.kube.permission import Permission
+from vpa.kube.reflector import Cache
+from vpa.kube.wire.state import encode_class
+from vpa.model.autoscaler import Autoscaler
+from vpa.model.state import ClassAdvice, RecordedPeaks
+from vpa.model.status import Recommendation
+from vpa.runtime.logs import Logger
+
+log = Logger(__name__)
+
+# Not the peaks' manager, or each write would drop what the other had applied.
+_AS_OWNER = {"fieldManager": "vpa-recommender-node-class", "force": "true"}
+
+
+class ClassWriter:
+    def __init__(self, cluster: Cluster, records: Cache[RecordedPeaks]) -> None:
+        self._cluster, self._records = cluster, records
+        self._may_write = Permission(
+            f"create and patch {STATE}", needed_for="the setting size-by", clock=cluster.clock
+        )
+
+    def stored(self, vpa: Autoscaler) -> Mapping[str, Recommendation] | None:
+        record = self._records.get(vpa.namespace, vpa.name)
+        return record.node_class.advice if record and record.node_class else None
+
+    async def write(self, vpa: Autoscaler, advice: Mapping[str, Recommendation] | None) -> None:
+        """With None it is no class any more, and the updater deletes the record in time."""
+        assert vpa.node_class
+        if not self._may_write.worth_trying or self._cluster.client.read_only:
+            return
+        fields = {}
+        if advice is not None:
+            fields["nodeClass"] = encode_class(ClassAdvice(vpa.real.name, vpa.node_class, advice))
+        body = {
+            "apiVersion": STATE.api_version,
+            "kind": STATE.name,
+            "metadata": {"namespace": vpa.namespace, "name": vpa.name},
+            "status": {"recommender": fields},
+        }
+        try:
+            path = STATE.path(vpa.namespace, vpa.name)
+            answer = await self._cluster.client.patch(path, body, Patch.APPLY, _AS_OWNER)
+        except ApiError as error:
+            if error.denied:
+                self._may_write.note_denial()
+            else:
+                log.warning("Could not write a node class's advice", vpa=vpa, cause=error)
+            return
+        self._may_write.note_success()
+        self._records.put(Raw(answer))  # The next comparison may come before the watch's news.

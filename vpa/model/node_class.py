@@ -1,0 +1,109 @@
+"""The setting `size-by`: a DaemonSet's pods, in classes by the value of a label of their nodes.
+
+Each class stands as an autoscaler of its own, with the spec of its VPA and a name that is made from
+both. So it has its own history, checkpoints, record, probation and journal, by the usual code.
+"""
+
+import hashlib
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+
+from msgspec import structs
+
+from vpa.model.autoscaler import Autoscaler
+from vpa.model.node import Node, NodeClass
+from vpa.model.pod import Pod
+from vpa.model.reference import Ref
+from vpa.model.settings import Settings
+from vpa.model.state import ClassAdvice, RecordedPeaks, StateRecord
+from vpa.model.status import APPLIED, SIZE_HELD, Recommendation
+
+MOST_CLASSES = 256
+
+_NAME = re.compile(r"(.+)\.class-[0-9a-f]{12}")
+_LONGEST_STEM = 253 - len(".class-") - 12
+
+NodeOf = Callable[[str], Node | None]
+# By a VPA's namespace and name.
+RecordedClasses = Mapping[tuple[str, str], list[ClassAdvice]]
+
+
+def label_for(vpa: Autoscaler, settings: Settings) -> str:
+    """Empty if it has no classes. A policy may give the setting to workloads of any kind."""
+    applies = vpa.target and vpa.target.built_in and vpa.target.kind == "DaemonSet"
+    return settings.size_by if applies else ""
+
+
+def node_of(pod: Pod, nodes: NodeOf) -> Node | None:
+    """A DaemonSet's pod names its node in its affinity before it is bound to it."""
+    names = {pod.node} if pod.node else pod.placement.node_names() or set()
+    return nodes(names.pop()) if len(names) == 1 else None
+
+
+def class_of(node: Node | None, label: str) -> NodeClass | None:
+    return NodeClass(label, node.labels[label]) if node and label in node.labels else None
+
+
+def autoscaler_for(
+    vpa: Autoscaler, nodes: NodeClass, advice: Mapping[str, Recommendation]
+) -> Autoscaler:
+    digest = hashlib.sha256(f"{vpa.name}/{nodes}".encode()).hexdigest()[:12]
+    # These two tell of the VPA's own record.
+    shared = tuple(each for each in vpa.status.conditions if each.type not in (APPLIED, SIZE_HELD))
+    return structs.replace(
+        vpa,
+        name=f"{vpa.name[:_LONGEST_STEM].rstrip('.-')}.class-{digest}",
+        uid=f"{vpa.uid}/{digest}",
+        status=structs.replace(vpa.status, advice=advice, conditions=shared),
+        node_class=nodes,
+        parent=vpa,
+    )
+
+
+def parent_name(name: str) -> str:
+    """Of the VPA, if this is the name of one of its classes; else empty."""
+    return found[1] if (found := _NAME.fullmatch(name)) else ""
+
+
+def history_key(vpa: Autoscaler) -> Ref | None:
+    """What the history of its pods is kept under. No workload can have a class's."""
+    if vpa.target and vpa.node_class:
+        return structs.replace(vpa.target, name=f"{vpa.target.name}/{vpa.node_class}")
+    return vpa.target
+
+
+def for_pod(
+    vpa: Autoscaler,
+    settings: Settings,
+    pod: Pod,
+    nodes: NodeOf,
+    record_of: Callable[[Autoscaler], StateRecord],
+) -> Autoscaler:
+    """Its class, once that has advice, and else the VPA."""
+    if (label := label_for(vpa, settings)) and (own := class_of(node_of(pod, nodes), label)):
+        recorded = record_of(autoscaler_for(vpa, own, {})).node_class
+        if recorded and recorded.advice:
+            return autoscaler_for(vpa, own, recorded.advice)
+    return vpa
+
+
+def by_vpa(records: Iterable[StateRecord | RecordedPeaks]) -> RecordedClasses:
+    found = defaultdict(list)
+    for record in records:
+        if record.node_class:
+            found[record.namespace, record.node_class.vpa].append(record.node_class)
+    return dict(found)
+
+
+def split(
+    vpa: Autoscaler, label: str, pods: Iterable[Pod], nodes: NodeOf, recorded: list[ClassAdvice]
+) -> list[tuple[Autoscaler, list[Pod]]]:
+    """As `for_pod` has it: first the VPA itself, then each class that has advice, pods or not."""
+    groups: dict[NodeClass | None, tuple[Autoscaler, list[Pod]]] = {None: (vpa, [])}
+    for each in sorted(recorded, key=lambda each: each.nodes):
+        if each.advice and each.nodes.label == label:
+            groups[each.nodes] = autoscaler_for(vpa, each.nodes, each.advice), []
+    for pod in pods:
+        groups.get(class_of(node_of(pod, nodes), label), groups[None])[1].append(pod)
+    return list(groups.values())
