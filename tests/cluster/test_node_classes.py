@@ -41,7 +41,7 @@ def test_two_sizes_outlive_a_restart_and_are_reverted(chart, sandbox, namespace,
     for size, count in ("small", 30), ("large", 3):
         for number in range(count):
             add_node(size, number)
-    app = manifests.container(cpu="200m", memory="300Mi")
+    app = manifests.container(cpu="10m", memory="300Mi")
     where = {"nodeSelector": POOL, "tolerations": [{"key": "pool", "operator": "Exists"}]}
     agents = manifests.deployment(namespace, "agent", app, **where) | {"kind": "DaemonSet"}
     del agents["spec"]["replicas"]
@@ -106,5 +106,5 @@ def test_two_sizes_outlive_a_restart_and_are_reverted(chart, sandbox, namespace,
         revert = sandbox.kubeconfig, "revert", "ds/agent", "-n", namespace, "--yes"
         assert "a size for each class of nodes" in one_line(run(*revert, "--to=1"))
         assert run(*revert).stdout.endswith("Reverted: 34 of 34 pods are up to date\n")
-        assert sizes(stage) == expected(30, 4, dict.fromkeys(SIZES, "200m"))
+        assert sizes(stage) == expected(30, 4, dict.fromkeys(SIZES, "10m"))
     assert not any("WARNING" in process.log() for process in running.values())
