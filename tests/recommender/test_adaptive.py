@@ -16,6 +16,7 @@ from vpa.sandbox import manifests
 
 ADAPTIVE = {"snug.vpa/strategy": "adaptive"}
 IN_PLACE = "InPlaceOrRecreate"
+ANNOTATION = "snug.vpa/state"
 HOURLY = "--recommender-interval=1h"
 # For a steady 500m: classic's target, and adaptive's, which adds one and a half times the root.
 CLASSIC_CPU, ADAPTIVE_CPU = 587, 534
@@ -253,6 +254,36 @@ async def test_a_state_without_a_score_goes_on_without_a_jump(world):
     for resource, fields in before.items():
         assert after[resource]["began_at"] == fields["began_at"]
         assert after[resource]["days"][1:] == fields["days"][1:]
+
+
+async def test_a_state_without_a_score_is_not_raised_to_classics_in_a_quiet_hour(world):
+    world.restart(HOURLY, now=instant("2027-01-04T00:00:00Z"))
+    world.deploy(mode=IN_PLACE, annotations=ADAPTIVE)
+    for hour in range(4 * 24 + 22):
+        world.use("web-0", cpu="2" if 9 <= hour % 24 < 17 else "20m", memory="512Mi")
+        await world.run(every=HOUR)
+    await world.recommender.save_all()
+    old = json.loads(stored_sample("v3-state-1-adaptive")["metadata"]["annotations"][ANNOTATION])
+    state = state_of(world)
+    for resource, fields in state["adaptive"].items():
+        state["adaptive"][resource] = {name: fields[name] for name in old["adaptive"][resource]}
+    state["adaptive"]["cpu"]["target"] = 30
+    world.checkpoints["n", "web-app"]["metadata"]["annotations"][ANNOTATION] = json.dumps(state)
+    world.restart()
+    await world.run(30)
+    assert millis(world) < 100
+
+
+async def test_a_throttled_slot_costs_classic_only_what_was_seen(world):
+    world.restart(HOURLY)
+    container = manifests.container(cpu="500m", cpu_limit="550m")
+    world.deploy("web", container, mode=IN_PLACE, annotations=ADAPTIVE)
+    await world.run(30, every=HOUR)
+    world.use("web-0", cpu="550m", memory="512Mi")
+    await world.run(every=HOUR)
+    await world.recommender.save_all()
+    score = state_of(world)["adaptive"]["cpu"]
+    assert score["short"] > score["classic_short"] == 0
 
 
 @pytest.mark.parametrize(("limit", "throttled"), [("500m", True), ("600m", False)])

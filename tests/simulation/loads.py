@@ -29,9 +29,11 @@ def either(when, high, low):
 
 
 DAILY = range(7)
+NOISE = np.random.default_rng(3).uniform(0.85, 1, len(TIMES))
 # By name: cores, and GiB.
 MEMORY_LOADS = {
     "two nights a week": (1, either(on([0, 3], 22, 2), 4, 1)),
+    "two nights, and noise": (1, either(on([0, 3], 22, 2), 4, NOISE)),
     "one night a week": (1, either(on([2], 1, 1), 3, 1)),
     "weekends": (1, either(on([5, 6], 10, 6), 2, 1)),
     "14% more once a week": (1, either(on([3], 3, 1), 4 * 1.14, 4)),
@@ -47,6 +49,7 @@ CPU_LOADS = {
     "20 minutes in 90": (either(every(90, 20), 8, 1), 1),
     "10 minutes in two hours": (either(every(120, 10), 2, 0.2), 1),
     "20 minutes in three hours": (either(every(180, 20), 1, 0.02), 1),
+    "one hour in three": (either(every(180, 60), 2, 0.2), 1),
     "each morning": (either(on(DAILY, 9, 8), 2, 0.2), 1),
     "each morning at 8:20": (either(on(DAILY, 8 + 1 / 3, 9), 6, 0.3), 1),
     "working days": (either(on(range(5), 9, 8), 2, 0.2), 1),

@@ -26,8 +26,8 @@ STATE = np.dtype(
 
 # The kernel stops a container a little short of its quota.
 _AT_LIMIT, _THROTTLED_SECONDS = 0.95, 2 * MINUTE
-# Usage at a limit says only "at least this much". Doubling finds the rest in a few slots. An hour
-# counts for less, since it is remembered for a week.
+# Usage at a limit says only "at least this much". Doubling the limit finds the rest in a few slots.
+# An hour counts for less, since it is remembered for a week.
 _BEYOND_A_LIMIT, _STEADY_BEYOND_A_LIMIT = 2, 1.5
 
 
@@ -48,7 +48,10 @@ def observe(
     seconds, day_over = slots.advance(state, times, interval_seconds)
     millis = among_replicas(usage)
     state["slot_sum"] += millis * seconds
-    state["slot_throttled"] += seconds * ((usage.limit > 0) & (millis >= _AT_LIMIT * usage.limit))
+    at_limit = (usage.limit > 0) & (millis >= _AT_LIMIT * usage.limit)
+    state["slot_throttled"] += seconds * at_limit
+    # By the sample, since a slot's mean would hide bursts that `classic` sees and covers.
+    cpu_score.add(state, seconds, millis, at_limit)
     full = slots.full(state)
     if len(full) == len(state):
         _close_slot(state, usage.limit, classic)
@@ -69,10 +72,12 @@ def _close_slot(state: Records, limit: Floats, classic: Rival) -> None:
         state["level"][first] = state["steady_level"][first] = usage[first]
     if (stale := time_of_day.add(state, spans, usage) | (state["classic"] == 0)).any():
         cpu_score.note_classic(state, stale, classic.targets(stale))
-    beyond = _BEYOND_A_LIMIT * limit
-    # The score takes the worst: that `classic` would have had enough.
-    feared = np.where(throttled, np.maximum(beyond, state["classic"]), usage)
-    cpu_score.add(state, spans, feared)
-    cpu_steady.add(state, spans, np.where(throttled, _STEADY_BEYOND_A_LIMIT * limit, usage))
-    at_least = np.maximum(beyond, state["steady_busy_day"]) * throttled
+    state["span"] = spans
+    steady_usage, at_least = usage, np.zeros(len(state))
+    if throttled.any():
+        # A limit moves with its request, so it is the lesser of the two that has to grow.
+        in_place, steady = np.minimum(limit, slots.by_variant(state, "target")) * throttled
+        steady_usage = np.maximum(usage, _STEADY_BEYOND_A_LIMIT * steady)
+        at_least = np.maximum(_BEYOND_A_LIMIT * in_place, state["steady_busy_day"] * throttled)
+    cpu_steady.add(state, spans, steady_usage)
     cpu_in_place.add(state, spans, usage, limit, at_least)

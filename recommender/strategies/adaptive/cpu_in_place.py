@@ -32,6 +32,8 @@ _TIGHT_LIMIT, _TIGHT_HEADROOM = 1.25, 0.15
 # hour more while it is behind `classic`, and three minutes more for each move a day over seven.
 _WASTE_MILLI_SECONDS, _WASTE_SECONDS = 1000 * 5 * MINUTE, 2 * MINUTE
 _WASTE_SECONDS_BEHIND, _WASTE_SECONDS_A_MOVE, _FREE_MOVES = HOUR, 3 * MINUTE, 7
+# For each move a day over nine, it falls only by a tenth more.
+_LEAST_FALL_A_MOVE, _MOST_MOVES = 0.1, 9
 _MOVES_HALF_LIFE = DAY / 2
 # At five moves a day, a leap by a quarter beyond `classic` has to last half an hour to count.
 _MANY_MOVES, _LEAP, _BURST_SECONDS = 5, 1.25, 30 * MINUTE
@@ -47,8 +49,8 @@ def add(state: Records, spans: Floats, usage: Floats, limit: Floats, at_least: F
     soon, later = time_of_day.expected(state)
     need = np.maximum(level + headroom, later + np.maximum(np.sqrt(later), least_share * later))
 
-    state["short_seconds"] = (state["short_seconds"] + spans) * (usage > target)
-    most = _without_chasing(state, need, throttled=at_least > 0)
+    state["short_seconds"] = (state["short_seconds"] + spans) * ((usage > target) | (at_least > 0))
+    most = _without_chasing(state, need)
     floor, with_room = cpu_score.floors(state, "")
     least = np.maximum(np.minimum(np.maximum(level + _RAISE_AT * headroom, soon), most), floor)
     wanted = np.maximum(np.minimum(need, most), with_room)
@@ -77,10 +79,10 @@ def _track_level(state: Records, spans: Floats, usage: Floats, at_least: Floats)
     state["last_slot"] = usage
 
 
-def _without_chasing(state: Records, need: Floats, *, throttled: Bools) -> Floats:
+def _without_chasing(state: Records, need: Floats) -> Floats:
     """The most that the target may be. To stop at `classic`'s loses nothing against that."""
     enough = np.maximum(state["classic"], state["target"])
-    burst = (need > _LEAP * enough) & (state["short_seconds"] <= _BURST_SECONDS) & ~throttled
+    burst = (need > _LEAP * enough) & (state["short_seconds"] <= _BURST_SECONDS)
     chasing = burst & (state["moves_a_day"] > _MANY_MOVES) & (state["age"] > DAY)
     return np.where(chasing, enough, np.inf)
 
@@ -94,4 +96,6 @@ def _add_surplus(state: Records, spans: Floats, usage: Floats, wanted: Floats) -
     patience = _WASTE_SECONDS + _WASTE_SECONDS_BEHIND * cpu_score.behind(state, "")
     patience += _WASTE_SECONDS_A_MOVE * np.maximum(state["moves_a_day"] - _FREE_MOVES, 0)
     wasteful: Bools = state["surplus"] > _WASTE_MILLI_SECONDS + target * patience
+    least_fall = _LEAST_FALL_A_MOVE * np.maximum(state["moves_a_day"] - _MOST_MOVES, 0)
+    wasteful &= wanted < target * (1 - least_fall)
     return wasteful

@@ -38,20 +38,21 @@ def note_classic(state: Records, where: Bools, targets: Floats) -> None:
     state["classic_at"][where] = np.where(new, age, held_at)
 
 
-def add(state: Records, spans: Floats, millis: Floats) -> None:
-    """Call before the targets have seen the slot."""
-    kept, classic = np.exp2(spans / -_HALF_LIFE), state["classic"]
+def add(state: Records, seconds: Floats, millis: Floats, at_limit: Bools) -> None:
+    """Call before the targets have seen the sample."""
+    kept, classic = np.exp2(seconds / -_HALF_LIFE), state["classic"]
     # On its first day `classic` is too easy to beat, and the lead would be spent later.
-    counted = spans * ((state["age"] > DAY) & (classic > 0))
-    state["span"] = spans
-    state["demand"] = state["demand"] * kept + millis * spans
+    counted = seconds * ((state["age"] > DAY) & (classic > 0))
+    state["demand"] = state["demand"] * kept + millis * seconds
     state["classic_short"] = (
         state["classic_short"] * kept + np.maximum(millis - classic, 0) * counted
     )
+    # A limit hides the demand, so it takes the worst: that `classic` would have had just enough.
+    feared = np.maximum(millis, classic * at_limit)
     for variant in VARIANTS:
         short = state[f"{variant}short"]
         short *= kept
-        short += np.maximum(millis - state[f"{variant}target"], 0) * counted
+        short += np.maximum(feared - state[f"{variant}target"], 0) * counted
 
 
 def has_a_lead(state: Records) -> Bools:

@@ -96,7 +96,9 @@ def own_needs(state: Records) -> Floats:
     needs: Floats = base + margin * np.maximum(np.sqrt(_GIB * base), base / np.sqrt(3))
     np.maximum(needs, daily_peaks.recurring(state), out=needs)
     # Only a resize is cheap enough for a few hours.
-    np.maximum(needs[0], daily_peaks.a_week_ago(state), out=needs[0])
+    np.maximum(
+        needs[0], daily_peaks.a_week_ago(state, memory_score.is_behind(state)[0]), out=needs[0]
+    )
     return needs
 
 

@@ -54,7 +54,8 @@ class AdaptiveStateRules:
             return fields
         new = {each: dict.fromkeys(names, 0) | fields[each] for each, names in _LATER.items()}
         # With no demand it would have no allowance, and every pod would move to `classic`'s target.
-        new["cpu"]["demand"] = float(new["cpu"]["level"]) * min(new["cpu"]["age"], WEEK)
+        old = fields["cpu"]
+        new["cpu"]["demand"] = max(old["level"], old["steady_busy_day"] / 2) * min(old["age"], WEEK)
         return new
 
     def merged(self, own: SavedState, other: SavedState) -> SavedState:

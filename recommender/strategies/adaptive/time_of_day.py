@@ -48,7 +48,8 @@ def expected(state: Records) -> tuple[Floats, Floats]:
     On a day that is quieter than usual, such as a Saturday, it is less by as much.
     """
     hours = ((state["seen_at"] + _AHEAD) / HOUR).astype(np.int64) % 24
-    quieter = np.maximum(state["was_usual"] - state["level"], 0)
     usual = np.maximum.accumulate(state["usual_hours"][np.arange(len(state)), hours])
+    # The lesser of two hours, since the level is of neither where a busy time begins or ends.
+    quieter = np.maximum(np.minimum(state["was_usual"], usual[0]) - state["level"], 0)
     soon, later = np.maximum(usual[[_SOON, -1]] - quieter, 0)
     return soon, later
