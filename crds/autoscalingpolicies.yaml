@@ -235,6 +235,7 @@ spec:
                     memory-limit-headroom: *size
                     memory-limit-ceiling: *size
                     memory-limit-floor: *size
+                    hpa: {type: string, enum: [hold, size]}
                     pod-minimums: {type: string, enum: [always, if-needed]}
                     strategy: {type: string, enum: [classic, adaptive]}
                     cpu-percentile: &percentile

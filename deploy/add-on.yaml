@@ -33,6 +33,10 @@ kind: ClusterRole
 metadata:
   name: snug-add-on-recommender
 rules:
+  # For the setting `hpa: size`.
+  - apiGroups: [autoscaling]
+    resources: [horizontalpodautoscalers]
+    verbs: [list, watch]
   # For the memory peaks.
   - apiGroups: [snug.vpa]
     resources: [verticalpodautoscalerstates]

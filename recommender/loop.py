@@ -8,6 +8,7 @@ from recommender.checkpoints.store import Store
 from recommender.checkpoints.sync import CheckpointSync
 from recommender.feeder import UsageFeeder
 from recommender.flags import Flags
+from recommender.horizontal.controller import HorizontalController
 from recommender.metrics.per_vpa import PerVpaMetrics
 from recommender.metrics.quality import QualityMetrics
 from recommender.metrics.recommender import RecommenderMetrics
@@ -73,6 +74,7 @@ class Recommender:
         self._publisher = Publisher(
             flags, cluster, self.model, self._checkpoints, self._metrics, self._quality
         )
+        self._horizontal = HorizontalController(flags, cluster, self.model)
         self._policy_controller = PolicyController(cluster, self._policies)
         # Half a pass, so that a source that hangs does not hold up kills and statuses for long.
         self._usage_timeout = min(max(flags.recommender_interval / 2, 5), 30)
@@ -117,6 +119,7 @@ class Recommender:
         loaded = [vpa for vpa in served if self._checkpoints.loaded(vpa)]
         self._quality.aim(loaded)
         await self._feeder.add_usage(timeout=self._usage_timeout)
+        await self._horizontal.measure(loaded, self._context.tasks)
         # Before history, so that it begins to count no later than history ends.
         if self._child_kills:
             await self._child_kills.advance(self._context.tasks, patience=_POLL_PATIENCE_SECONDS)
@@ -127,6 +130,7 @@ class Recommender:
         watch.lap("LoadMetrics")
 
         backfills = self._backfill.states if self._backfill else None
+        await self._horizontal.advise(loaded, backfills)
         await self._publisher.write_statuses(loaded, killed, self._feeder, backfills)
         watch.lap("UpdateVPAs")
 

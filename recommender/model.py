@@ -24,6 +24,7 @@ from recommender.recommend.minimums import (
 )
 from recommender.recommend.recommendations import RecommendationRequest, recommend, resizes_in_place
 from recommender.recommend.status import RecommendationResult
+from recommender.recommend.total_demand import with_cpu
 from recommender.settings import SettingsSync
 from recommender.sources.oom_kills import OomKill
 from recommender.strategies.classic import confidence
@@ -46,6 +47,9 @@ class UsageModel:
         self.history = flags.empty_history()
         self.tracker = PodTracker(self.history)
         self._settings = SettingsSync(flags, policies, self.tracker)
+        self.settings_of = self._settings.of
+        # By VPA UID and container, the millicores that stand in for the strategy's under an HPA.
+        self.cpu_from_totals: Mapping[str, Mapping[str, int]] = {}
         # When each workload last had a VPA, if that was lately.
         self._claimed_at: dict[Ref | None, float] = {}
 
@@ -117,7 +121,7 @@ class UsageModel:
             found.append(
                 RecommendationResult(
                     vpa=vpa,
-                    advice=published,
+                    advice=with_cpu(published, self.cpu_from_totals.get(vpa.uid, {})),
                     has_pods=has_pods,
                     target_problem=self._target_problem(vpa, has_pods=has_pods),
                     usage_problem=usage_problem if affected else "",

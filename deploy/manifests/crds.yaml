@@ -237,6 +237,7 @@ spec:
                     memory-limit-headroom: *size
                     memory-limit-ceiling: *size
                     memory-limit-floor: *size
+                    hpa: {type: string, enum: [hold, size]}
                     pod-minimums: {type: string, enum: [always, if-needed]}
                     strategy: {type: string, enum: [classic, adaptive]}
                     cpu-percentile: &percentile
@@ -1112,6 +1113,24 @@ spec:
                   description: The recommender's fields.
                   type: object
                   properties:
+                    totalDemand:
+                      description: With the setting hpa size, the CPU advice under an HPA.
+                      type: object
+                      properties:
+                        reason: {type: string}
+                        message: {type: string}
+                        since:
+                          description: When the reason or the targets last changed.
+                          type: string
+                          format: date-time
+                        targets:
+                          description: By container. The guard hpa lets these through.
+                          type: object
+                          additionalProperties: {type: string}
+                        previous:
+                          description: And these, which the VPA's status may still have.
+                          type: object
+                          additionalProperties: {type: string}
                     memoryPeaks:
                       description: By container, the most that any replica has used in the window.
                       type: object

@@ -180,6 +180,10 @@ rules:
   - apiGroups: [autoscaling.k8s.io]
     resources: [verticalpodautoscalercheckpoints]
     verbs: [get, list, create, patch, delete]
+  # For the setting `hpa: size`.
+  - apiGroups: [autoscaling]
+    resources: [horizontalpodautoscalers]
+    verbs: [list, watch]
   # For the memory peaks.
   - apiGroups: [snug.vpa]
     resources: [verticalpodautoscalerstates]

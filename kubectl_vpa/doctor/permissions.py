@@ -83,6 +83,7 @@ def _recommender(flags: RecommenderFlags) -> Iterator[Need]:
     yield Need("patch", kinds.VPA, "status")
     yield Need(_FOLLOW, kinds.EVENT, feature="learning from evictions")
     yield Need(f"{_FOLLOW} create patch", kinds.STATE, feature="recording memory peaks")
+    yield Need(_FOLLOW, kinds.HPA, feature="the setting hpa: size")
     saving = "checkpoints" if flags.reads_history else ""
     yield Need("get list create patch delete", kinds.CHECKPOINT, feature=saving)
     if flags.live_source == METRICS_SERVER:

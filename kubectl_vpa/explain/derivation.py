@@ -19,6 +19,7 @@ from recommender.strategies.strategy import Batch
 from vpa.kube.cluster import Cluster
 from vpa.kube.policies import Policies
 from vpa.model.autoscaler import Autoscaler
+from vpa.model.horizontal import TotalDemandAdvice
 from vpa.model.pod import Pod
 from vpa.model.resources import CPU, MEMORY, RESOURCES
 from vpa.model.status import FETCHING_HISTORY, Recommendation, Status
@@ -51,12 +52,14 @@ class Recomputation:
         flags: Flags,
         cluster: Cluster,
         policies: Policies,
+        total_demand: TotalDemandAdvice | None = None,
     ) -> None:
         self._vpa = vpa
         self._pods = [pod for pod in pods if not pod.pending]
         self._flags = replace(flags, recommender_name=(*vpa.recommenders, "default")[0])
         self._cluster = cluster
         self._policies = policies
+        self._total_demand = total_demand
         self._now = now = cluster.clock.now()
         self._sources: dict[str, _Source] = {}
         self._unusable: dict[str, str] = {}
@@ -145,6 +148,8 @@ class Recomputation:
             detail = self._detail(stage, name, resource, siblings=len(self._rows))
             if detail or not steps or value != steps[-1].amount:
                 steps.append(Step(stage, detail, value))
+        if resource == CPU:
+            steps += self._from_total_demand(name)
         stored = self._vpa.status.advice.get(name, Recommendation())
         target, lower, upper = (
             amounts(each).get(resource) for each in (stored.target, stored.lower, stored.upper)
@@ -160,6 +165,14 @@ class Recomputation:
             upper,
             self._discrepancy(name, resource, target) if differs else "",
         )
+
+    def _from_total_demand(self, name: str) -> list[Step]:
+        """From the record, since this step also goes by the usage of the moment."""
+        recorded, settings = self._total_demand, self._request.settings
+        if not (recorded and name in recorded.targets and settings and settings.hpa == "size"):
+            return []
+        detail = f"{recorded.reason}: {recorded.message}"
+        return [Step("total demand", detail, recorded.targets[name])]
 
     def _detail(self, stage: str, name: str, resource: str, *, siblings: int) -> str:
         """What a step works with. If nothing, it is shown only where it has an effect."""
@@ -203,6 +216,8 @@ class Recomputation:
             return "the status has no such advice yet, and only the status counts"
         if self._vpa.status.says(FETCHING_HISTORY, True):
             cause = "no advice shrinks while history is loading"
+        elif resource == CPU and self._from_total_demand(name):
+            cause = "the step from total demand has yet to be written to it"
         elif self._sources[name].ours:
             cause = "the checkpoint lags behind it, or the recommender has other flags"
         elif resource == MEMORY:

@@ -39,7 +39,10 @@ class Inquiry:
         # Also those that another VPA sizes.
         pods = [p for p in observer.pods if vpa in autoscalers_of(p.owner, p.labels, cluster)]
         now = cluster.clock.now()
-        recomputation = Recomputation(vpa, pods, checkpoints, recommending, cluster, learning)
+        totals = acting.view.record(vpa).total_demand
+        recomputation = Recomputation(
+            vpa, pods, checkpoints, recommending, cluster, learning, totals
+        )
         return Explanation(
             vpa.namespace,
             vpa.name,

@@ -20,9 +20,10 @@ from recommender.history.histograms import BUCKETS, EPSILON, NEVER, Histogram
 from recommender.history.history import CPU_WEIGHT, PEAK_WEIGHT, History, Peak, Snapshot
 from recommender.history.oom import Floor
 from recommender.history.strategy_state import SavedState
+from recommender.history.totals import Hour, as_stored
 from vpa.kube.wire.common import Meta, Wire
 from vpa.model.resources import MOST_AMOUNT
-from vpa.model.times import DAY, format_instant, seconds
+from vpa.model.times import DAY, HOUR, format_instant, seconds
 
 STATE_ANNOTATION = "snug.vpa/state"
 
@@ -36,6 +37,9 @@ FUTURE_SECONDS = 30 * DAY
 _T = TypeVar("_T")
 _Bytes = Annotated[int, Limits(ge=0, le=MOST_AMOUNT)]
 _Seconds = Annotated[float, Limits(ge=1, le=1e10)]
+_Millis = _Bytes
+_Minutes = Annotated[int, Limits(ge=1, le=60)]
+_Replicas = Annotated[float, Limits(ge=1, le=1e9)]
 
 
 class _Histogram(Wire):
@@ -78,6 +82,18 @@ class _State(Struct, rename="camel", omit_defaults=True):
     highest: list[tuple[float, _Bytes]] = []
     # The least millicores and bytes that pods have requested, for `pod-minimums: if-needed`.
     lowest_requests: tuple[_Bytes, _Bytes] | None = None
+    # The fields of each `Hour`, for `hpa: size`.
+    total_cpu: list[
+        tuple[
+            Annotated[int, Limits(ge=0, le=10**7)],
+            _Minutes,
+            _Millis,
+            _Replicas,
+            _Millis,
+            _Millis,
+            _Millis,
+        ]
+    ] = []
 
 
 class _Spec(Wire):
@@ -125,6 +141,7 @@ def encode(snapshot: Snapshot, *, now: float, reset: str = "") -> tuple[dict[str
         [(floor.at, floor.need_bytes) for floor in snapshot.floors if floor.child],
         list(snapshot.highest),
         snapshot.lowest_requests if any(snapshot.lowest_requests) else None,
+        total_cpu=[as_stored(hour) for hour in snapshot.total_cpu],
     )
     strategies = {name: each.as_fields() for name, each in snapshot.states.items()}
     return status, msgspec.json.encode(msgspec.to_builtins(state) | strategies).decode()
@@ -170,6 +187,7 @@ def decode(checkpoint: Checkpoint, history: History, *, now: float) -> Loaded:
         states=strategies,
         highest=lasting(mark for mark in state.highest if _sane(mark[0], now)),
         lowest_requests=state.lowest_requests or (0, 0),
+        total_cpu=tuple(Hour(*each) for each in state.total_cpu if each[0] * HOUR < now + DAY),
     )
     sampled_by = _sampled_by(snapshot, latest, history.default_rules.interval_seconds)
     return Loaded(replace(snapshot, sampled_by=sampled_by), latest)

@@ -17,6 +17,7 @@ from recommender.history.oom import Bump, Floor, Oom, as_believed, memory_need, 
 from recommender.history.replicas import feed_cpu, feed_memory
 from recommender.history.strategy_state import SavedState, StateRules, StrategyState
 from recommender.history.table import Bools, Floats, Ints, Table
+from recommender.history.totals import Hour, TotalCpu
 from vpa.model.reference import Ref
 from vpa.model.settings import Settings
 
@@ -70,6 +71,7 @@ class Snapshot:
     highest: tuple[Mark, ...] = ()
     # As `History.lowest_requests`.
     lowest_requests: tuple[int, int] = (0, 0)
+    total_cpu: tuple[Hour, ...] = ()
 
     @property
     def used(self) -> Sequence[Mark]:
@@ -119,6 +121,7 @@ class History:
             **COLUMNS,
         )
         self.highest = HighestMemory(self.facts)
+        self.totals = TotalCpu()
         # The least millicores and bytes that its pods have requested, if a setting has asked.
         self.lowest_requests: dict[int, tuple[int, int]] = {}
         self._streams = Table(
@@ -174,6 +177,7 @@ class History:
         self._floors.pop(row, None)
         self._covered.pop(row, None)
         self.highest.forget(row)
+        self.totals.forget(row)
         self.lowest_requests.pop(row, None)
 
     def covered(self, row: int) -> Spans:
@@ -254,6 +258,10 @@ class History:
     def note_cpu_limits(self, streams: Ints | int, millis: Floats | float) -> None:
         """Those that the next samples are under; 0 where there is none."""
         self._streams["cpu_limit"][streams] = millis
+
+    def latest_cpu(self, stream: int) -> tuple[float, float]:
+        """The time and the millicores, which are negative if there has been no sample."""
+        return self._streams["cpu_at"].item(stream), self._streams["millis"].item(stream)
 
     def close_stream(self, stream: int) -> None:
         self._streams.release(stream)
@@ -363,6 +371,7 @@ class History:
             sampled_by=float(self.facts["sampled_by"][row]),
             highest=self.highest.marks(row, now=now),
             lowest_requests=self.lowest_requests.get(row, (0, 0)),
+            total_cpu=self.totals.take(row, now=now),
         )
 
     def merge(self, row: int, saved: Snapshot, *, new: bool = False) -> None:
@@ -387,6 +396,7 @@ class History:
         self.facts["count"][row] += saved.count
         self.facts["sampled_by"][row] = min(self.facts["sampled_by"][row], saved.sampled_by)
         self.highest.merge(row, saved.used)
+        self.totals.merge(row, saved.total_cpu)
         if any(saved.lowest_requests):
             self.lowest_requests[row] = saved.lowest_requests
         for floor in saved.floors:

@@ -14,8 +14,8 @@ LEARNED = {"cpu": "587m", "memory": "628694953"}
 
 
 @contextmanager
-def trio(installation, sandbox, namespace):
-    sandbox.usage.fast_forward(behind_seconds=86400, namespace=namespace)
+def trio(installation, sandbox, namespace, behind_seconds=86400):
+    sandbox.usage.fast_forward(behind_seconds=behind_seconds, namespace=namespace)
     flags = {"admission": [], "updater": [FAST], "recommender": ["--recommender-interval=200ms"]}
     with ExitStack() as stack:
         running = {

@@ -22,6 +22,7 @@ from vpa.model.times import DAY, HOUR, format_instant
 from vpa.sandbox.manifests import container
 
 SAMPLES = ("upstream", "v3-state-1", "v3-state-1-child-floors", "v3-state-1-highest")
+SAMPLES += ("v3-state-1-total-cpu",)
 WEB = Ref("n", "Deployment", "web")
 FLAGS = flags_from(Flags)
 

@@ -72,6 +72,8 @@ class Changes:
         if isinstance(changed, StateRecord):  # The rest of it is our own doing.
             if changed.memory_peaks != (old.memory_peaks if isinstance(old, StateRecord) else {}):
                 self._settled.pop(self._uid_of(changed), None)
+            if changed.total_demand != (old.total_demand if isinstance(old, StateRecord) else None):
+                self._settled.pop(self._uid_of(changed), None)
             return
         if isinstance(changed, Volume):
             self._dirty |= {each.claim[0] for each in (old, new) if isinstance(each, Volume)}

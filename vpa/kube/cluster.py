@@ -81,10 +81,12 @@ class Cluster:
         index: Callable[[T], Hashable] | None = None,
         needed_for: str = "",
         when: str | tuple[str, ...] = (),
+        on_demand: bool = False,
     ) -> Cache[T]:
         """Add a cache, before `start`. Unless it is `scoped` it sees the whole cluster.
 
         With `when` it stays empty, and costs no request, until one of those API groups is served.
+        With `on_demand` it does so until `demand` is called.
         """
         scope = self.scope if scoped else Scope()
         terms = [fields] if fields else []
@@ -102,7 +104,7 @@ class Cluster:
             waits=self._waits,
         )
         self.caches.append(cache)
-        if when:
+        if when or on_demand:
             self._dormant[cache] = {when} if isinstance(when, str) else set(when)
         return cache
 
@@ -122,6 +124,14 @@ class Cluster:
         tasks.create_task(self._keep_discovering(tasks))
         for cache in self.caches:
             await cache.synced.wait()
+
+    async def demand(self, cache: Cache[Any], tasks: asyncio.TaskGroup) -> None:
+        """Start a cache that is `on_demand`, unless it runs. It may be unavailable all the same."""
+        if cache in self._dormant and not cache.available:
+            del self._dormant[cache]
+            with suppress(ApiError):  # It tries again by itself, and says what is wrong.
+                await cache.fill()
+            tasks.create_task(cache.run())
 
     async def _keep_discovering(self, tasks: asyncio.TaskGroup) -> None:
         while True:

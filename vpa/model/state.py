@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 from msgspec import Struct
 
+from vpa.model.horizontal import TotalDemandAdvice
 from vpa.model.quantity import Quantity
 from vpa.model.reasons import Reason
 from vpa.model.resources import ResourceList, Resources
@@ -77,3 +78,4 @@ class StateRecord(Struct, frozen=True, gc=False):
     # By container, the most memory that any replica has used in the recommender's window.
     memory_peaks: Mapping[str, Quantity] = {}
     running: RunningSize | None = None
+    total_demand: TotalDemandAdvice | None = None

@@ -59,10 +59,12 @@ class Backfill:
             workload: self.states.get(workload, BackfillStatus()) for workload in workloads
         }
         history = self._tracker.history
-        unfilled = set().union(*(each.unfilled for each in history.states.values()))
+        unfilled = history.totals.unfilled.union(
+            *(each.unfilled for each in history.states.values())
+        )
         for workload, state in self.states.items() if unfilled else ():
             if state.loaded and not unfilled.isdisjoint(history.rows.get(workload, {}).values()):
-                self.states[workload] = BackfillStatus()  # It has changed its strategy since.
+                self.states[workload] = BackfillStatus()  # It has changed its settings since.
         missing = [workload for workload, state in self.states.items() if not state.loaded]
         if not missing or (self._round and not self._round.done()):
             return
@@ -142,6 +144,8 @@ class Backfill:
                 for container, need in request.containers.items():
                     for strategy in need.state_spans if container in rows else ():
                         history.states[strategy].unfilled.discard(rows[container])
+                    if need.total_spans and container in rows:
+                        history.totals.unfilled.discard(rows[container])
 
     def _fail(self, workloads: list[Ref], problem: str) -> None:
         self._discovery.forget()

@@ -15,6 +15,7 @@ from recommender.history.table import Floats
 from recommender.sources.prometheus.grid import Grid
 from recommender.sources.prometheus.reader import Key, Page, Points
 from recommender.sources.prometheus.timeline import Timeline, replay
+from recommender.sources.prometheus.totals import TotalsBuilder
 from vpa.model.reference import Ref
 from vpa.model.resources import MOST_AMOUNT
 from vpa.model.settings import Settings
@@ -32,10 +33,13 @@ class MissingHistory:
     half_lives: tuple[float, float] | None = None
     # By strategy, what its state lacks. After a switch to it, that is more than `spans`.
     state_spans: Mapping[str, Spans] = field(default_factory=dict)
+    # The same for its total CPU.
+    total_spans: Spans = ()
 
     @property
     def starts(self) -> list[float]:
-        return [start for spans in (self.spans, *self.state_spans.values()) for start, _ in spans]
+        every = self.spans, self.total_spans, *self.state_spans.values()
+        return [start for spans in every for start, _ in spans]
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,6 +86,7 @@ class _PendingRow:
     open_peaks: dict[str, float] = field(default_factory=dict)
     highest: tuple[Mark, ...] = ()
     doubted_at: float = -np.inf
+    totals: TotalsBuilder | None = None
 
 
 class BackfillBuilder:
@@ -132,6 +137,7 @@ class BackfillBuilder:
                 states=row.states,
                 sampled_by=float(row.sampled_by),
                 highest=row.highest,
+                total_cpu=row.totals.hours() if row.totals else (),
             )
             results.append(BackfillResult(workload, container, snapshot, row.open_peaks))
         return results
@@ -142,6 +148,8 @@ class BackfillBuilder:
             for row in self._rows_of(key):
                 for timeline in row.timelines.values():
                     timeline.add_cpu(key[0], times, np.minimum(cores * 1000, MOST_AMOUNT))
+                if row.totals:
+                    row.totals.add(key[0], times, np.minimum(cores * 1000, MOST_AMOUNT))
                 # A point stands for a sample a minute, less the minutes that the row has seen.
                 minutes = seconds_within(row.need.spans, times - step, times) / MINUTE
                 new = minutes > 0
@@ -218,7 +226,9 @@ class BackfillBuilder:
                         name: Timeline(self._grid, spans)
                         for name, spans in need.state_spans.items()
                     }
-                    self._rows[workload, container] = _PendingRow(index, need, timelines)
+                    row = self._rows[workload, container] = _PendingRow(index, need, timelines)
+                    if need.total_spans:
+                        row.totals = TotalsBuilder(self._grid, need.total_spans[0][0])
                 yield self._rows[workload, container]
 
     def _raise(self, row: _PendingRow, pod: str, times: Floats, values: Floats) -> bool:
@@ -259,6 +269,9 @@ def missing_history(
         for name, state in history.states.items()
         if state.followed[row] and (spans or row in state.unfilled)
     }
+    total_spans = spans if row in history.totals.followed else ()
+    if row in history.totals.unfilled:
+        total_spans = ((start, end),)
     return MissingHistory(
-        spans, history.rules(row), open_since, history.half_lives(row), state_spans
+        spans, history.rules(row), open_since, history.half_lives(row), state_spans, total_spans
     )

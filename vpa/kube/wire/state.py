@@ -10,6 +10,7 @@ import msgspec
 from msgspec import Raw, field
 
 from vpa.kube.wire.common import Meta, Wire, WireResourceList, resource_list
+from vpa.kube.wire.total_demand import WireTotalDemand, total_demand
 from vpa.model.quantity import parse_quantity
 from vpa.model.reasons import Reason
 from vpa.model.resources import Resources, as_text
@@ -64,6 +65,7 @@ class _Shared(Wire):
 
 
 class _Recommender(Wire):
+    total_demand: WireTotalDemand | None = None
     memory_peaks: WireResourceList = None
 
 
@@ -137,6 +139,7 @@ def _record(wire: _State, updater: bytes) -> StateRecord:
         Bounds(tuple(map(_floor, shared.floors)), grown_from),
         resource_list(wire.status.recommender.memory_peaks),
         _running_size(shared.running) if shared.running else None,
+        total_demand=total_demand(wire.status.recommender.total_demand),
     )
 
 

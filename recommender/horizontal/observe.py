@@ -1,0 +1,90 @@
+"""Reading a workload's pods, history and policy into what the decisions take."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+from recommender.history.tracker import PodTracker
+from recommender.horizontal.pacing import ScaledWorkload
+from recommender.horizontal.replicas import Replica, present_usage
+from recommender.horizontal.step import Container, Reason, Step
+from recommender.recommend.recommendations import PostProcessing
+from vpa.model.autoscaler import INTEGER_CPU_ANNOTATION_PREFIX, Autoscaler
+from vpa.model.footprint import amount_in
+from vpa.model.horizontal import CpuMetric
+from vpa.model.pod import Pod
+from vpa.model.reference import Ref
+from vpa.model.resources import CPU
+from vpa.model.settings import Settings
+
+
+def replicas_of(tracker: PodTracker, workload: Ref, container: str) -> list[Replica]:
+    streams, replicas = tracker.streams(workload, container), []
+    for pod in tracker.pods_of.get(workload, ()):
+        if pod.live and pod.name in streams:
+            status = pod.status_of(container)
+            started_at = (status and status.running_since) or pod.started_at or -math.inf
+            sample = tracker.history.latest_cpu(streams[pod.name])
+            replicas.append(Replica(pod.ready, started_at, *sample))
+    return replicas
+
+
+def scaled_workload(
+    vpa: Autoscaler,
+    settings: Settings,
+    metrics: Sequence[CpuMetric],
+    rows: Mapping[str, int],
+    tracker: PodTracker,
+    post: PostProcessing,
+    *,
+    loading: bool,
+    now: float,
+) -> ScaledWorkload:
+    """`rows` are those of all of its containers, and `loading` is whether history is to come."""
+    assert vpa.target
+    history = tracker.history
+    # A boost is not the size that the pod will keep.
+    pods = [pod for pod in tracker.pods_of.get(vpa.target, ()) if pod.live and not pod.boosted]
+    containers = {}
+    for name, row in sorted(rows.items()):
+        policy, replicas = vpa.policy_for(name), replicas_of(tracker, vpa.target, name)
+        most = policy.max_allowed.get(CPU) or post.max_allowed.get(CPU)
+        whole = vpa.annotations.get(f"{INTEGER_CPU_ANNOTATION_PREFIX}{name}_integerCPU") == "true"
+        follows = settings.cpu_limit in ("ratio", "headroom") and not policy.requests_only
+        containers[name] = Container(
+            request=0,
+            hours=history.totals.hours(row, now=now),
+            usage=present_usage(replicas, history.interval_seconds, now=now),
+            controlled=policy.controls(CPU),
+            limit_ratio=_limit_ratio(pods, name) if follows else math.inf,
+            minimum=post.pod_min_millis // len(rows),
+            least=max(1, amount_in(policy.min_allowed, CPU)),
+            most=most.millis if most else math.inf,
+            multiple=1000 if whole and post.integer_cpu else max(1, post.round_millis),
+        )
+    metrics = [
+        metric
+        for metric in metrics
+        if any(each.controlled and metric.measures(name) for name, each in containers.items())
+    ]
+    requests = [
+        {each.name: amount_in(each.resources.requests, CPU) for each in pod.spec.lasting}
+        for pod in pods
+    ]
+    return ScaledWorkload(metrics, containers, requests, _obstacle(pods, metrics, loading=loading))
+
+
+def _limit_ratio(pods: Sequence[Pod], name: str) -> float:
+    found = (pod.spec.container(name) for pod in pods)
+    amounts = (each.resources.amounts(CPU) for each in found if each)
+    return min(
+        (limit / request for request, limit in amounts if request and limit), default=math.inf
+    )
+
+
+def _obstacle(pods: Sequence[Pod], metrics: Sequence[CpuMetric], *, loading: bool) -> Step | None:
+    whole_pod = any(not each.container for each in metrics)
+    if whole_pod and any(CPU in pod.spec.resources.requests for pod in pods):
+        return Step(Reason.NO_REQUEST, "the HPA may go by the pod's own spec.resources")
+    if loading:
+        return Step(Reason.SHORT_HISTORY, "history is still being read from Prometheus")
+    return None
