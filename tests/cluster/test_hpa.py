@@ -74,12 +74,12 @@ def test_an_idle_service_shrinks_with_no_new_replica_and_a_busy_one_stays(
             vpa["metadata"]["annotations"] = SIZE | {"snug.vpa/probation-passes": "1"}
             sandbox.apply(vpa)
         wait_for("the HPA to see the last step", lambda: utilization("idle") == 69)
-        assert utilization("busy") == 66
+        wait_for("the other HPA to be at its target", lambda: utilization("busy") == 66)
         assert [requests(pod)["cpu"] for pod in stage.pods("idle")] == ["358m"] * 4
         assert [requests(pod)["cpu"] for pod in stage.pods("busy")] == ["250m"] * 6
         assert stage.events("SuccessfulRescale") == []
 
-        explained = as_json(sandbox, "explain", "idle", "-n", namespace)
+        explained = as_json(sandbox.kubeconfig, "explain", "idle", "-n", namespace)
         last = explained["containers"][0]["resources"][0]["steps"][-1]
         assert (last["name"], last["amount"]) == ("total demand", 358)
         assert explained["newPod"]["containers"][0]["requests"]["cpu"] == 358
