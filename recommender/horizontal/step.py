@@ -113,7 +113,8 @@ def _step(measured: Mapping[str, Container], metric: CpuMetric) -> Step:
     lowest = _beside_others(lowest_request(demand, metric), others, own, demand, metric)
     wanted = _shared(lowest.millis, own, demand)
     if has <= sum(wanted.values()) * _DEAD_BAND:
-        message = f"the request is not lowered for a goal of {sum(wanted.values())}m, {lowest.why}"
+        near = f"{_DEAD_BAND - 1:.0%} above {sum(wanted.values())}m"
+        message = f"the request is at most {near}, {lowest.why}"
         return Step(Reason.IN_RANGE, message, present)
     least = max(at_target, has / _MOST_FACTOR)
     requests = _towards(wanted, own, least) if least < has else present

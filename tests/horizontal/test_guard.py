@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.objects import advice, hpa, requests
-from tests.support.scenario import NS, Scenario
+from tests.support.scenario import NS, Scenario, reference
 from vpa.kube import kinds
 from vpa.sandbox.manifests import container
 
@@ -73,3 +73,9 @@ async def test_memory_stays_held():
     world.advise(advice(cpu="2", memory="50Mi"))
     assert (await world.run(), world.reason()) == ([], "HPA")
     assert "only for cpu" in world.condition()["message"]
+
+
+async def test_the_total_of_one_replica_set_is_not_that_of_its_deployment():
+    world = scaled(SIZE, STEP)
+    world.autoscaler("web", reference(world.owners["web"]), [ADVISED], settings=SIZE)
+    assert requests(await world.admitted())["cpu"] == "2"

@@ -8,6 +8,7 @@ from tests.horizontal.service import SIZE, Service
 from vpa.kube import kinds
 from vpa.kube.client import ApiError
 from vpa.model.times import DAY, HOUR, MINUTE
+from vpa.sandbox.manifests import container
 
 # What `classic` advises for a replica's 250m.
 PER_REPLICA = 296
@@ -135,3 +136,32 @@ async def test_a_vpa_that_leaves_cpu_alone_gets_no_record():
     service.set_vpa(annotations=SIZE, container_policies=[policy])
     await after_a_day(service)
     assert (service.step(), list(service.target())) == ({}, ["memory"])
+
+
+def give_pods(service, **fields):
+    for name in service.pods:
+        pod = service.objects["Pod", "n", name]
+        service.apply(pod | {"spec": pod["spec"] | fields})
+
+
+@pytest.mark.parametrize(
+    ("mode", "targets"),
+    [("Auto", {"app": "980m", "proxy": "121m"}), ("Off", {"app": "1"})],
+    ids=["sized", "left alone"],
+)
+async def test_a_native_sidecar_counts_towards_the_pod(mode, targets):
+    service = flat()
+    service.set_vpa(annotations=SIZE, container_policies=[{"containerName": "proxy", "mode": mode}])
+    give_pods(service, initContainers=[container("proxy", cpu="200m", restartPolicy="Always")])
+    for name in service.pods:
+        service.use(name, "proxy", cpu="50m", memory="10Mi")
+    await service.live(DAY, every=60)
+    assert service.step()["targets"] == targets
+    assert service.step()["message"].startswith(f"the goal is {429 if mode == 'Auto' else 250}m")
+
+
+async def test_a_request_of_the_whole_pod_holds():
+    service = flat()
+    give_pods(service, resources={"requests": {"cpu": "2"}})
+    await after_a_day(service)
+    assert (service.step()["reason"], service.requests) == ("NoRequest", [2000])

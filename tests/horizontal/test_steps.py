@@ -40,7 +40,7 @@ SHORT = {"peak": 20_000, "replicas": (4, 20)}
 ONE = {
     "at most half at a time": (container(2000), POD, "Lowering", 1000, "goal is 358m"),
     "down to the target at minReplicas": (container(600), POD, "Lowering", 358, "quiet hours"),
-    "within the dead band": (container(411), POD, "InRange", 411, "goal of 358m"),
+    "within the dead band": (container(411), POD, "InRange", 411, "15% above 358m"),
     "just beyond it": (container(412), POD, "Lowering", 358, ""),
     "room for a surge": (container(900), metric(max_replicas=5), "Lowering", 650, "3 times"),
     "a target above 100% needs less room": (
@@ -74,13 +74,7 @@ ONE = {
     "a step ends at the target": (container(2000, usage=980), POD, "Lowering", 1400, ""),
     "a small step waits": (container(2000, usage=1300), POD, "Busy", 2000, "add a replica"),
     "no step above the target": (container(2000, usage=1500), POD, "Busy", 2000, ""),
-    "a lull is not believed": (
-        container(1000, 1400, usage=10, replicas=(2, 2)),
-        POD,
-        "Busy",
-        1000,
-        "",
-    ),
+    "a lull in a busy hour": (container(2000, 5200, 1000, usage=10), POD, "Busy", 2000, ""),
     "many small replicas are in range": (
         container(250, 2000, 3000, replicas=(12, 18)),
         metric(max_replicas=30),
