@@ -235,6 +235,9 @@ spec:
                     memory-limit-headroom: *size
                     memory-limit-ceiling: *size
                     memory-limit-floor: *size
+                    hpa: {type: string, enum: [hold, size]}
+                    size-by: {type: string, maxLength: 317}
+                    replace-by: {type: string, enum: [eviction, rollout]}
                     pod-minimums: {type: string, enum: [always, if-needed]}
                     strategy: {type: string, enum: [classic, adaptive]}
                     cpu-percentile: &percentile

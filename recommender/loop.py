@@ -8,6 +8,7 @@ from recommender.checkpoints.store import Store
 from recommender.checkpoints.sync import CheckpointSync
 from recommender.feeder import UsageFeeder
 from recommender.flags import Flags
+from recommender.horizontal.controller import HorizontalController
 from recommender.metrics.per_vpa import PerVpaMetrics
 from recommender.metrics.quality import QualityMetrics
 from recommender.metrics.recommender import RecommenderMetrics
@@ -77,6 +78,7 @@ class Recommender:
         self._classes = ClassRegistry(
             self.model.history, self.model.settings, self._kills.nodes, self._publisher.records
         )
+        self._horizontal = HorizontalController(flags, cluster, self.model)
         self._policy_controller = PolicyController(cluster, self._policies)
         # Half a pass, so that a source that hangs does not hold up kills and statuses for long.
         self._usage_timeout = min(max(flags.recommender_interval / 2, 5), 30)
@@ -126,6 +128,7 @@ class Recommender:
         real = [vpa for vpa in loaded if not vpa.parent]
         self._quality.aim(real)
         await self._feeder.add_usage(timeout=self._usage_timeout)
+        await self._horizontal.measure(real, self._context.tasks)
         # Before history, so that it begins to count no later than history ends.
         if self._child_kills:
             await self._child_kills.advance(self._context.tasks, patience=_POLL_PATIENCE_SECONDS)
@@ -136,6 +139,7 @@ class Recommender:
         watch.lap("LoadMetrics")
 
         backfills = self._backfill.states if self._backfill else None
+        await self._horizontal.advise(real, backfills)
         await self._publisher.write_statuses(loaded, killed, self._feeder, backfills)
         await self._publisher.forget_classes(self._classes.forgotten)
         watch.lap("UpdateVPAs")

@@ -25,6 +25,7 @@ from recommender.recommend.minimums import (
 )
 from recommender.recommend.recommendations import RecommendationRequest, recommend, resizes_in_place
 from recommender.recommend.status import RecommendationResult
+from recommender.recommend.total_demand import with_cpu
 from recommender.settings import SettingsSync
 from recommender.sources.oom_kills import OomKill
 from recommender.strategies.classic import confidence
@@ -48,6 +49,8 @@ class UsageModel:
         self.history = flags.empty_history()
         self.tracker = PodTracker(self.history)
         self.settings = SettingsSync(flags, policies, self.tracker)
+        # By VPA UID and container, the millicores that stand in for the strategy's under an HPA.
+        self.cpu_from_totals: Mapping[str, Mapping[str, int]] = {}
         # When each workload last had a VPA, if that was lately.
         self._claimed_at: dict[Ref | None, float] = {}
 
@@ -124,7 +127,7 @@ class UsageModel:
             found.append(
                 RecommendationResult(
                     vpa=vpa,
-                    advice=published,
+                    advice=with_cpu(published, self.cpu_from_totals.get(vpa.uid, {})),
                     has_pods=has_pods,
                     target_problem=self._target_problem(vpa, has_pods=has_pods),
                     usage_problem=usage_problem if affected else "",

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 from msgspec import Struct
 
+from vpa.model.horizontal import TotalDemandAdvice
 from vpa.model.node import NodeClass
 from vpa.model.quantity import Quantity
 from vpa.model.reasons import Reason
@@ -90,3 +91,4 @@ class StateRecord(Struct, frozen=True, gc=False):
     memory_peaks: Mapping[str, Quantity] = {}
     running: RunningSize | None = None
     node_class: ClassAdvice | None = None
+    total_demand: TotalDemandAdvice | None = None

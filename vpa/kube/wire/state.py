@@ -11,6 +11,7 @@ from msgspec import Raw, field
 
 from vpa.kube.wire.autoscaler import WireAdvice, advice_in, encode_advice
 from vpa.kube.wire.common import Meta, Wire, WireResourceList, resource_list
+from vpa.kube.wire.total_demand import WireTotalDemand, total_demand
 from vpa.model.node import NodeClass
 from vpa.model.quantity import parse_quantity
 from vpa.model.reasons import Reason
@@ -81,6 +82,7 @@ class _NodeClass(Wire):
 
 
 class _Recommender(Wire):
+    total_demand: WireTotalDemand | None = None
     memory_peaks: WireResourceList = None
     node_class: _NodeClass | None = None
 
@@ -166,6 +168,7 @@ def _record(wire: _State, updater: bytes) -> StateRecord:
         resource_list(wire.status.recommender.memory_peaks),
         _running_size(shared.running) if shared.running else None,
         node_class=_node_class(wire.status.recommender),
+        total_demand=total_demand(wire.status.recommender.total_demand),
     )
 
 
