@@ -57,9 +57,7 @@ def main() -> None:
     parser.add_argument("--nodes", type=int, nargs="+", default=[500, 1000, 2000])
     parser.add_argument("--by", choices=LABELS, nargs="+", default=list(LABELS))
     options = parser.parse_args()
-    print(
-        f"{'nodes':>6} {'by':>9} {'classes':>8} {'recommender':>12} {'updater':>10} {'a review':>11}"
-    )
+    print(" nodes        by  classes  recommender    updater    a review")
     for by in options.by:
         for nodes in options.nodes:
             print(asyncio.run(measure(nodes, by)), flush=True)
