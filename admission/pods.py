@@ -12,11 +12,11 @@ from vpa.model.boosts import boosted_containers
 from vpa.model.footprint import successor
 from vpa.model.guards import ClusterView, SizingRequest, obstacle_to_resizing, restrictions_for
 from vpa.model.guards.kueue import booking_of
-from vpa.model.node_class import for_pod
+from vpa.model.node_class import for_pod, label_for, last_label
 from vpa.model.originals import as_annotations
 from vpa.model.ownership import autoscalers_of, controlling, owner_chain
 from vpa.model.patches import Operation, add, escaped, resource_operations
-from vpa.model.pin import InEffect, in_effect, unless_edited
+from vpa.model.pin import InEffect, in_effect, running_size, unless_edited
 from vpa.model.pod import (
     BOOST_ANNOTATION_PREFIX,
     OBSERVED_ANNOTATION,
@@ -77,13 +77,14 @@ def to_follow(
     override = view.override(vpa)
     try:
         settings = settings_of(vpa)
+        label = label_for(vpa, settings)
     except InvalidSettings as error:  # The updater reports it.
         if override is None:
             return None
-        settings = error.fallback
+        settings, label = error.fallback, last_label(view.node_classes(vpa))
     if pod:
-        vpa = for_pod(vpa, settings, pod, view.node, view.record)
-    running = view.record(vpa).running if override else None
+        vpa = for_pod(vpa, label, pod, view.node, view.record)
+    running = running_size(vpa, view.record) if override else None
     effect = in_effect(vpa, settings, override, spec, running and unless_edited(running, written))
     acts = controlling([effect.vpa]) and not (effect.vpa.problem or effect.settings.dry_run)
     return effect if acts and not effect.settings.opt_out else None

@@ -26,6 +26,7 @@ from vpa.kube.status import patch_status
 from vpa.kube.wire.autoscaler import encode_status
 from vpa.model.autoscaler import Autoscaler
 from vpa.model.reference import Ref
+from vpa.model.state import ClassAdvice
 from vpa.model.status import Status
 from vpa.runtime.backlog import Backlog, has_turn, time_for_a_pass
 from vpa.runtime.logs import Logger
@@ -186,8 +187,14 @@ class Publisher:
 
     async def _write_class(self, result: RecommendationResult) -> None:
         vpa, stored = result.vpa, self._classes.stored(result.vpa)
-        if stored is None or self._is_due(vpa, Status(stored), Status(result.advice)):
-            await self._classes.write(vpa, result.advice)
+        assert vpa.node_class
+        begins = result.first_sample_at and float(int(result.first_sample_at))
+        new = ClassAdvice(
+            vpa.real.name, vpa.node_class, result.advice, self._flags.recommender_name, begins
+        )
+        same = stored and (stored.recommender, stored.history_begins) == (new.recommender, begins)
+        if not (stored and same) or self._is_due(vpa, Status(stored.advice), Status(new.advice)):
+            await self._classes.write(vpa, new)
 
     def _is_due(self, vpa: Autoscaler, old: Status, new: Status) -> bool:
         if has_turn(vpa.uid, self._passes, every=_REFRESH_PASSES):

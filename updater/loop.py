@@ -13,6 +13,7 @@ from updater.plan import queue
 from updater.plan.budgets import Budgets
 from updater.plan.candidates import Selection, select
 from updater.plan.planner import Plan, plan
+from updater.progress.handover import with_arrivals
 from updater.progress.probation.watches import questions
 from updater.progress.review import review
 from updater.record.store import StateStore
@@ -94,11 +95,14 @@ class Updater:
     async def _select(self, due: list[VpaPods], cluster: ClusterSnapshot) -> list[Selection]:
         selections = []
         self._wanting_more.begin_pass()
+        related = self._states.by_vpa(group.vpa for group in due)
         async for some in in_slices(due, _WORKLOADS_A_SLICE):
             for group in some:
                 with log.containing("Could not look at a VPA", vpa=group.vpa):
                     workload = await self.observer.workload(group, cluster)
                     state = self._states.of(workload)
+                    if others := related.get((group.vpa.namespace, group.vpa.real.name)):
+                        state = with_arrivals(state, group.pods, others)
                     if asked := questions(state.probation, workload):
                         workload = replace(workload, readings=await self._prometheus.read(asked))
                     state = review(state, workload)

@@ -1124,6 +1124,8 @@ spec:
                         vpa: {type: string}
                         label: {type: string}
                         value: {type: string}
+                        recommender: {type: string, description: The advice counts only while the VPA names this one.}
+                        historyBegins: *instant
                         containerRecommendations:
                           description: As in a VPA's status. Empty while the class has too little history.
                           type: array

@@ -56,7 +56,7 @@ async def next_pass(
         selections = await selected(await programs.pods_on_nodes(observer))
     contexts = [each.context for each in selections]
     budgets = Budgets.left_by(
-        [(each.vpa.namespace, each.state) for each in contexts],
+        [(each.vpa, each.state) for each in contexts],
         contexts[0].flags.max_pods_in_flight.of(len(contexts[0].workload.all_pods)),
         can_add_node=any(map(queue.lacks_a_node, selections)) and await observer.can_add_node(),
     )

@@ -145,7 +145,7 @@ class ClassOfNodes(Record):
     targets: dict[str, Amounts]
 
 
-class Explanation(Record):
+class Explanation(Record, omit_defaults=True):
     """All that `vpa explain` says of one VPA."""
 
     namespace: str

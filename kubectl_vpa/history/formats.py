@@ -81,7 +81,7 @@ def _fields(each: Change) -> dict[str, object]:
         "namespace": each.namespace,
         "vpa": each.vpa,
         "workload": f"{target.kind}/{target.name}" if target else None,
-        "nodeClass": str(each.node_class) if each.node_class else None,
+        **({"nodeClass": str(each.node_class)} if each.node_class else {}),
         "number": entry.number,
         "at": format_instant(entry.at),
         "lastAt": format_instant(entry.last_at),

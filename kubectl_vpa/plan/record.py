@@ -41,7 +41,7 @@ class PodGroup(_Record):
     containers: list[ContainerChange]
 
 
-class WorkloadPlan(_Record):
+class WorkloadPlan(_Record, omit_defaults=True):
     namespace: str
     # Such as `Deployment/web`.
     workload: str

@@ -37,7 +37,7 @@ from vpa.model.quantity import Quantity
 from vpa.model.quota import Quota
 from vpa.model.reference import Ref
 from vpa.model.resizability import ResizeSupport
-from vpa.model.state import StateRecord
+from vpa.model.state import ClassAdvice, StateRecord
 from vpa.model.status import Status
 from vpa.model.workload import Workload
 
@@ -165,6 +165,9 @@ class _BareCluster:
         raise LookupError("only a namespace with quotas has a ledger")
 
     def horizontal_autoscalers(self, target: Ref) -> list[HorizontalAutoscaler]:
+        return []
+
+    def node_classes(self, vpa: Autoscaler) -> list[ClassAdvice]:
         return []
 
     def override(self, vpa: Autoscaler) -> None:

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 
 from msgspec import structs
 
@@ -12,12 +12,10 @@ from recommender.settings import SettingsSync
 from vpa.kube.reflector import Cache
 from vpa.model import node_class
 from vpa.model.autoscaler import Autoscaler
-from vpa.model.node import Node, NodeClass, Size
+from vpa.model.node import Node
 from vpa.model.pod import Pod
 from vpa.model.reference import Ref
-from vpa.model.settings import DEFAULT_SETTINGS
 from vpa.model.state import ClassAdvice, RecordedPeaks
-from vpa.model.status import Recommendation
 from vpa.runtime.logs import Logger
 
 log = Logger(__name__)
@@ -36,7 +34,7 @@ class ClassRegistry:
         self._history, self._settings = history, settings
         self._nodes, self._records = nodes, records
         self.autoscalers: list[Autoscaler] = []
-        # Those that have lost their place, or their last node long ago, and still have a record.
+        # Those that still have a record, but not their label, their place or any node lately.
         self.forgotten: list[Autoscaler] = []
         # By a DaemonSet and the name of a node.
         self._keys: dict[tuple[Ref | None, str], list[Ref]] = {}
@@ -54,30 +52,30 @@ class ClassRegistry:
         self.autoscalers, self.forgotten, self._keys = [], [], {}
         problems, self._problems = self._problems, {}
         daemons = [each for each in served if each.target and each.target.kind == "DaemonSet"]
-        labels = {vpa.uid: self._label(vpa, before[vpa.uid]) for vpa in daemons}
-        if not (daemons := [vpa for vpa in daemons if labels[vpa.uid]]):
-            return
-        nodes: dict[Ref | None, list[Node]] = {vpa.target: [] for vpa in daemons}
-        for pod in pods:
-            if pod.owner in nodes and pod.live and (node := self._nodes.get("", pod.node)):
-                nodes[pod.owner].append(node)
-        recorded = node_class.by_vpa(self._records)
+        recorded = node_class.by_vpa(self._records) if daemons else {}
+        labelled = []
         for vpa in daemons:
             own = recorded.get((vpa.namespace, vpa.name), [])
-            problem = self._add(vpa, labels[vpa.uid], nodes[vpa.target], own, before[vpa.uid], now)
+            label = self._label(vpa, own)
+            self.forgotten += [_keyed(vpa, each) for each in own if each.nodes.label != label]
+            if label:
+                labelled.append((vpa, label, [each for each in own if each.nodes.label == label]))
+        nodes: dict[Ref | None, list[Node]] = {vpa.target: [] for vpa, *_ in labelled}
+        for pod in pods if nodes else ():
+            if pod.owner in nodes and pod.live and (node := self._nodes.get("", pod.node)):
+                nodes[pod.owner].append(node)
+        for vpa, label, own in labelled:
+            problem = self._add(vpa, label, nodes[vpa.target], own, before[vpa.uid], now)
             if problem and problem != problems.get(vpa.uid):
-                log.warning("Some pods get their workload's advice", vpa=vpa, cause=problem)
+                log.warning("Some nodes have no class of their own", vpa=vpa, cause=problem)
             self._problems[vpa.uid] = problem
 
-    def _label(self, vpa: Autoscaler, before: list[Autoscaler]) -> str:
-        """While its settings cannot be told, it goes on learning as it did."""
+    def _label(self, vpa: Autoscaler, recorded: list[ClassAdvice]) -> str:
         try:
             settings = self._settings.of(vpa)
         except ValueError:
             settings = None
-        if settings is None and before and before[0].node_class:
-            return before[0].node_class.label
-        return node_class.label_for(vpa, settings or DEFAULT_SETTINGS)
+        return node_class.label_for(vpa, settings) if settings else node_class.last_label(recorded)
 
     def _add(
         self,
@@ -89,27 +87,31 @@ class ClassRegistry:
         now: float,
     ) -> str:
         """Gives why some of the nodes get no class, if that is not for lack of the label."""
+        if len(vpa.name) > node_class.LONGEST_VPA_NAME:
+            return f"the VPA's name has more than {node_class.LONGEST_VPA_NAME} characters"
         if not (self._nodes.available and self._records.available):
+            self.autoscalers += [_keyed(vpa, each) for each in recorded]  # Their checkpoints stay.
             return "size-by needs to list and watch nodes and VerticalPodAutoscalerStates"
-        present: dict[NodeClass, Size] = {}
-        for node in nodes:
-            if own := node_class.class_of(node, label):
-                present[own] = node.allocatable
-        advice = {each.nodes: each.advice for each in recorded if each.nodes.label == label}
+        classes = {node.name: own for node in nodes if (own := node_class.class_of(node, label))}
+        present = {classes[node.name]: node.allocatable for node in nodes if node.name in classes}
+        stored = {each.nodes: each for each in recorded}
         # A class from a record has had no pass yet in which its checkpoints could be loaded.
-        sampled_at = dict.fromkeys(advice, now)
+        sampled_at = dict.fromkeys(stored, now)
         for each in before:
             if each.node_class and each.node_class.label == label:
                 sampled_at[each.node_class] = self._sampled_at(each)
         earliest = now - self._history.default_rules.window_seconds
         known = {k: at for k, at in sampled_at.items() if k in present or at >= earliest}
-        kept = {each: _keyed(vpa, each, advice) for each in chosen(known, present)}
+        kept = {
+            each: _keyed(vpa, stored.get(each) or ClassAdvice(vpa.name, each, {}))
+            for each in chosen(known, present)
+        }
         self.autoscalers += kept.values()
-        self.forgotten += [_keyed(vpa, each, advice) for each in advice.keys() - kept.keys()]
-        for node in nodes:
-            if (own := node_class.class_of(node, label)) and own in kept:
-                keys, key = self._keys.setdefault((vpa.target, node.name), []), kept[own].target
-                keys += [key] if key and key not in keys else []
+        self.forgotten += [_keyed(vpa, each) for each in recorded if each.nodes not in kept]
+        for name, own in classes.items():
+            if own in kept and (key := kept[own].target):
+                keys = self._keys.setdefault((vpa.target, name), [])
+                keys += [key] * (key not in keys)  # Two VPAs may have the same classes.
         over = len(present) > node_class.MOST_CLASSES
         return f"{label} has more than {node_class.MOST_CLASSES} values" * over
 
@@ -119,8 +121,6 @@ class ClassRegistry:
         return max((float(last_at[row]) for row in rows), default=-math.inf)
 
 
-def _keyed(
-    vpa: Autoscaler, nodes: NodeClass, advice: Mapping[NodeClass, Mapping[str, Recommendation]]
-) -> Autoscaler:
-    own = node_class.autoscaler_for(vpa, nodes, advice.get(nodes, {}))
+def _keyed(vpa: Autoscaler, recorded: ClassAdvice) -> Autoscaler:
+    own = node_class.autoscaler_for(vpa, recorded)
     return structs.replace(own, target=node_class.history_key(own))

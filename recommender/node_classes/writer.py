@@ -1,7 +1,5 @@
 """Writing a class's advice, which has no VPA's status to be in, to the class's record."""
 
-from collections.abc import Mapping
-
 from msgspec import Raw
 
 from vpa.kube.client import ApiError, Patch
@@ -12,7 +10,6 @@ from vpa.kube.reflector import Cache
 from vpa.kube.wire.state import encode_class
 from vpa.model.autoscaler import Autoscaler
 from vpa.model.state import ClassAdvice, RecordedPeaks
-from vpa.model.status import Recommendation
 from vpa.runtime.logs import Logger
 
 log = Logger(__name__)
@@ -28,18 +25,15 @@ class ClassWriter:
             f"create and patch {STATE}", needed_for="the setting size-by", clock=cluster.clock
         )
 
-    def stored(self, vpa: Autoscaler) -> Mapping[str, Recommendation] | None:
+    def stored(self, vpa: Autoscaler) -> ClassAdvice | None:
         record = self._records.get(vpa.namespace, vpa.name)
-        return record.node_class.advice if record and record.node_class else None
+        return record.node_class if record else None
 
-    async def write(self, vpa: Autoscaler, advice: Mapping[str, Recommendation] | None) -> None:
+    async def write(self, vpa: Autoscaler, advice: ClassAdvice | None) -> None:
         """With None it is no class any more, and the updater deletes the record in time."""
-        assert vpa.node_class
         if not self._may_write.worth_trying or self._cluster.client.read_only:
             return
-        fields = {}
-        if advice is not None:
-            fields["nodeClass"] = encode_class(ClassAdvice(vpa.real.name, vpa.node_class, advice))
+        fields = {"nodeClass": encode_class(advice)} if advice else {}
         body = {
             "apiVersion": STATE.api_version,
             "kind": STATE.name,

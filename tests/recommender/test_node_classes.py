@@ -111,8 +111,9 @@ async def test_a_typo_loses_nothing_and_a_removal_leaves_nothing(world, setting,
     deploy(world, small=1, large=1)
     await world.run(3)
     world.set_vpa("agent", setting, targetRef=AGENT)
+    world.restart()
     await world.run(25)
-    assert len(world.checkpoints) == kept
+    assert (len(world.checkpoints), len(classes(world))) == (kept, kept - 1)
 
 
 async def test_another_recommender_leaves_the_checkpoints_until_the_vpa_is_gone(world):

@@ -2,37 +2,52 @@
 
 import pytest
 
-from tests.support.applications import App, Applications
+from tests.support.applications import App, Applications, amount
 from tests.support.objects import advice, node, tied_to
+from tests.support.overrides import order
 from tests.support.scenario import NS
 from vpa.kube.kinds import STATE
 from vpa.model.autoscaler import Autoscaler
 from vpa.model.node import NodeClass
-from vpa.model.node_class import autoscaler_for
+from vpa.model.node_class import record_name
 from vpa.sandbox.manifests import container
 
 APP = container(cpu="100m", memory="1Gi", memory_limit="1Gi")
 NODES = [*(f"small-{n}" for n in range(4)), "large-0", "large-1", "odd-0"]
+# Each is a class.
+HOSTS = [f"host{n}-0" for n in range(6)]
+AS_IT_IS, MORE = advice(cpu="100m", memory="1Gi"), advice(cpu="500m", memory="1Gi")
+TOO_LITTLE = advice(cpu="100m", memory="300Mi")
+NEED = 500 * 2**20
+IN_PLACE = "InPlaceOrRecreate"
+TYPO = {"snug.vpa/size-by": "size", "snug.vpa/cpu-limit": "kep"}
 
 
 class Agents(Applications):
     """Each pod is tied to a node, whose name begins with its class."""
 
-    def start(self, app=None, mode="Recreate"):
-        self.put(*(node(name, labels={"size": name[:-2]}) for name in NODES))
-        self._next = list(NODES)
-        overall = [advice(cpu="100m", memory="1Gi")]
-        options = {"kind": "DaemonSet", "replicas": len(NODES), "settings": {"size-by": "size"}}
-        self.deploy(app or App(), APP, advised=overall, mode=mode, **options)
-        status = {"desiredNumberScheduled": len(NODES), "currentNumberScheduled": len(NODES)}
-        self.put(self.owners["web"] | {"status": status | {"numberReady": len(NODES)}})
+    def start(self, app=None, mode="Recreate", *, nodes=NODES, overall=AS_IT_IS, settings=None):
+        self.put(*(node(name, labels={"size": name[:-2]}) for name in nodes))
+        self._next, settings = list(nodes), {"size-by": "size"} | (settings or {})
+        options = {"kind": "DaemonSet", "replicas": len(nodes), "settings": settings}
+        self.deploy(app or App(), APP, advised=[overall], mode=mode, **options)
+        counts = ("desiredNumberScheduled", "currentNumberScheduled", "numberReady")
+        self.put(self.owners["web"] | {"status": dict.fromkeys(counts, len(nodes))})
 
-    def advise_class(self, value, *advised):
-        name = autoscaler_for(Autoscaler(NS, "web"), NodeClass("size", value), {}).name
+    def set(self, annotations):
+        self.vpas["web"]["metadata"]["annotations"] = annotations
+        self.put(self.vpas["web"])
+
+    def advise_hosts(self, advised):
+        for name in HOSTS:
+            self.advise_class(name[:-2], advised)
+
+    def advise_class(self, value, *advised, **more):
+        name = record_name(Autoscaler(NS, "web"), NodeClass("size", value))
         own = {"vpa": "web", "label": "size", "value": value, "containerRecommendations": advised}
         record = {"kind": STATE.name, "metadata": {"namespace": NS, "name": name}}
         status = self.stored.get((STATE.name, NS, name), {}).get("status", {})
-        self.put(record | {"status": status | {"recommender": {"nodeClass": own}}})
+        self.put(record | {"status": status | {"recommender": {"nodeClass": own | more}}})
 
     def blank_pod(self, name):
         pod = super().blank_pod(name)
@@ -91,13 +106,13 @@ async def test_classes_take_pods_down_in_turn(agents):
     agents.start()
     for value in ("small", "large", "odd"):
         agents.advise_class(value, advice(cpu="500m", memory="1Gi"))
-    assert len(await agents.run()) == 1
-    assert len(await agents.run()) == 1
+    assert len(await agents.run_times(3)) == 1
 
 
 async def test_a_rollback_stays_in_its_class(agents):
     agents.start(App(need=500 * 2**20), "InPlaceOrRecreate")
     agents.advise_class("small", advice(cpu="100m", memory="600Mi"))
+    await agents.step(10)
     agents.advise_class("large", advice(cpu="100m", memory="300Mi"))
     await agents.until(lambda: agents.condition() and agents.reason() == "RolledBack")
     assert agents.condition()["message"].endswith("(on nodes with size=large)")
@@ -110,8 +125,102 @@ async def test_without_the_setting_all_go_back_to_the_workloads_advice(agents):
     agents.start(mode="InPlaceOrRecreate")
     agents.advise_class("large", advice(cpu="900m", memory="1Gi"))
     await agents.step(3)
-    agents.vpas["web"]["metadata"]["annotations"] = {}
-    agents.put(agents.vpas["web"])
+    agents.set({})
     await agents.step(65)
     assert agents.by_class()["large"] == {"100m"}
     assert agents.condition()["message"] == "7 of 7 pods are up to date"
+
+
+@pytest.mark.parametrize("mode", ["Recreate", IN_PLACE])
+async def test_a_size_that_hurts_is_tried_on_one_node(agents, mode):
+    agents.start(App(need=NEED), mode, nodes=HOSTS)
+    agents.advise_hosts(TOO_LITTLE)
+    await agents.step(30)
+    assert [len(pods) for pods in agents.harmed["web"].values()] == [1]
+    assert (agents.ready(), agents.reason()) == (6, "RolledBack")
+
+
+async def test_a_disruption_budget_is_for_all_classes(agents):
+    agents.start(mode=IN_PLACE, nodes=HOSTS, settings={"disruption-budgets": '[{"pods": "1"}]'})
+    agents.advise_hosts(MORE)
+    await agents.step()
+    assert len(agents.resized) == 1
+
+
+async def test_a_replacement_that_is_never_ready_stops_all_classes(agents):
+    agents.start(nodes=HOSTS)
+    first = set(agents.pods)
+    agents.trouble = lambda pod: "" if pod["metadata"]["name"] in first else "sick"
+    agents.advise_hosts(MORE)
+    await agents.step(25)
+    assert (agents.evictions["web"], agents.reason()) == (1, "NotReady")
+
+
+@pytest.mark.parametrize("move", ["first advice", "new label", "no setting"])
+async def test_a_pod_that_changes_class_on_probation_is_rolled_back(agents, move):
+    overall = AS_IT_IS if move == "new label" else TOO_LITTLE
+    agents.start(App(need=NEED, failure="sick", after=2), IN_PLACE, nodes=HOSTS, overall=overall)
+    if move != "first advice":
+        agents.advise_hosts(TOO_LITTLE)
+    await agents.step(2)
+    (tried,) = (pod for pod in agents.of() if amount(pod, "memory") < NEED)
+    if move == "first advice":
+        agents.advise_hosts(TOO_LITTLE)
+    elif move == "new label":
+        agents.advise_class("other", TOO_LITTLE)
+        agents.put(node(node_of(tried), labels={"size": "other"}))
+    else:
+        agents.set({})
+    await agents.step(40)
+    assert (agents.ready(), agents.fewest_ready["web"], min(agents.sizes())) == (6, 5, 2**30)
+
+
+async def test_a_new_class_does_not_try_what_has_failed(agents):
+    agents.start(App(need=NEED), IN_PLACE, nodes=HOSTS, overall=TOO_LITTLE)
+    await agents.step(15)
+    agents.advise_hosts(TOO_LITTLE)
+    await agents.step(2)
+    await agents.drain(agents.of()[-1])
+    await agents.step(15)
+    assert [len(pods) for pods in agents.harmed["web"].values()] == [1]
+
+
+async def test_a_typo_and_a_short_history_cost_no_record(agents):
+    agents.start(mode=IN_PLACE)
+    agents.advise_class("large", MORE)
+    agents.advise_class("odd")
+    await agents.step(3)
+    agents.set(TYPO)
+    for _ in range(65):
+        await agents.step()
+        assert agents.client.sent("DELETE", "") == []
+
+
+async def test_a_stop_holds_each_class_at_its_size(agents):
+    agents.start(mode=IN_PLACE)
+    agents.advise_class("small", MORE)
+    await agents.step(5)
+    order(agents, "Stop")
+    await agents.step()
+    agents.advise_class("large", advice(cpu="900m", memory="1Gi"))
+    agents.set(TYPO)
+    for pod in agents.of():
+        await agents.drain(pod)
+    assert agents.by_class() == {"small": {"500m"}, "large": {"100m"}, "odd": {"100m"}}
+
+
+async def test_a_former_recommenders_advice_does_not_count(agents):
+    agents.start(mode=IN_PLACE)
+    agents.advise_class("large", MORE, recommender="former")
+    await agents.step(3)
+    await agents.drain(agents.of()[4])
+    assert agents.by_class()["large"] == {"100m"}
+
+
+@pytest.mark.parametrize(("days", "cpu"), [(1, "100m"), (8, "50m")])
+async def test_a_decrease_waits_for_the_classs_own_history(agents, days, cpu):
+    agents.start(mode=IN_PLACE, settings={"min-history-before-decrease": "7d"})
+    begins = agents.ago(days * 86400)
+    agents.advise_class("odd", advice(cpu="50m", memory="1Gi"), historyBegins=begins)
+    await agents.step(3)
+    assert agents.by_class()["odd"] == {cpu}

@@ -5,10 +5,12 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from msgspec import Struct
 
+from updater.plan import turns as class_turns
 from updater.plan.actions import Action, Resize
 from updater.progress.answers import is_running
 from updater.progress.state import IN_FLIGHT_PASSES, UpdateState
 from updater.snapshot.workload import WorkloadSnapshot
+from vpa.model.autoscaler import Autoscaler
 from vpa.model.footprint import Side, footprint, size_of
 from vpa.model.node import Size
 from vpa.model.pod import Pod
@@ -79,19 +81,23 @@ class Budgets(Struct, frozen=True):
     of_nodes: Mapping[str, Size] = {}
     of_quotas: Mapping[_QuotaKey, int] = {}
     busy_namespaces: frozenset[str] = frozenset()
-    # By the UID of a VPA with classes of nodes, that of the class which has taken pods down.
-    disrupting: Mapping[str, str] = {}
+    turns: class_turns.Turns = {}
 
     @classmethod
     def left_by(
-        cls, states: Sequence[tuple[str, UpdateState]], most_in_flight: int, *, can_add_node: bool
+        cls,
+        states: Sequence[tuple[Autoscaler, UpdateState]],
+        most_in_flight: int,
+        *,
+        can_add_node: bool,
     ) -> "Budgets":
-        """Each state comes with its namespace."""
         restarting: Counter[str] = Counter()
-        for namespace, state in states:
-            restarting[namespace] += state.resizes.restarting(younger_than=IN_FLIGHT_PASSES)
+        for vpa, state in states:
+            restarting[vpa.namespace] += state.resizes.restarting(younger_than=IN_FLIGHT_PASSES)
         in_flight = sum(state.in_flight for _, state in states)
-        return cls(most_in_flight - in_flight, restarting, can_add_node)
+        return cls(
+            most_in_flight - in_flight, restarting, can_add_node, turns=class_turns.left_by(states)
+        )
 
     def short_quota(self, action: Action, workload: WorkloadSnapshot) -> str:
         """The name of a quota that has no room for the change at the moment, if there is one."""
@@ -111,12 +117,8 @@ class Budgets(Struct, frozen=True):
             restarting = {**restarting, pod.namespace: restarting.get(pod.namespace, 0) + 1}
         spare_pods = self.spare_pods - (action.disrupts and pod.ready)
         busy = self.busy_namespaces | {pod.namespace}
-        disrupting = self.disrupting
-        if action.disrupts and workload.replicas:
-            disrupting = {**disrupting, workload.stored.uid: workload.vpa.uid}
-        return Budgets(
-            spare_pods, restarting, self.can_add_node, of_nodes, of_quotas, busy, disrupting
-        )
+        turns = class_turns.after(self.turns, action, workload)
+        return Budgets(spare_pods, restarting, self.can_add_node, of_nodes, of_quotas, busy, turns)
 
     def _quota_needs(
         self, action: Action, workload: WorkloadSnapshot

@@ -1,6 +1,6 @@
 """What to do about one candidate: upstream's rules first, and then the guards."""
 
-from updater.plan import guards
+from updater.plan import guards, turns
 from updater.plan.actions import Action, Candidate, Evict
 from updater.plan.causes import Cause, meets_eviction_requirements
 from updater.plan.context import PlanContext
@@ -82,9 +82,8 @@ def _rule_hold(action: Action, context: PlanContext) -> Hold | None:
     # A pod with a pending resize has had its turn, and changing that takes nothing more down.
     if candidate.down or (is_pending(pod, context) and not action.disrupts):
         return None
-    # Classes are planned one by one from the same pods, and would count on the same spare ones.
-    if action.disrupts and context.budgets.disrupting.get(vpa.real.uid, vpa.uid) != vpa.uid:
-        return Hold(Reason.EVICTION_TOLERANCE, "pods on another class of nodes go first")
+    if hold := turns.hold(context.budgets.turns, action, context.workload):
+        return hold
     if not group.configured:
         return Hold(Reason.TOO_FEW_REPLICAS, f"{pod.owner} is missing or is to have no pods")
     free = flags.in_place_skip_disruption_budget and not action.disrupts and not unboost

@@ -41,6 +41,8 @@ class StateStore:
         # The records that have been written in this pass ahead of an eviction, each with the
         # number of its journal's latest change.
         self._ahead: dict[Key, int] = {}
+        # For each class of nodes among them, its VPA.
+        self._classes: dict[Key, Key] = {}
         self._gone_since: dict[Key, float] = {}
         self._may_write = Permission(
             f"create, patch and delete {STATE}", needed_for=STATE.name, clock=cluster.clock
@@ -66,12 +68,22 @@ class StateStore:
         return take_over(workload)
 
     def remember(self, vpa: Autoscaler, state: UpdateState) -> None:
-        self._states[vpa.namespace, vpa.name] = state
+        self._states[key := (vpa.namespace, vpa.name)] = state
+        if vpa.parent:
+            self._classes[key] = vpa.namespace, vpa.parent.name
 
-    def remembered(self, vpas: Iterable[Autoscaler]) -> list[tuple[str, UpdateState]]:
-        """Each with its namespace."""
-        states = ((vpa.namespace, self._states.get((vpa.namespace, vpa.name))) for vpa in vpas)
-        return [(namespace, state) for namespace, state in states if state]
+    def remembered(self, vpas: Iterable[Autoscaler]) -> list[tuple[Autoscaler, UpdateState]]:
+        states = ((vpa, self._states.get((vpa.namespace, vpa.name))) for vpa in vpas)
+        return [(vpa, state) for vpa, state in states if state]
+
+    def by_vpa(self, vpas: Iterable[Autoscaler]) -> dict[Key, list[UpdateState]]:
+        """Of those that have or lately had classes of nodes, the states of all their groups."""
+        found: dict[Key, list[UpdateState]] = {}
+        for key, parent in self._classes.items():
+            found.setdefault(parent, []).append(self._states[key])
+        for parent in {*found, *((vpa.namespace, vpa.parent.name) for vpa in vpas if vpa.parent)}:
+            found.setdefault(parent, []).extend(filter(None, [self._states.get(parent)]))
+        return found
 
     async def save_ahead(self, action: Action, context: PlanContext) -> None:
         """Before a pod is taken down, so that the next process would know of it.
@@ -133,12 +145,19 @@ class StateStore:
 
     async def forget_all_but(self, vpas: Iterable[Autoscaler]) -> None:
         now, present = self._cluster.clock.monotonic(), {(v.namespace, v.name) for v in vpas}
+        # A class of nodes is the recommender's to end, whether or not it has pods to size now.
+        present |= {
+            (each.namespace, each.name)
+            for each in self._records
+            if each.node_class and (each.namespace, each.node_class.vpa) in present
+        }
         keys = self._states.keys() | {(each.namespace, each.name) for each in self._records}
         self._gone_since = {key: self._gone_since.get(key, now) for key in keys - present}
         expired = [key for key, since in self._gone_since.items() if now - since >= KEPT_SECONDS]
         for key in expired:
             self._states.pop(key, None)
             self._ahead.pop(key, None)
+            self._classes.pop(key, None)
             self._unrecorded.discard(key)
         for key in [each for each in expired if self._records.get(*each)][:_DELETIONS_A_PASS]:
             del self._gone_since[key]  # If it fails, it is tried again as much later.

@@ -21,7 +21,7 @@ from vpa.model import node_class
 from vpa.model.autoscaler import Autoscaler, Mode
 from vpa.model.guards import size_hold
 from vpa.model.ownership import template_revision
-from vpa.model.pin import InEffect, in_effect
+from vpa.model.pin import InEffect, in_effect, running_size
 from vpa.model.pod import Pod
 from vpa.model.policy import InvalidSettings
 from vpa.model.reasons import Hold, Reason
@@ -71,8 +71,15 @@ class Observer:
         recorded, found = node_class.by_vpa(self.records), []
         for group in groups:
             vpa = group.vpa
-            classes = recorded.get((vpa.namespace, vpa.name))
-            if classes and (label := node_class.label_for(vpa, self._settings(group)[0])):
+            classes, label = recorded.get((vpa.namespace, vpa.name), []), ""
+            if classes:
+                settings, problem = self._settings(group)
+                label = (
+                    node_class.last_label(classes)
+                    if problem
+                    else node_class.label_for(vpa, settings)
+                )
+            if label:
                 parts = node_class.split(vpa, label, group.pods, self.view.node, classes)
                 found += [VpaPods(each, pods, group.rival, group.pods) for each, pods in parts]
             else:
@@ -90,7 +97,7 @@ class Observer:
         vpa, pods, (settings, problem) = group.vpa, group.pods, self._settings(group)
         sizer = Sizer(InEffect(vpa, settings), cluster)
         if (override := self.view.override(vpa)) or settings.opt_out:
-            template, running = template_of(vpa, pods, sizer), self.view.record(vpa).running
+            template, running = template_of(vpa, pods, sizer), running_size(vpa, self.view.record)
             effect_for = partial(in_effect, vpa, settings, override, running=running)
             sizer = Sizer(effect := effect_for(template), cluster, effect_for)
             if override and override.reverts:

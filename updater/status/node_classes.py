@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Container
 
 from updater.plan.context import PlanContext
+from updater.plan.turns import OTHER_NODES
 from vpa.model.reasons import Hold, Reason
 
 _SETTLED = (Reason.UP_TO_DATE, Reason.REVERTED)
@@ -32,15 +33,14 @@ class ClassHolds:
         holds[vpa.uid] = f"with {vpa.node_class}" if vpa.parent else "of no class", hold
         if not (workload.pods or state.pending or state.back_off):
             del holds[vpa.uid]
-        if vpa.parent or not holds:
+        if vpa.parent or not (holds and workload.updating):
             return hold
         where, first = min(holds.values(), key=_rank)
-        of_all = len(holds) > 1 and all(each == first for _, each in holds.values())
-        if first.reason in _SETTLED or of_all:
+        if first.reason in _SETTLED:
             return first
         return Hold(first.reason, f"{first.message} (on nodes {where})")
 
 
-def _rank(entry: tuple[str, Hold]) -> tuple[bool, bool, str]:
+def _rank(entry: tuple[str, Hold]) -> tuple[bool, bool, bool, str]:
     where, hold = entry
-    return hold.reason.routine, hold.reason in _SETTLED, where
+    return hold.reason.routine, hold.reason in _SETTLED, OTHER_NODES in hold.message, where

@@ -24,11 +24,12 @@ from vpa.model.guards.ledger import Ledger
 from vpa.model.horizontal import HorizontalAutoscaler
 from vpa.model.limit_range import LimitRange, merge_limit_ranges
 from vpa.model.node import Node, Placement, Size
+from vpa.model.node_class import by_vpa
 from vpa.model.override import Override
 from vpa.model.quota import Quota
 from vpa.model.reference import Ref
 from vpa.model.resizability import ResizeSupport
-from vpa.model.state import StateRecord
+from vpa.model.state import ClassAdvice, StateRecord
 from vpa.model.volume import Volume
 
 NODE_GUARDS_OF_THE_UPDATER = frozenset({"last-pod", "room", "drain"})
@@ -107,6 +108,9 @@ class CachedClusterView:
     def record(self, vpa: Autoscaler) -> StateRecord:
         record = self._states.get(vpa.namespace, vpa.name)
         return record or _NO_RECORD
+
+    def node_classes(self, vpa: Autoscaler) -> list[ClassAdvice]:
+        return by_vpa(self._states).get((vpa.namespace, vpa.name), [])
 
     def override(self, vpa: Autoscaler) -> Override | None:
         return self.overrides.deciding(vpa.namespace, vpa.target)

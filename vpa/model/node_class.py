@@ -17,12 +17,21 @@ from vpa.model.pod import Pod
 from vpa.model.reference import Ref
 from vpa.model.settings import Settings
 from vpa.model.state import ClassAdvice, RecordedPeaks, StateRecord
-from vpa.model.status import APPLIED, SIZE_HELD, Recommendation
+from vpa.model.status import (
+    APPLIED,
+    LOW_CONFIDENCE,
+    SIZE_HELD,
+    Condition,
+    Status,
+    condition,
+    history_note,
+)
+from vpa.model.times import format_instant
 
 MOST_CLASSES = 256
 
 _NAME = re.compile(r"(.+)\.class-[0-9a-f]{12}")
-_LONGEST_STEM = 253 - len(".class-") - 12
+LONGEST_VPA_NAME = 253 - len(".class-") - 12
 
 NodeOf = Callable[[str], Node | None]
 # By a VPA's namespace and name.
@@ -35,6 +44,11 @@ def label_for(vpa: Autoscaler, settings: Settings) -> str:
     return settings.size_by if applies else ""
 
 
+def last_label(recorded: Iterable[ClassAdvice]) -> str:
+    """To go by while a VPA's settings cannot be read, so that a typo loses nothing."""
+    return min((each.nodes.label for each in recorded), default="")
+
+
 def node_of(pod: Pod, nodes: NodeOf) -> Node | None:
     """A DaemonSet's pod names its node in its affinity before it is bound to it."""
     names = {pod.node} if pod.node else pod.placement.node_names() or set()
@@ -45,20 +59,37 @@ def class_of(node: Node | None, label: str) -> NodeClass | None:
     return NodeClass(label, node.labels[label]) if node and label in node.labels else None
 
 
-def autoscaler_for(
-    vpa: Autoscaler, nodes: NodeClass, advice: Mapping[str, Recommendation]
-) -> Autoscaler:
-    digest = hashlib.sha256(f"{vpa.name}/{nodes}".encode()).hexdigest()[:12]
-    # These two tell of the VPA's own record.
-    shared = tuple(each for each in vpa.status.conditions if each.type not in (APPLIED, SIZE_HELD))
+def record_name(vpa: Autoscaler, nodes: NodeClass) -> str:
+    return f"{vpa.name}.class-{hashlib.sha256(str(nodes).encode()).hexdigest()[:12]}"
+
+
+def autoscaler_for(vpa: Autoscaler, recorded: ClassAdvice) -> Autoscaler:
+    name = record_name(vpa, recorded.nodes)
     return structs.replace(
         vpa,
-        name=f"{vpa.name[:_LONGEST_STEM].rstrip('.-')}.class-{digest}",
-        uid=f"{vpa.uid}/{digest}",
-        status=structs.replace(vpa.status, advice=advice, conditions=shared),
-        node_class=nodes,
+        name=name,
+        uid=vpa.uid + name.removeprefix(vpa.name),
+        status=Status(recorded.advice, _conditions(vpa, recorded), vpa.status.observed_generation),
+        node_class=recorded.nodes,
         parent=vpa,
     )
+
+
+def _conditions(vpa: Autoscaler, recorded: ClassAdvice) -> tuple[Condition, ...]:
+    """The VPA's, but for those that tell of its own record and its own history."""
+    found = {
+        each.type: each for each in vpa.status.conditions if each.type not in (APPLIED, SIZE_HELD)
+    }
+    if recorded.history_begins is not None:
+        note = history_note(format_instant(recorded.history_begins))
+        overall = found.get(LOW_CONFIDENCE) or condition(LOW_CONFIDENCE, False)
+        found[LOW_CONFIDENCE] = structs.replace(overall, message=note)
+    return tuple(found.values())
+
+
+def _counts(recorded: ClassAdvice, vpa: Autoscaler) -> bool:
+    """Nobody keeps it up to date once the VPA has been given to another recommender."""
+    return bool(recorded.advice) and recorded.recommender in (vpa.recommenders or ("default",))
 
 
 def parent_name(name: str) -> str:
@@ -75,16 +106,16 @@ def history_key(vpa: Autoscaler) -> Ref | None:
 
 def for_pod(
     vpa: Autoscaler,
-    settings: Settings,
+    label: str,
     pod: Pod,
     nodes: NodeOf,
     record_of: Callable[[Autoscaler], StateRecord],
 ) -> Autoscaler:
     """Its class, once that has advice, and else the VPA."""
-    if (label := label_for(vpa, settings)) and (own := class_of(node_of(pod, nodes), label)):
-        recorded = record_of(autoscaler_for(vpa, own, {})).node_class
-        if recorded and recorded.advice:
-            return autoscaler_for(vpa, own, recorded.advice)
+    if label and (own := class_of(node_of(pod, nodes), label)):
+        recorded = record_of(Autoscaler(vpa.namespace, record_name(vpa, own))).node_class
+        if recorded and _counts(recorded, vpa):
+            return autoscaler_for(vpa, recorded)
     return vpa
 
 
@@ -102,8 +133,8 @@ def split(
     """As `for_pod` has it: first the VPA itself, then each class that has advice, pods or not."""
     groups: dict[NodeClass | None, tuple[Autoscaler, list[Pod]]] = {None: (vpa, [])}
     for each in sorted(recorded, key=lambda each: each.nodes):
-        if each.advice and each.nodes.label == label:
-            groups[each.nodes] = autoscaler_for(vpa, each.nodes, each.advice), []
+        if _counts(each, vpa) and each.nodes.label == label:
+            groups[each.nodes] = autoscaler_for(vpa, each), []
     for pod in pods:
         groups.get(class_of(node_of(pod, nodes), label), groups[None])[1].append(pod)
     return list(groups.values())

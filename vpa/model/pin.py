@@ -3,6 +3,7 @@
 That size takes the place of the advice, so it reaches pods by the same rules and guards.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from msgspec import structs
@@ -12,7 +13,7 @@ from vpa.model.override import Override, PodSize
 from vpa.model.pod import PodSpec
 from vpa.model.resources import RESOURCES, Resources
 from vpa.model.settings import Settings
-from vpa.model.state import RunningSize
+from vpa.model.state import RunningSize, StateRecord
 from vpa.model.status import Recommendation
 
 # How a pod is judged is still the user's to say. All other settings are about advice.
@@ -69,6 +70,13 @@ def in_effect(
     # A container keeps only the limits that the pinned size has.
     kept |= {f"{resource}_limit": "remove" for resource in RESOURCES}
     return InEffect(pinned, Settings.model_construct(**kept), Pin(size, override.reverts))
+
+
+def running_size(
+    vpa: Autoscaler, record_of: Callable[[Autoscaler], StateRecord]
+) -> RunningSize | None:
+    """A class of nodes that the updater has yet to see has the size of its VPA's other pods."""
+    return record_of(vpa).running or record_of(vpa.real).running
 
 
 def size_in(spec: PodSpec) -> dict[str, Resources]:

@@ -67,6 +67,8 @@ class ClassAdvice(Struct, frozen=True, gc=False):
     nodes: NodeClass
     # Empty while it has too little history.
     advice: Mapping[str, Recommendation]
+    recommender: str = "default"
+    history_begins: float | None = None
 
 
 class RecordedPeaks(Struct, frozen=True, gc=False):

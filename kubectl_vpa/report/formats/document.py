@@ -56,7 +56,7 @@ def container(row: Row) -> Document:
         **{resource: _measure(resource, each) for resource, each in row.measures.items()},
         "monthly": _money(row.money),
         "remark": row.remark or None,
-        "nodeClass": row.node_class or None,
+        **({"nodeClass": row.node_class} if row.node_class else {}),
     }
 
 

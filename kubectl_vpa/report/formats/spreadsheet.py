@@ -17,8 +17,9 @@ def as_csv(report: Report) -> str:
     text = io.StringIO()
     if lines:
         writer = csv.writer(text, lineterminator="\n")
-        writer.writerow(lines[0])
-        writer.writerows(map(_inert, line.values()) for line in lines)
+        columns = max(lines, key=len)  # Only some rows have a class of nodes.
+        writer.writerow(columns)
+        writer.writerows([_inert(line.get(name)) for name in columns] for line in lines)
     return text.getvalue()
 
 

@@ -25,6 +25,7 @@ from vpa.model.state import (
     SizeHold,
     StateRecord,
 )
+from vpa.model.times import format_instant
 
 
 class WireSizeHold(Wire, omit_defaults=True):
@@ -79,6 +80,8 @@ class _NodeClass(Wire):
     label: str
     value: str
     container_recommendations: list[WireAdvice] | None = None
+    recommender: str = "default"
+    history_begins: datetime | None = None
 
 
 class _Recommender(Wire):
@@ -134,7 +137,10 @@ def decode_peaks(raw: Raw | bytes) -> RecordedPeaks:
 
 def encode_class(recorded: ClassAdvice) -> dict[str, Any]:
     named = {"vpa": recorded.vpa, "label": recorded.nodes.label, "value": recorded.nodes.value}
-    return named | {"containerRecommendations": encode_advice(recorded.advice)}
+    if recorded.history_begins is not None:
+        named["historyBegins"] = format_instant(recorded.history_begins)
+    advice = encode_advice(recorded.advice)
+    return named | {"recommender": recorded.recommender, "containerRecommendations": advice}
 
 
 def canonical(fields: object) -> bytes:
@@ -176,7 +182,10 @@ def _node_class(fields: _Recommender) -> ClassAdvice | None:
     if (wire := fields.node_class) is None:
         return None
     advice = advice_in(wire.container_recommendations)
-    return ClassAdvice(wire.vpa, NodeClass(wire.label, wire.value), advice)
+    begins = wire.history_begins.timestamp() if wire.history_begins else None
+    return ClassAdvice(
+        wire.vpa, NodeClass(wire.label, wire.value), advice, wire.recommender, begins
+    )
 
 
 def _running_size(wire: WireRunningSize) -> RunningSize:

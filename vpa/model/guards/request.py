@@ -20,7 +20,7 @@ from vpa.model.reference import Ref
 from vpa.model.resizability import Booking, ResizeSupport
 from vpa.model.settings import Settings
 from vpa.model.sizing import Bound, Restriction, Sizing, size_pod
-from vpa.model.state import Bounds, StateRecord
+from vpa.model.state import Bounds, ClassAdvice, StateRecord
 
 
 class ClusterView(Protocol):
@@ -43,6 +43,9 @@ class ClusterView(Protocol):
 
     def record(self, vpa: Autoscaler) -> StateRecord:
         """An empty one if it has none."""
+
+    def node_classes(self, vpa: Autoscaler) -> list[ClassAdvice]:
+        """This looks at every record."""
 
     def override(self, vpa: Autoscaler) -> Override | None: ...
 
