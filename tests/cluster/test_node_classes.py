@@ -72,6 +72,7 @@ def test_two_sizes_outlive_a_restart_and_are_reverted(chart, sandbox, namespace,
 
     sandbox.usage.reset(namespace)
     with trio(chart, sandbox, namespace) as (stage, running):
+        stage.let_pass(10)  # The Lease is the last webhook's, and says nothing of this one.
         add_node("large", 3)
         (born,) = (
             p for p in stage.wait_for_pods("agent", 34) if p["spec"]["nodeName"] == "large-3"

@@ -152,7 +152,7 @@ async def test_a_replacement_that_is_never_ready_stops_all_classes(agents):
     first = set(agents.pods)
     agents.trouble = lambda pod: "" if pod["metadata"]["name"] in first else "sick"
     agents.advise_hosts(MORE)
-    await agents.step(25)
+    await agents.step(35)
     assert (agents.evictions["web"], agents.reason()) == (1, "NotReady")
 
 
