@@ -6,6 +6,7 @@ from dataclasses import replace
 from updater.apply.applier import OUT_OF_TIME, Applier
 from updater.apply.pods import PodRequests
 from updater.apply.reapply import Reapplier
+from updater.apply.rollouts import RolloutRequests
 from updater.flags import Flags
 from updater.metrics import Metrics
 from updater.plan import queue
@@ -45,7 +46,8 @@ class Updater:
         self._states = states = StateStore(cluster, observer.records)
         self._metrics = metrics = Metrics(context.registry)
         self._requests = requests = PodRequests(cluster.client, events)
-        self._applier = Applier(flags, cluster, observer.pods, requests, states, metrics)
+        self._rollouts = rollouts = RolloutRequests(cluster.client, events, states, metrics)
+        self._applier = Applier(flags, cluster, observer.pods, requests, rollouts, states, metrics)
         self._reapplier = Reapplier(cluster, observer, requests)
         self._prometheus = Prometheus(flags, clock)
         self._publisher = Publisher(cluster, events)
@@ -78,6 +80,7 @@ class Updater:
         watch.lap("FilterPods")
         self._reapplier.allow(selections)
         await self._reapplier.catch_up()
+        await self._rollouts.undo_failed(selections)
         plans = await self._act(selections, groups, deadline=cluster.monotonic + span)
         watch.lap("EvictPods")
         await self._report(selections, plans, deadline=self._clock.monotonic() + span / 2)

@@ -2,10 +2,11 @@
 
 from collections import Counter as Tally
 from collections.abc import Iterator
+from enum import StrEnum
 
 from prometheus_client import CollectorRegistry, Counter, Gauge
 
-from updater.plan.actions import Action, Evict, Resize
+from updater.plan.actions import Action, Evict, Resize, Rollout
 from updater.plan.candidates import Selection
 from updater.plan.planner import Plan
 from updater.progress.probation.state import Probation, Sign
@@ -19,6 +20,12 @@ _SIZE, _MODE, _VPA = "vpa_size_log2", "update_mode", ("vpa_name", "vpa_namespace
 _SIZES = 20
 # A gauge with its labels, and a value.
 _Sample = tuple[tuple[Gauge, tuple[str, ...]], int]
+
+
+class RolloutStep(StrEnum):
+    STARTED = "Started"
+    UNDONE = "Undone"
+    REQUEST_FAILED = "RequestFailed"
 
 
 class Metrics:
@@ -64,6 +71,14 @@ class Metrics:
             ["sign"],
             registry=registry,
         )
+        self._rollouts = Counter(
+            "snug_updater_rollouts_total",
+            "Deployment rollouts that were started or undone, and requests for that which failed.",
+            ["step"],
+            registry=registry,
+        )
+        for step in RolloutStep:
+            self._rollouts.labels(step)
         for sign in Sign:
             self._rollbacks.labels(sign)
         for reason in Reason:
@@ -82,12 +97,17 @@ class Metrics:
     def evicted(self, workload: WorkloadSnapshot) -> None:
         self._count(self._evicted, workload, workload.vpa.mode)
 
+    def rollout(self, step: RolloutStep) -> None:
+        self._rollouts.labels(step).inc()
+
     def resized(self, workload: WorkloadSnapshot) -> None:
         self._count(self._resized, workload)
 
     def failed(
         self, workload: WorkloadSnapshot, action: Action, *, rate_limited: bool = False
     ) -> None:
+        if isinstance(action, Rollout):
+            return  # Upstream's series are about pods. `snug_updater_held_total` has it.
         mode, what = (
             ([workload.vpa.mode], "Eviction")
             if isinstance(action, Evict)

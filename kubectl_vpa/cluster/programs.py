@@ -30,6 +30,9 @@ from vpa.model.pod import Pod
 from vpa.runtime.common_flags import CommonFlags
 
 F = TypeVar("F", bound=CommonFlags)
+ROLLOUTS_ASSUMED = (
+    "The updater is taken to be allowed to patch Deployments; `vpa doctor` checks that."
+)
 
 # The updater's log is about the updater's permissions. The user's are in the notes.
 logging.getLogger("snug.updater").addHandler(logging.NullHandler())

@@ -3,6 +3,7 @@
 import asyncio
 from collections import defaultdict
 from collections.abc import AsyncIterator, Collection, Iterator
+from contextlib import suppress
 from http import HTTPStatus
 from pathlib import PurePosixPath
 from typing import NamedTuple
@@ -12,7 +13,7 @@ import msgspec
 from admission.flags import Flags as WebhookFlags
 from admission.registration import NAME as REGISTRATION
 from kubectl_vpa.cluster.installation import Program
-from kubectl_vpa.doctor.finding import Finding, forbidden, ok, problem, skipped, warning
+from kubectl_vpa.doctor.finding import Finding, forbidden, ok, problem, skipped, some, warning
 from kubectl_vpa.doctor.snapshot import InstallationSnapshot, lease_of
 from kubectl_vpa.doctor.usage import EXTERNAL_API
 from recommender.flags import Flags as RecommenderFlags
@@ -24,6 +25,7 @@ from vpa.kube.client import ApiError, Client
 from vpa.kube.cluster_view import NODE_GUARDS_OF_THE_UPDATER
 from vpa.kube.kinds import Kind
 from vpa.model.guards import size_hold
+from vpa.model.policy import InvalidSettings
 from vpa.runtime.common_flags import CommonFlags
 from vpa.runtime.sizing_flags import SizingFlags
 
@@ -144,13 +146,20 @@ async def check_permissions(site: InstallationSnapshot) -> AsyncIterator[Finding
     for program in programs:
         try:
             denied = await _denied(site.cluster.client, program, absent)
+            unable = await _cannot_roll_out(site, program)
         except ApiError as error:
             if error.status != HTTPStatus.FORBIDDEN:
                 raise
             yield forbidden(f"create {_REVIEW}")
             return
         account = f"ServiceAccount {program.namespace}/{program.account}"
-        if not denied:
+        if unable:
+            yield warning(
+                f"replace-by: rollout has no effect in {some(unable)}: "
+                f"{account} may not patch {kinds.DEPLOYMENT}",
+                "set the chart's updater.patchDeployments, or grant that in a role",
+            )
+        elif not denied:
             yield ok(f"{account} has all that the {program.role} uses")
         if vital := denied.pop("", None):
             fix = "apply the chart or the manifests again, or grant that in a role"
@@ -161,6 +170,25 @@ async def check_permissions(site: InstallationSnapshot) -> AsyncIterator[Finding
                 f"the {program.role} does without {', '.join(denied)}: {account} may not {actions}",
                 "grant that; under upstream's manifests, `kubectl apply -f deploy/add-on.yaml`",
             )
+
+
+async def _cannot_roll_out(site: InstallationSnapshot, program: Program[CommonFlags]) -> list[str]:
+    """The namespaces in which a VPA asks for rollouts that this program may not start."""
+    if not isinstance(flags := program.flags, UpdaterFlags):
+        return []
+    asking = set()
+    for vpa in (each for each in site.vpas if each.namespace in program.scope):
+        with suppress(InvalidSettings):  # Another check tells of that.
+            if "rollout" in (site.policies.settings_of(vpa).replace_by, flags.settings.replace_by):
+                asking.add(vpa.namespace)
+    client, need = site.cluster.client, Need("patch", kinds.DEPLOYMENT)
+    if not asking or await _may(client, program, need, "patch"):
+        return []
+    return [
+        namespace
+        for namespace in sorted(asking)
+        if not await _may(client, program, need._replace(namespace=namespace), "patch")
+    ]
 
 
 async def _denied(

@@ -2,12 +2,12 @@
 
 from typing import NamedTuple
 
-from kubectl_vpa.cluster.programs import Programs
+from kubectl_vpa.cluster.programs import ROLLOUTS_ASSUMED, Programs
 from kubectl_vpa.explain.record import Amounts, PodAction, Safety, amounts
 from kubectl_vpa.explain.safety import safety_of
 from kubectl_vpa.output.terminal import span
 from updater.plan import queue
-from updater.plan.actions import Action, Resize
+from updater.plan.actions import Action, Evict, Resize, Rollout
 from updater.plan.budgets import Budgets
 from updater.plan.candidates import Selection, select
 from updater.plan.planner import plan
@@ -56,11 +56,13 @@ async def next_pass(
     if questions(selection.context.state.probation, selection.context.workload):
         notes.append("Prometheus was not asked how the watched pods fare; the updater asks it.")
     made = plan(selection, budgets)
-    if made.actions:
+    if any(isinstance(each, Rollout) for each in made.actions):
+        notes.insert(0, ROLLOUTS_ASSUMED)
+    elif made.actions:
         notes.insert(0, "No PodDisruptionBudget was asked; one may still hold a pod back.")
     verdicts: dict[str, Action | Hold] = {
         **made.holds,
-        **{action.pod.uid: action for action in made.actions},
+        **{pod.uid: action for action in made.actions for pod in action.pods},
     }
     pods = sorted(group.pods, key=lambda pod: pod.name)
     shown = [_shown(pod, verdicts.get(pod.uid), selection) for pod in pods]
@@ -71,10 +73,12 @@ def _shown(pod: Pod, verdict: Action | Hold | None, selection: Selection) -> Pod
     has = _requests(pod.actual)
     if isinstance(verdict, Action):
         restarts = "; that restarts it" if isinstance(verdict, Resize) and verdict.disrupts else ""
-        why = f"{verdict.candidate.cause}{restarts}"
-        return PodAction(
-            pod.name, has, verdict.verb, Reason.IN_PROGRESS, why, _requests(verdict.after)
-        )
+        why = Hold(Reason.IN_PROGRESS, f"{verdict.candidate.cause}{restarts}")
+        if isinstance(verdict, Evict):
+            why = verdict.explained(why)
+        elif pod.uid not in {each.pod.uid for each in selection.candidates}:
+            why = Hold(Reason.IN_PROGRESS, "a rollout replaces every pod")
+        return PodAction(pod.name, has, verdict.verb, *why, _requests(verdict.after))
     if verdict:
         return PodAction(pod.name, has, "wait", *verdict)
     hold = left_alone(selection.context.workload) or _why_kept(pod, selection)

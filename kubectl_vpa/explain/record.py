@@ -88,7 +88,7 @@ class PodAction(Record):
     name: str
     # By container.
     requests: dict[str, Amounts]
-    # `evict`, `resize`, `wait` or `keep`.
+    # `evict`, `rollout`, `resize`, `wait` or `keep`.
     action: str
     reason: str
     message: str

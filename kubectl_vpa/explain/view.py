@@ -22,7 +22,13 @@ from vpa.model.resources import CPU, RESOURCES
 
 _WIDEST_CHART = 60
 _NAMED_PODS = 5
-_ACTIONS = {"evict": "bold yellow", "resize": "bold green", "wait": "yellow", "keep": "dim"}
+_ACTIONS = {
+    "evict": "bold yellow",
+    "rollout": "bold green",
+    "resize": "bold green",
+    "wait": "yellow",
+    "keep": "dim",
+}
 
 
 def show(explanation: Explanation, out: Console) -> None:

@@ -6,6 +6,7 @@ from msgspec import Raw, Struct, field, json
 
 from kubectl_vpa.plan.course import Course
 from kubectl_vpa.plan.record import Remark
+from updater.plan.actions import Rollout
 from vpa.kube.kinds import Kind
 from vpa.kube.wire.common import LabelSelector, Meta, Wire, selector
 from vpa.model.comparison import limits_of
@@ -74,7 +75,11 @@ def of_sizes(changes: Sequence[tuple[PodSpec, PodSpec]]) -> Iterator[Remark]:
 
 def of_disruptions(course: Course, spent: Sequence[SpentBudget]) -> Iterator[Remark]:
     ready = [fate for fate in course.fates.values() if fate.before.ready]
-    down = [fate.before for fate in ready if any(each.disrupts for each in fate.actions)]
+    down = [
+        fate.before
+        for fate in ready
+        if any(e.disrupts and not isinstance(e, Rollout) for e in fate.actions)
+    ]
     if down and len(ready) == 1:
         yield _ONLY_REPLICA
     for budget in spent:

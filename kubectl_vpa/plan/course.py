@@ -16,7 +16,7 @@ from updater.plan.actions import Action, Resize
 from updater.plan.candidates import Selection, select
 from updater.progress.probation.sizes import is_risky, is_unproven, sizes_of
 from updater.progress.review import review
-from updater.progress.state import IN_FLIGHT_PASSES, UpdateState
+from updater.progress.state import IN_FLIGHT_PASSES, PendingRollout, UpdateState
 from updater.record.store import StateStore
 from updater.snapshot.cluster import ClusterSnapshot
 from updater.snapshot.grouping import VpaPods
@@ -65,7 +65,11 @@ class Course:
             workload = await self._observe(cluster)
             stored = StateStore(self._cluster, self.acting.observer.records).of(workload)
             state = review(stored, workload)
-            if state.pending or state.resizes.under_way or state.probation.watches:
+            if state.rollout and not state.rollout.failure:
+                self._finish(state.rollout, workload)
+                state = self._with_changes_over(structs.replace(state, rollout=None))
+                state = self._reviewed_again(state, workload)
+            elif state.pending or state.resizes.under_way or state.probation.watches:
                 state = self._reviewed_again(self._with_changes_over(state), workload)
         else:
             state = self._reviewed_again(*self._reviewed)
@@ -148,6 +152,18 @@ class Course:
             resizes=structs.replace(state.resizes, under_way=under_way),
             probation=structs.replace(state.probation, watches={}),
         )
+
+    def _finish(self, rollout: PendingRollout, workload: WorkloadSnapshot) -> None:
+        """As many pods stay as the Deployment wants, all of one ReplicaSet and at the new size."""
+        target, deployment, awaited = workload.target, workload.deployment, rollout.awaited
+        assert target and deployment
+        pods = sorted((f.pod for f in self.fates.values()), key=lambda p: p.owner != awaited.owner)
+        self.fates = {}
+        for pod in pods[: target.desired]:
+            new = _resized(self._replacement(pod, pod.node), awaited.after)
+            self.fates[pod.name] = Fate(pod, structs.replace(new, owner=pods[0].owner))
+        done = structs.replace(deployment, observed=True, half_rolled=False)
+        suppose(self._cluster, kinds.DEPLOYMENT, structs.replace(target, deployment=done))
 
     def _replacement(self, pod: Pod, node: str) -> Pod:
         if (key := (id(pod.spec), pod.owner, id(pod.placement), pod.claims)) not in self._new_pods:

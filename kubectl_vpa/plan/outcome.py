@@ -18,7 +18,7 @@ from kubectl_vpa.plan.record import (
     Totals,
     WorkloadPlan,
 )
-from updater.plan.actions import Evict
+from updater.plan.actions import Evict, Resize, Rollout
 from updater.snapshot.grouping import VpaPods
 from updater.status.summary import boost_hold, left_alone, revert_heading
 from vpa.model.autoscaler import Autoscaler, Mode
@@ -101,6 +101,7 @@ def totals(plans: Sequence[WorkloadPlan], courses: Sequence[Course]) -> Totals:
         pods(each for each in groups if each.later_steps),
         {name: sum(footprint(each.before.actual, name) for each in fates) for name in RESOURCES},
         {name: sum(footprint(each.pod.actual, name) for each in fates) for name in RESOURCES},
+        pods(each for each in groups if each.action == "rollout"),
     )
 
 
@@ -150,10 +151,11 @@ def _groups(fates: Iterable[Fate]) -> list[PodGroup]:
     for fate in sorted(fates, key=lambda each: each.before.name):
         actions, before, after = fate.actions, fate.before.actual, fate.pod.actual
         if actions:
-            action = "evict" if any(isinstance(each, Evict) for each in actions) else "resize"
+            kinds = set(map(type, actions))
+            action = next(kind.verb for kind in (Evict, Rollout, Resize) if kind in kinds)
         else:
             action = "keep" if same_size(before, after) else "finish"
-        restarts = any(each.disrupts and not isinstance(each, Evict) for each in actions)
+        restarts = any(each.disrupts and isinstance(each, Resize) for each in actions)
         cause = actions[0].candidate.cause if actions else ""
         how = action, restarts, len(actions), fate.later, fate.waits_for, cause
         containers = _containers(before, after)

@@ -29,7 +29,7 @@ class PodGroup(_Record):
     """Pods that fare alike."""
 
     names: list[str]
-    # `evict`, `resize`, `finish` for a change that is under way, or `keep`.
+    # `evict`, `rollout`, `resize`, `finish` for a change that is under way, or `keep`.
     action: str
     # Whether a resize restarts a container.
     restarts: bool
@@ -75,7 +75,7 @@ class WorkloadPlan(_Record):
         return [each for each in self.pods if each.action != "keep"]
 
 
-class Totals(_Record):
+class Totals(_Record, omit_defaults=True):
     workloads: int
     workloads_changed: int
     pods: int
@@ -86,6 +86,7 @@ class Totals(_Record):
     pods_later: int
     requests_before: Amounts
     requests_after: Amounts
+    pods_rolled_out: int = 0
 
 
 class FleetPlan(_Record):

@@ -7,12 +7,12 @@ from dataclasses import replace
 
 from msgspec import structs
 
-from kubectl_vpa.cluster.programs import StandIns
+from kubectl_vpa.cluster.programs import ROLLOUTS_ASSUMED, StandIns
 from kubectl_vpa.output.terminal import span
 from kubectl_vpa.plan.caches import suppose
 from kubectl_vpa.plan.course import Course, is_served
-from updater.plan import queue
-from updater.plan.actions import Action, Candidate, Resize
+from updater.plan import queue, surge
+from updater.plan.actions import Action, Candidate, Evict, Resize, Rollout
 from updater.plan.budgets import Budgets
 from updater.plan.guards import budgets as scheduled_budgets
 from updater.plan.rules import decide
@@ -87,7 +87,10 @@ class Rehearsal:
                 if isinstance(verdict, Hold):
                     course.holds[candidate.pod.name] = verdict
                 elif not course.fates[candidate.pod.name].repeats(verdict):
-                    self._carry_out(verdict, course)
+                    for each in _for_each_pod(verdict):
+                        self._carry_out(each, course)
+                    if _decides_for_the_others(verdict):
+                        break
         for change in self._changes:
             self._charge_quotas(*change)
         return {course for course, *_ in self._changes}
@@ -112,6 +115,9 @@ class Rehearsal:
         node = workload.cluster.nodes.node_for(old, action.after, self._budgets.of_nodes)
         new = course.carry_out(action, node.name if node else "", self._waits_for.get(course, ""))
         # Room is used up. The budgets that only set the pace are not.
+        if isinstance(action, Rollout):
+            self.notes += [] if ROLLOUTS_ASSUMED in self.notes else [ROLLOUTS_ASSUMED]
+            action = Evict(action.candidate, action.after, action.held)  # Its surge is over too.
         taken = self._budgets.after(action, workload)
         self._budgets = structs.replace(
             self._budgets, of_nodes=taken.of_nodes, of_quotas=taken.of_quotas
@@ -129,6 +135,16 @@ class Rehearsal:
                 for key, was in quota.allowances.items()
             }
             suppose(self._cluster, kinds.QUOTA, structs.replace(quota, allowances=allowances))
+
+
+def _for_each_pod(action: Action) -> list[Action]:
+    return [replace(action, candidate=replace(action.candidate, pod=pod)) for pod in action.pods]
+
+
+def _decides_for_the_others(action: Action) -> bool:
+    """A rollout takes them along, and so does the one that follows a pod on probation."""
+    first = isinstance(action, Evict) and action.no_rollout == surge.FIRST_TRY
+    return first or isinstance(action, Rollout)
 
 
 def _is_updated(course: Course) -> bool:

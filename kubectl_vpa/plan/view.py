@@ -170,6 +170,7 @@ def _summed_up(totals: Totals) -> list[str]:
         return []
     pods = f"{totals.pods_evicted:,} evicted, {totals.pods_resized:,} resized"
     pods += f" ({totals.pods_restarted:,} with a restart)" if totals.pods_restarted else ""
+    pods += f", {totals.pods_rolled_out:,} replaced by a rollout" if totals.pods_rolled_out else ""
     pods += f"; {totals.pods_later:,} of them later" if totals.pods_later else ""
     lines = [
         f"Workloads        {totals.workloads_changed:,} of {totals.workloads:,} change",

@@ -4,9 +4,10 @@ from msgspec.structs import replace
 
 from updater.apply.pods import PodRequests, Unanswered
 from updater.apply.revalidator import Revalidator
+from updater.apply.rollouts import RolloutRequests
 from updater.flags import Flags
 from updater.metrics import Metrics
-from updater.plan.actions import Action, Evict, Resize
+from updater.plan.actions import Action, Evict, Resize, Rollout
 from updater.plan.budgets import Budgets
 from updater.plan.candidates import Selection
 from updater.plan.context import PlanContext
@@ -22,7 +23,7 @@ from vpa.runtime.rate import RateLimit
 
 OUT_OF_TIME = Hold(Reason.RATE_LIMIT, "the pass has run out of time; raise --kube-api-qps")
 _RATE_LIMITED = Hold(Reason.RATE_LIMIT, "--eviction-rate-limit allows no more in this pass")
-_KINDS = Evict, Resize
+_KINDS = Evict, Resize, Rollout
 
 
 class Applier:
@@ -32,15 +33,17 @@ class Applier:
         cluster: Cluster,
         pods: Cache[Pod],
         requests: PodRequests,
+        rollouts: RolloutRequests,
         states: StateStore,
         metrics: Metrics,
     ) -> None:
         self._flags, self._cluster, self._pods = flags, cluster, pods
         self._requests, self._states, self._metrics = requests, states, metrics
+        self._rollouts = rollouts
         rate = flags.eviction_rate_limit, flags.eviction_rate_burst
-        self._limits: dict[type, RateLimit] = {k: RateLimit(*rate, cluster.clock) for k in _KINDS}
+        self._replacing, self._resizing = (RateLimit(*rate, cluster.clock) for _ in range(2))
         # Tokens that were waited for and then not used.
-        self._in_hand: set[type] = set()
+        self._in_hand: set[RateLimit] = set()
 
     async def apply(self, selection: Selection, budgets: Budgets, *, deadline: float) -> Plan:
         """Gives the plan as it was carried out. Nothing is begun after the monotonic deadline."""
@@ -69,22 +72,27 @@ class Applier:
     async def _carry_out(
         self, action: Action, context: PlanContext, revalidator: Revalidator, deadline: float
     ) -> Hold | None:
-        kind, flags, workload = type(action), self._flags, context.workload
+        flags, workload = self._flags, context.workload
+        limit = self._resizing if isinstance(action, Resize) else self._replacing
         if self._cluster.clock.monotonic() > deadline:
             return OUT_OF_TIME
         next_pass = workload.cluster.monotonic + flags.updater_interval
-        if kind not in self._in_hand and not await self._limits[kind].acquire(deadline=next_pass):
+        if limit not in self._in_hand and not await limit.acquire(deadline=next_pass):
             self._metrics.failed(workload, action, rate_limited=True)
             return _RATE_LIMITED
-        self._in_hand.add(kind)
+        self._in_hand.add(limit)
         ask = restart_budget.must_ask(action) and restart_budget.NAME not in flags.disable_guards
         if ask and (hold := await self._requests.ask_to_evict(action.pod, dry_run=True)):
             return hold
-        if action.disrupts:
+        if action.disrupts and not isinstance(action, Rollout):
             await self._states.save_ahead(action, context)
         if hold := await revalidator.check(action, context):
             return hold
-        self._in_hand.remove(kind)
+        self._in_hand.remove(limit)
+        if isinstance(action, Rollout):
+            hold = await self._rollouts.start(action, context)
+            revalidator.given_up = hold is not None  # It would be the same for each other pod.
+            return hold
         hold = await self._requests.send(action, workload.vpa)
         if isinstance(hold, Unanswered) and action.disrupts:
             revalidator.given_up = True  # There is no telling how many pods are up.
@@ -93,7 +101,7 @@ class Applier:
             self._metrics.failed(workload, action)
         elif not hold and isinstance(action, Evict):
             self._metrics.evicted(workload)
-        return hold
+        return action.explained(hold) if hold and isinstance(action, Evict) else hold
 
 
 def _refused(action: Action, hold: Hold, context: PlanContext) -> tuple[PlanContext, list[object]]:

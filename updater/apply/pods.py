@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from http import HTTPStatus
 
-from updater.plan.actions import Action, Resize
+from updater.plan.actions import Action, Evict, Resize
 from updater.plan.in_place.patch import ResizePatch
 from vpa.kube.client import ApiError, Client, Patch
 from vpa.kube.events import Events
@@ -38,7 +38,9 @@ class PodRequests:
         emit, purpose = self._events.emit, "to apply resource recommendation."
         await emit(POD, pod, "EvictedByVPA", f"Pod was evicted by VPA Updater {purpose}")
         await emit(VPA, vpa, "EvictedPod", f"VPA Updater evicted Pod {pod.name} {purpose}")
-        await emit(VPA, vpa, "Replacing", f"Replacing {action.summary}")
+        why = action.no_rollout if isinstance(action, Evict) else ""
+        note = f"; no rollout is tried since {why}" if why else ""
+        await emit(VPA, vpa, "Replacing", f"Replacing {action.summary}{note}")
         return None
 
     async def ask_to_evict(self, pod: Pod, *, dry_run: bool) -> Hold | None:

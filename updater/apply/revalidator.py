@@ -35,7 +35,7 @@ T = TypeVar("T")
 
 # Actions that wait for the rate limit can be a whole interval apart.
 _TRUSTED_SECONDS = 10.0
-_CHANGED = Hold(Reason.IN_PROGRESS, "the workload has just changed")
+CHANGED = Hold(Reason.IN_PROGRESS, "the workload has just changed")
 
 
 class Revalidator:
@@ -60,7 +60,7 @@ class Revalidator:
             self.given_up = True
             message = f"could not confirm the state of the workload: {error.message}"
             return Hold(Reason.REQUEST_FAILED, message)
-        return None if stands else _CHANGED
+        return None if stands else CHANGED
 
     def _in_caches(self, action: Action, context: PlanContext) -> bool:
         vpa = self._workload.stored

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from typing import ClassVar
 
 from msgspec.structs import replace
@@ -10,7 +11,7 @@ from msgspec.structs import replace
 from updater.plan.causes import Cause
 from updater.plan.in_place.patch import ResizePatch
 from updater.progress.resizes import PendingResize
-from updater.progress.state import PendingReplacement, UpdateState
+from updater.progress.state import PendingReplacement, PendingRollout, UpdateState
 from updater.snapshot.priority import Priority
 from updater.snapshot.workload import WorkloadSnapshot
 from vpa.model.comparison import lowered_limits, same_size
@@ -82,6 +83,16 @@ class Action(ABC):
         return self.candidate.pod
 
     @property
+    def pods(self) -> Sequence[Pod]:
+        """All that it changes or replaces."""
+        return (self.pod,)
+
+    @property
+    def displaced(self) -> Pod:
+        """The pod whose room, on its node and in a quota, the new size can count on."""
+        return self.pod
+
+    @property
     def disrupts(self) -> bool:
         return True
 
@@ -107,8 +118,20 @@ class Action(ABC):
 
 
 @dataclass(frozen=True, slots=True)
-class Evict(Action):
+class Replace(Action):
+    """The size comes with a new pod, from the webhook."""
+
+
+@dataclass(frozen=True, slots=True)
+class Evict(Replace):
     verb = "evict"
+    # Why not a rollout, although the settings ask for one.
+    no_rollout: str = ""
+
+    def explained(self, hold: Hold) -> Hold:
+        if not self.no_rollout:
+            return hold
+        return Hold(hold.reason, f"{hold.message}; no rollout is tried since {self.no_rollout}")
 
     def applied_to(self, state: UpdateState, workload: WorkloadSnapshot) -> UpdateState:
         pod, cluster = self.pod, workload.cluster
@@ -123,6 +146,33 @@ class Evict(Action):
             known=state.known or frozenset(each.uid for each in workload.pods),
             resizes=replace(state.resizes, under_way=resizing),
         )
+
+
+@dataclass(frozen=True, slots=True)
+class Rollout(Replace):
+    """Of the candidate's whole Deployment. Each old pod goes once a new one is available."""
+
+    verb = "rollout"
+    replicas: Sequence[Pod]
+
+    @property
+    def pods(self) -> Sequence[Pod]:
+        return self.replicas
+
+    @property
+    def displaced(self) -> Pod:
+        """The old pod keeps its room meanwhile."""
+        return replace(self.pod, node="", spec=PodSpec(), actual=PodSpec())
+
+    def applied_to(self, state: UpdateState, workload: WorkloadSnapshot) -> UpdateState:
+        pod, cluster, deployment = self.pod, workload.cluster, workload.deployment
+        assert deployment
+        facts = cluster.now, pod.ready, self.candidate.down, cluster.webhook.started
+        awaited = PendingReplacement(pod.uid, pod.owner, pod.actual, self.after, *facts)
+        # Finer than seconds, since the same value again would start nothing.
+        stamp = datetime.fromtimestamp(cluster.now, UTC).isoformat(timespec="milliseconds")
+        rollout = PendingRollout(stamp, deployment.restarted_at, deployment.generation, awaited)
+        return replace(state, rollout=rollout)
 
 
 @dataclass(frozen=True, slots=True)

@@ -97,7 +97,7 @@ class Budgets(Struct, frozen=True):
         return next((key[1] for key, growth, free in needs if growth > max(0, free)), "")
 
     def after(self, action: Action, workload: WorkloadSnapshot) -> "Budgets":
-        pod, has, gets = action.pod, size_of(action.pod.actual), size_of(action.after)
+        pod, has, gets = action.displaced, size_of(action.displaced.actual), size_of(action.after)
         of_nodes, of_quotas, restarting = self.of_nodes, dict(self.of_quotas), self.restarting
         for key, growth, _ in self._quota_needs(action, workload):
             of_quotas[key] = of_quotas.get(key, 0) + max(0, growth)
@@ -114,7 +114,7 @@ class Budgets(Struct, frozen=True):
     def _quota_needs(
         self, action: Action, workload: WorkloadSnapshot
     ) -> Iterator[tuple[_QuotaKey, int, int]]:
-        pod, after = action.pod, action.after
+        pod, after = action.displaced, action.after
         for quota in workload.quotas:
             for (resource, side), each in quota.allowances.items() if quota.covers(after) else ():
                 key = pod.namespace, quota.name, resource, side

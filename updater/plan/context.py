@@ -6,7 +6,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from updater.flags import Flags
-from updater.plan.actions import Action, Evict
+from updater.plan.actions import Action, Replace, Rollout
 from updater.plan.budgets import Budgets, Replicas
 from updater.plan.causes import Cause
 from updater.plan.journal import journaled
@@ -77,6 +77,7 @@ class PlanContext(Struct, frozen=True):
         state = replace(state, journal=journaled(state.journal, action, workload))
         if counts_as_a_round(action, self):
             pods = sum(max(len(r.pods), r.configured, r.desired) for r in replicas.values())
+            pods = 1 if isinstance(action, Rollout) else pods  # It is a whole round.
             counted = rounds.counted(state.rounds, action.after, workload, pods=pods)
             state = replace(state, rounds=counted)
         budgets = self.budgets.after(action, workload)
@@ -85,7 +86,7 @@ class PlanContext(Struct, frozen=True):
 
 def counts_as_a_round(action: Action, context: PlanContext) -> bool:
     """A rescue in place may take several restarts, and giving a pod the held size is no repeat."""
-    if isinstance(action, Evict):
+    if isinstance(action, Replace):
         stuck = action.candidate.cause is Cause.UNSCHEDULABLE
         hold = context.workload.size_hold if stuck else context.state.probation.held
         return not (

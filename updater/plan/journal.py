@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from updater.plan.actions import Action, Evict
+from updater.plan.actions import Action, Evict, Resize, Rollout
 from updater.plan.causes import Cause
 from updater.progress.journal.entry import (
     Entry,
@@ -29,6 +29,7 @@ _WHY = {
     Cause.BELOW_FLOOR: Why.FLOOR,
     Cause.REVERT: Why.REVERT,
 }
+_METHODS = {Evict: Method.EVICTION, Resize: Method.RESIZE, Rollout: Method.ROLLOUT}
 
 
 def journaled(journal: Journal, action: Action, workload: WorkloadSnapshot) -> Journal:
@@ -42,11 +43,14 @@ def journaled(journal: Journal, action: Action, workload: WorkloadSnapshot) -> J
         had = dict(journal[-1].after) if journal else size_in(template) if template else gets
     if are_near(had, gets) and not action.disrupts:
         return journal
-    method = Method.EVICTION if isinstance(action, Evict) else Method.RESIZE
     why = _WHY.get(candidate.cause, Why.ADVICE)
     if workload.reverting and why is not Why.ROLLBACK:
         why = Why.REVERT
-    return with_pod(journal, begun(workload.cluster.now, had, gets, why, method))
+    change = begun(workload.cluster.now, had, gets, why, _METHODS[type(action)])
+    for pod in action.pods:
+        if pod is action.pod or not are_near(size_in(pod.actual), gets):
+            journal = with_pod(journal, change)
+    return journal
 
 
 def _revised(entry: Entry, had: PodSize, gets: PodSize) -> Entry:

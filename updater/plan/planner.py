@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
-from updater.plan.actions import Action, Candidate, Resize
+from updater.plan.actions import Action, Candidate, Resize, Rollout
 from updater.plan.budgets import Budgets
 from updater.plan.candidates import Selection
 from updater.plan.context import PlanContext
@@ -92,6 +92,8 @@ def _verdict(candidate: Candidate, context: PlanContext, refusals: Refusals) -> 
     verdict = decide(candidate, context)
     if isinstance(verdict, Action) and context.workload.dry_run:
         would = f"{verdict.verb} {verdict.summary}, and then the pods that are like it"
+        if isinstance(verdict, Rollout):
+            would = f"start a rollout to replace {verdict.summary}"
         what = "--dry-run" if context.flags.dry_run else "the setting dry-run"
         return Hold(Reason.DRY_RUN, f"without {what} the updater would {would}")
     return refusals.get(type(verdict), verdict)

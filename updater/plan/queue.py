@@ -3,6 +3,7 @@
 from collections import Counter
 from typing import NamedTuple
 
+from updater.plan import surge
 from updater.plan.candidates import Selection
 from vpa.runtime.backlog import Backlog
 
@@ -32,7 +33,9 @@ def wants_more(selection: Selection) -> bool:
 
 
 def lacks_a_node(selection: Selection) -> bool:
-    """Whether some pod would grow beyond what any node has free at the moment."""
+    """Whether some pod would grow, or surge, beyond what any node has free at the moment."""
+    if any(surge.lacks_a_node(each.pod, selection.context) for each in selection.candidates[:1]):
+        return True
     pods = (each.pod for each in selection.candidates if each.priority.grows)
     growing = {(id(pod.actual), pod.claims): pod for pod in pods}
     sizer, nodes = selection.context.workload.sizer, selection.context.workload.cluster.nodes

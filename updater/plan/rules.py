@@ -1,11 +1,12 @@
 """What to do about one candidate: upstream's rules first, and then the guards."""
 
-from updater.plan import guards
-from updater.plan.actions import Action, Candidate, Evict
+from updater.plan import guards, surge
+from updater.plan.actions import Action, Candidate, Evict, Rollout
 from updater.plan.causes import Cause, meets_eviction_requirements
 from updater.plan.context import PlanContext
 from updater.plan.in_place.choice import as_action, resize_for
 from updater.plan.in_place.revision import is_pending, without_increase
+from updater.progress import rollouts
 from updater.progress.answers import not_enforced
 from vpa.model.autoscaler import Mode
 from vpa.model.reasons import Hold, Reason
@@ -19,6 +20,8 @@ def decide(candidate: Candidate, context: PlanContext) -> Action | Hold:
     mode, in_place_only = context.vpa.mode, candidate.in_place_only
     if not in_place_only and (hold := _mode_hold(context)):
         return hold
+    if not in_place_only and context.state.rollout:
+        return rollouts.as_hold(context.state.rollout)
 
     obstacle = candidate.obstacle
     if candidate.cause is Cause.NOT_ENFORCED and not candidate.revision:
@@ -38,8 +41,7 @@ def decide(candidate: Candidate, context: PlanContext) -> Action | Hold:
     if obstacle and in_use and mode.resizes and candidate.cause is not Cause.REVERT:
         return obstacle  # All else has been done in place.
 
-    predicted = context.workload.sizer.predict(candidate.pod)
-    verdict = _vetted(Evict(candidate, predicted.after, predicted.held), context)
+    verdict = _replacement(candidate, context)
     if not obstacle or isinstance(verdict, Action):
         return verdict
     if mode.resizes and (rest := without_increase(candidate.pod, candidate.sizing, context)):
@@ -47,6 +49,21 @@ def decide(candidate: Candidate, context: PlanContext) -> Action | Hold:
         if isinstance(_vetted(action, context), Action):
             return action
     return Hold(obstacle.reason, f"{obstacle.message}, and it is kept since {verdict.message}")
+
+
+def _replacement(candidate: Candidate, context: PlanContext) -> Action | Hold:
+    """A rollout if the settings ask for one and it can work, or else an eviction."""
+    workload, no_rollout = context.workload, ""
+    predicted = workload.sizer.predict(candidate.pod)
+    # A pod without a node serves nobody, so there is nothing to keep up meanwhile.
+    if workload.surge and candidate.cause is not Cause.UNSCHEDULABLE:
+        replicas = [pod for pod in workload.pods if not pod.deleting]
+        rollout = Rollout(candidate, predicted.after, predicted.held, replicas)
+        if not (no_rollout := surge.obstacle(rollout, context)):
+            return _vetted(rollout, context)
+    eviction = Evict(candidate, predicted.after, predicted.held, no_rollout)
+    verdict = _vetted(eviction, context)
+    return eviction.explained(verdict) if isinstance(verdict, Hold) else verdict
 
 
 def _mode_hold(context: PlanContext) -> Hold | None:
@@ -74,6 +91,9 @@ def _rule_hold(action: Action, context: PlanContext) -> Hold | None:
         if not (exempt or meets_eviction_requirements(candidate.sizing, vpa)):
             message = "the change does not meet the VPA's evictionRequirements"
             return Hold(Reason.EVICTION_REQUIREMENTS, message)
+        if isinstance(action, Rollout):  # It leaves no fewer pods up, however few there are.
+            resizing = group.disturbed - {pod.uid}
+            return Hold(Reason.IN_PROGRESS, "a rollout waits for resizes") if resizing else None
         # The flag protects a service from losing its last pod, which a pod that is down has done.
         least = vpa.min_replicas or (0 if candidate.down else flags.min_replicas)
         if len(group.pods) < least:

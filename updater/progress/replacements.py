@@ -27,8 +27,7 @@ def review(state: UpdateState, new: list[Pod], workload: WorkloadSnapshot) -> Up
         pending = replace(pending, age=pending.age + 1)
         if not pending.replacement and unclaimed:
             arrived = unclaimed.pop()
-            if _is_missed(pending, arrived, workload):
-                failure = _no_effect(pending, arrived, state)
+            if failure := missed(pending, arrived, state, workload):
                 state = back_off.begin(state, failure, pending.before, workload)
                 continue
             pending = replace(pending, replacement=arrived.uid, waited=0)
@@ -45,8 +44,23 @@ def review(state: UpdateState, new: list[Pod], workload: WorkloadSnapshot) -> Up
 
 def refusal(what: str, owner: Workload, size: PodSpec) -> Failure:
     cause = owner.failure[:_LONGEST_QUOTE] or "see its controller"
-    hold = _hold(Reason.REFUSED, f"{what} was not created ({cause})")
+    hold = backing_off(Reason.REFUSED, f"{what} was not created ({cause})")
     return Failure(hold, None if _NO_VERDICT in cause else size, owner.ref)
+
+
+def without_a_node(pod: Pod, workload: WorkloadSnapshot) -> Failure:
+    hold = backing_off(Reason.UNSCHEDULABLE, f"pod {pod.name} found no node at its new size")
+    # Room on some other node does nothing for a DaemonSet's pod.
+    may_move = pod.owner is None or pod.owner.kind != "DaemonSet"
+    lacked_room = may_move and not workload.cluster.nodes.fits(pod, pod.spec)
+    return Failure(hold, pod.spec, stuck=pod.uid, lacked_room=lacked_room)
+
+
+def missed(
+    pending: PendingReplacement, pod: Pod, state: UpdateState, workload: WorkloadSnapshot
+) -> Failure | None:
+    """For a new pod, when it is first seen."""
+    return _no_effect(pending, pod, state) if _is_missed(pending, pod, workload) else None
 
 
 def _follow(pending: PendingReplacement, workload: WorkloadSnapshot) -> _Progress:
@@ -56,11 +70,7 @@ def _follow(pending: PendingReplacement, workload: WorkloadSnapshot) -> _Progres
     patience = workload.cluster.flags.patience_passes
     waited = min(pending.waited + pod.unschedulable, patience)
     if waited == patience and pod.unschedulable and asks_less(pending.before, pod.spec):
-        hold = _hold(Reason.UNSCHEDULABLE, f"pod {pod.name} found no node at its new size")
-        # Room on some other node does nothing for a DaemonSet's pod.
-        may_move = pod.owner is None or pod.owner.kind != "DaemonSet"
-        lacked_room = may_move and not workload.cluster.nodes.fits(pod, pod.spec)
-        return Failure(hold, pod.spec, stuck=pod.uid, lacked_room=lacked_room)
+        return without_a_node(pod, workload)
     # A pod that was down may stay so for reasons of its own, and must not block the others.
     return replace(pending, waited=waited) if pod.pending or not pending.was_down else None
 
@@ -107,12 +117,12 @@ def _is_missed(pending: PendingReplacement, pod: Pod, workload: WorkloadSnapshot
 
 def _no_effect(pending: PendingReplacement, pod: Pod, state: UpdateState) -> Failure:
     message = f"pod {pod.name} came back without the advised size"
-    hold = _hold(Reason.NO_EFFECT, f"{message}, so the webhook skips it or is overruled")
+    hold = backing_off(Reason.NO_EFFECT, f"{message}, so the webhook skips it or is overruled")
     # Only once, or a webhook that dies on this very pod would take down one each start.
     earlier = state.failures - bool(state.back_off) or (state.back_off and state.back_off.size_hold)
     unseen = not earlier and OBSERVED_ANNOTATION not in pod.annotations
     return Failure(hold, webhook_started=pending.webhook_started if unseen else "")
 
 
-def _hold(reason: Reason, message: str) -> Hold:
+def backing_off(reason: Reason, message: str) -> Hold:
     return Hold(reason, f"{message}; {back_off.WAY_OUT}")

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from updater.progress import back_off, growth, replacements, rounds, running
+from updater.progress import back_off, growth, replacements, rollouts, rounds, running
 from updater.progress.journal import outcomes
 from updater.progress.probation import review as probation
 from updater.progress.probation.floors import floors_of, spared_pods
@@ -34,7 +34,7 @@ def review(state: UpdateState, workload: WorkloadSnapshot) -> UpdateState:
     )
     if state.pending:
         state = replacements.review(state, new, workload)
-    for step in (_with_adopted, _with_refusal, _with_bounds, _as_far_as_enabled):
+    for step in (rollouts.review, _with_adopted, _with_refusal, _with_bounds, _as_far_as_enabled):
         state = step(state, workload)
     state = replace(state, journal=outcomes.review(before, state, workload))
     state = replace(state, running=running.review(state.running, workload))
@@ -53,7 +53,8 @@ def _afresh_if_edited(state: UpdateState, workload: WorkloadSnapshot) -> UpdateS
     if revised := state.revision not in (0, revision):
         created_at = state.last_good and state.last_good.created_at
         state = replace(state, outdated_at=created_at or workload.cluster.now)
-        state = replace(state, probation=probation.afresh(state.probation, workload))
+        # The rollout is now that of whoever changed the template, and not ours to undo.
+        state = replace(state, probation=probation.afresh(state.probation, workload), rollout=None)
     if edited or revised:
         state = _with_patience_anew(state, workload)
         resizes = replace(state.resizes, refused={}, limits_refused={})
@@ -79,7 +80,7 @@ def _with_adopted(state: UpdateState, workload: WorkloadSnapshot) -> UpdateState
     staying = [pod for pod in workload.pods if not pod.deleting]
     if best := max((pod for pod in staying if pod.ready), key=_goodness, default=None):
         state = replace(state, last_good=LastGood(best.owner, best.actual, best.created_at))
-    if state.last_good is None or state.back_off:
+    if state.last_good is None or state.back_off or state.rollout:
         return state
     good, followed = state.last_good.size, {each.replacement for each in state.pending}
     adopted = [
@@ -95,7 +96,9 @@ def _with_adopted(state: UpdateState, workload: WorkloadSnapshot) -> UpdateState
 def _with_refusal(state: UpdateState, workload: WorkloadSnapshot) -> UpdateState:
     """A controller cannot create a pod that we did not evict. Its size may be the cause."""
     good, owner = state.last_good, workload.failing_controller
-    idle = not (state.pending or state.back_off) and workload.vpa.mode is not Mode.OFF
+    idle = (
+        not (state.pending or state.rollout or state.back_off) and workload.vpa.mode is not Mode.OFF
+    )
     if not (good and owner and idle):
         return state
     missing = Pod(owner.namespace, "", "", good.size, good.size, owner.placement, owner=owner.ref)

@@ -38,6 +38,20 @@ class PendingReplacement(Struct, frozen=True):
     waited: int = 0
 
 
+class PendingRollout(Struct, frozen=True):
+    """A Deployment's rollout that we have started, or were about to."""
+
+    # Our annotation's value, and the one that it replaces, if any.
+    restarted_at: str
+    earlier: str
+    # The Deployment's generation before the patch.
+    generation: int
+    # One old pod for all. Its `replacement` is the newest of the new pods.
+    awaited: PendingReplacement
+    # Why it is to be undone.
+    failure: str = ""
+
+
 class Failure(Struct, frozen=True):
     """A replacement that went wrong, with what would show that its cause has ended."""
 
@@ -97,6 +111,7 @@ class UpdateState(Struct, frozen=True):
     # A replacement has come back sized, or Ready too, and pods have been on their way ever since.
     gets_through: bool = False
     proven: bool = False
+    rollout: PendingRollout | None = None
     resizes: Resizes = field(default_factory=Resizes)
     back_off: BackOff | None = None
     # Back-offs since a replacement last became Ready.
@@ -118,11 +133,12 @@ class UpdateState(Struct, frozen=True):
 
     @property
     def in_flight(self) -> int:
-        pending = sum(each.was_ready and each.age < IN_FLIGHT_PASSES for each in self.pending)
+        awaited = (*self.pending, self.rollout.awaited) if self.rollout else self.pending
+        pending = sum(each.was_ready and each.age < IN_FLIGHT_PASSES for each in awaited)
         return pending + self.resizes.restarting(younger_than=IN_FLIGHT_PASSES)
 
     @property
     def busy(self) -> bool:
         """Whether the next review could come to something else although nothing has changed."""
         waits = self.resizes.under_way or self.resizes.refused or self.resizes.limits_refused
-        return bool(self.pending or self.back_off or waits or self.probation.busy)
+        return bool(self.pending or self.rollout or self.back_off or waits or self.probation.busy)

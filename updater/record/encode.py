@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from updater.progress.state import BackOff, PendingReplacement, Rounds, UpdateState
+from updater.progress.state import BackOff, PendingReplacement, PendingRollout, Rounds, UpdateState
 from updater.record import format as stored
 from updater.record import journal, probation
 from updater.record.format import instant
@@ -32,6 +32,7 @@ def encode(
         size_hold=_size_hold(back_off.size_hold) if back_off and back_off.size_hold else None,
         failures=state.failures,
         rollout=_rollout(state, workload, evicting) if state.known or evicting else None,
+        deployment_rollout=_deployment_rollout(state.rollout) if state.rollout else None,
         rounds=_rounds(state.rounds) if state.rounds else None,
         restarting_pods=sorted(uid for uid, each in resizes.under_way.items() if each.restarts),
         refused_limits={name: each.hold.message for name, each in resizes.limits_refused.items()},
@@ -86,6 +87,13 @@ def _rollout(
         pods=staying if evicting else 0,
         gets_through=state.gets_through,
         proven=state.proven,
+    )
+
+
+def _deployment_rollout(each: PendingRollout) -> stored.DeploymentRollout:
+    awaited = _replacement(each.awaited, instant(each.awaited.since), each.awaited.uid)
+    return stored.DeploymentRollout(
+        each.restarted_at, each.generation, awaited, each.earlier, each.failure
     )
 
 

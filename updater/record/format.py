@@ -71,6 +71,14 @@ class Rollout(Fields):
     proven: bool = False
 
 
+class DeploymentRollout(Fields):
+    restarted_at: str
+    generation: int
+    replacement: Replacement
+    earlier_restarted_at: str = ""
+    failure: str = ""
+
+
 class Rounds(Fields):
     targets: dict[str, WireResourceList]
     last_at: datetime
@@ -170,6 +178,7 @@ class Updater(Fields):
     size_hold: WireSizeHold | None = None
     failures: int = 0
     rollout: Rollout | None = None
+    deployment_rollout: DeploymentRollout | None = None
     rounds: Rounds | None = None
     restarting_pods: list[str] = []
     refused_limits: dict[str, str] = {}

@@ -11,6 +11,7 @@ from updater.progress.state import (
     Failure,
     LastGood,
     PendingReplacement,
+    PendingRollout,
     Rounds,
     UpdateState,
 )
@@ -45,6 +46,7 @@ def restore(record: StateRecord, workload: WorkloadSnapshot) -> UpdateState:
         fields.template_revision,
         int(fields.reverted_at.timestamp()) if fields.reverted_at else 0,
         fields.outdated_at.timestamp() if fields.outdated_at else None,
+        rollout=_deployment_rollout(fields.deployment_rollout, workload),
         resizes=_resizes(fields, workload),
         back_off=_back_off(fields.back_off, record.size_hold, namespace)
         if fields.back_off
@@ -103,6 +105,17 @@ def _with_rollout(
         proven=rollout.proven,
         rounds=counted,
         journal=changes,
+    )
+
+
+def _deployment_rollout(
+    each: stored.DeploymentRollout | None, workload: WorkloadSnapshot
+) -> PendingRollout | None:
+    if each is None:
+        return None
+    awaited = _pending(each.replacement, workload)
+    return PendingRollout(
+        each.restarted_at, each.earlier_restarted_at, each.generation, awaited, each.failure
     )
 
 

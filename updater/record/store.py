@@ -88,6 +88,13 @@ class StateStore:
         ):
             self._ahead[key] = latest_number(context.state.journal)
 
+    async def save_for_certain(self, workload: WorkloadSnapshot, state: UpdateState) -> bool:
+        """Ahead of what must not be done from memory alone. False unless the record has it."""
+        key = workload.vpa.namespace, workload.vpa.name
+        self._ahead.pop(key, None)
+        possible = self._records.available and self._may_write.worth_trying
+        return possible and await self._write(workload, state, None)
+
     async def save(self, workload: WorkloadSnapshot, state: UpdateState) -> bool:
         """At the end of a pass. False if that failed, and is worth trying again."""
         key = workload.vpa.namespace, workload.vpa.name

@@ -9,6 +9,7 @@ from updater.snapshot.cluster_autoscaler import can_add_a_node
 from updater.snapshot.grouping import PodsByVpa, VpaPods
 from updater.snapshot.nodes import Nodes
 from updater.snapshot.sizer import Sizer
+from updater.snapshot.surge import SurgeObserver
 from updater.snapshot.webhook import WebhookStatus
 from updater.snapshot.workload import WorkloadSnapshot, template_of
 from vpa.kube import kinds
@@ -58,6 +59,7 @@ class Observer:
             for each in cluster.workloads[kind]:  # The command line has read them by now.
                 self._on_controller(None, each)
         self._webhook = WebhookStatus(flags, cluster)
+        self._surge = SurgeObserver(cluster, self.view, self.records)
 
     async def pods_by_vpa(self) -> list[VpaPods]:
         grouping = PodsByVpa(self._cluster, self._cluster.autoscalers)
@@ -108,6 +110,7 @@ class Observer:
             problem=problem,
             rival=group.rival,
             override=override,
+            surge=await self._surge.support(settings, pods),
         )
 
     async def can_add_node(self) -> bool:

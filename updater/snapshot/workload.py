@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from updater.snapshot.cluster import ClusterSnapshot
 from updater.snapshot.readings import Reading
 from updater.snapshot.sizer import Sizer
 from vpa.model.autoscaler import Autoscaler, Mode
+from vpa.model.deployment import Deployment
 from vpa.model.footprint import as_created
 from vpa.model.override import Override
 from vpa.model.pod import Pod, PodSpec
@@ -16,6 +18,16 @@ from vpa.model.settings import Settings
 from vpa.model.state import Bounds, SizeHold
 from vpa.model.unconfirmed import Unconfirmed
 from vpa.model.workload import Workload
+
+
+class SurgeSupport(NamedTuple):
+    """What a rollout depends on that neither the Deployment nor the nodes tell."""
+
+    # The updater may patch the Deployment, and can keep a record of having done so.
+    permitted: bool
+    recordable: bool
+    # The pods' claims that are not known to allow several nodes at once.
+    exclusive_claims: tuple[str, ...]
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,12 +57,22 @@ class WorkloadSnapshot:
     override: Override | None = None
     # By pod UID, what Prometheus says of those that are watched.
     readings: Mapping[str, Reading] = field(default_factory=dict)
+    # None unless the setting replace-by asks for rollouts.
+    surge: SurgeSupport | None = None
 
     def within(self, bounds: Bounds) -> "WorkloadSnapshot":
         """With bounds that the review has just come to, and that the webhook may not know yet."""
         return (
             self if bounds == self.sizer.bounds else replace(self, sizer=self.sizer.within(bounds))
         )
+
+    @property
+    def target(self) -> Workload | None:
+        return self.sizer.controller(self.vpa.target)
+
+    @property
+    def deployment(self) -> Deployment | None:
+        return self.target.deployment if self.target else None
 
     @property
     def template(self) -> PodSpec | None:

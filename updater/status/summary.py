@@ -1,7 +1,9 @@
 """What a pass comes to for one VPA, as the one reason that its user is told."""
 
+from updater.plan.actions import Evict
 from updater.plan.candidates import Selection
 from updater.plan.planner import Plan
+from updater.progress import rollouts
 from updater.progress.state import IN_FLIGHT_PASSES
 from updater.snapshot.workload import WorkloadSnapshot
 from updater.status import probation
@@ -93,6 +95,8 @@ def _main_hold(selection: Selection, plan: Plan) -> Hold | None:
     workload, state, flags = plan.after.workload, plan.after.state, plan.after.flags
     if state.back_off:
         return state.back_off.failure.hold
+    if state.rollout:
+        return rollouts.as_hold(state.rollout)
     stuck = next((pod for pod in workload.pods if pod.unschedulable and not pod.deleting), None)
     if stuck and any(each.replacement == stuck.uid for each in state.pending):
         message = f"pod {stuck.name} waits for a node; if its size is at fault, the old one is"
@@ -112,7 +116,9 @@ def _main_hold(selection: Selection, plan: Plan) -> Hold | None:
     if unsettled and not (plan.actions and unsettled[0].reason.routine):
         return unsettled[0]
     if settling:
-        return Hold(Reason.IN_PROGRESS, "the update is under way")
+        under_way = Hold(Reason.IN_PROGRESS, "the update is under way")
+        eviction = next((each for each in plan.actions if isinstance(each, Evict)), None)
+        return eviction.explained(under_way) if eviction else under_way
     if state.pending or state.resizes.restarting():
         return Hold(Reason.NOT_READY, "an updated pod has not become Ready; see its events")
     if selection.held:

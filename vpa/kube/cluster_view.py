@@ -126,8 +126,13 @@ class CachedClusterView:
     ) -> Placement:
         for claim in claims:
             for volume in self._volumes.where((namespace, claim)) if self._volumes else ():
-                placement = placement.with_volume(volume.terms)
+                placement = placement.with_volume(volume.terms) if volume.terms else placement
         return placement
+
+    def is_shared(self, namespace: str, claim: str) -> bool:
+        """Whether its volume is known to allow pods on several nodes at once."""
+        volumes = self._volumes.where((namespace, claim)) if self._volumes else ()
+        return any(each.shared for each in volumes)
 
     def tied_nodes(self, placement: Placement) -> Sequence[Node] | None:
         return self._capacity.tied_nodes(placement)

@@ -37,6 +37,7 @@ QUOTA = Kind("ResourceQuota", "v1", "resourcequotas")
 CONFIG_MAP = Kind("ConfigMap", "v1", "configmaps")
 SECRET = Kind("Secret", "v1", "secrets")
 HPA = Kind("HorizontalPodAutoscaler", "autoscaling/v2", "horizontalpodautoscalers")
+DEPLOYMENT = Kind("Deployment", "apps/v1", "deployments")
 JOB = Kind("Job", "batch/v1", "jobs")
 LEASE = Kind("Lease", "coordination.k8s.io/v1", "leases")
 POD_METRICS = Kind("PodMetrics", "metrics.k8s.io/v1beta1", "pods")
@@ -66,7 +67,7 @@ CLUSTER_SCHEDULING_POLICY = Kind(
 )
 
 WORKLOADS = (
-    Kind("Deployment", "apps/v1", "deployments"),
+    DEPLOYMENT,
     Kind("ReplicaSet", "apps/v1", "replicasets"),
     Kind("StatefulSet", "apps/v1", "statefulsets"),
     Kind("DaemonSet", "apps/v1", "daemonsets"),

@@ -15,8 +15,8 @@ from vpa.model.settings import Settings
 from vpa.model.state import RunningSize
 from vpa.model.status import Recommendation
 
-# How a pod is judged is still the user's to say. All other settings are about advice.
-_KEPT_SETTINGS = ("probation_passes", "health_query")
+# How a pod is judged and replaced is still the user's to say. Other settings are about advice.
+_KEPT_SETTINGS = ("probation_passes", "health_query", "replace_by")
 
 
 class Pin(NamedTuple):

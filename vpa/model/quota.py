@@ -35,6 +35,8 @@ class Quota(Struct, frozen=True, gc=False):
     name: str
     allowances: Mapping[tuple[str, Side], Allowance] = {}
     scopes: tuple[Requirement, ...] = ()
+    # It has as many pods as it allows.
+    full: bool = False
 
     def covers(self, spec: PodSpec) -> bool:
         return not self.scopes or self.selects(scopes_of(spec))

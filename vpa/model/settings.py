@@ -8,6 +8,7 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from vpa.model.autoscaler import RESET_ANNOTATION
+from vpa.model.deployment import RESTARTED_ANNOTATION
 from vpa.model.pod import ORIGINAL_ANNOTATION, REQUESTED_ANNOTATION, UNCONFIRMED_ANNOTATION
 from vpa.model.quantity import Quantity
 from vpa.model.resources import CPU, MEMORY, RESOURCES
@@ -17,7 +18,13 @@ from vpa.model.times import DAY, MINUTE, parse_span
 ANNOTATION_PREFIX = "snug.vpa/"
 OPT_OUT_ANNOTATION = f"{ANNOTATION_PREFIX}opt-out"
 # Snug's other annotations. Tools copy annotations between a workload, its pods and its VPA.
-_NO_SETTINGS = (RESET_ANNOTATION, ORIGINAL_ANNOTATION, REQUESTED_ANNOTATION, UNCONFIRMED_ANNOTATION)
+_NO_SETTINGS = (
+    RESET_ANNOTATION,
+    ORIGINAL_ANNOTATION,
+    REQUESTED_ANNOTATION,
+    UNCONFIRMED_ANNOTATION,
+    RESTARTED_ANNOTATION,
+)
 _LABEL_KEY = re.compile(r"([a-z0-9][-a-z0-9.]{0,252}/)?[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?", re.A)
 _COMMA_OUTSIDE_A_LIST = re.compile(r",(?=\s*[\w-]+\s*=|,|$)")
 

@@ -1,4 +1,4 @@
-"""PersistentVolumes that only some nodes can reach."""
+"""PersistentVolumes that only some nodes can reach, or that several can mount at once."""
 
 from msgspec import Struct
 
@@ -12,3 +12,4 @@ class Volume(Struct, frozen=True, gc=False):
     # Its required node affinity: any one term will do.
     terms: tuple[NodeTerm, ...]
     namespace: str = ""
+    shared: bool = False

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from msgspec import Struct
 
+from vpa.model.deployment import Deployment
 from vpa.model.node import Placement
 from vpa.model.pod import PodSpec
 from vpa.model.reference import Ref
@@ -27,7 +28,8 @@ class Workload(Struct, frozen=True, gc=False):
     # None for a custom kind, of which only the scale subresource is read.
     template: PodSpec | None = None
     placement: Placement = Placement()
-    # A checksum of the whole template, also of what Snug does not read; 0 if there is none.
+    # A checksum of the whole template, also of what Snug does not read, but for the annotation by
+    # which Snug starts a rollout; 0 if there is none.
     revision: int = 0
     # Those of the template's annotations that tell of a startup boost.
     boost_annotations: Mapping[str, str] = {}
@@ -39,6 +41,8 @@ class Workload(Struct, frozen=True, gc=False):
     present: int = 0
     # Why its controller cannot create pods, if it says so.
     failure: str = ""
+    # None for any other kind.
+    deployment: Deployment | None = None
 
     @property
     def namespace(self) -> str:

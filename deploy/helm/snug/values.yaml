@@ -55,6 +55,8 @@ updater:
   extraArgs: []
   resources:
     requests: {cpu: 25m, memory: 128Mi}
+  # For the setting replace-by: rollout. RBAC cannot limit this to one annotation.
+  patchDeployments: false
 
 admissionController:
   replicas: 2

@@ -10,9 +10,11 @@ NAME = "do-not-evict"
 
 
 def hold(action: Action, context: PlanContext) -> Hold | None:
-    pod = action.pod
-    if not action.disrupts or not pod.node:
-        return None
+    pods = (pod for pod in action.pods if action.disrupts and pod.node)
+    return next(filter(None, (_asked_by(pod, context) for pod in pods)), None)
+
+
+def _asked_by(pod: Pod, context: PlanContext) -> Hold | None:
     if pod.annotations.get(SAFE_TO_EVICT_ANNOTATION) == "false":
         annotation = SAFE_TO_EVICT_ANNOTATION
     elif _must_not_be_disrupted(pod, context.workload.cluster.now):

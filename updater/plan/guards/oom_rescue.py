@@ -6,7 +6,7 @@ small container beside a large one, and one that dies after a quarter of an hour
 
 from collections.abc import Iterator
 
-from updater.plan.actions import Action, Evict
+from updater.plan.actions import Action, Replace
 from updater.plan.causes import Cause
 from updater.plan.context import PlanContext
 from updater.plan.timer import Timer
@@ -39,13 +39,19 @@ def hurry(pod: Pod, sizing: Sizing, context: PlanContext) -> Cause | None:
 
 
 def hold(action: Action, context: PlanContext) -> Hold | None:
-    unconfirmed = context.unconfirmed(action.pod)
+    return next(filter(None, (_hold_for(pod, action, context) for pod in action.pods)), None)
+
+
+def _hold_for(pod: Pod, action: Action, context: PlanContext) -> Hold | None:
+    unconfirmed = context.unconfirmed(pod)
     gains = {
         container.name: _gain(container.name, enforced(container, unconfirmed), action.after)
-        for container, _ in _killed(action.pod, context.timer)
+        for container, _ in _killed(pod, context.timer)
     }
-    starved = action.candidate.cause in (Cause.STARVED, Cause.NOT_ENFORCED)
-    in_vain = starved and isinstance(action, Evict) and not any(gain > 0 for gain in gains.values())
+    starved = pod is action.pod and action.candidate.cause in (Cause.STARVED, Cause.NOT_ENFORCED)
+    in_vain = (
+        starved and isinstance(action, Replace) and not any(gain > 0 for gain in gains.values())
+    )
     for name, gain in gains.items():
         if gain < 0 or in_vain:
             gets = "less memory" if gain else "no more memory in a new pod"

@@ -1,6 +1,6 @@
 """A size that could do harm goes to one pod first, which has to stay well."""
 
-from updater.plan.actions import Action, Evict, Resize
+from updater.plan.actions import Action, Replace, Resize
 from updater.plan.context import PlanContext
 from updater.progress.probation import signs
 from updater.progress.probation.sizes import is_risky, is_unproven, lowered, sizes_of
@@ -18,11 +18,11 @@ def hold(action: Action, context: PlanContext) -> Hold | None:
         return None
     held = next((each for each in action.held if each.reason is Reason.PROBATION), None)
     can_wait = pod.ready and not (candidate.urgent or context.state.probation.stalled)
-    if held and isinstance(action, Evict) and can_wait:
+    if held and isinstance(action, Replace) and can_wait:
         return Hold(held.reason, held.message)  # Its replacement would have to be replaced again.
     if not pod.ready and isinstance(action, Resize) and _only_lowers(action, context):
         return Hold(Reason.NOT_READY, f"pod {pod.name} is made smaller only once it is Ready")
-    if not _is_a_first_try(pod.spec, action.after, context):
+    if not is_a_first_try(pod.spec, action.after, context):
         return None
     if _another_tries(pod, context):
         return Hold(Reason.PROBATION, "a smaller size goes to one pod first")
@@ -38,7 +38,7 @@ def _only_lowers(action: Action, context: PlanContext) -> bool:
     return bool(lowered(new, old)) and not lowered(old, new)
 
 
-def _is_a_first_try(before: PodSpec, after: PodSpec, context: PlanContext) -> bool:
+def is_a_first_try(before: PodSpec, after: PodSpec, context: PlanContext) -> bool:
     old, new = sizes_of(before, context.workload), sizes_of(after, context.workload)
     return is_risky(new, old) and is_unproven(new, old, context.state.probation.proven)
 
@@ -48,14 +48,12 @@ def _another_tries(pod: Pod, context: PlanContext) -> bool:
     if state.probation.canaries.keys() - {pod.uid}:
         return True
     # These are not watched yet.
-    if any(
-        not e.replacement and _is_a_first_try(e.before, e.after, context) for e in state.pending
-    ):
+    if any(not e.replacement and is_a_first_try(e.before, e.after, context) for e in state.pending):
         return True
     unboosts = context.flags.feature_gates.cpu_startup_boost
     for other in (each for each in workload.pods if each is not pod and not each.deleting):
         resize = state.resizes.under_way.get(other.uid)
-        if resize and resize.after and _is_a_first_try(other.spec, resize.after, context):
+        if resize and resize.after and is_a_first_try(other.spec, resize.after, context):
             return True
         if unboosts and other.boosted and workload.sizer.boosted(other):
             return True  # It tries its CPU only once its boost is over.

@@ -1,6 +1,6 @@
 """Take a pod back from a size that has done harm, before anything else."""
 
-from updater.plan.actions import Action, Evict
+from updater.plan.actions import Action, Replace
 from updater.plan.causes import Cause
 from updater.plan.context import PlanContext
 from updater.progress.probation import signs
@@ -30,7 +30,7 @@ def hurry(pod: Pod, sizing: Sizing, context: PlanContext) -> Cause | None:
 
 def hold(action: Action, context: PlanContext) -> Hold | None:
     candidate, sizer, state = action.candidate, context.workload.sizer, context.state.probation
-    if not isinstance(action, Evict):
+    if not isinstance(action, Replace):
         return None
     gains = _gains(action.pod, action.after, context)
     unheard = _is_below_a_floor(action.after, candidate.sizing) and not sizer.bounds_are_recorded

@@ -1,6 +1,6 @@
 """Let a pod that grows wait until there is room for it, or a node can be added."""
 
-from updater.plan.actions import Action, Evict, Resize
+from updater.plan.actions import Action, Replace, Resize
 from updater.plan.context import PlanContext
 from vpa.model.footprint import size_of
 from vpa.model.reasons import Hold, Reason
@@ -15,7 +15,7 @@ def hold(action: Action, context: PlanContext) -> Hold | None:
         return Hold(Reason.QUOTA, f"{message}; raise it, or let other pods shrink")
     # A pod counts against the quota until it has ended, which would leave the next one less.
     tight = any(each.reason is Reason.QUOTA for each in action.held)
-    if tight and isinstance(action, Evict) and pod.namespace in budgets.busy_namespaces:
+    if tight and isinstance(action, Replace) and pod.namespace in budgets.busy_namespaces:
         return Hold(Reason.IN_PROGRESS, "under a tight quota, one pod a pass is replaced")
     # A resize costs nothing to ask for, and the node answers for itself.
     need = size_of(action.after)

@@ -1,6 +1,6 @@
-"""Evict only while the API server can have the replacement sized."""
+"""Replace a pod only while the API server can have the replacement sized."""
 
-from updater.plan.actions import Action, Evict
+from updater.plan.actions import Action, Replace
 from updater.plan.context import PlanContext
 from vpa.model.reasons import Hold, Reason
 
@@ -8,6 +8,6 @@ NAME = "webhook"
 
 
 def hold(action: Action, context: PlanContext) -> Hold | None:
-    if isinstance(action, Evict) and (problem := context.workload.cluster.webhook.problem):
+    if isinstance(action, Replace) and (problem := context.workload.cluster.webhook.problem):
         return Hold(Reason.WEBHOOK_UNREACHABLE, problem)
     return None

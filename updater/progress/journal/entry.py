@@ -27,6 +27,7 @@ class Why(StrEnum):
 class Method(StrEnum):
     RESIZE = "Resize"
     EVICTION = "Eviction"
+    ROLLOUT = "Rollout"
     # The webhook sized a pod that came for reasons of its own.
     NEW_POD = "NewPod"
     MIXED = "Mixed"
@@ -39,7 +40,7 @@ class Outcome(StrEnum):
     ROLLED_BACK = "RolledBack"
     # A replacement went wrong, and a back-off began.
     FAILED = "Failed"
-    # A resize was taken back before its node had done it.
+    # A resize was taken back before its node had done it, or a rollout never began.
     WITHDRAWN = "Withdrawn"
     SUPERSEDED = "Superseded"
 
@@ -92,6 +93,12 @@ def with_pod(journal: Journal, change: Entry) -> Journal:
     if last.is_open:
         last = replace(last, outcome=Outcome.SUPERSEDED)
     return _bounded([*earlier, last, replace(change, number=last.number + 1)])
+
+
+def withdrawn(journal: Journal) -> Journal:
+    if not (journal and journal[-1].is_open):
+        return journal
+    return (*journal[:-1], replace(journal[-1], outcome=Outcome.WITHDRAWN))
 
 
 def latest_number(journal: Journal) -> int:

@@ -34,7 +34,11 @@ def review(before: UpdateState, state: UpdateState, workload: WorkloadSnapshot) 
         return journal
     if state.back_off and state.failures > before.failures:
         return _ended(journal, -1, Outcome.FAILED, state.back_off.failure.hold.message)
-    if state.pending or any(each.after for each in state.resizes.under_way.values()):
+    if (
+        state.pending
+        or state.rollout
+        or any(each.after for each in state.resizes.under_way.values())
+    ):
         return journal
     if state.probation.canaries:
         return _ended(journal, -1, Outcome.PROBATION)
@@ -53,7 +57,7 @@ def _has_pods_left(entry: Entry, workload: WorkloadSnapshot) -> bool:
 def _with_new_pod(before: UpdateState, state: UpdateState, workload: WorkloadSnapshot) -> Journal:
     journal, last = state.journal, state.journal[-1] if state.journal else None
     pod = max(workload.pods, key=lambda each: each.created_at, default=None)
-    if pod is None or (last and pod.created_at <= last.last_at) or before.pending:
+    if pod is None or (last and pod.created_at <= last.last_at) or before.pending or before.rollout:
         return journal
     as_admitted = (
         UPDATES_ANNOTATION in pod.annotations and RESIZED_ANNOTATION not in pod.annotations

@@ -142,6 +142,12 @@ def follow(state: Probation, pods: Sequence[Pod], workload: WorkloadSnapshot) ->
     return replace(state, rollback=replace(rollback, check=check))
 
 
+def blamed_at_once(state: Probation, workload: WorkloadSnapshot) -> Probation:
+    """For a rollback that ends without a pod that could show its outcome."""
+    rollback, held = state.rollback, state.held
+    return _blamed(state, rollback, held, workload) if rollback and held else state
+
+
 def is_uncured(pod: Pod, state: Probation, workload: WorkloadSnapshot) -> bool:
     """A resize has not brought it back. Pods that followed wait for the blame."""
     if state.rollback:

@@ -54,4 +54,6 @@ def decode_quota(raw: Raw | bytes) -> Quota:
         Requirement(each.scope_name, each.operator, each.values or ())
         for each in wire.spec.scope_selector.match_expressions or ()
     ]
-    return Quota(wire.metadata.namespace, wire.metadata.name, allowances, tuple(scopes))
+    counts = hard.keys() & used.keys() & {"pods", "count/pods"}
+    full = any(used[key] >= hard[key] for key in counts)
+    return Quota(wire.metadata.namespace, wire.metadata.name, allowances, tuple(scopes), full)

@@ -7,6 +7,8 @@ from vpa.kube.wire.common import Meta, Wire
 from vpa.kube.wire.placement import NodeSelector, node_terms
 from vpa.model.volume import Volume
 
+_SHARED_MODES = frozenset({"ReadWriteMany", "ReadOnlyMany"})
+
 
 class _Claim(Wire):
     namespace: str = ""
@@ -18,6 +20,7 @@ class _NodeAffinity(Wire):
 
 
 class _Spec(Wire):
+    access_modes: list[str] | None = None
     claim_ref: _Claim | None = None
     node_affinity: _NodeAffinity = field(default_factory=_NodeAffinity)
 
@@ -36,10 +39,11 @@ _decode = msgspec.json.Decoder(_Volume).decode
 
 
 def decode_volume(raw: Raw | bytes) -> Volume | None:
-    """None unless it limits where some claim's pods can run."""
+    """None unless it limits where some claim's pods can run, or lets them run side by side."""
     wire = _decode(raw)
     claim, terms = wire.spec.claim_ref, node_terms(wire.spec.node_affinity.required)
+    shared = not _SHARED_MODES.isdisjoint(wire.spec.access_modes or ())
     # A released volume still names its claim, whose name may have been taken again.
-    if not (claim and terms) or wire.status.phase in ("Released", "Failed"):
+    if not (claim and (terms or shared)) or wire.status.phase in ("Released", "Failed"):
         return None
-    return Volume(wire.metadata.name, (claim.namespace, claim.name), terms)
+    return Volume(wire.metadata.name, (claim.namespace, claim.name), terms, shared=shared)

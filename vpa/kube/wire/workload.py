@@ -1,19 +1,29 @@
 """The built-in workload kinds, and the scale subresource of any other."""
 
+import re
 import zlib
 from typing import Any
 
 import msgspec
 from msgspec import Raw, field
 
+from vpa.kube.wire.coexistence import decode_coexistence
 from vpa.kube.wire.common import LabelSelector, Meta, Wire, selector, shared_map
 from vpa.kube.wire.placement import placement
 from vpa.kube.wire.pod import WirePodSpec, pod_spec
+from vpa.model.deployment import RESTARTED_ANNOTATION, Deployment
 from vpa.model.pod import BOOST_ANNOTATION_PREFIX
 from vpa.model.reference import Ref
 from vpa.model.selector import Selector, parse_selector
 from vpa.model.settings import ANNOTATION_PREFIX, is_setting
 from vpa.model.workload import Workload
+
+_DEFAULT_DEADLINE_SECONDS, _NO_DEADLINE = 600, 2**31 - 1
+_RESTARTED = rb'"%s":\s*"[^"]*"' % re.escape(RESTARTED_ANNOTATION).encode()
+# As the only annotation, with the map that the API server would leave out; before others; last.
+_OUR_ANNOTATION = re.compile(
+    rb',\s*"annotations":\s*\{%s\}|%s,\s*|,\s*%s' % (_RESTARTED, _RESTARTED, _RESTARTED)
+)
 
 
 class _Template(Wire):
@@ -27,9 +37,11 @@ class _JobTemplate(Wire):
 
 class _RollingUpdate(Wire):
     max_surge: int | str = 0
+    max_unavailable: int | str = 0
 
 
 class _Strategy(Wire):
+    type: str = ""
     rolling_update: _RollingUpdate | None = None
 
 
@@ -41,6 +53,8 @@ class _Spec(Wire):
     job_template: _JobTemplate | None = None
     strategy: _Strategy | None = None
     update_strategy: _Strategy | None = None
+    paused: bool = False
+    progress_deadline_seconds: int = _NO_DEADLINE
 
 
 class _Condition(Wire):
@@ -50,7 +64,9 @@ class _Condition(Wire):
 
 
 class _Status(Wire):
+    observed_generation: int = 0
     replicas: int = 0
+    updated_replicas: int = 0
     number_ready: int = 0
     desired_number_scheduled: int = 0
     current_number_scheduled: int = 0
@@ -98,13 +114,14 @@ def decode_workload(kind: str, raw: Raw | bytes) -> Workload:
         replicas=replicas,
         template=pod_spec(pod),
         placement=placement(pod),
-        revision=zlib.crc32(spec.template) or 1,
+        revision=_revision(spec.template, pod_meta),
         boost_annotations=pod_meta.annotations_under((BOOST_ANNOTATION_PREFIX,)),
         template_settings=tuple(filter(is_setting, pod_meta.annotations or ())),
         desired=desired,
         surge=_surge(spec.strategy or spec.update_strategy, desired),
         present=present,
         failure=true.get("ReplicaFailure", ""),
+        deployment=_deployment(wire, pod_meta) if kind == "Deployment" else None,
     )
 
 
@@ -117,6 +134,36 @@ def decode_scale(ref: Ref, raw: bytes) -> Workload:
         replicas=wire.spec.replicas or 0,
         desired=wire.spec.replicas or 0,
         present=wire.status.replicas,
+    )
+
+
+def _revision(template: Raw, meta: Meta) -> int:
+    """Our annotation is cut from the text, since encoding it anew would give other bytes."""
+    if RESTARTED_ANNOTATION in (meta.annotations or ()):
+        return zlib.crc32(_OUR_ANNOTATION.sub(b"", bytes(template))) or 1
+    return zlib.crc32(template) or 1
+
+
+def _deployment(wire: _Workload, pod_meta: Meta) -> Deployment:
+    meta, spec, status, desired = wire.metadata, wire.spec, wire.status, wire.spec.replicas or 0
+    strategy, deadline = spec.strategy or _Strategy(), spec.progress_deadline_seconds
+    unavailable = (strategy.rolling_update or _RollingUpdate()).max_unavailable
+    if isinstance(unavailable, str):
+        unavailable = desired * int(unavailable.removesuffix("%")) // 100
+    false = {each.type: each.message for each in status.conditions or () if each.status == "False"}
+    return Deployment(
+        generation=meta.generation,
+        observed=status.observed_generation >= meta.generation,
+        paused=spec.paused,
+        recreates=strategy.type == "Recreate",
+        max_unavailable=unavailable,
+        progress_deadline_seconds=_DEFAULT_DEADLINE_SECONDS
+        if deadline == _NO_DEADLINE
+        else deadline,
+        half_rolled=status.updated_replicas < max(desired, status.replicas),
+        stalled=false.get("Progressing", ""),
+        restarted_at=(pod_meta.annotations or {}).get(RESTARTED_ANNOTATION, ""),
+        coexistence=decode_coexistence(spec.template, meta.namespace),
     )
 
 

@@ -26,6 +26,11 @@
   - apiGroups: [snug.vpa]
     resources: [verticalpodautoscalerstates]
     verbs: [list, watch, create, patch, delete]
+  {{- if .Values.updater.patchDeployments }}
+  - apiGroups: [apps]
+    resources: [deployments]
+    verbs: [patch]
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

@@ -1,0 +1,133 @@
+"""Whether a Deployment's new pods can start before its old ones go, and if not, why."""
+
+from msgspec.structs import replace
+
+from updater.plan.actions import Rollout
+from updater.plan.context import PlanContext
+from updater.plan.guards import probation
+from vpa.model.deployment import Coexistence
+from vpa.model.footprint import size_of
+from vpa.model.node import NAME_FIELD, NodeTerm
+from vpa.model.pod import Pod
+from vpa.model.selector import Requirement, Selector
+
+FIRST_TRY = "it would give every replica a smaller size that none has tried"
+
+
+def obstacle(rollout: Rollout, context: PlanContext) -> str:
+    """Completes "no rollout is tried since"; empty if one can work. Lasting causes come first."""
+    checks = _in_the_deployment, _in_the_pods, _in_the_installation, _at_the_moment, _lack_of_room
+    return next(filter(None, (check(rollout, context) for check in checks)), "")
+
+
+def lacks_a_node(pod: Pod, context: PlanContext) -> bool:
+    """Whether it takes a node autoscaler to start this pod's replacement beside it."""
+    workload = context.workload
+    if not (workload.surge and workload.deployment):
+        return False
+    extra = _kept_apart(_extra_pod(pod, context), context)
+    return not workload.cluster.nodes.fits(extra, workload.sizer.predict(pod).after)
+
+
+def _in_the_deployment(_: Rollout, context: PlanContext) -> str:
+    target, deployment = context.workload.target, context.workload.deployment
+    if not (target and deployment):
+        return "the VPA's target is not a Deployment"
+    if deployment.recreates:
+        return "the Deployment's strategy is Recreate"
+    if not target.surge:
+        return "the Deployment's maxSurge is 0"
+    if count := deployment.max_unavailable:
+        return f"the Deployment's maxUnavailable comes to {count}, so an old pod would go first"
+    return "the Deployment is paused" if deployment.paused else ""
+
+
+def _in_the_pods(_: Rollout, context: PlanContext) -> str:
+    needs, support = _coexistence(context), context.workload.surge
+    if needs.host_network:
+        return "its pods use the host's network"
+    if needs.host_port:
+        return f"its pods use the host port {needs.host_port}"
+    if needs.disk:
+        return f"the volume {needs.disk} is a disk that only one node can mount"
+    if support and support.exclusive_claims:
+        claim = f"PersistentVolumeClaim {support.exclusive_claims[0]}"
+        if not context.workload.cluster.view.knows_volumes:
+            return (
+                f"the access modes of {claim} are not known; let the updater list persistentvolumes"
+            )
+        return f"only one pod or node can mount {claim}"
+    return ""
+
+
+def _in_the_installation(_: Rollout, context: PlanContext) -> str:
+    support = context.workload.surge
+    if not (support and support.permitted):
+        return "the updater may not patch Deployments; set the chart's updater.patchDeployments"
+    return "" if support.recordable else "the updater can keep no record of it; see `vpa doctor`"
+
+
+def _at_the_moment(rollout: Rollout, context: PlanContext) -> str:
+    deployment, state, pods = context.workload.deployment, context.state, rollout.pods
+    if not (deployment and deployment.observed):
+        return "the Deployment's controller has not seen its latest spec"
+    if deployment.half_rolled or len({pod.owner for pod in pods}) > 1:
+        return "the Deployment is not fully rolled out"
+    # A rescue goes ahead in a back-off. As a rollout it would be tried, and undone, without end.
+    if state.back_off and rollout.candidate.urgent:
+        return "a replacement has failed of late"
+    if len(pods) == 1:
+        return ""
+    if state.pending or not all(pod.ready for pod in pods):
+        return "it would replace every replica, and not all are Ready"
+    # The webhook's floor is not enough: each of its replicas lets one new pod below it.
+    watched = probation.NAME not in context.flags.disable_guards
+    untried = any(probation.is_a_first_try(pod.spec, rollout.after, context) for pod in pods)
+    return FIRST_TRY if watched and untried else ""
+
+
+def _lack_of_room(rollout: Rollout, context: PlanContext) -> str:
+    """Room for one pod is enough, since each old pod that goes makes room for the next."""
+    workload, budgets, after = context.workload, context.budgets, rollout.after
+    full = (each.name for each in workload.quotas if each.full and each.covers(after))
+    if quota := next(full, "") or budgets.short_quota(rollout, workload):
+        return f"ResourceQuota {quota} has no room for one more pod"
+    nodes, extra = workload.cluster.nodes, _extra_pod(rollout.pod, context)
+    placement = nodes.placement_of(extra)
+    addable = budgets.can_add_node or any(
+        room.holds(size_of(after)) for room in nodes.addable_rooms(placement)
+    )
+    if addable and not placement.names_its_nodes:
+        return ""
+    if not nodes.fits(extra, after, budgets.of_nodes):
+        return "no node has room for one more pod, and no autoscaler that we know can add one"
+    if not nodes.fits(_kept_apart(extra, context), after, budgets.of_nodes):
+        return "its pods' required anti-affinity leaves no node with room for one more"
+    return ""
+
+
+def _extra_pod(pod: Pod, context: PlanContext) -> Pod:
+    """One like this that has no node yet, and so no room of its own to count on."""
+    placement = pod.placement
+    if name := _coexistence(context).node_name:
+        named = Selector((Requirement(NAME_FIELD, "In", (name,)),))
+        placement = placement.also_in((NodeTerm(fields=named),))
+    return replace(pod, node="", placement=placement)
+
+
+def _kept_apart(extra: Pod, context: PlanContext) -> Pod:
+    """With its anti-affinity to the pods that there are, put as an affinity to nodes."""
+    by_name = context.workload.cluster.nodes.by_name
+    taken = [by_name[pod.node].labels for pod in context.workload.pods if pod.node in by_name]
+    elsewhere = tuple(
+        Requirement(key, "NotIn", tuple(sorted({each[key] for each in taken if key in each})))
+        for key in _coexistence(context).apart_by
+    )
+    if not elsewhere:
+        return extra
+    return replace(extra, placement=extra.placement.also_in((NodeTerm(Selector(elsewhere)),)))
+
+
+def _coexistence(context: PlanContext) -> Coexistence:
+    deployment = context.workload.deployment
+    return deployment.coexistence if deployment else Coexistence()
