@@ -82,7 +82,7 @@ def _followed(
     if not (failure or over):
         stuck, patience = _stuck(awaited, new, workload), workload.cluster.flags.patience_passes
         awaited = replace(awaited, waited=awaited.waited + 1 if stuck else 0)
-        harm, overdue = _harmed(state, awaited, new, workload), _overdue(new, workload)
+        harm, overdue = _harmed(state, awaited, new, workload), _overdue(awaited, new, workload)
         if harm:
             # No new pod will come to show whether a larger size cures it. The old one is well.
             state = replace(state, probation=rollback.blamed_at_once(state.probation, workload))
@@ -119,11 +119,17 @@ def _harmed(
     return Failure(replacements.backing_off(Reason.NOT_READY, held.message))
 
 
-def _overdue(new: list[Pod], workload: WorkloadSnapshot) -> Failure | None:
+def _overdue(
+    awaited: PendingReplacement, new: list[Pod], workload: WorkloadSnapshot
+) -> Failure | None:
     deployment = workload.deployment
     assert deployment
     seconds, now = deployment.progress_deadline_seconds, workload.cluster.now
-    if late := next((p for p in new if not p.ready and now - p.created_at > seconds), None):
+    unready = [pod for pod in new if not pod.ready]
+    killed = next((pod for pod in unready if any(each.kill for each in pod.statuses)), None)
+    if killed and awaited.was_down:  # Nothing serves meanwhile, and the rescue's next step waits.
+        what = f"pod {killed.name} was OOM-killed too"
+    elif late := next((pod for pod in unready if now - pod.created_at > seconds), None):
         what = f"pod {late.name} was not Ready within the progress deadline of {seconds}s"
     elif deployment.observed and deployment.stalled:
         what = f"the rollout has stalled ({deployment.stalled})"

@@ -74,9 +74,10 @@ def begin(
     at = ", ".join(_described(key, each) for key, each in failed.items())
     # Pods that have had the size for long are no more at risk than they were yesterday.
     spares = pod.uid not in state.watches and (state.held is None or state.held.spares_well)
-    held = HeldSize(
-        least, f"pod {pod.name} {harm.text} at {at}", workload.cluster.now, None, spares
-    )
+    # A restarted updater finds the harm anew, and the pod's successor may be there by now.
+    again = state.rollback is not None and state.rollback.uid == pod.uid
+    since = state.held.since if again and state.held else workload.cluster.now
+    held = HeldSize(least, f"pod {pod.name} {harm.text} at {at}", since, None, spares)
     uids = frozenset(sorted(each.uid for each in others)[:_OTHERS_KEPT])
     rollback = Rollback(
         pod.uid, harm.sign, failed, restores, watch.start_seconds, failed_start and not killed, uids
