@@ -19,6 +19,7 @@ from tests.cluster.stage import wait_for_lease
 from tests.support.installed import (
     LEASES,
     REGISTRATION,
+    allow_rollouts,
     change_client_config,
     discard,
     issue,
@@ -247,6 +248,18 @@ async def test_the_guard_room_needs_cluster_autoscalers_status(check, disabled, 
     stranger = program("updater", account="default", flags={"disable_guards": frozenset(disabled)})
     said = await check("permissions", stranger)
     assert ("get configmaps cluster-autoscaler-status" in said["warning"]) == needed
+
+
+async def test_patching_deployments_is_needed_only_where_rollouts_are_asked_for(
+    sandbox, namespace, check
+):
+    vpa = manifests.vpa(namespace, "web")
+    vpa["metadata"]["annotations"] = {"snug.vpa/replace-by": "rollout"}
+    sandbox.apply(manifests.deployment(namespace, "web", replicas=0), vpa)
+    said = await check("permissions")
+    assert f"rollout has no effect in {namespace}: " in said["warning"]
+    allow_rollouts(sandbox, namespace)
+    assert list(await check("permissions")) == ["ok"]
 
 
 EXTERNAL = {"use_external_metrics": True, "external_metrics_cpu_metric": "cores"}

@@ -13,7 +13,7 @@ import yaml
 
 from vpa.kube.client import ApiError, Patch
 from vpa.runtime import pki
-from vpa.sandbox import loopback, programs
+from vpa.sandbox import loopback, programs, wait_for
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
 CHART = DEPLOY / "helm" / "snug"
@@ -148,6 +148,35 @@ def install_chart(sandbox):
     }
     blanks = [o for o in objects if o["kind"] in ("MutatingWebhookConfiguration", "Secret")]
     return Installation(sandbox, "snug", programs, blanks)
+
+
+def allow_rollouts(sandbox, namespace):
+    """Gives the updater, in one namespace, what the chart's `updater.patchDeployments` adds."""
+
+    def rules(*values):
+        roles = (each for each in render(*values) if each["kind"] == "ClusterRole")
+        return next(each["rules"] for each in roles if each["metadata"]["name"] == "snug-updater")
+
+    usual = rules()
+    added = [each for each in rules("--set=updater.patchDeployments=true") if each not in usual]
+    head = {"apiVersion": f"{RBAC}/v1", "metadata": {"namespace": namespace, "name": "rollouts"}}
+    binding = {
+        "roleRef": {"apiGroup": RBAC, "kind": "Role", "name": "rollouts"},
+        "subjects": [{"kind": "ServiceAccount", "namespace": "snug", "name": "snug-updater"}],
+    }
+    sandbox.apply(head | {"kind": "Role", "rules": added}, head | {"kind": "RoleBinding"} | binding)
+    what = {"verb": "patch", "group": "apps", "resource": "deployments", "namespace": namespace}
+    review = {
+        "apiVersion": "authorization.k8s.io/v1",
+        "kind": "SubjectAccessReview",
+        "spec": {"user": "system:serviceaccount:snug:snug-updater", "resourceAttributes": what},
+    }
+    wait_for(
+        "the Role",
+        lambda: sandbox.create("SubjectAccessReview", "", "", review, subresource="")["status"][
+            "allowed"
+        ],
+    )
 
 
 def rule(groups, resources, verbs, **more):
