@@ -205,6 +205,7 @@ spec:
                     probation-passes: {type: integer, minimum: 1, maximum: 10000}
                     health-query: {type: string, maxLength: 4096}
                     max-growth: {type: number, minimum: 1, maximum: 1000000}
+                    replace-by: {type: string, enum: [eviction, rollout]}
                     disruption-budgets:
                       description: How many pods of one VPA may be updated at once, and when.
                       type: array
@@ -964,6 +965,16 @@ spec:
                           type: integer
                         getsThrough: {type: boolean, description: A replacement has come back sized.}
                         proven: {type: boolean, description: A replacement has become Ready.}
+                    deploymentRollout:
+                      description: A rollout that the updater has started. It is noted before the Deployment is patched.
+                      type: object
+                      required: [restartedAt, generation, replacement]
+                      properties:
+                        restartedAt: {type: string, description: The template's annotation snug.vpa/restarted-at.}
+                        generation: {type: integer, description: The Deployment's before the patch.}
+                        replacement: *replacement
+                        earlierRestartedAt: {type: string, description: What an undo restores.}
+                        failure: {type: string, description: Why it is to be undone.}
                     rounds:
                       description: How often each pod has been taken down for these targets.
                       type: object

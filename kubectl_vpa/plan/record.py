@@ -81,7 +81,7 @@ class Totals(_Record, omit_defaults=True):
     pods: int
     pods_evicted: int
     pods_resized: int
-    # Of those resized; of those evicted or resized.
+    # Of those resized; of all that are changed.
     pods_restarted: int
     pods_later: int
     requests_before: Amounts

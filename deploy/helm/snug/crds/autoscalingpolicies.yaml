@@ -204,6 +204,7 @@ spec:
                     probation-passes: {type: integer, minimum: 1, maximum: 10000}
                     health-query: {type: string, maxLength: 4096}
                     max-growth: {type: number, minimum: 1, maximum: 1000000}
+                    replace-by: {type: string, enum: [eviction, rollout]}
                     disruption-budgets:
                       description: How many pods of one VPA may be updated at once, and when.
                       type: array

@@ -139,6 +139,16 @@ spec:
                           type: integer
                         getsThrough: {type: boolean, description: A replacement has come back sized.}
                         proven: {type: boolean, description: A replacement has become Ready.}
+                    deploymentRollout:
+                      description: A rollout that the updater has started. It is noted before the Deployment is patched.
+                      type: object
+                      required: [restartedAt, generation, replacement]
+                      properties:
+                        restartedAt: {type: string, description: The template's annotation snug.vpa/restarted-at.}
+                        generation: {type: integer, description: The Deployment's before the patch.}
+                        replacement: *replacement
+                        earlierRestartedAt: {type: string, description: What an undo restores.}
+                        failure: {type: string, description: Why it is to be undone.}
                     rounds:
                       description: How often each pod has been taken down for these targets.
                       type: object
