@@ -79,6 +79,10 @@ class Deployments(Applications):
         await self._roll()
         return evicted
 
+    async def drain(self, pod):
+        if pod in self.of():  # The controller may have scaled it away in the same pass.
+            await super().drain(pod)
+
     def run_pod(self, pod, app, name):
         if pod["spec"]["nodeName"]:
             super().run_pod(pod, app, name)
