@@ -90,7 +90,8 @@ class Deployments(Applications):
     async def _roll(self):
         current, wanted = self._current_replica_set(), self.deployment["spec"]["replicas"]
         new = self._pods_of(current)
-        old = sorted((pod for pod in self.of() if pod not in new), key=self._is_ready)
+        # A ReplicaSet sheds pods that are not Ready first, and then its newest.
+        old = sorted((pod for pod in reversed(self.of()) if pod not in new), key=self._is_ready)
         # As Kubernetes does with a maxUnavailable of 0, whether or not the old pod is Ready.
         while old and len(old) + sum(map(self._is_ready, new)) > wanted:
             self.delete(self.members["web"].pop(old.pop(0)["metadata"]["name"]))

@@ -111,7 +111,7 @@ def _with_refusal(state: UpdateState, workload: WorkloadSnapshot) -> UpdateState
 
 def _with_bounds(state: UpdateState, workload: WorkloadSnapshot) -> UpdateState:
     learned, grown = (
-        probation.review(state.probation, workload),
+        probation.review(state.probation, workload, rolling=state.rollout is not None),
         growth.review(state.growth, workload),
     )
     grown_from = {name: quantity_of(MEMORY, each.first) for name, each in grown.items()}

@@ -14,7 +14,8 @@ from vpa.model.guards.floors import PROBATION, RESTORE_LIMIT, ROLLBACK
 from vpa.model.pod import Pod
 
 
-def review(state: Probation, workload: WorkloadSnapshot) -> Probation:
+def review(state: Probation, workload: WorkloadSnapshot, *, rolling: bool) -> Probation:
+    """While our rollout is `rolling`, the pod that has proven a size may be the first to go."""
     disabled = workload.cluster.flags.disable_guards
     wanted = {PROBATION, ROLLBACK, RESTORE_LIMIT} - set(disabled) or workload.settings.max_decrease
     if workload.vpa.mode is Mode.OFF or not wanted:
@@ -34,7 +35,7 @@ def review(state: Probation, workload: WorkloadSnapshot) -> Probation:
     for pod in pods:
         state = _with_late_harm(state, pod, lasting, workload)
     return replace(
-        _with_proven(state, lasting, workload),
+        _with_proven(state, lasting, workload, keeps=rolling),
         seen={pod.uid: pod for pod in pods},
         starting=any(not pod.ready and pod.live and watches.is_sized_by_us(pod) for pod in pods),
         unwell=signs.are_unwell(lasting, since),
@@ -137,11 +138,14 @@ def _with_late_harm(
     return rollback.begin(state, pod, watch, harm, others, workload)
 
 
-def _with_proven(state: Probation, pods: Sequence[Pod], workload: WorkloadSnapshot) -> Probation:
+def _with_proven(
+    state: Probation, pods: Sequence[Pod], workload: WorkloadSnapshot, *, keeps: bool = False
+) -> Probation:
     unproven = {uid for uid, each in state.watches.items() if not each.passed}
     well = (p for p in pods if p.ready and p.uid not in unproven and watches.has_its_size(p))
     sizes = [asked_by(pod, workload) for pod in {id(pod.spec): pod for pod in well}.values()]
     passed = (p for p in pods if p.resize and p.ready and p.uid in state.watches.keys() - unproven)
     sizes += [sizes_of(pod.actual, workload) for pod in passed if not pod.boosted]
+    sizes += [state.proven] if keeps else []
     sizes = [each for each in sizes if not (state.held and lowered(each, state.held.size))]
     return replace(state, proven={**state.proven, **min(sizes, key=bulk)}) if sizes else state
