@@ -353,17 +353,26 @@ async def test_a_rollback_that_does_not_start_either_is_no_endless_series():
 
 async def test_of_several_replicas_one_is_evicted_to_try_a_smaller_size_and_the_rest_roll():
     world = Deployments().start(LARGE, replicas=3, **SHRINK)
-    await world.step(5)
+    await world.step(25)
     assert (world.sizes(), world.patches) == ([400 * MIB, GIB, GIB], [])
+    assert world.reason() == "Probation"
     await world.step(15)
     assert (world.sizes(), len(world.patches), world.evictions["web"]) == ([400 * MIB] * 3, 1, 1)
     assert journal(world) == [("Advice", "Mixed", 3, "Done")]
 
 
-async def test_a_harmful_size_reaches_one_of_several_replicas():
-    world = Deployments().start(LARGE, App(900 * MIB), replicas=3, **SHRINK)
-    await world.step(40)
+@pytest.mark.parametrize("after", [2, 15], ids=["on probation", "after it"])
+async def test_a_harmful_size_reaches_one_of_several_replicas(after):
+    world = Deployments().start(LARGE, App(900 * MIB, after=after), replicas=3, **SHRINK)
+    await world.step(30)
     assert (world.sizes(), [len(each) for each in world.harmed["web"].values()]) == ([GIB] * 3, [1])
+
+
+async def test_no_rollout_spreads_a_second_try_that_was_not_foreseen():
+    world = Deployments().start(LARGE, App(600 * MIB, after=1), replicas=2, **SHRINK)
+    await world.step(170)
+    assert sorted(world.harmed["web"]) == [400 * MIB, 556 * MIB]
+    assert not events(world, "RolloutUndone")
 
 
 async def test_replicas_that_may_not_be_evicted_try_no_smaller_size():

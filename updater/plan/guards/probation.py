@@ -22,6 +22,8 @@ def hold(action: Action, context: PlanContext) -> Hold | None:
         return Hold(held.reason, held.message)  # Its replacement would have to be replaced again.
     if not pod.ready and isinstance(action, Resize) and _only_lowers(action, context):
         return Hold(Reason.NOT_READY, f"pod {pod.name} is made smaller only once it is Ready")
+    if can_wait and len(action.pods) > 1 and (early := _too_early_for_all(action, context)):
+        return early
     if not is_a_first_try(pod.spec, action.after, context):
         return None
     if _another_tries(pod, context):
@@ -30,6 +32,20 @@ def hold(action: Action, context: PlanContext) -> Hold | None:
     others = [each for each in workload.pods if each is not pod and not each.deleting]
     if not candidate.urgent and (not signs.is_well(pod, since) or signs.are_failing(others, since)):
         return Hold(Reason.NOT_READY, "a smaller size is tried only while the pods are well")
+    return None
+
+
+def _too_early_for_all(action: Action, context: PlanContext) -> Hold | None:
+    workload, watches = context.workload, context.state.probation.watches
+    # A floor that has just fallen would let the webhook give less than was predicted.
+    if not workload.sizer.bounds_are_recorded:
+        return Hold(Reason.IN_PROGRESS, "a rollout waits until the VPA's record has the new floors")
+    # The first pod's head start shows late harm before the others meet it, here all at once.
+    ahead = next((each.pod_name for each in watches.values() if each.passed), "")
+    new, others = sizes_of(action.after, workload), (p for p in action.pods if p.uid not in watches)
+    if ahead and any(is_risky(new, sizes_of(pod.spec, workload)) for pod in others):
+        message = f"a rollout would replace pod {ahead} too, and so waits until its watch is over"
+        return Hold(Reason.PROBATION, message)
     return None
 
 
