@@ -2,12 +2,12 @@
 
 from typing import NamedTuple
 
-from kubectl_vpa.cluster.programs import Programs
+from kubectl_vpa.cluster.programs import ROLLOUTS_ASSUMED, Programs
 from kubectl_vpa.explain.record import Amounts, PodAction, Safety, amounts
 from kubectl_vpa.explain.safety import safety_of
 from kubectl_vpa.output.terminal import span
 from updater.plan import queue
-from updater.plan.actions import Action, Resize
+from updater.plan.actions import Action, Evict, Resize, Rollout
 from updater.plan.budgets import Budgets
 from updater.plan.candidates import Selection, select
 from updater.plan.planner import plan
@@ -62,18 +62,20 @@ async def next_pass(
     )
     if any(questions(each.state.probation, each.workload) for each in contexts):
         notes.append("Prometheus was not asked how the watched pods fare; the updater asks it.")
-    shown, class_holds, acts = [], ClassHolds(), False
+    shown, class_holds, kinds = [], ClassHolds(), set[type]()
     for selection in selections:
         made = plan(selection, budgets)
-        budgets, acts = made.after.budgets, acts or bool(made.actions)
+        budgets, kinds = made.after.budgets, kinds | set(map(type, made.actions))
         verdicts: dict[str, Action | Hold] = {
             **made.holds,
-            **{action.pod.uid: action for action in made.actions},
+            **{pod.uid: action for action in made.actions for pod in action.pods},
         }
         pods = selection.context.workload.pods
         shown += [_shown(pod, verdicts.get(pod.uid), selection) for pod in pods]
         summary = class_holds.note(made.after, summarize(selection, made))
-    if acts:
+    if Rollout in kinds:
+        notes.insert(0, ROLLOUTS_ASSUMED)
+    elif kinds:
         notes.insert(0, "No PodDisruptionBudget was asked; one may still hold a pod back.")
     return NextPass(sorted(shown, key=lambda pod: pod.name), summary, notes, safety_of(contexts))
 
@@ -82,10 +84,12 @@ def _shown(pod: Pod, verdict: Action | Hold | None, selection: Selection) -> Pod
     has = _requests(pod.actual)
     if isinstance(verdict, Action):
         restarts = "; that restarts it" if isinstance(verdict, Resize) and verdict.disrupts else ""
-        why = f"{verdict.candidate.cause}{restarts}"
-        return PodAction(
-            pod.name, has, verdict.verb, Reason.IN_PROGRESS, why, _requests(verdict.after)
-        )
+        why = Hold(Reason.IN_PROGRESS, f"{verdict.candidate.cause}{restarts}")
+        if isinstance(verdict, Evict):
+            why = verdict.explained(why)
+        elif pod.uid not in {each.pod.uid for each in selection.candidates}:
+            why = Hold(Reason.IN_PROGRESS, "a rollout replaces every pod")
+        return PodAction(pod.name, has, verdict.verb, *why, _requests(verdict.after))
     if verdict:
         return PodAction(pod.name, has, "wait", *verdict)
     hold = left_alone(selection.context.workload) or _why_kept(pod, selection)

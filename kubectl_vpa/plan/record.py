@@ -29,7 +29,7 @@ class PodGroup(_Record):
     """Pods that fare alike."""
 
     names: list[str]
-    # `evict`, `resize`, `finish` for a change that is under way, or `keep`.
+    # `evict`, `rollout`, `resize`, `finish` for a change that is under way, or `keep`.
     action: str
     # Whether a resize restarts a container.
     restarts: bool
@@ -77,17 +77,18 @@ class WorkloadPlan(_Record, omit_defaults=True):
         return [each for each in self.pods if each.action != "keep"]
 
 
-class Totals(_Record):
+class Totals(_Record, omit_defaults=True):
     workloads: int
     workloads_changed: int
     pods: int
     pods_evicted: int
     pods_resized: int
-    # Of those resized; of those evicted or resized.
+    # Of those resized; of all that are changed.
     pods_restarted: int
     pods_later: int
     requests_before: Amounts
     requests_after: Amounts
+    pods_rolled_out: int = 0
 
 
 class FleetPlan(_Record):

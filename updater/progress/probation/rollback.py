@@ -74,9 +74,10 @@ def begin(
     at = ", ".join(_described(key, each) for key, each in failed.items())
     # Pods that have had the size for long are no more at risk than they were yesterday.
     spares = pod.uid not in state.watches and (state.held is None or state.held.spares_well)
-    held = HeldSize(
-        least, f"pod {pod.name} {harm.text} at {at}", workload.cluster.now, None, spares
-    )
+    # A restarted updater finds the harm anew, and the pod's successor may be there by now.
+    again = state.rollback is not None and state.rollback.uid == pod.uid
+    since = state.held.since if again and state.held else workload.cluster.now
+    held = HeldSize(least, f"pod {pod.name} {harm.text} at {at}", since, None, spares)
     uids = frozenset(sorted(each.uid for each in others)[:_OTHERS_KEPT])
     rollback = Rollback(
         pod.uid, harm.sign, failed, restores, watch.start_seconds, failed_start and not killed, uids
@@ -140,6 +141,12 @@ def follow(state: Probation, pods: Sequence[Pod], workload: WorkloadSnapshot) ->
     if check.passed or (check.delay and not asks):
         return _blamed(state, rollback, held, workload)
     return replace(state, rollback=replace(rollback, check=check))
+
+
+def blamed_at_once(state: Probation, workload: WorkloadSnapshot) -> Probation:
+    """For a rollback that ends without a pod that could show its outcome."""
+    rollback, held = state.rollback, state.held
+    return _blamed(state, rollback, held, workload) if rollback and held else state
 
 
 def is_uncured(pod: Pod, state: Probation, workload: WorkloadSnapshot) -> bool:
