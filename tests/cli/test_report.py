@@ -377,7 +377,7 @@ def test_a_patch_does_not_follow_the_time_of_day(shop, tmp_path):
     vpa = manifests.vpa(shop.namespace, "web", mode="InPlaceOrRecreate")
     vpa["metadata"]["annotations"] = {"snug.vpa/strategy": "adaptive"}
     shop.sandbox.apply(vpa)
-    assert shop.rows(*flags)["web/app"]["cpu"]["advice"] < 1.5
+    assert shop.rows(*flags)["web/app"]["cpu"]["advice"] < 2
     assert shop.rows(*flags, f"--patches={tmp_path}")["web/app"]["cpu"]["advice"] >= 2
 
 

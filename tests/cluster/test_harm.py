@@ -48,7 +48,7 @@ def test_sick_after_a_while(stage, mode):
         return stage.condition().get("reason") == "RolledBack" and learned(stage, "web")
 
     assert wait_for("a floor", has_learned)[0]["limit"] == "600Mi"
-    assert min(ready) == 3
+    assert min(ready) >= 3  # A resize may cure the one between two looks.
     assert "was Ready, and then not" in stage.events("RolledBack", "web")[0]
     gone = stage.wait_for_size("web", 4, memory="2Gi")[0]["metadata"]["name"]
     stage.sandbox.delete("Pod", gone, stage.namespace)

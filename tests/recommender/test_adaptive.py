@@ -354,3 +354,15 @@ async def test_a_bad_setting_holds_the_advice_and_loses_nothing(world):
     await world.run(every=300)
     assert millis(world, "lowerBound") == millis(world) > 2000
     assert "ConfigUnsupported" not in world.conditions()
+
+
+@pytest.mark.parametrize("minute", [0, 20, 40])
+async def test_a_daily_rise_is_foreseen_from_hourly_samples_at_any_minute(world, minute):
+    world.restart(HOURLY, now=instant(f"2027-01-04T00:{minute:02}:00Z"))
+    world.deploy(mode=IN_PLACE, annotations=ADAPTIVE)
+    seen = []
+    for hour in range(7 * 24 + 12):
+        world.use("web-0", cpu="2" if hour % 24 >= 12 else "100m", memory="512Mi")
+        await world.run(every=HOUR)
+        seen.append(millis(world))
+    assert seen[-7] < 1500 and seen[-1] > 2000

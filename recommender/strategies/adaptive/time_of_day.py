@@ -47,7 +47,9 @@ def expected(state: Records) -> tuple[Floats, Floats]:
 
     On a day that is quieter than usual, such as a Saturday, it is less by as much.
     """
-    hours = ((state["seen_at"] + _AHEAD) / HOUR).astype(np.int64) % 24
+    # At least to the next slot, which in Prometheus's history may be an hour away.
+    ahead = np.maximum(_AHEAD, state["span"])
+    hours = ((state["seen_at"] + ahead) / HOUR).astype(np.int64) % 24
     usual = np.maximum.accumulate(state["usual_hours"][np.arange(len(state)), hours])
     # The lesser of two hours, since the level is of neither where a busy time begins or ends.
     quieter = np.maximum(np.minimum(state["was_usual"], usual[0]) - state["level"], 0)
