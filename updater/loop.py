@@ -17,6 +17,7 @@ from updater.plan.planner import Plan, plan
 from updater.progress.handover import with_arrivals
 from updater.progress.probation.watches import questions
 from updater.progress.review import review
+from updater.progress.state import UpdateState
 from updater.record.store import StateStore
 from updater.snapshot.changes import Changes
 from updater.snapshot.cluster import ClusterSnapshot
@@ -98,14 +99,14 @@ class Updater:
     async def _select(self, due: list[VpaPods], cluster: ClusterSnapshot) -> list[Selection]:
         selections = []
         self._wanting_more.begin_pass()
-        related = self._states.by_vpa(group.vpa for group in due)
+        related = await self._related_states(due, cluster)
         async for some in in_slices(due, _WORKLOADS_A_SLICE):
             for group in some:
                 with log.containing("Could not look at a VPA", vpa=group.vpa):
                     workload = await self.observer.workload(group, cluster)
                     state = self._states.of(workload)
                     if others := related.get((group.vpa.namespace, group.vpa.real.name)):
-                        state = with_arrivals(state, group.pods, others)
+                        state = with_arrivals(state, workload, others)
                     if asked := questions(state.probation, workload):
                         workload = replace(workload, readings=await self._prometheus.read(asked))
                     state = review(state, workload)
@@ -118,6 +119,17 @@ class Updater:
                         self._metrics.resized(workload)
                         await self._requests.confirm_resize(pod, group.vpa.real, summary)
         return selections
+
+    async def _related_states(
+        self, due: list[VpaPods], cluster: ClusterSnapshot
+    ) -> dict[tuple[str, str], list[UpdateState]]:
+        """Of the VPAs with classes of nodes, before any review drops a pod that has moved."""
+        for group in due:
+            if group.replicas is not None and not self._states.remembered([group.vpa]):
+                with log.containing("Could not look at a VPA", vpa=group.vpa):
+                    workload = await self.observer.workload(group, cluster)
+                    self._states.remember(group.vpa, self._states.of(workload))
+        return self._states.by_vpa()
 
     async def _act(
         self, selections: list[Selection], groups: list[VpaPods], *, deadline: float

@@ -1,5 +1,7 @@
 """A DaemonSet whose classes of nodes have advice of their own."""
 
+from itertools import product
+
 import pytest
 
 from tests.support.applications import App, Applications, amount
@@ -156,8 +158,11 @@ async def test_a_replacement_that_is_never_ready_stops_all_classes(agents):
     assert (agents.evictions["web"], agents.reason()) == (1, "NotReady")
 
 
-@pytest.mark.parametrize("move", ["first advice", "new label", "no setting"])
-async def test_a_pod_that_changes_class_on_probation_is_rolled_back(agents, move):
+@pytest.mark.parametrize(
+    ("move", "restart"),
+    [*product(["first advice", "new label"], [False, True]), ("no setting", False)],
+)
+async def test_a_pod_that_changes_class_on_probation_is_rolled_back(agents, move, restart):
     overall = AS_IT_IS if move == "new label" else TOO_LITTLE
     agents.start(App(need=NEED, failure="sick", after=2), IN_PLACE, nodes=HOSTS, overall=overall)
     if move != "first advice":
@@ -171,6 +176,8 @@ async def test_a_pod_that_changes_class_on_probation_is_rolled_back(agents, move
         agents.put(node(node_of(tried), labels={"size": "other"}))
     else:
         agents.set({})
+    if restart:
+        agents.restart()
     await agents.step(40)
     assert (agents.ready(), agents.fewest_ready["web"], min(agents.sizes())) == (6, 5, 2**30)
 
@@ -224,3 +231,32 @@ async def test_a_decrease_waits_for_the_classs_own_history(agents, days, cpu):
     agents.advise_class("odd", advice(cpu="50m", memory="1Gi"), historyBegins=begins)
     await agents.step(3)
     assert agents.by_class()["odd"] == {cpu}
+
+
+async def test_a_rollback_that_is_open_when_classes_begin_holds_none_for_good(agents):
+    agents.start(App(need=NEED), IN_PLACE, nodes=HOSTS[:3], overall=TOO_LITTLE)
+    await agents.until(lambda: agents.condition() and agents.reason() == "RolledBack")
+    agents.advise_hosts(advice(cpu="100m", memory="700Mi"))
+    await agents.until(lambda: max(agents.sizes()) == 700 * 2**20, passes=300)
+
+
+async def test_a_class_that_keeps_failing_lets_the_others_go_first(agents):
+    agents.start(nodes=HOSTS)
+    agents.advise_hosts(MORE)
+    agents.advise_class("host0", advice(cpu="900m", memory="1Gi"))
+    admitted = agents.admitted
+
+    async def skipping_one_node(name):
+        return agents.blank_pod(name) if agents._next == HOSTS[:1] else await admitted(name)
+
+    agents.admitted = skipping_one_node
+    await agents.until(lambda: agents.sizes("cpu", "requests").count(500) == 5, passes=200)
+
+
+async def test_a_probation_that_stalls_keeps_no_other_class_from_growing(agents):
+    agents.start(nodes=HOSTS, settings={"health-query": "up == 0"})
+    agents.advise_class("host0", advice(cpu="100m", memory="600Mi"))
+    await agents.step(10)
+    agents.advise_class("host1", MORE)
+    await agents.step(5)
+    assert (agents.by_class()["host1"], agents.reason()) == ({"500m"}, "Probation")

@@ -25,6 +25,8 @@ def ticket(selection: Selection, wanting_more: Backlog, unserved: Backlog) -> Ti
     first, uid = selection.candidates[0], selection.context.vpa.uid
     pod, grows, diff = first.pod, first.priority.grows, first.priority.diff
     waited, put_off = wanting_more.waited(uid) + wants_more(selection), unserved.waited(uid)
+    if selection.context.workload.replicas and selection.context.state.failures:
+        put_off = -1  # Or a class of nodes that keeps failing would take every turn.
     return Ticket(pod.namespace, first.urgent, grows, pod.priority, waited, diff, put_off)
 
 

@@ -11,6 +11,7 @@ from msgspec import Struct
 from updater.plan.actions import Action
 from updater.progress.probation.floors import held_message
 from updater.progress.probation.sizes import lowered, sizes_of
+from updater.progress.probation.state import Probation
 from updater.progress.state import IN_FLIGHT_PASSES, UpdateState
 from updater.snapshot.workload import WorkloadSnapshot
 from vpa.model.autoscaler import Autoscaler
@@ -25,7 +26,8 @@ class Turn(Struct, frozen=True):
     """Of one VPA. Each is by the UID of a class, or of the VPA for its pods without one."""
 
     busy: frozenset[str] = frozenset()
-    rolled_back: Mapping[str, str] = {}
+    # Why no other may lower anything: it has a pod on probation, or has had a rollback.
+    trying: Mapping[str, str] = {}
 
 
 # By the UID of a VPA that has classes.
@@ -37,9 +39,9 @@ def left_by(states: Iterable[tuple[Autoscaler, UpdateState]]) -> Turns:
     turns = {vpa.real.uid: Turn() for vpa, _ in states if vpa.parent}
     for vpa, state in states if turns else ():
         if turn := turns.get(vpa.real.uid):
-            held = {vpa.uid: held_message(state.probation)} if state.probation.held else {}
+            trying = {vpa.uid: why} if (why := _against_lowering(state.probation)) else {}
             busy = turn.busy | {vpa.uid} if _is_busy(state) else turn.busy
-            turns[vpa.real.uid] = Turn(busy, {**turn.rolled_back, **held})
+            turns[vpa.real.uid] = Turn(busy, {**turn.trying, **trying})
     return turns
 
 
@@ -47,16 +49,16 @@ def after(turns: Turns, action: Action, workload: WorkloadSnapshot) -> Turns:
     turn = turns.get(workload.stored.uid)
     if not (turn and _takes_a_turn(action, workload)):
         return turns
-    return {**turns, workload.stored.uid: Turn(turn.busy | {workload.vpa.uid}, turn.rolled_back)}
+    return {**turns, workload.stored.uid: Turn(turn.busy | {workload.vpa.uid}, turn.trying)}
 
 
 def hold(turns: Turns, action: Action, workload: WorkloadSnapshot) -> Hold | None:
     turn, own = turns.get(workload.stored.uid), workload.vpa.uid
     if not (turn and _takes_a_turn(action, workload)) or action.candidate.undoes_our_own:
         return None
-    harm = next((text for uid, text in turn.rolled_back.items() if uid != own), "")
-    if harm and _lowers(action, workload) and not action.candidate.urgent:
-        return Hold(Reason.PROBATION, f"{OTHER_NODES} {harm}")
+    why = next((text for uid, text in turn.trying.items() if uid != own), "")
+    if why and _lowers(action, workload) and not action.candidate.urgent:
+        return Hold(Reason.PROBATION, f"{OTHER_NODES} {why}")
     return _WAIT if turn.busy - {own} else None
 
 
@@ -73,5 +75,10 @@ def _lowers(action: Action, workload: WorkloadSnapshot) -> bool:
 def _is_busy(state: UpdateState) -> bool:
     # A node may defer a resize for good.
     resizing = any(each.age < IN_FLIGHT_PASSES for each in state.resizes.under_way.values())
-    on_the_way = state.pending or state.back_off or state.resizes.restarting()
-    return bool(resizing or on_the_way or state.probation.canaries)
+    return bool(resizing or state.pending or state.back_off or state.resizes.restarting())
+
+
+def _against_lowering(state: Probation) -> str:
+    if state.held:
+        return held_message(state)
+    return "a pod is the first to try a smaller size" if state.canaries else ""

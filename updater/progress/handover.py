@@ -1,39 +1,58 @@
 """What a pod brings along from one class of nodes to another, or from or to its VPA's own pods."""
 
-from collections.abc import Iterable, Sequence
+import math
+from collections.abc import Iterable, Set
 
 from msgspec.structs import replace
 
+from updater.progress import back_off
 from updater.progress.probation.state import Probation
 from updater.progress.state import UpdateState
-from vpa.model.pod import Pod
+from updater.snapshot.workload import WorkloadSnapshot
 
 
 def with_arrivals(
-    state: UpdateState, pods: Sequence[Pod], others: Iterable[UpdateState]
+    state: UpdateState, workload: WorkloadSnapshot, others: Iterable[UpdateState]
 ) -> UpdateState:
-    """`others` are the states of the same VPA's other groups, as the last pass left them."""
-    unseen = {pod.uid for pod in pods} - (state.probation.seen or {}).keys()
+    """`others` are the states of the same VPA's groups, as the last pass left them."""
+    unseen = {pod.uid for pod in workload.pods} - _pods_of(state.probation)
     for other in others if unseen else ():
-        if arrived := unseen & (other.probation.seen or {}).keys():
-            learned = _merged(state.probation, other.probation, arrived)
+        # A record does not name every pod, but a new class's can only have been the VPA's own.
+        restored = other.probation.seen is None and other.uid == workload.stored.uid
+        is_new = not state.uid
+        if arrived := unseen if restored and is_new else unseen & _pods_of(other.probation):
+            learned = _merged(state.probation, other.probation, arrived, workload)
             state = replace(state, probation=learned, running=state.running or other.running)
     return state
 
 
-def _merged(own: Probation, other: Probation, arrived: set[str]) -> Probation:
-    seen = {uid: pod for uid, pod in (other.seen or {}).items() if uid in arrived}
+def _pods_of(state: Probation) -> Set[str]:
+    if state.seen is not None:
+        return state.seen.keys()
+    return state.watches.keys() | ({state.rollback.uid} if state.rollback else set())
+
+
+def _merged(
+    own: Probation, other: Probation, arrived: Set[str], workload: WorkloadSnapshot
+) -> Probation:
     watches = {uid: each for uid, each in other.watches.items() if uid in arrived}
-    back = other.rollback
-    back = back if back and arrived & {back.uid, back.check_uid} else None
+    back, held = other.rollback, other.held
+    if back and not arrived & {back.uid, back.check_uid}:
+        back = None
+    if held and held.until is None and not back:  # Its outcome will be seen elsewhere.
+        seconds = back_off.duration(other.blamed, workload.cluster.flags)
+        held = replace(held, until=math.ceil(workload.cluster.now + seconds))
     # What has failed elsewhere says nothing against a size that other pods here have proven.
-    if not (own.seen and own.proven) or back or not all(each.passed for each in watches.values()):
+    has_proof = bool(own.proven) and own.seen != {}
+    if not has_proof or back or not all(each.passed for each in watches.values()):
         own = replace(
             own,
-            proven=own.proven if own.seen and own.proven else other.proven,
+            proven=own.proven if has_proof else other.proven,
             rollback=own.rollback or back,
-            held=own.held or other.held,
+            held=held if back and not own.rollback else own.held or held,
             failed={**other.failed, **own.failed},
             restored={**other.restored, **own.restored},
         )
-    return replace(own, watches={**own.watches, **watches}, seen={**(own.seen or {}), **seen})
+    if other.seen is not None:
+        own = replace(own, seen={**(own.seen or {}), **{uid: other.seen[uid] for uid in arrived}})
+    return replace(own, watches={**own.watches, **watches})

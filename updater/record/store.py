@@ -76,13 +76,13 @@ class StateStore:
         states = ((vpa, self._states.get((vpa.namespace, vpa.name))) for vpa in vpas)
         return [(vpa, state) for vpa, state in states if state]
 
-    def by_vpa(self, vpas: Iterable[Autoscaler]) -> dict[Key, list[UpdateState]]:
+    def by_vpa(self) -> dict[Key, list[UpdateState]]:
         """Of those that have or lately had classes of nodes, the states of all their groups."""
         found: dict[Key, list[UpdateState]] = {}
         for key, parent in self._classes.items():
             found.setdefault(parent, []).append(self._states[key])
-        for parent in {*found, *((vpa.namespace, vpa.parent.name) for vpa in vpas if vpa.parent)}:
-            found.setdefault(parent, []).extend(filter(None, [self._states.get(parent)]))
+        for parent, states in found.items():
+            states.extend(filter(None, [self._states.get(parent)]))
         return found
 
     async def save_ahead(self, action: Action, context: PlanContext) -> None:
