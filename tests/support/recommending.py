@@ -49,7 +49,7 @@ class StoringClient(RecordingClient):
     def applied(self, record, manager):
         """As server-side apply does it: what a manager leaves out of its own fields is dropped."""
         old = self.world.objects.get(key_of(record), {"status": {}})["status"]
-        own, key = record["status"]["recommender"], (*key_of(record), manager)
+        own, key = record.get("status", {}).get("recommender", {}), (*key_of(record), manager)
         before, self.world.managed[key] = self.world.managed.get(key, ()), set(own)
         others = {k: v for k, v in old.get("recommender", {}).items() if k not in before}
         return record | {"status": old | {"recommender": others | own}}
