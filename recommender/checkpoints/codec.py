@@ -40,6 +40,7 @@ _Seconds = Annotated[float, Limits(ge=1, le=1e10)]
 _Millis = _Bytes
 _Minutes = Annotated[int, Limits(ge=1, le=60)]
 _Replicas = Annotated[float, Limits(ge=1, le=1e9)]
+_HpaField = Annotated[int, Limits(ge=0, lt=2**31)]
 
 
 class _Histogram(Wire):
@@ -92,6 +93,11 @@ class _State(Struct, rename="camel", omit_defaults=True):
             _Millis,
             _Millis,
             _Millis,
+            Annotated[int, Limits(ge=0, le=1)],
+            _HpaField,
+            _HpaField,
+            _HpaField,
+            _HpaField,
         ]
     ] = []
 

@@ -5,7 +5,7 @@ Only the rows of workloads with `hpa: size` have any.
 
 import math
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -30,9 +30,18 @@ class Hour(NamedTuple):
     busiest: float
     # The most that a Ready replica has used in its start-up, beyond what the others did.
     start_up: float
+    # 1 if a replica was at its limit after its start-up, so that demand may have been higher.
+    throttled: float = 0
+    # The lowest that its HPAs have had, or 0 if that is not known. The targets are in percent: that
+    # for the whole pod, and that for this container alone.
+    min_replicas: float = 0
+    max_replicas: float = 0
+    pod_target: float = 0
+    own_target: float = 0
 
 
-NUMBER, MINUTES, MEAN, REPLICAS, HIGHEST, BUSIEST, START_UP = range(len(Hour._fields))
+NUMBER, MINUTES, MEAN, REPLICAS, HIGHEST, BUSIEST, START_UP, THROTTLED = range(8)
+MIN_REPLICAS, MAX_REPLICAS, POD_TARGET, OWN_TARGET = range(8, len(Hour._fields))
 _NO_HOURS: Floats = np.zeros((0, len(Hour._fields)))
 
 
@@ -43,13 +52,23 @@ def joined(one: Hour, other: Hour) -> Hour:
         (one[column] * one.minutes + other[column] * other.minutes) / minutes
         for column in (MEAN, REPLICAS)
     )
-    return Hour(one.number, minutes, mean, replicas, *map(max, one[HIGHEST:], other[HIGHEST:]))
+    return Hour(one.number, minutes, mean, replicas, *_extremes(one, other))
 
 
 def _overlaid(one: Hour, other: Hour) -> Hour:
     """Two accounts of one hour that may overlap, so that to merge one twice changes nothing."""
     fuller = other if other.minutes > one.minutes else one
-    return Hour(*fuller[:HIGHEST], *map(max, one[HIGHEST:], other[HIGHEST:]))
+    return Hour(*fuller[:HIGHEST], *_extremes(one, other))
+
+
+def _extremes(one: Hour, other: Hour) -> tuple[float, ...]:
+    highest = map(max, one[HIGHEST:MIN_REPLICAS], other[HIGHEST:MIN_REPLICAS])
+    pairs = zip(one[MIN_REPLICAS:], other[MIN_REPLICAS:], strict=True)
+    return *highest, *map(lowest_known, pairs)
+
+
+def lowest_known(values: Iterable[float]) -> float:
+    return min(filter(None, values), default=0)
 
 
 class TotalCpu:
@@ -110,11 +129,10 @@ class TotalCpu:
         self.unfilled.discard(row)
 
 
-def as_stored(hour: Hour) -> tuple[int, int, int, float, int, int, int]:
-    whole = (min(round(each), MOST_AMOUNT) for each in hour)
-    number, minutes, mean, _, highest, busiest, start_up = whole
+def as_stored(hour: Hour) -> tuple[Any, ...]:
+    number, minutes, mean, _, *extremes = (min(round(each), MOST_AMOUNT) for each in hour)
     minutes = min(max(minutes, 1), int(HOUR / MINUTE))
-    return number, minutes, mean, round(hour.replicas, 2), highest, busiest, start_up
+    return number, minutes, mean, round(hour.replicas, 2), *extremes
 
 
 def _oldest(now: float) -> float:

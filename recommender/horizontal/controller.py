@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Mapping
+from itertools import chain
 from typing import NamedTuple
 
 from msgspec import structs
@@ -11,13 +12,14 @@ from recommender.history.coverage import BackfillStatus
 from recommender.horizontal.observe import replicas_of, scaled_workload
 from recommender.horizontal.pacing import advise
 from recommender.horizontal.records import FEATURE, TotalDemandRecords
-from recommender.horizontal.replicas import total_of
+from recommender.horizontal.replicas import total_of, under
 from recommender.model import UsageModel
 from vpa.kube import kinds
 from vpa.kube.cluster import Cluster
 from vpa.kube.wire.horizontal import decode_horizontal
 from vpa.model.autoscaler import Autoscaler
 from vpa.model.horizontal import CpuMetric, TotalDemandAdvice
+from vpa.model.pod import PodSpec
 from vpa.model.reference import Ref
 from vpa.model.resources import CPU
 from vpa.model.settings import Settings
@@ -75,8 +77,9 @@ class HorizontalController:
                 for container, row in history.containers(each.target).items():
                     begins[row] = history.facts["first_at"].item(row)
                     replicas = replicas_of(tracker, each.target, container)
-                    if sample := total_of(replicas, history.interval_seconds):
-                        history.totals.add(row, *sample)
+                    if total := total_of(replicas, history.interval_seconds):
+                        at, sample = total
+                        history.totals.add(row, at, under(each.metrics, container, sample))
         history.totals.follow(begins, now=self._cluster.clock.now())
 
     async def advise(
@@ -128,6 +131,7 @@ class HorizontalController:
             model.current(vpa),
             model.tracker,
             self._post,
+            template=self._template(scaled.target),
             loading=scaled.target in backfills and not backfills[scaled.target].loaded,
             now=now,
         )
@@ -142,6 +146,12 @@ class HorizontalController:
             if last and (cpu := each.target.get(CPU)) and last.covers(name, cpu.millis)
         }
         return structs.replace(advice, previous=previous)
+
+    def _template(self, target: Ref) -> PodSpec | None:
+        """A custom kind's cannot be read, but that of its ReplicaSet can."""
+        owners = (pod.owner for pod in self._model.tracker.pods_of.get(target, ()) if pod.owner)
+        found = map(self._cluster.workload, chain([target], owners))
+        return next((each.template for each in found if each and each.template), None)
 
     def _is_due(self, vpa: Autoscaler, advice: TotalDemandAdvice | None) -> bool:
         last = self._records.of(vpa)

@@ -9,6 +9,8 @@ from vpa.model.horizontal import CpuMetric
 _PEAK_SHARE = 0.8
 # And maxReplicas is to request enough for so many times that peak.
 _SURGE = 3
+# So that the same demand again does not undo a step down.
+_SPARE = 1.1
 
 
 class Goal(NamedTuple):
@@ -31,8 +33,10 @@ def lowest_request(demand: Demand, metric: CpuMetric) -> Goal:
         ),
         _fitting(demand, metric),
         Goal(
-            surge / _full(metric), f"at which {most} replicas serve {_SURGE} times the usual peak"
+            demand.highest * _SPARE / (most * metric.full),
+            f"at which {most} replicas serve the highest demand with some to spare",
         ),
+        Goal(surge / metric.full, f"at which {most} replicas serve {_SURGE} times the usual peak"),
         Goal(
             (demand.fixed + beside_fixed) / target,
             "which leaves a replica room for work beside what it uses in the quietest hour",
@@ -61,12 +65,7 @@ def needed_request(demand: Demand, metric: CpuMetric) -> Goal:
 def _fitting(demand: Demand, metric: CpuMetric) -> Goal:
     most = metric.max_replicas
     usual = demand.peak / (_PEAK_SHARE * most * metric.utilization)
-    highest = demand.highest / (most * _full(metric))
+    highest = demand.highest / (most * metric.full)
     if usual >= highest:
         return Goal(usual, f"at which the usual peak takes {_PEAK_SHARE:.0%} of {most} replicas")
     return Goal(highest, f"at which {most} replicas serve the highest demand")
-
-
-def _full(metric: CpuMetric) -> float:
-    """The utilisation up to which demand counts as served. A target may be above 100%."""
-    return max(1.0, metric.utilization)

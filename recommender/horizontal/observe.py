@@ -5,13 +5,13 @@ from collections.abc import Mapping, Sequence
 
 from recommender.history.tracker import PodTracker
 from recommender.horizontal.pacing import ScaledWorkload
-from recommender.horizontal.replicas import Replica, present_usage
-from recommender.horizontal.step import Container, Reason, Step
+from recommender.horizontal.replicas import Replica, present_busiest, present_usage
+from recommender.horizontal.step import NO_LIMIT, Container, Limit, Reason, Step
 from recommender.recommend.recommendations import PostProcessing
 from vpa.model.autoscaler import INTEGER_CPU_ANNOTATION_PREFIX, Autoscaler
 from vpa.model.footprint import amount_in
 from vpa.model.horizontal import CpuMetric
-from vpa.model.pod import Pod
+from vpa.model.pod import Pod, PodSpec
 from vpa.model.reference import Ref
 from vpa.model.resources import CPU
 from vpa.model.settings import Settings
@@ -24,7 +24,8 @@ def replicas_of(tracker: PodTracker, workload: Ref, container: str) -> list[Repl
             status = pod.status_of(container)
             started_at = (status and status.running_since) or pod.started_at or -math.inf
             sample = tracker.history.latest_cpu(streams[pod.name])
-            replicas.append(Replica(pod.ready, started_at, *sample))
+            limit = _amounts(pod.actual, container)[1] or math.inf
+            replicas.append(Replica(pod.ready, started_at, *sample, limit))
     return replicas
 
 
@@ -36,6 +37,7 @@ def scaled_workload(
     tracker: PodTracker,
     post: PostProcessing,
     *,
+    template: PodSpec | None,
     loading: bool,
     now: float,
 ) -> ScaledWorkload:
@@ -49,13 +51,15 @@ def scaled_workload(
         policy, replicas = vpa.policy_for(name), replicas_of(tracker, vpa.target, name)
         most = policy.max_allowed.get(CPU) or post.max_allowed.get(CPU)
         whole = vpa.annotations.get(f"{INTEGER_CPU_ANNOTATION_PREFIX}{name}_integerCPU") == "true"
-        follows = settings.cpu_limit in ("ratio", "headroom") and not policy.requests_only
+        limit = _limit(pods, name, settings, requests_only=policy.requests_only)
         containers[name] = Container(
             request=0,
             hours=history.totals.hours(row, now=now),
             usage=present_usage(replicas, history.interval_seconds, now=now),
             controlled=policy.controls(CPU),
-            limit_ratio=_limit_ratio(pods, name) if follows else math.inf,
+            busiest=present_busiest(replicas, history.interval_seconds, now=now),
+            limit=limit,
+            held=_amounts(template, name)[0] or None,
             minimum=post.pod_min_millis // len(rows),
             least=max(1, amount_in(policy.min_allowed, CPU)),
             most=most.millis if most else math.inf,
@@ -73,12 +77,25 @@ def scaled_workload(
     return ScaledWorkload(metrics, containers, requests, _obstacle(pods, metrics, loading=loading))
 
 
-def _limit_ratio(pods: Sequence[Pod], name: str) -> float:
-    found = (pod.spec.container(name) for pod in pods)
-    amounts = (each.resources.amounts(CPU) for each in found if each)
-    return min(
-        (limit / request for request, limit in amounts if request and limit), default=math.inf
-    )
+def _limit(pods: Sequence[Pod], name: str, settings: Settings, *, requests_only: bool) -> Limit:
+    amounts = [each for pod in pods if all(each := _amounts(pod.spec, name))]
+    if not amounts:
+        return NO_LIMIT
+    if requests_only or settings.cpu_limit == "keep":
+        return Limit(0, min(limit for _, limit in amounts))
+    ceiling = settings.cpu_limit_ceiling.millis if settings.cpu_limit_ceiling else math.inf
+    if settings.cpu_limit == "headroom":
+        stated = settings.cpu_limit_headroom.millis if settings.cpu_limit_headroom else 0
+        return Limit(1, stated or min(limit - request for request, limit in amounts), ceiling)
+    # Under `raise-only` and `remove` too, there are pods whose limit falls with the request.
+    return Limit(min(limit / request for request, limit in amounts), 0, ceiling)
+
+
+def _amounts(spec: PodSpec | None, name: str) -> tuple[int, int]:
+    """The CPU request and limit, or 0."""
+    if not (spec and (container := spec.container(name))):
+        return 0, 0
+    return amount_in(container.resources.requests, CPU), amount_in(container.resources.limits, CPU)
 
 
 def _obstacle(pods: Sequence[Pod], metrics: Sequence[CpuMetric], *, loading: bool) -> Step | None:

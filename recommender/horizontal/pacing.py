@@ -6,13 +6,14 @@ from dataclasses import dataclass, replace
 
 from msgspec import structs
 
+from recommender.horizontal.relief import relief
 from recommender.horizontal.step import Container, Reason, Step, next_step
 from vpa.model.horizontal import CpuMetric, TotalDemandAdvice
 from vpa.model.times import HOUR
 
 # A step that no pod has taken by then, as in mode Off or after a revert, is worked out again.
 _PATIENCE_SECONDS = HOUR
-_UNDER_WAY = (Reason.LOWERING, Reason.RAISING)
+_UNDER_WAY = (Reason.LOWERING, Reason.RAISING, Reason.CAPPED)
 
 # Millicores, by container.
 Requests = Mapping[str, int]
@@ -52,14 +53,22 @@ def advise(
 def _paced(workload: ScaledWorkload, last: TotalDemandAdvice | None, *, now: float) -> Step:
     given = {name: last.targets[name] for name in workload.sized if last and name in last.targets}
     if not (last and given):
-        return _from(_commonest(workload.pods), workload)
+        step = _from(_commonest(workload.pods), workload)
+        # A request that is held stays so until there is history.
+        return (_relief(_commonest(workload.pods), workload) or step) if step.requests else step
     reached = [given.items() <= pod.items() for pod in workload.pods]
     window = max(each.stabilization_seconds for each in workload.metrics)
     waited, under_way = now - last.since, last.reason in _UNDER_WAY
     known = last.reason in tuple(Reason)  # A later release may have written it.
     unchanged = Step(Reason(last.reason) if known else Reason.STABILIZING, last.message, given)
+    patient = under_way and waited < _PATIENCE_SECONDS
+    if urgent := _relief(
+        {**_commonest(workload.pods), **(given if any(reached) else {})}, workload
+    ):
+        # Its amount moves with each sample, and must not run away from the updater.
+        coming = patient and last.reason == Reason.CAPPED and not any(reached)
+        return unchanged if coming else urgent
     if reached and not any(reached):
-        patient = under_way and waited < _PATIENCE_SECONDS
         return unchanged if patient else _from(_commonest(workload.pods), workload)
     if reached and all(reached) and under_way:
         return unchanged._replace(reason=Reason.STABILIZING)
@@ -78,11 +87,21 @@ def _from(requests: Requests, workload: ScaledWorkload) -> Step:
         return workload.obstacle
     if not workload.pods:
         return Step(Reason.NO_USAGE, "the workload has no running pod")
-    containers = {
+    return next_step(_with(requests, workload), workload.metrics)
+
+
+def _relief(requests: Requests, workload: ScaledWorkload) -> Step | None:
+    """It needs no history, so it does not wait for Prometheus."""
+    if workload.obstacle and workload.obstacle.reason is not Reason.SHORT_HISTORY:
+        return None
+    return relief(_with(requests, workload), workload.metrics, len(workload.pods))
+
+
+def _with(requests: Requests, workload: ScaledWorkload) -> dict[str, Container]:
+    return {
         name: replace(each, request=requests.get(name, 0))
         for name, each in workload.containers.items()
     }
-    return next_step(containers, workload.metrics)
 
 
 def _commonest(pods: Sequence[Requests]) -> Requests:

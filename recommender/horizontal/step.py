@@ -2,23 +2,26 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import NamedTuple
 
 from recommender.history.table import Floats
-from recommender.horizontal.demand import LEAST_HOURS, Demand, demand_of
+from recommender.history.totals import BUSIEST, THROTTLED
+from recommender.horizontal.demand import LEAST_HOURS, Demand, at_its_lowest, demand_of, hot_usage
 from recommender.horizontal.goal import Goal, lowest_request, needed_request
 from vpa.model.horizontal import CpuMetric
 
 # A request that is no more than this many times its goal is not lowered.
 _DEAD_BAND = 1.15
 # A smaller change is not worth a rollout, and is within an HPA's tolerance.
-_LEAST_STEP = 0.1
+LEAST_STEP = 0.1
 # So that a cost which history has not shown comes to light while there is still room.
-_MOST_FACTOR = 2
+MOST_FACTOR = 2
 # Of a rise that takes the utilisation below the target, and so may take replicas away.
 _GENTLE_FACTOR = 1.25
+# No limit is lowered to less than so many times what a replica has used.
+_LIMIT_MARGIN = 1.25
 
 
 class Reason(StrEnum):
@@ -27,9 +30,29 @@ class Reason(StrEnum):
     NO_USAGE = "NoUsage"
     IN_RANGE = "InRange"
     BUSY = "Busy"
+    THROTTLED = "Throttled"
+    CAPPED = "Capped"
     LOWERING = "Lowering"
     RAISING = "Raising"
     STABILIZING = "Stabilizing"
+
+
+class Limit(NamedTuple):
+    """How a container's CPU limit follows its request."""
+
+    ratio: float
+    gap: float
+    ceiling: float = math.inf
+
+    def at(self, request: float) -> float:
+        return min(request * self.ratio + self.gap, self.ceiling)
+
+    def request_for(self, limit: float) -> float:
+        """0 where the request has no say in the limit."""
+        return (limit - self.gap) / self.ratio if self.ratio else 0
+
+
+NO_LIMIT = Limit(0, math.inf)
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,13 +64,16 @@ class Container:
     usage: float | None
     # One that the VPA does not control counts towards a pod's utilisation all the same.
     controlled: bool = True
-    # Its limit over its request, if the limit follows the request.
-    limit_ratio: float = math.inf
+    # What its busiest replica uses now.
+    busiest: float = 0
+    limit: Limit = NO_LIMIT
+    # The request that it would have with `hpa: hold`, if its template tells.
+    held: int | None = None
     # What the VPA's policy and the flags allow.
     least: int = 1
     most: float = math.inf
     multiple: int = 1
-    # Its part of the pod minimum, which stops a fall but raises nothing.
+    # Stops a fall but raises nothing: its part of the pod minimum, or what one replica needs.
     minimum: int = 0
 
     def allowed(self, millis: float) -> int:
@@ -79,9 +105,9 @@ def next_step(containers: Mapping[str, Container], metrics: Sequence[CpuMetric])
     requests = {name: step.requests[name] for name, step in deciding.items()}
     present = {name: containers[name].request for name in names}
     for name in names:
-        if abs(requests[name] - present[name]) >= present[name] * _LEAST_STEP:
+        if abs(requests[name] - present[name]) >= present[name] * LEAST_STEP:
             return deciding[name]._replace(requests=requests)
-    staying = (each for each in steps if each.reason in (Reason.IN_RANGE, Reason.BUSY))
+    staying = (each for each in steps if each.reason not in (Reason.LOWERING, Reason.RAISING))
     opposed = Step(Reason.IN_RANGE, "the HPA's metrics leave no room for a step")
     return next(staying, opposed)._replace(requests=present)
 
@@ -95,7 +121,12 @@ def _step(measured: Mapping[str, Container], metric: CpuMetric) -> Step:
     if any(each.usage is None for each in measured.values()):
         return Step(Reason.NO_USAGE, "no Ready replica has reported its usage lately")
 
-    own = {name: each for name, each in measured.items() if each.controlled}
+    floors = {name: _for_one_replica(name, each, metric) for name, each in measured.items()}
+    own = {
+        name: replace(each, minimum=max(each.minimum, math.ceil(floors[name].millis)))
+        for name, each in measured.items()
+        if each.controlled
+    }
     present = {name: each.request for name, each in own.items()}
     has = sum(present.values())
     others = sum(each.request for each in measured.values()) - has
@@ -106,22 +137,59 @@ def _step(measured: Mapping[str, Container], metric: CpuMetric) -> Step:
     needed = needed_request(demand, metric)
     wanted = _shared(needed.millis - others, own, demand)
     # Not for minAllowed's sake, which needs no steps.
-    if min(needed.millis - others, sum(wanted.values())) >= has * (1 + _LEAST_STEP):
-        most = min(max(at_target, has * _GENTLE_FACTOR), has * _MOST_FACTOR)
+    if min(needed.millis - others, sum(wanted.values())) >= has * (1 + LEAST_STEP):
+        most = min(max(at_target, has * _GENTLE_FACTOR), has * MOST_FACTOR)
         return Step(Reason.RAISING, _aim(wanted, needed), _towards(wanted, own, most))
 
-    lowest = _beside_others(lowest_request(demand, metric), others, own, demand, metric)
+    lasting = at_its_lowest(metric, [each.hours for each in measured.values()])
+    lowest = _beside_others(lowest_request(demand, lasting), others, own, demand, lasting)
+    if lasting != metric:
+        lowest = lowest._replace(why=f"{lowest.why}, by the HPA's lowest values of the last days")
     wanted = _shared(lowest.millis, own, demand)
+    by_total = _shared(lowest.millis, {name: measured[name] for name in own}, demand)
+    lowest = next((floors[name] for name in own if wanted[name] > by_total[name]), lowest)
+    if throttled := [name for name, each in measured.items() if each.hours[:, THROTTLED].any()]:
+        message = (
+            f"a replica of container {throttled[0]} has been at its cpu limit in the last days, "
+            "so demand may be more than was measured, and the request is not lowered"
+        )
+        return Step(Reason.THROTTLED, message, present)
     if has <= sum(wanted.values()) * _DEAD_BAND:
-        near = f"{_DEAD_BAND - 1:.0%} above {sum(wanted.values())}m"
-        message = f"the request is at most {near}, {lowest.why}"
-        return Step(Reason.IN_RANGE, message, present)
-    least = max(at_target, has / _MOST_FACTOR)
+        # `wanted` stops at the present request, also where one replica's floor is above that.
+        goal = sum(max(wanted[name], math.ceil(floors[name].millis)) for name in own)
+        return Step(Reason.IN_RANGE, _staying(has, goal, lowest), present)
+    least = max(at_target, has / MOST_FACTOR)
     requests = _towards(wanted, own, least) if least < has else present
-    if sum(requests.values()) > has * (1 - _LEAST_STEP):
+    if sum(requests.values()) > has * (1 - LEAST_STEP):
         message = f"a step would add a replica at present; {_aim(wanted, lowest)}"
         return Step(Reason.BUSY, message, present)
     return Step(Reason.LOWERING, _aim(wanted, lowest), requests)
+
+
+def _for_one_replica(name: str, container: Container, metric: CpuMetric) -> Goal:
+    """An HPA goes by the average, so it does nothing for a replica that has more than its share."""
+    busiest = float(container.hours[:, BUSIEST].max())
+    floors = (
+        Goal(
+            container.limit.request_for(busiest * _LIMIT_MARGIN),
+            f"which keeps the cpu limit of container {name} {_LIMIT_MARGIN - 1:.0%} above what its "
+            f"busiest replica has used, {busiest:.0f}m",
+        ),
+        Goal(
+            hot_usage(container.hours) / metric.full,
+            f"which covers the hot replica of container {name}",
+        ),
+    )
+    return max(floors, key=lambda each: each.millis)
+
+
+def _staying(has: int, wanted: int, lowest: Goal) -> str:
+    if has >= wanted:
+        return f"the request is at most {_DEAD_BAND - 1:.0%} above {wanted}m, {lowest.why}"
+    return (
+        f"the request is below {wanted}m, {lowest.why}; it is raised only if demand goes unserved "
+        "or the peak does not fit maxReplicas"
+    )
 
 
 def _beside_others(
@@ -130,13 +198,14 @@ def _beside_others(
     """The controlled containers' part. What the others request and leave idle is no use to them."""
     share = sum(demand.shares[name] for name in own)
     # The part of the whole request that they use when the HPA is about to add a replica.
-    busy, ratio = share * metric.scales_up_at, min(each.limit_ratio for each in own.values())
+    busy = share * metric.scales_up_at
+    ratio = min(each.limit.ratio or math.inf for each in own.values())
     present = sum(each.request for each in own.values())
     within_limits = min(busy * others / (ratio - busy), present) if ratio > busy else present
     floors = (
         Goal(goal.millis - others, goal.why),
         Goal(
-            share * demand.quiet / (metric.min_replicas * max(1, metric.utilization)),
+            share * demand.quiet / (metric.min_replicas * metric.full),
             "which a replica uses in quiet hours",
         ),
         Goal(within_limits, "below which the cpu limit would keep a pod from exceeding the target"),

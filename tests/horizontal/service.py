@@ -1,12 +1,11 @@
 """The real recommender beside a model of a Deployment under an HPA, on a clock that is moved."""
 
 import itertools
-import json
 import math
 from collections import deque
 
 from tests.support.objects import hpa
-from tests.support.recommending import StoringClient, World, key_of
+from tests.support.recommending import World, key_of
 from vpa.kube.kinds import STATE
 from vpa.model.quantity import parse_quantity
 from vpa.model.times import MINUTE, format_instant
@@ -22,33 +21,21 @@ def autoscaler(namespace="n", least=4, most=20, percent=70, **spec):
     return thing
 
 
-class _ApplyingClient(StoringClient):
-    """Server-side apply by the recommender's two field managers."""
-
-    async def request(self, method, path, **options):
-        if STATE.plural not in path or any(path.endswith(key[1]) for key in self.answers):
-            return await super().request(method, path, **options)
-        before = self.world.recorded()
-        answer = json.loads(await super().request(method, path, **options | _with_status(options)))
-        own = "totalDemand" if options["params"]["fieldManager"].endswith("hpa") else "memoryPeaks"
-        others = {key: each for key, each in before.items() if key != own}
-        answer["status"]["recommender"] |= others
-        self.world.apply(answer)
-        return json.dumps(answer).encode()
-
-
-def _with_status(options):
-    return {"body": {"status": {"recommender": {}}} | options["body"]}
-
-
 class Service(World):
     """`demand` gives the millicores of all replicas by the seconds since the start, and `fixed` is
-    what each uses on top. Pods take a recorded step in place, a pass after it is published."""
+    what each uses on top. Pods take a recorded step in place, a pass after it is published.
 
-    def __init__(self, demand, *flags, request=2000, fixed=0, annotations=SIZE, **scaling):
+    `limit` is the CPU limit over the request, and `hot` the first replica's share of the demand.
+    What a limit cuts off is lost. Without one a replica gets what it wants, but demand above its
+    request counts as unserved.
+    """
+
+    def __init__(
+        self, demand, *flags, request=2000, fixed=0, limit=None, hot=0, annotations=SIZE, **scaling
+    ):
         super().__init__(*flags)
         self.demand, self.fixed, self.began = demand, fixed, self.clock.at
-        self.request = request
+        self.request, self.limit, self.hot = request, limit, hot
         self.follows_advice = True
         self.hpa = autoscaler(**scaling)
         self.pods, self._numbers = [], itertools.count()
@@ -58,10 +45,6 @@ class Service(World):
         self.apply(manifests.deployment("n", "web", self._container()), self.hpa)
         self.set_vpa(annotations=annotations)
         self._scale_to(self.hpa["spec"]["minReplicas"])
-
-    def restart(self, *flags, now=None):
-        super().restart(*flags, now=now)
-        self.client.__class__ = _ApplyingClient
 
     def recorded(self):
         record = self.objects.get((STATE.name, "n", "web"))
@@ -77,17 +60,27 @@ class Service(World):
         """The HPA acts each minute, and the recommender once in `every`."""
         for minute in range(1, int(seconds / MINUTE) + 1):
             self.clock.at += MINUTE
-            total = self.demand(self.clock.at - self.began) + self.fixed * len(self.pods)
-            requested = self.request * len(self.pods)
-            self.core_hours += requested / 1000 / 60
-            self.unserved_minutes += total > requested
+            wanted = self._spread(self.demand(self.clock.at - self.began))
+            used = [min(each, self.request * (self.limit or math.inf)) for each in wanted]
+            self.core_hours += self.request * len(self.pods) / 1000 / 60
+            self.unserved_minutes += max(wanted) > self.request * (self.limit or 1)
             if minute % every == 0:
                 self._take_step()
-                for pod in self.pods:
-                    self.use(pod, cpu=f"{math.ceil(total / len(self.pods))}m", memory="512Mi")
+                for pod, millis in zip(self.pods, used, strict=True):
+                    self.use(pod, cpu=f"{math.ceil(millis)}m", memory="512Mi")
                 await self.recommender.run_pass()
                 self.client.requests.clear()
-            self._autoscale(total)
+            self._autoscale(math.fsum(used))
+
+    def edit_hpa(self, **scaling):
+        self.hpa = autoscaler(**scaling)
+        self.apply(self.hpa)
+
+    def _spread(self, demand):
+        count = len(self.pods)
+        first = demand * max(self.hot, 1 / count)
+        others = [(demand - first) / (count - 1)] * (count - 1)
+        return [each + self.fixed for each in (first, *others)]
 
     def _take_step(self):
         if self.follows_advice and self.step().get("targets") and self.cpu() != self.request:
@@ -121,7 +114,8 @@ class Service(World):
         self.most_replicas = max(self.most_replicas, count)
 
     def _container(self):
-        return manifests.container(cpu=f"{self.request}m")
+        limit = self.limit and f"{self.request * self.limit}m"
+        return manifests.container(cpu=f"{self.request}m", cpu_limit=limit)
 
     def remove_hpa(self):
         self.delete(*key_of(self.hpa)[::2])

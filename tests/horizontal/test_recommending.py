@@ -1,5 +1,6 @@
 """The recommender's passes for a flat core of demand on 4 replicas of 2 CPU."""
 
+import asyncio
 import json
 
 import pytest
@@ -88,13 +89,56 @@ async def test_per_replica_advice_returns_and_the_totals_wait(end):
     assert (service.step()["reason"], service.cpu()) == ("InRange", 358)
 
 
-async def test_an_edit_of_the_hpa_moves_the_goal():
+EDITS = {
+    "minReplicas": ({}, {"least": 16}, 358),
+    "maxReplicas": ({"most": 5}, {}, 650),
+    "the target": ({"percent": 50}, {"percent": 90}, 500),
+}
+
+
+@pytest.mark.parametrize(("usual", "edited", "millis"), EDITS.values(), ids=EDITS)
+async def test_a_passing_edit_of_the_hpa_leaves_no_smaller_request(usual, edited, millis):
+    service = await after_a_day(flat(**usual))
+    service.edit_hpa(**edited)
+    await service.live(HOUR, every=20)
+    await service.recommender.save_all()
+    service.restart()
+    await service.live(2 * HOUR, every=20)
+    service.edit_hpa(**usual)
+    await service.live(2 * HOUR, every=20)
+    assert (min(service.requests), len(service.pods)) == (millis, 4)
+
+
+async def test_a_lasting_edit_of_the_hpa_moves_the_goal():
     service = await after_a_day(flat())
-    service.hpa["spec"]["minReplicas"] = 8
-    service.apply(service.hpa)
-    await service.live(3 * HOUR)
-    assert service.requests[-1] < 0.9 * 358
-    assert len(service.pods) == 8
+    service.edit_hpa(least=8)
+    await service.live(7 * DAY, every=60)
+    assert service.request == 358
+    await service.live(DAY + 4 * HOUR, every=60)
+    assert (service.request, len(service.pods)) == (225, 8)
+
+
+@pytest.mark.parametrize(
+    ("status", "targets", "millis"),
+    [(403, None, PER_REPLICA), (500, {"app": "358m"}, 358)],
+    ids=["forbidden", "an outage"],
+)
+async def test_a_step_is_withdrawn_if_hpas_may_not_be_watched(status, targets, millis, caplog):
+    service = await after_a_day(flat())
+    await service.recommender.save_all()
+    service.remove_hpa()
+    service.restart()
+    (cache,) = (each for each in service.offline.cluster.caches if each.kind == kinds.HPA)
+    cache.available = False  # As it is until it has listed them.
+    service.client.answers["GET", kinds.HPA.plural] = ApiError(status, "no")
+    async with service.offline.context.tasks:
+        await service.run()
+        # The watch's pauses would move the clock past each pass's deadline.
+        for task in asyncio.all_tasks() - {asyncio.current_task()}:
+            task.cancel()
+    await service.run()
+    assert (service.step().get("targets"), service.cpu()) == (targets, millis)
+    assert caplog.text.count("A feature is off for lack of a permission") == (status == 403)
 
 
 @pytest.mark.parametrize(

@@ -8,8 +8,9 @@ from msgspec import structs
 
 from recommender.history.totals import Hour
 from recommender.horizontal.pacing import ScaledWorkload, advise
-from recommender.horizontal.replicas import Replica, present_usage, total_of
-from recommender.horizontal.step import Container, next_step
+from recommender.horizontal.relief import relief
+from recommender.horizontal.replicas import Replica, present_busiest, present_usage, total_of
+from recommender.horizontal.step import NO_LIMIT, Container, Limit, next_step
 from tests.horizontal.service import autoscaler
 from tests.support.objects import hpa
 from tests.support.offline import raw
@@ -36,6 +37,13 @@ def container(
     return Container(request, np.array(lines, float), **{"usage": quiet / replicas[0]} | fields)
 
 
+def using(request, usage, busiest=None, **fields):
+    """By default it was lowered from 2000m, and its limit is its request."""
+    fields = {"held": 2000, "limit": TIGHT} | fields
+    return replace(container(request, usage=usage, **fields), busiest=busiest or usage)
+
+
+TIGHT = Limit(1, 0)
 SHORT = {"peak": 20_000, "replicas": (4, 20)}
 ONE = {
     "at most half at a time": (container(2000), POD, "Lowering", 1000, "goal is 358m"),
@@ -86,6 +94,29 @@ ONE = {
     "gently while quiet": (container(500, **SHORT), POD, "Raising", 625, "goal is 1299m"),
     "not past what a replica can use": (container(1299, **SHORT), POD, "InRange", 1299, ""),
     "further if it can": (container(1500, **SHORT, busiest=2000), POD, "Raising", 1786, "80%"),
+    "far below the goal": (container(169), POD, "InRange", 169, "is below 358m"),
+    "a limit keeps its margin": (
+        container(2000, busiest=900, limit=TIGHT),
+        POD,
+        "Lowering",
+        1125,
+        "25% above",
+    ),
+    "and says when it has less": (
+        container(1000, busiest=850, limit=TIGHT),
+        POD,
+        "InRange",
+        1000,
+        "below 1063m",
+    ),
+    "a hot replica keeps its request": (container(1500, busiest=900), POD, "Lowering", 900, "hot"),
+    "an unknown HPA had no more minReplicas than ran": (
+        container(600),
+        metric(min_replicas=16),
+        "Lowering",
+        358,
+        "lowest values",
+    ),
     "minAllowed ends the way": (container(800, least=600), POD, "Lowering", 600, ""),
     "so does maxAllowed": (container(500, **SHORT, most=500), POD, "InRange", 500, ""),
     "and the pod minimum": (container(40, 4, minimum=25), POD, "Lowering", 25, ""),
@@ -122,7 +153,7 @@ SEVERAL = {
     ),
     "but does not starve the rest": (replace(APP, request=300), FOREIGN, [POD], (200, None)),
     "nor push its limit below the target": (
-        replace(APP, limit_ratio=1),
+        replace(APP, limit=TIGHT),
         FOREIGN,
         [POD],
         (482, None),
@@ -153,6 +184,55 @@ def test_a_step_that_another_metric_rules_out_is_not_announced():
     containers = {"a-proxy": container(72, 199), "app": APP}
     step = next_step(containers, [POD, metric(container="app", utilization=0.35)])
     assert (step.reason, step.requests) == ("InRange", {"a-proxy": 72, "app": 600})
+
+
+def test_a_hot_sidecar_keeps_its_limit_while_the_rest_falls():
+    proxy = container(200, 199, busiest=150, limit=TIGHT)
+    assert next_step({"app": APP, "proxy": proxy}, [POD]).requests["proxy"] >= 150 * 1.25
+
+
+# With the number of replicas, the target, and the request that follows.
+RELIEF = {
+    "at the limit": (using(400, 400), 4, 0.7, 800),
+    "one replica at it": (using(400, 150, 360), 4, 0.7, 800),
+    "short of it": (using(400, 359), 20, 0.7, None),
+    "back to the template": (using(1500, 1500), 4, 0.7, 2000),
+    "and no further while the HPA has room": (using(2000, 2000), 19, 0.7, None),
+    "at maxReplicas, to the target": (using(2000, 2000), 20, 0.8, 2500),
+    "by a least step under a high target": (using(2000, 2000), 20, 0.95, 2200),
+    "but not for one replica": (using(2000, 500, 2000), 20, 0.7, None),
+    "nor without history": (using(2000, 2000, hours=3), 20, 0.7, None),
+    "an unknown template": (using(2000, 500, 2000, held=None), 4, 0.7, 4000),
+    "maxAllowed": (using(400, 400, most=500), 20, 0.7, 500),
+    "a limit that is kept": (using(2000, 2000, limit=Limit(0, 2000)), 20, 0.7, None),
+    "a ceiling": (using(400, 400, limit=Limit(1, 0, 600)), 20, 0.7, 600),
+    "no limit, at maxReplicas": (using(400, 401, limit=NO_LIMIT), 20, 0.7, 800),
+    "no limit, and the HPA has room": (using(400, 900, limit=NO_LIMIT), 19, 0.7, None),
+    "no limit, and one burst": (using(400, 250, 900, limit=NO_LIMIT), 4, 0.7, None),
+}
+
+
+@pytest.mark.parametrize(("app", "replicas", "target", "millis"), RELIEF.values(), ids=RELIEF)
+def test_relief(app, replicas, target, millis):
+    step = relief({"app": app}, [metric(utilization=target)], replicas)
+    assert (step and (step.reason, step.requests["app"])) == (millis and ("Capped", millis))
+
+
+# The last reason for a target, the pods' requests, what the busiest uses, and the next target.
+URGENT = {
+    "within the window": ("Stabilizing", 500, [500] * 4, 500, 1000),
+    "instead of a step down": ("Lowering", 250, [500] * 4, 500, 1000),
+    "not before a pod has the last": ("Capped", 700, [500] * 4, 500, 700),
+    "not for a pod that stays behind": ("Capped", 1000, [500, 1000, 1000, 1000], 500, 1000),
+}
+
+
+@pytest.mark.parametrize(("was", "given", "pods", "busiest", "millis"), URGENT.values(), ids=URGENT)
+def test_the_pace_of_relief(was, given, pods, busiest, millis):
+    app = using(0, 250, busiest)
+    workload = ScaledWorkload([POD], {"app": app}, [{"app": each} for each in pods])
+    advice = advise(workload, TotalDemandAdvice(was, "", 0, {"app": given}), now=60)
+    assert (advice.reason, advice.targets) == ("Capped", {"app": millis})
 
 
 # The last reason for a target of 1000m, its age, the pods' requests, and what follows.
@@ -206,6 +286,15 @@ def test_starting_replicas_alone_give_no_total_though_the_hpa_sees_them():
     assert total_of([STARTING], 60) is None
     assert present_usage([STARTING], 60, now=HOUR) == 1500
     assert present_usage([STARTING], 60, now=2 * HOUR) is None
+
+
+def test_a_start_up_at_the_limit_is_no_shortage():
+    replicas = [WARM._replace(limit=1500), STARTING._replace(limit=1500)]
+    assert (total_of(replicas, 60)[1].throttled, present_busiest(replicas, 60, now=HOUR)) == (
+        0,
+        200,
+    )
+    assert total_of([WARM._replace(limit=210)], 60)[1].throttled
 
 
 def test_what_is_read_of_an_hpa():

@@ -63,3 +63,10 @@ async def test_a_service_that_is_short_at_max_replicas_grows_and_never_turns_bac
 async def test_a_sudden_surge_is_short_only_until_the_hpa_answers():
     _, sized = await compared("sudden", demand=week(1000, 3000, ramp=1), most=20)
     assert 0 < sized.unserved_minutes <= 2
+
+
+@pytest.mark.parametrize("hot", [0, 0.4], ids=["even", "with a hot replica"])
+async def test_under_a_limit_no_more_goes_unserved_than_with_hold(hot):
+    held, sized = await compared(f"limited, {hot=}", **OVERSIZED["oversized"], limit=1, hot=hot)
+    assert sized.unserved_minutes <= held.unserved_minutes + 15
+    assert sized.core_hours < held.core_hours

@@ -28,6 +28,15 @@ class CpuMetric(Struct, frozen=True, gc=False):
         return self.container in ("", container)
 
     @property
+    def percent(self) -> int:
+        return round(self.utilization * 100)
+
+    @property
+    def full(self) -> float:
+        """The utilisation up to which demand counts as served. A target may be above 100%."""
+        return max(1.0, self.utilization)
+
+    @property
     def scales_up_at(self) -> float:
         return self.utilization * (1 + self.tolerance)
 
