@@ -7,10 +7,11 @@ from dataclasses import replace
 from recommender.checkpoints import codec
 from recommender.flags import Flags
 from recommender.history.totals import Hour
-from tests.cli.running import as_json
+from tests.cli.running import as_json, run
 from tests.cluster.test_trio import trio
 from tests.horizontal.service import SIZE, autoscaler
 from tests.support.objects import requests
+from tests.support.recommending import advice_in
 from vpa.kube import kinds
 from vpa.model.reference import Ref
 from vpa.model.times import HOUR
@@ -65,14 +66,26 @@ def test_an_idle_service_shrinks_with_no_new_replica_and_a_busy_one_stays(
     def step(name):
         return sandbox.get(kinds.STATE.name, name, namespace)["status"]["recommender"]
 
+    def advised(name):
+        status = sandbox.get("VerticalPodAutoscaler", name, namespace).get("status", {})
+        return advice_in(status).get("app", {}).get("target", {}).get("cpu")
+
+    def switch(name, mode):
+        vpa = manifests.vpa(namespace, name, mode=mode)
+        vpa["metadata"]["annotations"] = SIZE | {"snug.vpa/probation-passes": "1"}
+        sandbox.apply(vpa)
+
     for name, service in SERVICES.items():
         deploy(sandbox, namespace, name, *service)
     share_usage()
     with trio(chart, sandbox, namespace, behind_seconds=0) as (stage, running):
-        for name in SERVICES:
-            vpa = manifests.vpa(namespace, name, mode="InPlaceOrRecreate")
-            vpa["metadata"]["annotations"] = SIZE | {"snug.vpa/probation-passes": "1"}
-            sandbox.apply(vpa)
+        switch("busy", "InPlaceOrRecreate")
+        switch("idle", "Off")
+        wait_for("the first step", lambda: advised("idle") == "1")
+        plan = run(sandbox.kubeconfig, "plan", "deploy/idle", "-n", namespace, "-o", "json")
+        (group,) = json.loads(plan.stdout)["workloads"][0]["pods"]
+        assert group["containers"][0]["after"]["requests"]["cpu"] == 1000
+        switch("idle", "InPlaceOrRecreate")
         wait_for("the HPA to see the last step", lambda: utilization("idle") == 69)
         wait_for("the other HPA to be at its target", lambda: utilization("busy") == 66)
         assert [requests(pod)["cpu"] for pod in stage.pods("idle")] == ["358m"] * 4
@@ -83,6 +96,16 @@ def test_an_idle_service_shrinks_with_no_new_replica_and_a_busy_one_stays(
         last = explained["containers"][0]["resources"][0]["steps"][-1]
         assert (last["name"], last["amount"]) == ("total demand", 358)
         assert explained["newPod"]["containers"][0]["requests"]["cpu"] == 358
+
+        where = "deploy/idle", "-n", namespace
+        reverted = run(sandbox.kubeconfig, "revert", *where, "--yes")
+        assert reverted.stdout.endswith("Reverted: 4 of 4 pods are up to date\n")
+        wait_for("the steps to start over", lambda: advised("idle") == "1")
+        stage.let_pass(3)
+        assert [requests(pod)["cpu"] for pod in stage.pods("idle")] == ["2"] * 4
+        assert run(sandbox.kubeconfig, "resume", *where, "--yes").exit_code == 0
+        stage.wait_for_size("idle", 4, cpu="358m")
+        assert stage.events("SuccessfulRescale") == []
 
         assert step("idle").keys() == {"memoryPeaks", "totalDemand"}
         sandbox.delete(kinds.HPA.name, "idle", namespace)
