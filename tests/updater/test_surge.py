@@ -40,6 +40,8 @@ def pods_quota(hard, used):
     return quota(NS, {"pods": hard}, used={"pods": used})
 
 
+EITHER = mountable("ReadWriteOnce", "ReadOnlyMany")
+READING = {"name": "read", "persistentVolumeClaim": {"claimName": "data", "readOnly": True}}
 DISK = {"volumes": [{"name": "data", "gcePersistentDisk": {"pdName": "d"}}]}
 PORT = {"container": SMALL | {"ports": [{"containerPort": 80, "hostPort": 8080}]}}
 # The workload, what else there is, and why no rollout is tried.
@@ -57,6 +59,14 @@ CASES = {
     "ReadWriteOncePod": (mounting("data"), [mountable("ReadWriteOncePod")], "can mount Persistent"),
     "ReadWriteMany": (mounting("data"), [mountable("ReadWriteMany"), *NODES], ""),
     "ReadOnlyMany": (mounting("data"), [mountable("ReadOnlyMany")], ""),
+    "a choice of modes": (mounting("data"), [EITHER], "can mount Persistent"),
+    "a choice of modes, to read": ({"volumes": [READING]}, [EITHER], ""),
+    "a choice of modes, to read and to write": (
+        {"volumes": [READING, *mounting("data")["volumes"]]},
+        [EITHER],
+        "can mount Persistent",
+    ),
+    "ReadWriteOnce, to read": ({"volumes": [READING]}, [mountable("ReadWriteOnce")], "can mount"),
     "a quota of pods": ({}, [pods_quota("3", "3")], "ResourceQuota team has no room"),
     "a quota with a pod to spare": ({}, [pods_quota("3", "2")], ""),
     "room only in the old pod's place": ({}, [TIGHT], "no node has room for one more pod"),

@@ -50,8 +50,10 @@ def _in_the_pods(_: Rollout, context: PlanContext) -> str:
         return f"its pods use the host port {needs.host_port}"
     if needs.disk:
         return f"the volume {needs.disk} is a disk that only one node can mount"
-    if support and support.exclusive_claims:
-        claim = f"PersistentVolumeClaim {support.exclusive_claims[0]}"
+    for name in support.exclusive_claims if support else ():
+        if support and name in support.shared_by_readers & needs.read_only_claims:
+            continue
+        claim = f"PersistentVolumeClaim {name}"
         if not context.workload.cluster.view.knows_volumes:
             return (
                 f"the access modes of {claim} are not known; let the updater list persistentvolumes"

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 
 import msgspec
 
@@ -44,10 +45,13 @@ class SurgeObserver:
         if settings.replace_by != "rollout" or not pods:
             return None
         namespace, claims = pods[0].namespace, {claim for pod in pods for claim in pod.claims}
+        is_shared = partial(self._view.is_shared, namespace)
+        exclusive = tuple(sorted(each for each in claims if not is_shared(each, read_only=False)))
         return SurgeSupport(
             await self._is_permitted(namespace),
             self._records.available,
-            tuple(sorted(each for each in claims if not self._view.is_shared(namespace, each))),
+            exclusive,
+            frozenset(each for each in exclusive if is_shared(each, read_only=True)),
         )
 
     async def _is_permitted(self, namespace: str) -> bool:

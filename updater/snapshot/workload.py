@@ -26,8 +26,10 @@ class SurgeSupport(NamedTuple):
     # The updater may patch the Deployment, and can keep a record of having done so.
     permitted: bool
     recordable: bool
-    # The pods' claims that are not known to allow several nodes at once.
+    # The pods' claims that are not known to allow several nodes at once, and those of them that
+    # allow it to pods which only read.
     exclusive_claims: tuple[str, ...]
+    shared_by_readers: frozenset[str]
 
 
 @dataclass(frozen=True, slots=True)

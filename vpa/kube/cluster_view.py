@@ -133,10 +133,10 @@ class CachedClusterView:
                 placement = placement.with_volume(volume.terms) if volume.terms else placement
         return placement
 
-    def is_shared(self, namespace: str, claim: str) -> bool:
+    def is_shared(self, namespace: str, claim: str, *, read_only: bool) -> bool:
         """Whether its volume is known to allow pods on several nodes at once."""
         volumes = self._volumes.where((namespace, claim)) if self._volumes else ()
-        return any(each.shared for each in volumes)
+        return any(each.shared_by_readers if read_only else each.shared for each in volumes)
 
     def tied_nodes(self, placement: Placement) -> Sequence[Node] | None:
         return self._capacity.tied_nodes(placement)

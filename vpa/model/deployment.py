@@ -17,6 +17,7 @@ class Coexistence(Struct, frozen=True, gc=False):
     # The topology keys of the required anti-affinity terms that select its own pods.
     apart_by: tuple[str, ...] = ()
     node_name: str = ""
+    read_only_claims: frozenset[str] = frozenset()
 
 
 class Deployment(Struct, frozen=True, gc=False):

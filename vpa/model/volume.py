@@ -12,4 +12,6 @@ class Volume(Struct, frozen=True, gc=False):
     # Its required node affinity: any one term will do.
     terms: tuple[NodeTerm, ...]
     namespace: str = ""
+    # Pods on several nodes can mount it: however they ask for it, or if they ask only to read.
     shared: bool = False
+    shared_by_readers: bool = False

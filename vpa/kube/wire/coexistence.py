@@ -70,8 +70,16 @@ def decode_coexistence(template: Raw, namespace: str) -> Coexistence:
         next(disks, ""),
         tuple(term.topology_key for term in terms or () if _selects(term, labels, namespace)),
         spec.node_name,
+        _read_only_claims(spec),
     )
     return _NOTHING if found == _NOTHING else found
+
+
+def _read_only_claims(spec: _Spec) -> frozenset[str]:
+    """A container's `readOnly` does not count, since it has no say in how a disk is attached."""
+    sources = (each.get("persistentVolumeClaim") for each in spec.volumes or ())
+    uses = {(str(each.get("claimName")), bool(each.get("readOnly"))) for each in sources if each}
+    return frozenset(claim for claim, _ in uses if (claim, False) not in uses)
 
 
 def _selects(term: _Term, labels: dict[str, str], namespace: str) -> bool:

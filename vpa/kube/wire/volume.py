@@ -7,8 +7,6 @@ from vpa.kube.wire.common import Meta, Wire
 from vpa.kube.wire.placement import NodeSelector, node_terms
 from vpa.model.volume import Volume
 
-_SHARED_MODES = frozenset({"ReadWriteMany", "ReadOnlyMany"})
-
 
 class _Claim(Wire):
     namespace: str = ""
@@ -42,8 +40,12 @@ def decode_volume(raw: Raw | bytes) -> Volume | None:
     """None unless it limits where some claim's pods can run, or lets them run side by side."""
     wire = _decode(raw)
     claim, terms = wire.spec.claim_ref, node_terms(wire.spec.node_affinity.required)
-    shared = not _SHARED_MODES.isdisjoint(wire.spec.access_modes or ())
+    modes = set(wire.spec.access_modes or ())
+    # With a choice of modes, a disk is attached for writing unless the pod asks for less.
+    shared = "ReadWriteMany" in modes or modes == {"ReadOnlyMany"}
+    by_readers = shared or "ReadOnlyMany" in modes
     # A released volume still names its claim, whose name may have been taken again.
-    if not (claim and (terms or shared)) or wire.status.phase in ("Released", "Failed"):
+    if not (claim and (terms or by_readers)) or wire.status.phase in ("Released", "Failed"):
         return None
-    return Volume(wire.metadata.name, (claim.namespace, claim.name), terms, shared=shared)
+    key = claim.namespace, claim.name
+    return Volume(wire.metadata.name, key, terms, shared=shared, shared_by_readers=by_readers)
