@@ -1,8 +1,9 @@
 """`Applications` under a Deployment controller that surges, one step of a rollout in each pass."""
 
 import copy
+import math
 
-from tests.support.applications import App, Applications, Run
+from tests.support.applications import App, Applications, Run, amount
 from tests.support.scenario import NS, SMALL, reference
 from vpa.kube.client import ApiError
 from vpa.model.deployment import RESTARTED_ANNOTATION
@@ -18,6 +19,8 @@ class Deployments(Applications):
         self.permitted, self.webhook_is_called = True, True
         # What keeps a new pod from being created, or from getting a node.
         self.refusal, self.schedulable = "", True
+        # The millicores that its pods can have in all before one finds no node.
+        self.capacity = math.inf
         # Each value that the updater has given its annotation; None takes it away.
         self.patches = []
         self.said = []
@@ -88,6 +91,9 @@ class Deployments(Applications):
             super().run_pod(pod, app, name)
 
     async def _roll(self):
+        if self.deployment["spec"].get("paused"):
+            self._count_pods()
+            return
         current, wanted = self._current_replica_set(), self.deployment["spec"]["replicas"]
         new = self._pods_of(current)
         # A ReplicaSet sheds pods that are not Ready first, and then its newest.
@@ -100,7 +106,8 @@ class Deployments(Applications):
             pod = await self.admitted() if self.webhook_is_called else self.blank_pod("web")
             self.pods[pod["metadata"]["name"]] = pod
             self._adopt(pod, Run(self.clock.now(), changed_at=self.clock.now()))
-            if not self.schedulable:
+            asked = sum(amount(p, "cpu", "requests") for p in self.of() if p["spec"]["nodeName"])
+            if not self.schedulable or asked > self.capacity:
                 self.set_state(pod, "unschedulable")
         self._count_pods(refused=short and self.refusal)
 

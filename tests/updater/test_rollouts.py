@@ -401,6 +401,26 @@ async def test_two_surges_do_not_count_on_the_same_room():
     assert (await world.run(), len(world.patches), world.reason("other")) == ([], 1, "NoRoom")
 
 
+async def test_replicas_that_fit_only_without_a_surge_are_evicted():
+    world = Deployments().start(replicas=3)
+    world.put(node("node-1", cpu="1550m"))
+    world.client.answers["GET", "/configmaps/cluster-autoscaler-status"] = ApiError(404, "none")
+    await world.step(10)
+    assert (cpus(world), world.reason()) == (["500m"] * 3, "UpToDate")
+    assert (world.patches, world.evictions["web"]) == ([], 3)
+
+
+async def test_an_undo_that_frees_room_neither_ends_the_back_off_nor_is_a_change():
+    world = Deployments().start(replicas=3)
+    await world.step()
+    world.capacity = 900
+    world.put(node("node-1", cpu="900m"))
+    await world.step(40)
+    assert (cpus(world), world.patches[1:]) == (["100m"] * 3, [None])
+    assert "backOff" in world.record()
+    assert journal(world) == [("Advice", "Rollout", 3, "Failed")]
+
+
 async def test_a_stored_rollout_opens_and_is_undone():
     sample = Path(__file__).with_name("samples") / "state-v1alpha1-deployment-rollout.json"
     stored = json.loads(sample.read_text())

@@ -107,6 +107,51 @@ async def test_a_quota_must_have_room_for_the_whole_new_pod():
     assert "ResourceQuota team has no room" in await refusal(lone(full))
 
 
+def three(*things, **workload):
+    return lone(*things, replicas=3, vpa={"updatePolicy": {"minReplicas": 4}}, **workload)
+
+
+# Three pods of 100m on node-1 are to get 500m each.
+PEAKS = {
+    "just enough": ([1600], True),
+    "enough only once the last old pod has gone": ([1599], False),
+    "enough on two nodes": ([1100, 500], True),
+    "enough only in sum": ([1050, 950], False),
+}
+
+
+@pytest.mark.parametrize("millis, fits", PEAKS.values(), ids=PEAKS)
+async def test_the_nodes_must_have_room_for_the_peak(millis, fits):
+    nodes = [node(f"node-{n}", cpu=f"{each}m") for n, each in enumerate(millis, 1)]
+    said = await refusal(three(*nodes))
+    assert not said if fits else "the nodes have no room for all new pods" in said
+
+
+@pytest.mark.parametrize("last, fits", [("550m", True), ("450m", False)])
+async def test_pods_that_keep_apart_need_a_node_each_at_the_peak(last, fits):
+    cpus = {"node-1": "8", "node-2": "8", "node-3": last, "node-4": "8"}
+    nodes = [node(name, cpu=cpu, labels={HOST: name}) for name, cpu in cpus.items()]
+    world = three(*nodes, **apart(HOST))
+    for pod, name in zip(world.of(), cpus, strict=False):
+        pod["spec"]["nodeName"] = name
+        world.put(pod)
+    said = await refusal(world)
+    assert not said if fits else "the nodes have no room for all new pods" in said
+
+
+@pytest.mark.parametrize("hard, fits", [("1600m", True), ("1599m", False)])
+async def test_a_quota_must_have_room_for_the_peak(hard, fits):
+    limit = quota(NS, {"requests.cpu": hard}, used={"requests.cpu": "300m"})
+    said = await refusal(three(limit, flags=["--disable-guards=quota"]))
+    assert not said if fits else "ResourceQuota team has no room for all new pods" in said
+
+
+async def test_a_node_that_can_be_added_is_room_for_the_peak():
+    world = three(node("node-1", cpu="900m"))
+    world.client.answers["GET", "/configmaps/cluster-autoscaler-status"] = autoscaler_status((1, 9))
+    assert not await refusal(world)
+
+
 async def test_a_node_that_can_be_added_is_room():
     world = lone(TIGHT)
     world.client.answers["GET", "/configmaps/cluster-autoscaler-status"] = autoscaler_status((1, 9))

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from msgspec import Struct
 
 from updater.plan import turns as class_turns
-from updater.plan.actions import Action, Resize
+from updater.plan.actions import Action, Resize, Rollout
 from updater.progress.answers import is_running
 from updater.progress.state import IN_FLIGHT_PASSES, UpdateState
 from updater.snapshot.workload import WorkloadSnapshot
@@ -127,6 +127,14 @@ class Budgets(Struct, frozen=True):
         for quota in workload.quotas:
             for (resource, side), each in quota.allowances.items() if quota.covers(after) else ():
                 key = pod.namespace, quota.name, resource, side
-                charged = max(footprint(spec, resource, side) for spec in pod.charged)
-                growth = footprint(after, resource, side) - charged
+                gets = footprint(after, resource, side)
+                growth = gets - _charged(pod, resource, side)
+                if isinstance(action, Rollout):
+                    # Each old pod but the last gives way to a new one, in any order.
+                    old = sorted(_charged(one, resource, side) for one in action.pods)
+                    growth += sum(max(0, gets - had) for had in old[:-1])
                 yield key, growth, each.hard - each.used - self.of_quotas.get(key, 0)
+
+
+def _charged(pod: Pod, resource: str, side: Side) -> int:
+    return max(footprint(spec, resource, side) for spec in pod.charged)

@@ -1,5 +1,7 @@
 """Whether a Deployment's new pods can start before its old ones go, and if not, why."""
 
+from collections import defaultdict
+
 from msgspec.structs import replace
 
 from updater.plan.actions import Rollout
@@ -7,11 +9,12 @@ from updater.plan.context import PlanContext
 from updater.plan.guards import probation
 from vpa.model.deployment import Coexistence
 from vpa.model.footprint import size_of
-from vpa.model.node import NAME_FIELD, NodeTerm
-from vpa.model.pod import Pod
+from vpa.model.node import NAME_FIELD, NodeTerm, Size
+from vpa.model.pod import Pod, PodSpec
 from vpa.model.selector import Requirement, Selector
 
 FIRST_TRY = "it would give every replica a smaller size that none has tried"
+_PEAK = "all new pods beside the last old one"
 
 
 def obstacle(rollout: Rollout, context: PlanContext) -> str:
@@ -21,12 +24,12 @@ def obstacle(rollout: Rollout, context: PlanContext) -> str:
 
 
 def lacks_a_node(pod: Pod, context: PlanContext) -> bool:
-    """Whether it takes a node autoscaler to start this pod's replacement beside it."""
+    """Whether it takes a node autoscaler to roll this pod's Deployment out."""
     workload = context.workload
     if not (workload.surge and workload.deployment):
         return False
-    extra = _kept_apart(_extra_pod(pod, context), context)
-    return not workload.cluster.nodes.fits(extra, workload.sizer.predict(pod).after)
+    extra, after = _kept_apart(_extra_pod(pod, context), context), workload.sizer.predict(pod).after
+    return not (workload.cluster.nodes.fits(extra, after) and _peak_fits(pod, after, context))
 
 
 def _in_the_deployment(_: Rollout, context: PlanContext) -> str:
@@ -89,11 +92,12 @@ def _at_the_moment(rollout: Rollout, context: PlanContext) -> str:
 
 
 def _lack_of_room(rollout: Rollout, context: PlanContext) -> str:
-    """Room for one pod is enough, since each old pod that goes makes room for the next."""
+    """For the first new pod and for the last. The rest of a larger surge can wait its turn."""
     workload, budgets, after = context.workload, context.budgets, rollout.after
     full = (each.name for each in workload.quotas if each.full and each.covers(after))
     if quota := next(full, "") or budgets.short_quota(rollout, workload):
-        return f"ResourceQuota {quota} has no room for one more pod"
+        what = "one more pod" if len(rollout.pods) == 1 else _PEAK
+        return f"ResourceQuota {quota} has no room for {what}"
     nodes, extra = workload.cluster.nodes, _extra_pod(rollout.pod, context)
     placement = nodes.placement_of(extra)
     addable = budgets.can_add_node or any(
@@ -105,7 +109,41 @@ def _lack_of_room(rollout: Rollout, context: PlanContext) -> str:
         return "no node has room for one more pod, and no autoscaler that we know can add one"
     if not nodes.fits(_kept_apart(extra, context), after, budgets.of_nodes):
         return "its pods' required anti-affinity leaves no node with room for one more"
+    if not _peak_fits(rollout.pod, after, context):
+        return f"the nodes have no room for {_PEAK}, and no autoscaler that we know can add one"
     return ""
+
+
+def _peak_fits(pod: Pod, after: PodSpec, context: PlanContext) -> bool:
+    """Whether all new pods have nodes while one old pod is left, whichever that is."""
+    nodes, old = (
+        context.workload.cluster.nodes,
+        [p for p in context.workload.pods if not p.deleting],
+    )
+    if len(old) == 1 or not nodes.by_name or pod.placement.on_fargate:
+        return True
+    claimed = defaultdict(Size, context.budgets.of_nodes)
+    for each in old:
+        claimed[each.node] -= size_of(each.actual)
+    places = nodes.places(_extra_pod(pod, context), after, claimed)
+    spare, need = sum(places.values()) - len(old), size_of(after)
+    lost = (
+        places[last.node]
+        - nodes.places_on(last.node, need, claimed[last.node] + size_of(last.actual))
+        for last in old
+        if last.node in places
+    )
+    if spare < max(lost, default=0):
+        return False
+    roomy = [nodes.by_name[name].labels for name, count in places.items() if count]
+    taken = [nodes.by_name[each.node].labels for each in old if each.node in nodes.by_name]
+    for key in _coexistence(context).apart_by:
+        # Each value of the label takes one pod. A node without the label takes any number.
+        values = {labels.get(key) for labels in roomy}
+        blocked = any(labels.get(key) in values for labels in taken)
+        if None not in values and len(values) - blocked < len(old):
+            return False
+    return True
 
 
 def _extra_pod(pod: Pod, context: PlanContext) -> Pod:

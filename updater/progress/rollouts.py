@@ -100,7 +100,8 @@ def _stuck(
     if any(pod.node and not pod.ready for pod in new):
         return None  # Once that one is Ready an old pod goes, which makes room.
     if pod := next((each for each in new if each.unschedulable), None):
-        return replacements.without_a_node(pod, workload)
+        # The undo itself frees room, which must not pass for the end of the lack.
+        return replace(replacements.without_a_node(pod, workload), lacked_room=False)
     owner = workload.failing_controller
     if owner and owner.ref != awaited.owner:
         # Once undone, that ReplicaSet wants no pod, which must not pass for having got it.

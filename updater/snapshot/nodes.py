@@ -1,5 +1,6 @@
 """What the nodes have free at the start of a pass, going by the pods that we can see."""
 
+import sys
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from functools import cache, cached_property
@@ -21,6 +22,7 @@ class Nodes:
         self._view, self._pods = view, list(pods)
         self._placements: dict[object, Placement] = {}
         self._roomy: dict[tuple[Placement, Size], list[Node]] = {}
+        self._open: dict[Placement, list[str]] = {}
 
     def placement_of(self, pod: Pod) -> Placement:
         """With its volumes. Pods that agree in that get the very same object."""
@@ -56,6 +58,24 @@ class Nodes:
             if self._has_room(node, placement, need + claimed.get(node.name, _NOTHING)):
                 return node
         return None
+
+    def places(self, pod: Pod, after: PodSpec, claimed: Mapping[str, Size]) -> dict[str, int]:
+        """How many replacements each node that may have one has room for."""
+        placement = self.placement_of(pod)
+        if placement not in self._open:
+            tied = self._view.tied_nodes(placement)
+            nodes = self.by_name.values() if tied is None else tied
+            self._open[placement] = [n.name for n in nodes if n.takes_pods and placement.admits(n)]
+        need = size_of(after)
+        return {
+            name: self.places_on(name, need, claimed.get(name, _NOTHING))
+            for name in self._open[placement]
+        }
+
+    def places_on(self, node: str, need: Size, claimed: Size) -> int:
+        free = self.by_name[node].allocatable - self._used[node] - claimed
+        pairs = (free.cpu_millis, need.cpu_millis), (free.memory_bytes, need.memory_bytes)
+        return max(0, min((has // each for has, each in pairs if each), default=sys.maxsize))
 
     def _has_room(self, node: Node, placement: Placement, need: Size) -> bool:
         free = node.allocatable - self._used[node.name]

@@ -70,10 +70,17 @@ def _with_new_pod(before: UpdateState, state: UpdateState, workload: WorkloadSna
         return journal
     if before.running and are_near(before.running.size, gets):
         return journal  # A stop or a probation has had it born like the others.
+    if last and _was_undone(last, workload) and are_near(had := last.before, gets):
+        return journal  # The old ReplicaSet has made up for a pod that it had given up.
     why = Why.REVERT if workload.reverting else Why.ADVICE
     if last and last.outcome is Outcome.ROLLED_BACK:
         why = Why.ROLLBACK
     return with_pod(journal, begun(pod.created_at, had, gets, why, Method.NEW_POD))
+
+
+def _was_undone(entry: Entry, workload: WorkloadSnapshot) -> bool:
+    in_part = entry.method is Method.MIXED and workload.surge is not None
+    return entry.outcome is Outcome.FAILED and (entry.method is Method.ROLLOUT or in_part)
 
 
 def _lowered(entry: Entry, keys: Iterable[Key]) -> bool:
