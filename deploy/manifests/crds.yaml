@@ -978,6 +978,7 @@ spec:
                         replacement: *replacement
                         earlierRestartedAt: {type: string, description: What an undo restores.}
                         failure: {type: string, description: Why it is to be undone.}
+                        confirmed: {type: boolean, description: The patch is known to have been stored.}
                     rounds:
                       description: How often each pod has been taken down for these targets.
                       type: object

@@ -1,7 +1,6 @@
 """`Applications` under a Deployment controller that surges, one step of a rollout in each pass."""
 
 import copy
-import math
 
 from tests.support.applications import App, Applications, Run, amount
 from tests.support.scenario import NS, SMALL, reference
@@ -20,7 +19,7 @@ class Deployments(Applications):
         # What keeps a new pod from being created, or from getting a node.
         self.refusal, self.schedulable = "", True
         # The millicores that its pods can have in all before one finds no node.
-        self.capacity = math.inf
+        self.capacity = None
         # Each value that the updater has given its annotation; None takes it away.
         self.patches = []
         self.said = []
@@ -106,8 +105,8 @@ class Deployments(Applications):
             pod = await self.admitted() if self.webhook_is_called else self.blank_pod("web")
             self.pods[pod["metadata"]["name"]] = pod
             self._adopt(pod, Run(self.clock.now(), changed_at=self.clock.now()))
-            asked = sum(amount(p, "cpu", "requests") for p in self.of() if p["spec"]["nodeName"])
-            if not self.schedulable or asked > self.capacity:
+            asked = (amount(p, "cpu", "requests") for p in self.of() if p["spec"]["nodeName"])
+            if not self.schedulable or (self.capacity is not None and sum(asked) > self.capacity):
                 self.set_state(pod, "unschedulable")
         self._count_pods(refused=short and self.refusal)
 

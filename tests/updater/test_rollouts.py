@@ -421,6 +421,122 @@ async def test_an_undo_that_frees_room_neither_ends_the_back_off_nor_is_a_change
     assert journal(world) == [("Advice", "Rollout", 3, "Failed")]
 
 
+async def paused_in_mid_rollout(container, app, advised, **more):
+    world = Deployments().start(container, app, advised=[advised], **more)
+    await world.step()
+    world.edit({"spec": {"paused": True}})
+    return world
+
+
+async def test_a_paused_rollout_says_so_and_holds_all_but_a_rescue():
+    more_cpu = advice(cpu="500m", memory="1Gi")
+    world = await paused_in_mid_rollout(LARGE, App(), more_cpu, replicas=2)
+    await world.step(3)
+    assert "the Deployment is paused" in world.condition()["message"]
+    world.advise(advice(cpu="500m", memory="2Gi"))
+    await world.step(3)
+    assert not world.evictions["web"]
+    killed = world.of()[0]
+    world.trouble = lambda pod: "down" if pod is killed else ""
+    world.end(killed, "OOMKilled")
+    await world.step(4)
+    assert (sorted(world.sizes()), world.ready()) == ([GIB, GIB, 2 * GIB], 3)
+    assert (world.evictions["web"], len(world.patches)) == (1, 1)
+
+
+async def test_a_paused_rollout_does_not_hold_a_rollback():
+    world = await paused_in_mid_rollout(LARGE, App(900 * MIB, after=2), *SHRINK["advised"])
+    world.client.answers["PATCH", "/deployments/web"] = ApiError(409, "it has been modified")
+    await world.step(10)
+    assert (world.sizes(), world.ready(), world.fewest_ready["web"]) == ([GIB] * 2, 2, 1)
+
+
+@pytest.mark.parametrize("passes, undone", [(1, False), (12, True)])
+async def test_a_new_pod_that_has_been_ready_has_the_whole_deadline_again(passes, undone):
+    world = Deployments().start(replicas=2)
+    await world.step()
+    world.edit({"spec": {"paused": True}})
+    await world.step(15)
+    new = world.of()[-1]
+    world.trouble = lambda pod: "down" if pod is new else ""
+    await world.step(passes)
+    world.trouble = lambda _: ""
+    await world.step(2)
+    assert world.patches[1:] == [None] * undone
+
+
+@pytest.mark.parametrize("status", [{"observedGeneration": 0}, {"updatedReplicas": 0}])
+async def test_the_only_ready_pod_waits_for_an_obstacle_to_pass(status):
+    world = Deployments().start(vpa={"updatePolicy": {"minReplicas": 1}})
+    world.edit({"status": status})
+    await world.step()
+    assert "is the only Ready pod, and waits" in world.condition()["message"]
+    await world.step(4)
+    assert (cpus(world), world.evictions["web"], world.fewest_ready["web"]) == (["500m"], 0, 1)
+
+
+async def test_the_only_ready_pod_outlasts_a_rollout_of_someone_elses_that_hangs():
+    world = Deployments().start(vpa={"updatePolicy": {"minReplicas": 1}})
+    never_ready(world)
+    await world.step(2)
+    world.annotate_template(KUBECTL_RESTART)
+    await world.step(5)
+    assert (world.evictions["web"], world.fewest_ready["web"]) == (0, 1)
+
+
+async def test_a_scale_after_a_patch_that_was_lost_is_no_removal():
+    world = Deployments().start(replicas=3)
+    world.client.answers["PATCH", "/deployments/web"] = ApiError(500, "etcd is away")
+    await world.step()
+    world.client.answers["PATCH", "/deployments/web"] = world.store_patch
+    world.edit({"spec": {"replicas": 2}})
+    world.delete(world.members["web"].pop("web-2"))
+    await world.step(12)
+    assert (cpus(world), world.reason()) == (["500m"] * 2, "UpToDate")
+
+
+@pytest.mark.parametrize("answered", [True, False], ids=["answered", "seen"])
+async def test_a_restart_does_not_forget_that_the_annotation_was_there(answered):
+    world = Deployments().start()
+    never_ready(world)
+    if not answered:
+        world.client.answers["PATCH", "/deployments/web"] = lambda request: (
+            world.store_patch(request) and ApiError(504, "no answer")
+        )
+    await run(world, 1 if answered else 2, restarts=True)
+    world.annotate_template({RESTARTED_ANNOTATION: None})
+    await world.step()
+    assert world.reason() == "NoEffect"
+
+
+async def test_an_undo_that_is_refused_is_told_of_until_it_gets_through():
+    world = Deployments().start()
+    never_ready(world)
+    await world.step(2)
+    world.client.answers["PATCH", "/deployments/web"] = ApiError(403, "a change freeze")
+    await world.step(15)
+    assert "could not be undone (a change freeze)" in world.condition()["message"]
+    (said,) = events(world, "RolloutNotUndone")
+    assert "a change freeze" in said
+    world.client.answers["PATCH", "/deployments/web"] = world.store_patch
+    await world.step()
+    assert world.patches[1:] == [None]
+    assert "freeze" not in world.condition()["message"]
+
+
+async def test_a_failure_during_a_dry_run_keeps_its_back_off():
+    world = Deployments().start()
+    never_ready(world)
+    await world.step(2)
+    setting("dry-run", "true")(world)
+    await run(world, 15, restarts=True)
+    assert len(world.patches) == 1
+    setting("dry-run", "false")(world)
+    await world.step(5)
+    assert (world.patches[1:], world.reason()) == ([None], "NotReady")
+    assert journal(world) == [("Advice", "Rollout", 1, "Failed")]
+
+
 async def test_a_stored_rollout_opens_and_is_undone():
     sample = Path(__file__).with_name("samples") / "state-v1alpha1-deployment-rollout.json"
     stored = json.loads(sample.read_text())

@@ -56,14 +56,15 @@ class Applier:
             rest = replace(selection, context=context, candidates=left)
             made = plan(rest, context.budgets, refusals)
             for action in made.actions:
-                if hold := await self._carry_out(action, context, revalidator, deadline):
-                    context, keys = _refused(action, hold, context)
-                    refusals |= dict.fromkeys(_KINDS if revalidator.given_up else keys, hold)
+                result = await self._carry_out(action, context, revalidator, deadline)
+                if isinstance(result, Hold):
+                    context, keys = _refused(action, result, context)
+                    refusals |= dict.fromkeys(_KINDS if revalidator.given_up else keys, result)
                     # If it concerns this pod alone, the rest of the plan only has more to spare.
                     if set(keys) - {action.pod.uid} or revalidator.given_up:
                         break
                 else:
-                    done[action.pod.uid], context = action, context.after(action)
+                    done[action.pod.uid], context = result, context.after(result)
                     self._states.remember(context.vpa, context.state)
             if all(action.pod.uid in done for action in made.actions):
                 again_at = context.timer.now if done else made.look_again_at
@@ -71,7 +72,8 @@ class Applier:
 
     async def _carry_out(
         self, action: Action, context: PlanContext, revalidator: Revalidator, deadline: float
-    ) -> Hold | None:
+    ) -> Action | Hold:
+        """Gives the action as it was carried out, or why it was not."""
         flags, workload = self._flags, context.workload
         limit = self._resizing if isinstance(action, Resize) else self._replacing
         if self._cluster.clock.monotonic() > deadline:
@@ -90,9 +92,9 @@ class Applier:
             return hold
         self._in_hand.remove(limit)
         if isinstance(action, Rollout):
-            hold = await self._rollouts.start(action, context)
-            revalidator.given_up = hold is not None  # It would be the same for each other pod.
-            return hold
+            started = await self._rollouts.start(action, context)
+            revalidator.given_up = isinstance(started, Hold)  # It would be so for each other pod.
+            return started
         hold = await self._requests.send(action, workload.vpa.real)
         if isinstance(hold, Unanswered) and action.disrupts:
             revalidator.given_up = True  # There is no telling how many pods are up.
@@ -101,7 +103,7 @@ class Applier:
             self._metrics.failed(workload, action)
         elif not hold and isinstance(action, Evict):
             self._metrics.evicted(workload)
-        return action.explained(hold) if hold and isinstance(action, Evict) else hold
+        return action.explained(hold) if hold and isinstance(action, Evict) else hold or action
 
 
 def _refused(action: Action, hold: Hold, context: PlanContext) -> tuple[PlanContext, list[object]]:

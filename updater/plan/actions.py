@@ -154,6 +154,8 @@ class Rollout(Replace):
 
     verb = "rollout"
     replicas: Sequence[Pod]
+    # The API server has said that the patch is stored.
+    answered: bool = False
 
     @property
     def pods(self) -> Sequence[Pod]:
@@ -172,7 +174,7 @@ class Rollout(Replace):
         # Finer than seconds, since the same value again would start nothing.
         stamp = datetime.fromtimestamp(cluster.now, UTC).isoformat(timespec="milliseconds")
         rollout = PendingRollout(stamp, deployment.restarted_at, deployment.generation, awaited)
-        return replace(state, rollout=rollout)
+        return replace(state, rollout=replace(rollout, confirmed=self.answered))
 
 
 @dataclass(frozen=True, slots=True)

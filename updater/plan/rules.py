@@ -4,6 +4,7 @@ from updater.plan import guards, surge, turns
 from updater.plan.actions import Action, Candidate, Evict, Rollout
 from updater.plan.causes import Cause, meets_eviction_requirements
 from updater.plan.context import PlanContext
+from updater.plan.guards.last_pod import serves_alone
 from updater.plan.in_place.choice import as_action, resize_for
 from updater.plan.in_place.revision import is_pending, without_increase
 from updater.progress import rollouts
@@ -21,7 +22,9 @@ def decide(candidate: Candidate, context: PlanContext) -> Action | Hold:
     if not in_place_only and (hold := _mode_hold(context)):
         return hold
     if not in_place_only and context.state.rollout:
-        return rollouts.as_hold(context.state.rollout)
+        cannot_wait = candidate.down or candidate.rolls_back
+        if not (cannot_wait and rollouts.standstill(context.state, context.workload)):
+            return rollouts.as_hold(context.state.rollout)
 
     obstacle = candidate.obstacle
     if candidate.cause is Cause.NOT_ENFORCED and not candidate.revision:
@@ -63,6 +66,10 @@ def _replacement(candidate: Candidate, context: PlanContext) -> Action | Hold:
             return _vetted(rollout, context)
     eviction = Evict(candidate, predicted.after, predicted.held, no_rollout)
     verdict = _vetted(eviction, context)
+    passing = isinstance(verdict, Action) and no_rollout in surge.PASSING
+    if passing and serves_alone(candidate.pod, context):
+        message = f"{candidate.pod.name} is the only Ready pod, and waits for a rollout"
+        verdict = Hold(Reason.IN_PROGRESS, message)
     return eviction.explained(verdict) if isinstance(verdict, Hold) else verdict
 
 

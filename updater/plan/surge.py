@@ -14,6 +14,11 @@ from vpa.model.pod import Pod, PodSpec
 from vpa.model.selector import Requirement, Selector
 
 FIRST_TRY = "it would give every replica a smaller size that none has tried"
+_UNOBSERVED = "the Deployment's controller has not seen its latest spec"
+_HALF_ROLLED = "the Deployment is not fully rolled out"
+_NOT_ALL_READY = "it would replace every replica, and not all are Ready"
+# The obstacles that end by themselves, and so are not worth an outage.
+PASSING = frozenset({_UNOBSERVED, _HALF_ROLLED, _NOT_ALL_READY})
 _PEAK = "all new pods beside the last old one"
 
 
@@ -75,16 +80,16 @@ def _in_the_installation(_: Rollout, context: PlanContext) -> str:
 def _at_the_moment(rollout: Rollout, context: PlanContext) -> str:
     deployment, state, pods = context.workload.deployment, context.state, rollout.pods
     if not (deployment and deployment.observed):
-        return "the Deployment's controller has not seen its latest spec"
-    if deployment.half_rolled or len({pod.owner for pod in pods}) > 1:
-        return "the Deployment is not fully rolled out"
+        return _UNOBSERVED
+    if state.rollout or deployment.half_rolled or len({pod.owner for pod in pods}) > 1:
+        return _HALF_ROLLED
     # A rescue goes ahead in a back-off. As a rollout it would be tried, and undone, without end.
     if state.back_off and rollout.candidate.urgent:
         return "a replacement has failed of late"
     if len(pods) == 1:
         return ""
     if state.pending or not all(pod.ready for pod in pods):
-        return "it would replace every replica, and not all are Ready"
+        return _NOT_ALL_READY
     # The webhook's floor is not enough: each of its replicas lets one new pod below it.
     watched = probation.NAME not in context.flags.disable_guards
     untried = any(probation.is_a_first_try(pod.spec, rollout.after, context) for pod in pods)

@@ -125,7 +125,9 @@ def _as_far_as_enabled(state: UpdateState, workload: WorkloadSnapshot) -> Update
         kept = replace(kept, size_hold=None)
     # With no canary to hold pods back, a back-off is only there to time the size's hold.
     idle = "canary" in flags.disable_guards and not (kept and kept.size_hold)
-    return replace(state, back_off=None if idle or workload.dry_run else kept)
+    # A rollout that began before a dry run has failed for real, and is undone only after it.
+    rehearsed = workload.dry_run and not (state.rollout and state.rollout.failure)
+    return replace(state, back_off=None if idle or rehearsed else kept)
 
 
 def _goodness(pod: Pod) -> tuple[bool, float]:

@@ -25,6 +25,8 @@ def review(state: UpdateState, workload: WorkloadSnapshot) -> UpdateState:
     state = replace(state, rollout=rollout)
     if deployment.restarted_at != rollout.restarted_at:
         return _without_our_annotation(state, rollout, deployment, workload)
+    rollout = replace(rollout, confirmed=True)
+    state = replace(state, rollout=rollout)
     staying = [pod for pod in workload.pods if not pod.deleting]
     new = [pod for pod in staying if pod.owner != rollout.awaited.owner]
     over = deployment.rolled_out and len(new) == len(staying)
@@ -45,6 +47,16 @@ def to_undo(state: UpdateState, workload: WorkloadSnapshot) -> PendingRollout | 
     return None if hands_off or deployment.restarted_at != rollout.restarted_at else rollout
 
 
+def standstill(state: UpdateState, workload: WorkloadSnapshot) -> str:
+    """Why our rollout will not end until someone steps in; empty if it will, or there is none."""
+    rollout, deployment = state.rollout, workload.deployment
+    if rollout and rollout.undo_error:
+        return f"the rollout could not be undone ({rollout.undo_error})"
+    if rollout and deployment and deployment.paused:
+        return "the Deployment is paused in mid-rollout, until `kubectl rollout resume`"
+    return ""
+
+
 def as_hold(rollout: PendingRollout) -> Hold:
     doing = f"is to be undone, since {rollout.failure}" if rollout.failure else "is under way"
     return Hold(Reason.IN_PROGRESS, f"the Deployment's rollout {doing}")
@@ -55,7 +67,8 @@ def _without_our_annotation(
 ) -> UpdateState:
     if rollout.failure:
         return replace(state, rollout=None) if deployment.observed else state
-    if deployment.generation > rollout.generation:
+    # A scale raises the generation too, so alone that does not show that the patch was stored.
+    if rollout.confirmed and deployment.generation > rollout.generation:
         # Whatever has done that would do so again, each time with a rollout of its own.
         what = f"something has taken {RESTARTED_ANNOTATION} out of the Deployment's template"
         failure = Failure(replacements.backing_off(Reason.NO_EFFECT, what))
@@ -130,10 +143,15 @@ def _overdue(
     killed = next((pod for pod in unready if any(each.kill for each in pod.statuses)), None)
     if killed and awaited.was_down:  # Nothing serves meanwhile, and the rescue's next step waits.
         what = f"pod {killed.name} was OOM-killed too"
-    elif late := next((pod for pod in unready if now - pod.created_at > seconds), None):
+    elif late := next((pod for pod in unready if now - _down_since(pod) > seconds), None):
         what = f"pod {late.name} was not Ready within the progress deadline of {seconds}s"
     elif deployment.observed and deployment.stalled:
         what = f"the rollout has stalled ({deployment.stalled})"
     else:
         return None
     return Failure(replacements.backing_off(Reason.NOT_READY, what))
+
+
+def _down_since(pod: Pod) -> float:
+    """One that is Ready on and off for good is left to the controller's own deadline."""
+    return pod.unready_since or pod.created_at

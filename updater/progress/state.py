@@ -50,6 +50,10 @@ class PendingRollout(Struct, frozen=True):
     awaited: PendingReplacement
     # Why it is to be undone.
     failure: str = ""
+    # The patch was answered, or its annotation has been seen.
+    confirmed: bool = False
+    # Why the latest undo did not get through. Not recorded, since each pass tries again.
+    undo_error: str = ""
 
 
 class Failure(Struct, frozen=True):

@@ -93,7 +93,7 @@ def _rollout(
 def _deployment_rollout(each: PendingRollout) -> stored.DeploymentRollout:
     awaited = _replacement(each.awaited, instant(each.awaited.since), each.awaited.uid)
     return stored.DeploymentRollout(
-        each.restarted_at, each.generation, awaited, each.earlier, each.failure
+        each.restarted_at, each.generation, awaited, each.earlier, each.failure, each.confirmed
     )
 
 

@@ -77,6 +77,7 @@ class DeploymentRollout(Fields):
     replacement: Replacement
     earlier_restarted_at: str = ""
     failure: str = ""
+    confirmed: bool = False
 
 
 class Rounds(Fields):

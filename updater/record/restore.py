@@ -115,7 +115,12 @@ def _deployment_rollout(
         return None
     awaited = _pending(each.replacement, workload)
     return PendingRollout(
-        each.restarted_at, each.earlier_restarted_at, each.generation, awaited, each.failure
+        each.restarted_at,
+        each.earlier_restarted_at,
+        each.generation,
+        awaited,
+        each.failure,
+        each.confirmed,
     )
 
 

@@ -82,7 +82,8 @@ def _summarize(selection: Selection, plan: Plan) -> Hold:
     behind |= selection.unsettled.keys()
     # Without a candidate, it is every pod that is kept from its target.
     done = len(pods) - len(behind) if behind or not selection.held else 0
-    return Hold(hold.reason, f"{done} of {len(pods)} pods are up to date; {hold.message}")
+    said = "; ".join(filter(None, (rollouts.standstill(state, workload), hold.message)))
+    return Hold(hold.reason, f"{done} of {len(pods)} pods are up to date; {said}")
 
 
 def boost_hold(gate: bool) -> Hold:

@@ -2,18 +2,23 @@
 
 from updater.plan.actions import Action, Evict
 from updater.plan.context import PlanContext
+from vpa.model.pod import Pod
 from vpa.model.reasons import Hold, Reason
 
 NAME = "last-pod"
 
 
+def serves_alone(pod: Pod, context: PlanContext) -> bool:
+    groups = context.replicas.values()
+    others = (uid != pod.uid and uid not in g.disturbed for g in groups for uid in g.ready)
+    return pod.ready and not any(others)
+
+
 def hold(action: Action, context: PlanContext) -> Hold | None:
     pod = action.pod
-    if not (isinstance(action, Evict) and pod.ready):
+    if not (isinstance(action, Evict) and serves_alone(pod, context)):
         return None
-    groups, cluster = context.replicas.values(), context.workload.cluster
-    if any(uid != pod.uid and uid not in g.disturbed for g in groups for uid in g.ready):
-        return None
+    cluster = context.workload.cluster
     nodes, claimed = cluster.nodes, context.budgets.of_nodes
     lone = f"{pod.name} is the only Ready pod"
     if not nodes.fits(pod, action.after, claimed):
