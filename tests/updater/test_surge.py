@@ -139,10 +139,10 @@ async def test_pods_that_keep_apart_need_a_node_each_at_the_peak(last, fits):
     assert not said if fits else "the nodes have no room for all new pods" in said
 
 
-@pytest.mark.parametrize("hard, fits", [("1600m", True), ("1599m", False)])
+@pytest.mark.parametrize("hard, fits", [("2600m", True), ("2599m", False)])
 async def test_a_quota_must_have_room_for_the_peak(hard, fits):
-    limit = quota(NS, {"requests.cpu": hard}, used={"requests.cpu": "300m"})
-    said = await refusal(three(limit, flags=["--disable-guards=quota"]))
+    limit = quota(NS, {"requests.cpu": hard}, used={"requests.cpu": "1300m"})
+    said = await refusal(three(limit))
     assert not said if fits else "ResourceQuota team has no room for all new pods" in said
 
 
