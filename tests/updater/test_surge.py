@@ -40,6 +40,8 @@ def pods_quota(hard, used):
     return quota(NS, {"pods": hard}, used={"pods": used})
 
 
+EITHER = mountable("ReadWriteOnce", "ReadOnlyMany")
+READING = {"name": "read", "persistentVolumeClaim": {"claimName": "data", "readOnly": True}}
 DISK = {"volumes": [{"name": "data", "gcePersistentDisk": {"pdName": "d"}}]}
 PORT = {"container": SMALL | {"ports": [{"containerPort": 80, "hostPort": 8080}]}}
 # The workload, what else there is, and why no rollout is tried.
@@ -57,6 +59,14 @@ CASES = {
     "ReadWriteOncePod": (mounting("data"), [mountable("ReadWriteOncePod")], "can mount Persistent"),
     "ReadWriteMany": (mounting("data"), [mountable("ReadWriteMany"), *NODES], ""),
     "ReadOnlyMany": (mounting("data"), [mountable("ReadOnlyMany")], ""),
+    "a choice of modes": (mounting("data"), [EITHER], "can mount Persistent"),
+    "a choice of modes, to read": ({"volumes": [READING]}, [EITHER], ""),
+    "a choice of modes, to read and to write": (
+        {"volumes": [READING, *mounting("data")["volumes"]]},
+        [EITHER],
+        "can mount Persistent",
+    ),
+    "ReadWriteOnce, to read": ({"volumes": [READING]}, [mountable("ReadWriteOnce")], "can mount"),
     "a quota of pods": ({}, [pods_quota("3", "3")], "ResourceQuota team has no room"),
     "a quota with a pod to spare": ({}, [pods_quota("3", "2")], ""),
     "room only in the old pod's place": ({}, [TIGHT], "no node has room for one more pod"),
@@ -95,6 +105,51 @@ async def test_what_stands_in_a_rollouts_way(workload, things, why):
 async def test_a_quota_must_have_room_for_the_whole_new_pod():
     full = quota(NS, {"requests.memory": "1Gi"}, used={"requests.memory": "900Mi"})
     assert "ResourceQuota team has no room" in await refusal(lone(full))
+
+
+def three(*things, **workload):
+    return lone(*things, replicas=3, vpa={"updatePolicy": {"minReplicas": 4}}, **workload)
+
+
+# Three pods of 100m on node-1 are to get 500m each.
+PEAKS = {
+    "just enough": ([1600], True),
+    "enough only once the last old pod has gone": ([1599], False),
+    "enough on two nodes": ([1100, 500], True),
+    "enough only in sum": ([1050, 950], False),
+}
+
+
+@pytest.mark.parametrize("millis, fits", PEAKS.values(), ids=PEAKS)
+async def test_the_nodes_must_have_room_for_the_peak(millis, fits):
+    nodes = [node(f"node-{n}", cpu=f"{each}m") for n, each in enumerate(millis, 1)]
+    said = await refusal(three(*nodes))
+    assert not said if fits else "the nodes have no room for all new pods" in said
+
+
+@pytest.mark.parametrize("last, fits", [("550m", True), ("450m", False)])
+async def test_pods_that_keep_apart_need_a_node_each_at_the_peak(last, fits):
+    cpus = {"node-1": "8", "node-2": "8", "node-3": last, "node-4": "8"}
+    nodes = [node(name, cpu=cpu, labels={HOST: name}) for name, cpu in cpus.items()]
+    world = three(*nodes, **apart(HOST))
+    for pod, name in zip(world.of(), cpus, strict=False):
+        pod["spec"]["nodeName"] = name
+        world.put(pod)
+    said = await refusal(world)
+    assert not said if fits else "the nodes have no room for all new pods" in said
+
+
+@pytest.mark.parametrize("hard, fits", [("2600m", True), ("2599m", False)])
+async def test_a_quota_must_have_room_for_the_peak(hard, fits):
+    limit = quota(NS, {"requests.cpu": hard}, used={"requests.cpu": "1300m"})
+    said = await refusal(three(limit))
+    assert not said if fits else "ResourceQuota team has no room for all new pods" in said
+
+
+async def test_a_node_that_can_be_added_is_room_for_the_peak():
+    world = three(node("node-1", cpu="900m"))
+    world.client.answers["GET", "/configmaps/cluster-autoscaler-status"] = autoscaler_status((1, 9))
+    assert not await refusal(world)
 
 
 async def test_a_node_that_can_be_added_is_room():
