@@ -1,6 +1,8 @@
 """A DaemonSet whose classes of nodes have advice of their own."""
 
+import json
 from itertools import product
+from pathlib import Path
 
 import pytest
 
@@ -260,3 +262,14 @@ async def test_a_probation_that_stalls_keeps_no_other_class_from_growing(agents)
     agents.advise_class("host1", MORE)
     await agents.step(5)
     assert (agents.by_class()["host1"], agents.reason()) == ({"500m"}, "Probation")
+
+
+async def test_a_stored_sample_gives_a_new_pod_its_classs_size(agents):
+    sample = Path(__file__).with_name("samples") / "state-v1alpha1-node-class.json"
+    (record,) = json.loads(sample.read_text())["objects"]
+    agents.start()
+    name = record["metadata"]["name"].replace("agent", "web")
+    record["status"]["recommender"]["nodeClass"]["vpa"] = "web"
+    agents.put(record | {"metadata": {"namespace": NS, "name": name}})
+    await agents.drain(agents.of()[4])
+    assert agents.by_class()["large"] == {"100m", "1038m"}
