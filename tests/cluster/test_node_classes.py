@@ -18,7 +18,9 @@ def add_node(sandbox):
     def add(size, number):
         added.append(name := f"{size}-{number}")
         taint = {"key": "pool", "effect": "NoSchedule"}
-        sandbox.nodes.add(name, labels=POOL | {"size": size}, taints=[taint])
+        sandbox.nodes.add(name, labels={"size": size}, taints=[taint])
+        # Only now, since a kubelet registers with its allocatable, and a simulated node without.
+        sandbox.patch("Node", name, "", {"metadata": {"labels": POOL}})
 
     yield add
     for name in added:
