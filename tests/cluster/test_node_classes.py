@@ -60,7 +60,7 @@ def test_two_sizes_outlive_a_restart_and_are_reverted(chart, sandbox, namespace,
         def planned():
             plans = vpa("plan", "--mode=InPlaceOrRecreate")["workloads"]
             return {
-                each["nodeClass"]: [
+                each.get("nodeClass"): [
                     group["containers"][0]["after"]["requests"]["cpu"] for group in each["pods"]
                 ]
                 for each in plans
