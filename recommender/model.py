@@ -32,6 +32,7 @@ from recommender.strategies.classic import confidence
 from vpa.kube.cluster import Cluster
 from vpa.kube.policies import Policies
 from vpa.model.autoscaler import Autoscaler, Mode
+from vpa.model.ownership import serves
 from vpa.model.pod import Pod, container_names
 from vpa.model.reference import Ref
 from vpa.model.status import Recommendation, read_instant
@@ -56,7 +57,7 @@ class UsageModel:
 
     def served(self) -> list[Autoscaler]:
         name = self._flags.recommender_name
-        return [vpa for vpa in self._cluster.autoscalers if targets.serves(name, vpa)]
+        return [vpa for vpa in self._cluster.autoscalers if serves(name, vpa)]
 
     def attach(
         self, pods: Iterable[Pod], class_keys: Callable[[Pod], list[Ref]] = lambda _: []

@@ -16,7 +16,6 @@ from kubectl_vpa.cluster.installation import (
     find_leases,
 )
 from recommender.flags import Flags as RecommenderFlags
-from recommender.recommend.targets import serves
 from updater.flags import Flags as UpdaterFlags
 from updater.snapshot.observer import Observer
 from vpa.kube import kinds
@@ -26,6 +25,7 @@ from vpa.kube.lease import last_renewed
 from vpa.kube.policies import Policies
 from vpa.kube.wire.pod import decode_pod
 from vpa.model.autoscaler import Autoscaler
+from vpa.model.ownership import serves
 from vpa.model.pod import Pod
 from vpa.runtime.common_flags import CommonFlags
 

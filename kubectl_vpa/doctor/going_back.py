@@ -15,10 +15,11 @@ from recommender.checkpoints.codec import Checkpoint
 from recommender.checkpoints.store import Store
 from recommender.flags import Flags
 from recommender.recommend.recommendations import RecommendationRequest, recommend
-from recommender.recommend.targets import memory_rules, serves
+from recommender.recommend.targets import memory_rules
 from vpa.kube.client import ApiError
 from vpa.kube.kinds import CHECKPOINT, NAMESPACE, POLICY, VPA, WORKLOADS
 from vpa.model.autoscaler import Autoscaler, Mode
+from vpa.model.ownership import serves
 from vpa.model.policy import InvalidSettings
 from vpa.model.resources import MEMORY, MIB, quantity_of
 from vpa.model.status import Recommendation, Status

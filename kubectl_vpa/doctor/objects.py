@@ -5,12 +5,11 @@ from collections.abc import AsyncIterator, Iterator
 
 from kubectl_vpa.doctor.finding import Finding, forbidden, ok, problem, skipped, some, warning
 from kubectl_vpa.doctor.snapshot import InstallationSnapshot
-from recommender.recommend.targets import serves
 from vpa.kube.kinds import CHECKPOINT, POLICY, STATE, VPA
 from vpa.model.autoscaler import Autoscaler, Mode
 from vpa.model.budgets import parse_budgets
 from vpa.model.lint import lint
-from vpa.model.ownership import autoscalers_of, owner_chain
+from vpa.model.ownership import autoscalers_of, owner_chain, serves
 from vpa.model.pod import Pod
 from vpa.model.status import CONFIG_UNSUPPORTED, PROVIDED
 

@@ -22,7 +22,6 @@ from kubectl_vpa.plan.hypothesis import (
 from kubectl_vpa.plan.outcome import Subject, totals, workload_plan
 from kubectl_vpa.plan.record import FleetPlan
 from kubectl_vpa.plan.rehearsal import Rehearsal
-from recommender.recommend.targets import serves
 from updater.snapshot.grouping import PodsByVpa, VpaPods
 from vpa.kube import kinds
 from vpa.kube.client import ApiError
@@ -30,7 +29,7 @@ from vpa.kube.cluster import Cluster
 from vpa.kube.wire.pod import decode_pod
 from vpa.kube.wire.policy import decode_namespace
 from vpa.model.autoscaler import Autoscaler, Mode
-from vpa.model.ownership import autoscalers_of
+from vpa.model.ownership import autoscalers_of, serves
 from vpa.model.pod import Pod
 from vpa.model.reasons import Hold, Reason
 from vpa.model.selector import Selector

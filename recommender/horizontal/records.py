@@ -2,11 +2,10 @@
 
 import math
 
-from msgspec import Raw
-
-from vpa.kube.client import ApiError, Patch
+from vpa.kube.client import ApiError
 from vpa.kube.cluster import Cluster
 from vpa.kube.kinds import STATE
+from vpa.kube.records import apply_record
 from vpa.kube.wire.total_demand import decode_total_demand, wire_total_demand
 from vpa.model.autoscaler import Autoscaler
 from vpa.model.horizontal import TotalDemandAdvice
@@ -16,8 +15,7 @@ from vpa.runtime.logs import Logger
 log = Logger(__name__)
 
 FEATURE = "the setting hpa: size"
-# Not the manager of the memory peaks, since each apply drops what its manager leaves out.
-_AS_OWNER = {"fieldManager": "vpa-recommender-hpa", "force": "true"}
+_MANAGER = "vpa-recommender-hpa"
 _AFTER_REFUSAL_SECONDS = 10 * MINUTE
 
 
@@ -37,16 +35,9 @@ class TotalDemandRecords:
         client, now = self._cluster.client, self._cluster.clock.monotonic()
         if client.read_only or now < self._retry_at.get(vpa.namespace, -math.inf):
             return
-        body: dict[str, object] = {
-            "apiVersion": STATE.api_version,
-            "kind": STATE.name,
-            "metadata": {"namespace": vpa.namespace, "name": vpa.name},
-        }
-        if advice:
-            body["status"] = {"recommender": {"totalDemand": wire_total_demand(advice)}}
+        status = {"recommender": {"totalDemand": wire_total_demand(advice)}} if advice else None
         try:
-            path = STATE.path(vpa.namespace, vpa.name)
-            answer = await client.patch(path, body, Patch.APPLY, _AS_OWNER)
+            await apply_record(client, self.cache, vpa, status, manager=_MANAGER)
         except ApiError as error:
             log.warning(
                 "Could not record advice from total demand, so the CPU under an HPA stays as it is",
@@ -59,4 +50,3 @@ class TotalDemandRecords:
             self._retry_at[vpa.namespace] = now + (0 if passing else _AFTER_REFUSAL_SECONDS)
             return
         self._retry_at.pop(vpa.namespace, None)
-        self.cache.put(Raw(answer))  # The status is written before the watch's news.

@@ -1,11 +1,10 @@
 """Writing a class's advice, which has no VPA's status to be in, to the class's record."""
 
-from msgspec import Raw
-
-from vpa.kube.client import ApiError, Patch
+from vpa.kube.client import ApiError
 from vpa.kube.cluster import Cluster
 from vpa.kube.kinds import STATE
 from vpa.kube.permission import Permission
+from vpa.kube.records import apply_record
 from vpa.kube.reflector import Cache
 from vpa.kube.wire.state import encode_class
 from vpa.model.autoscaler import Autoscaler
@@ -14,8 +13,7 @@ from vpa.runtime.logs import Logger
 
 log = Logger(__name__)
 
-# Not the peaks' manager, or each write would drop what the other had applied.
-_AS_OWNER = {"fieldManager": "vpa-recommender-node-class", "force": "true"}
+_MANAGER = "vpa-recommender-node-class"
 
 
 class ClassWriter:
@@ -34,15 +32,9 @@ class ClassWriter:
         if not self._may_write.worth_trying or self._cluster.client.read_only:
             return
         fields = {"nodeClass": encode_class(advice)} if advice else {}
-        body = {
-            "apiVersion": STATE.api_version,
-            "kind": STATE.name,
-            "metadata": {"namespace": vpa.namespace, "name": vpa.name},
-            "status": {"recommender": fields},
-        }
+        status = {"recommender": fields}
         try:
-            path = STATE.path(vpa.namespace, vpa.name)
-            answer = await self._cluster.client.patch(path, body, Patch.APPLY, _AS_OWNER)
+            await apply_record(self._cluster.client, self._records, vpa, status, manager=_MANAGER)
         except ApiError as error:
             if error.denied:
                 self._may_write.note_denial()
@@ -50,4 +42,3 @@ class ClassWriter:
                 log.warning("Could not write a node class's advice", vpa=vpa, cause=error)
             return
         self._may_write.note_success()
-        self._records.put(Raw(answer))  # The next comparison may come before the watch's news.

@@ -4,16 +4,15 @@ import math
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from msgspec import Raw
-
 from recommender.checkpoints.sync import CheckpointSync
 from recommender.history.coverage import BackfillStatus
 from recommender.history.tracker import PodTracker
 from recommender.peaks.plan import Peaks, has_fallen, risen, to_store
-from vpa.kube.client import ApiError, Patch
+from vpa.kube.client import ApiError
 from vpa.kube.cluster import Cluster
 from vpa.kube.kinds import STATE
 from vpa.kube.permission import Permission
+from vpa.kube.records import apply_record
 from vpa.kube.wire.state import decode_peaks
 from vpa.model.autoscaler import Autoscaler, Mode
 from vpa.model.reference import Ref
@@ -26,8 +25,7 @@ from vpa.runtime.workers import for_each, in_slices
 log = Logger(__name__)
 
 _FEATURE = "recording memory peaks"
-# Server-side apply leaves the updater's fields alone, and drops the containers that are gone.
-_AS_OWNER = {"fieldManager": "vpa-recommender", "force": "true"}
+_MANAGER = "vpa-recommender"
 _VPAS_A_SLICE = 1000
 _AFTER_REFUSAL_SECONDS = 10 * MINUTE
 
@@ -136,21 +134,16 @@ class PeakWriter:
             for container in due.to_save:
                 await self._checkpoints.save(vpa, container)
             peaks = {name: str(quantity_of(MEMORY, size)) for name, size in due.peaks.items()}
-            body = {
-                "apiVersion": STATE.api_version,
-                "kind": STATE.name,
-                "metadata": {"namespace": vpa.namespace, "name": vpa.name},
-                "status": {"recommender": {"memoryPeaks": peaks}},
-            }
+            status = {"recommender": {"memoryPeaks": peaks}}
             try:
-                path = STATE.path(vpa.namespace, vpa.name)
-                answer = await self._cluster.client.patch(path, body, Patch.APPLY, _AS_OWNER)
+                await apply_record(
+                    self._cluster.client, self.records, vpa, status, manager=_MANAGER
+                )
             except ApiError as error:
                 self._note_failure(vpa, error)
                 return
             self._may_write.note_success()
             self._retry_at.pop(vpa.uid, None)
-            self.records.put(Raw(answer))  # The next comparison may come before the watch's news.
 
     def _note_failure(self, vpa: Autoscaler, error: ApiError) -> None:
         if error.denied:

@@ -1,4 +1,4 @@
-"""Which VPAs this recommender serves, and which pods and containers count for each."""
+"""Which pods and containers count for each VPA that this recommender serves."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
@@ -6,14 +6,10 @@ from dataclasses import replace
 from recommender.history.history import MemoryRules
 from recommender.history.oom import Bump
 from vpa.model.autoscaler import Autoscaler, ContainerPolicy
-from vpa.model.ownership import Directory, autoscalers_of, owner_chain
+from vpa.model.ownership import Directory, autoscalers_of, owner_chain, serves
 from vpa.model.pod import Pod, container_names
 from vpa.model.reference import Ref
 from vpa.model.workload import Workload
-
-
-def serves(recommender: str, vpa: Autoscaler) -> bool:
-    return recommender in (vpa.recommenders or ("default",))
 
 
 def workloads_of(pod: Pod, directory: Directory, recommender: str, *, others: bool) -> list[Ref]:

@@ -12,10 +12,11 @@ from updater.progress.state import PendingReplacement, UpdateState
 from updater.record.encode import encode
 from updater.record.restore import restore, take_over
 from updater.snapshot.workload import WorkloadSnapshot
-from vpa.kube.client import ApiError, Patch
+from vpa.kube.client import ApiError
 from vpa.kube.cluster import Cluster
 from vpa.kube.kinds import STATE
 from vpa.kube.permission import Permission
+from vpa.kube.records import apply_record
 from vpa.kube.reflector import Cache, Key
 from vpa.kube.wire.state import canonical
 from vpa.model.autoscaler import Autoscaler, Mode
@@ -28,8 +29,7 @@ log = Logger(__name__)
 # So that a VPA that is deleted and created again, as a deployment tool may do, forgets nothing.
 KEPT_SECONDS = HOUR
 _DELETIONS_A_PASS = 100
-# Server-side apply leaves other programs' fields alone, and drops those of ours that are gone.
-_AS_OWNER = {"fieldManager": "vpa-updater", "force": "true"}
+_MANAGER = "vpa-updater"
 
 
 class StateStore:
@@ -129,15 +129,9 @@ class StateStore:
         fields = canonical(encode(state, workload, evicting))
         if record and record.updater == fields:
             return True
-        body = {
-            "apiVersion": STATE.api_version,
-            "kind": STATE.name,
-            "metadata": {"namespace": vpa.namespace, "name": vpa.name},
-            "status": {"updater": Raw(fields)},
-        }
+        status = {"updater": Raw(fields)}
         try:
-            path = STATE.path(vpa.namespace, vpa.name)
-            answer = await self._cluster.client.patch(path, body, Patch.APPLY, _AS_OWNER)
+            await apply_record(self._cluster.client, self._records, vpa, status, manager=_MANAGER)
         except ApiError as error:
             if error.denied:
                 self._may_write.note_denial(quietly=True)
@@ -147,7 +141,6 @@ class StateStore:
             return False
         self._may_write.note_success()
         self._unrecorded.discard((vpa.namespace, vpa.name))
-        self._records.put(Raw(answer))  # The next comparison may come before the watch's news.
         return True
 
     async def forget_all_but(self, vpas: Iterable[Autoscaler]) -> None:

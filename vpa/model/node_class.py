@@ -13,6 +13,7 @@ from msgspec import structs
 
 from vpa.model.autoscaler import Autoscaler
 from vpa.model.node import Node, NodeClass
+from vpa.model.ownership import serves
 from vpa.model.pod import Pod
 from vpa.model.reference import Ref
 from vpa.model.settings import Settings
@@ -89,7 +90,7 @@ def _conditions(vpa: Autoscaler, recorded: ClassAdvice) -> tuple[Condition, ...]
 
 def _counts(recorded: ClassAdvice, vpa: Autoscaler) -> bool:
     """Nobody keeps it up to date once the VPA has been given to another recommender."""
-    return bool(recorded.advice) and recorded.recommender in (vpa.recommenders or ("default",))
+    return bool(recorded.advice) and serves(recorded.recommender, vpa)
 
 
 def parent_name(name: str) -> str:

@@ -51,6 +51,10 @@ def autoscalers_of(
     return sorted(found, key=lambda vpa: vpa.age_order) if len(found) > 1 else found
 
 
+def serves(recommender: str, vpa: Autoscaler) -> bool:
+    return recommender in (vpa.recommenders or ("default",))
+
+
 def controlling(autoscalers: Iterable[Autoscaler]) -> Autoscaler | None:
     """Of a pod's VPAs the one that sizes it: the oldest that does anything."""
     chosen = None
