@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
 from kubectl_vpa.report.targets import TargetWorkload, Usage
@@ -79,6 +79,11 @@ class Measure:
     requested: int | None
     waste: int | None
     shortfall: int | None
+    # What to write in the template. No advised limit beside an advised request means: have none.
+    advised_request: int | None = None
+    advised_limit: int | None = None
+    # For `at-risk` the evidence, and otherwise what keeps the request from the advice.
+    why: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,6 +101,12 @@ class Row:
     remark: str
     # Such as `size=large`, where a workload has rows for each class of nodes.
     node_class: str = ""
+    # The HorizontalPodAutoscaler that scales its workload.
+    hpa: str = ""
+    # Its whole `resources:` block as advised, by `requests` and `limits`. Empty without advice.
+    resources: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    # It is added by a webhook, so no template has it.
+    injected: bool = False
 
     @property
     def name(self) -> str:

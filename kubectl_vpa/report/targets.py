@@ -37,6 +37,8 @@ class Usage:
     bars: Sequence[tuple[float, float, float]] = ()
     # Times, and what the busiest pod used at each; NaN where none ran.
     series: tuple[Floats, Floats] | None = None
+    # The most that any pod is known to have used.
+    peak: float | None = None
 
 
 @dataclass(slots=True)

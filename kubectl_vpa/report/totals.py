@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from kubectl_vpa.report.rows import Finding, Measure, Money, Prices, Row
+from vpa.model.reference import Ref
 from vpa.model.resources import RESOURCES
 
 
@@ -45,6 +46,12 @@ class Heading:
     prometheus: str = ""
     # What is missing and why, a line each. In an empty report, the one line says what to try.
     notes: Sequence[str] = ()
+    # The kubeconfig's context, or else the API server's host.
+    cluster: str = ""
+    # When the longest history in the report begins.
+    since: float | None = None
+    # The strategy, percentiles and margin behind the advice, in a line.
+    tuning: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,6 +61,8 @@ class Report:
     # The most wasteful first.
     rows: list[Row]
     namespaces: dict[str, Total]
+    # In the order of their first rows.
+    workloads: dict[Ref, Total]
     total: Total
 
 
@@ -74,7 +83,11 @@ def summarize(heading: Heading, rows: Iterable[Row], prices: Prices | None) -> R
     for row in ordered:
         grouped.setdefault(row.workload.namespace, []).append(row)
     namespaces = {name: _total(grouped[name]) for name in sorted(grouped)}
-    return Report(heading, prices, ordered, namespaces, total)
+    owned: dict[Ref, list[Row]] = {}
+    for row in ordered:
+        owned.setdefault(row.workload, []).append(row)
+    workloads = {ref: _total(own) for ref, own in owned.items()}
+    return Report(heading, prices, ordered, namespaces, workloads, total)
 
 
 def _total(rows: list[Row]) -> Total:

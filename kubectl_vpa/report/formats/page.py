@@ -20,16 +20,19 @@ _TONES = {
 
 
 def as_html(report: Report) -> str:
-    return render(
-        "kubectl_vpa.report",
-        "report.html",
-        report=report,
-        words=words,
-        tones=_TONES,
-        chart=_chart,
-        spotlights=_spotlights(report),
-        hours=HOURS_A_MONTH,
-    )
+    return render("kubectl_vpa.report", "report.html", **page_values(report))
+
+
+def page_values(report: Report) -> dict[str, object]:
+    """What `report.html` needs, and any template that extends it."""
+    return {
+        "report": report,
+        "words": words,
+        "tones": _TONES,
+        "chart": _chart,
+        "spotlights": _spotlights(report),
+        "hours": HOURS_A_MONTH,
+    }
 
 
 def _spotlights(report: Report) -> list[tuple[str, Row]]:
