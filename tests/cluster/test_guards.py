@@ -191,5 +191,6 @@ def test_a_budget_deadlock_is_named_and_then_resized_away(stage):
     wait_for("the budget", lambda: (budget()["expectedPods"], budget()["currentHealthy"]) == (3, 0))
     stage.advise("web", advice(memory="400Mi"))
     assert "unhealthyPodEvictionPolicy" in stage.wait_for_reason("DisruptionBudget")
-    stage.advise("web", advice(memory="400Mi"), mode="InPlaceOrRecreate")
+    # InPlaceOrRecreate rightly replaces the last pod, if a pass comes before its container is up.
+    stage.advise("web", advice(memory="400Mi"), mode="InPlace")
     assert names(stage.wait_for_size("web", 3, memory="400Mi")) == names(pods)
