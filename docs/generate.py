@@ -1,6 +1,8 @@
 """Writes docs/configuration.md's tables from the flags and settings themselves."""
 
+from collections import defaultdict
 from collections.abc import Iterable
+from itertools import chain
 from pathlib import Path
 
 from admission.flags import Flags as WebhookFlags
@@ -22,9 +24,11 @@ def _table(first: str, rows: Iterable[tuple[str, str, str]]) -> str:
     return "\n".join(lines) + "\n"
 
 
-def _flags(flags: Iterable[Flag]) -> str:
-    ordered = sorted(flags, key=lambda each: bool(each.no_effect))
-    return _table("Flag", ((f"--{f.name}", f.default, f.description) for f in ordered))
+def _flags(flags: list[Flag]) -> str:
+    rows = ((f"--{f.name}", f.default, f.description) for f in flags if not f.no_effect)
+    idle = ", ".join(f"`--{f.name}`" for f in flags if f.no_effect)
+    note = f"\nAccepted with no effect, for the reason that `--help` gives: {idle}.\n"
+    return _table("Flag", rows) + (note if idle else "")
 
 
 def _settings() -> str:
@@ -37,10 +41,17 @@ def _settings() -> str:
 
 def rendered() -> str:
     own = {program: flags_of(kind) for program, kind in _PROGRAMS.items()}
-    common = [each for each in own["Webhook"] if all(each in flags for flags in own.values())]
-    sections = {"Settings": _settings(), "Flags of all three programs": _flags(common)}
-    for program, flags in own.items():
-        sections[f"{program} flags"] = _flags(each for each in flags if each not in common)
+    # Each flag is listed once, under all the programs that have it alike.
+    by_programs: defaultdict[tuple[str, ...], list[Flag]] = defaultdict(list)
+    for flag in chain.from_iterable(own.values()):
+        listed = by_programs[tuple(program for program in own if flag in own[program])]
+        if flag not in listed:
+            listed.append(flag)
+    sections = {"Settings": _settings()}
+    for programs in sorted(by_programs, key=len, reverse=True):
+        *others, last = programs
+        names = f"{', '.join(others)} and {last}" if others else last
+        sections[f"{names.capitalize()} flags"] = _flags(by_programs[programs])
     head = PAGE.read_text().partition(_MARK)[0]
     return head + _MARK + "".join(f"\n## {title}\n\n{body}" for title, body in sections.items())
 

@@ -9,13 +9,15 @@ from pathlib import Path
 import pytest
 
 from tests.cluster.stage import VPA, Stage, names, wait_for_lease
-from tests.support.installed import discard, pod_spec, render
+from tests.support.installed import LEASES, discard, pod_spec, render
 from tests.support.objects import requests
 from vpa.kube import kinds
 from vpa.model.quantity import parse_quantity
 from vpa.model.times import DAY
 from vpa.sandbox import loopback, manifests, wait_for
 from vpa.sandbox.demo import exports
+from vpa.sandbox.processes import Supervisor
+from vpa.sandbox.prometheus import Prometheus
 from vpa.sandbox.series import Load, Scrape
 
 PAGE = (Path(__file__).parents[1] / "docs/tutorial.md").read_text()
@@ -40,12 +42,12 @@ def plain_lines(text):
 class Reader:
     """Types the page's blocks in their order."""
 
-    def __init__(self, sandbox, folder):
+    def __init__(self, sandbox, prometheus, folder):
         self.left = [each for each in BLOCK.findall(PAGE) if not each[0].startswith(NOT_TESTED)]
         self._folder = folder
         self._profile = "\n".join(exports(sandbox, prometheus=True))
         self._environment = loopback.environment() | {
-            "PROMETHEUS": sandbox.prometheus().url,
+            "PROMETHEUS": prometheus.url,
             "KUBECACHEDIR": str(sandbox.directory / "cache"),
         }
 
@@ -69,7 +71,7 @@ class Reader:
 
 
 class Workload:
-    def __init__(self, sandbox, name):
+    def __init__(self, sandbox, prometheus, name):
         self._namespace, (cpu, memory), uses = WORKLOADS[name]
         self._sandbox, self._name, self._vpa = sandbox, name, f"{name}-deployment"
         self.stage = Stage(sandbox, self._namespace, None)
@@ -79,7 +81,7 @@ class Workload:
         sandbox.usage.set(self._namespace, name, cpu=uses[0], memory=uses[1])
         load, now = Load(*(float(parse_quantity(each)) for each in uses)), time.time()
         history = Scrape().deployment(self._namespace, name, load, now - 8 * DAY, now)
-        sandbox.prometheus().write(history)
+        prometheus.write(history)
 
     def set_min_allowed(self, **least):
         policy = {"containerPolicies": [{"containerName": "app", "minAllowed": least}]}
@@ -107,11 +109,20 @@ class Workload:
 
 
 @pytest.fixture
-def workloads(sandbox):
+def prometheus(tmp_path):
+    """The shared one holds other tests' series of several clusters, and so would be refused."""
+    with Supervisor(tmp_path) as supervisor:
+        server = Prometheus(tmp_path / "prometheus", supervisor)
+        server.start()
+        yield server
+
+
+@pytest.fixture
+def workloads(sandbox, prometheus):
     for namespace in NAMESPACES:
         sandbox.create_namespace(namespace)
     try:
-        yield [Workload(sandbox, name) for name in WORKLOADS]
+        yield [Workload(sandbox, prometheus, name) for name in WORKLOADS]
     finally:
         for name in ("fleet", "shop"):
             discard(sandbox, "AutoscalingPolicy", name)
@@ -124,12 +135,11 @@ def workloads(sandbox):
 
 
 @pytest.fixture
-def install(chart, sandbox):
+def install(chart, sandbox, prometheus):
     """Starts the programs as the page's `helm install` would, and gives the updater."""
 
     def install():
-        server = sandbox.prometheus()
-        login = {"PROMETHEUS_USERNAME": server.username, "PROMETHEUS_PASSWORD": server.password}
+        login = {"PROMETHEUS_USERNAME": Prometheus.username, "PROMETHEUS_PASSWORD": Prometheus.password}
         objects = render(*(f"--set={each}" for each in re.findall(r"--set (\S+)", PAGE)))
         # The page's policy selects what other tests have left, too.
         others = ",".join(names(sandbox.list("Namespace")) - NAMESPACES)
@@ -138,7 +148,7 @@ def install(chart, sandbox):
             arguments = pod_spec(objects, program)["containers"][0]["args"]
             flags = [
                 *(each for each in arguments if each.startswith("--storage")),
-                f"--prometheus-address={server.url}",
+                f"--prometheus-address={prometheus.url}",
                 f"--ignored-vpa-object-namespaces={others}",
                 f"--{program}-interval=200ms",
             ]
@@ -149,6 +159,8 @@ def install(chart, sandbox):
         for each in started:
             each.wait_until_ready("/ready")
         wait_for_lease(sandbox, chart)
+        held = {*LEASES.values()}
+        wait_for("the Leases", lambda: held <= names(sandbox.list("Lease", chart.namespace)))
         return started[-1]
 
     with ExitStack() as programs:
@@ -159,8 +171,8 @@ def test_each_block_is_commands_or_their_output():
     assert "```" not in BLOCK.sub("", PAGE)
 
 
-def test_from_the_report_to_the_fleet_and_back(sandbox, workloads, install, tmp_path):
-    reader, (web, worker, api) = Reader(sandbox, tmp_path), workloads
+def test_from_the_report_to_the_fleet_and_back(sandbox, prometheus, workloads, install, tmp_path):
+    reader, (web, worker, api) = Reader(sandbox, prometheus, tmp_path), workloads
 
     for report in (reader.run("vpa report"), (tmp_path / "report.html").read_text()):
         assert all(word in report for word in (*WORKLOADS, "476m"))
