@@ -139,7 +139,10 @@ def install(chart, sandbox, prometheus):
     """Starts the programs as the page's `helm install` would, and gives the updater."""
 
     def install():
-        login = {"PROMETHEUS_USERNAME": Prometheus.username, "PROMETHEUS_PASSWORD": Prometheus.password}
+        login = {
+            "PROMETHEUS_USERNAME": Prometheus.username,
+            "PROMETHEUS_PASSWORD": Prometheus.password,
+        }
         objects = render(*(f"--set={each}" for each in re.findall(r"--set (\S+)", PAGE)))
         # The page's policy selects what other tests have left, too.
         others = ",".join(names(sandbox.list("Namespace")) - NAMESPACES)
