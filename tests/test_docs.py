@@ -46,3 +46,10 @@ def test_the_example_policies_are_accepted_whole(sandbox):
         stored = sandbox.dry_run(policy)["spec"]
         assert stored.keys() >= policy["spec"].keys()
         assert stored.get("settings") == policy["spec"].get("settings")
+
+
+@pytest.mark.parametrize("name", ["README.md", "docs/configuration.md"])
+def test_the_example_vpa_is_accepted_whole(sandbox, name):
+    vpa = yaml.safe_load(re.search(r"```yaml\n(.*?)```", (ROOT / name).read_text(), re.DOTALL)[1])
+    vpa["metadata"]["namespace"] = "default"
+    assert sandbox.dry_run(vpa)["spec"] == vpa["spec"]

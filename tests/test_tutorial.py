@@ -24,7 +24,7 @@ PAGE = (Path(__file__).parents[1] / "docs/tutorial.md").read_text()
 BLOCK = re.compile(r"^```sh\n(.*?)^```\n(?:\n```text\n(.*?)^```\n)?", re.DOTALL | re.MULTILINE)
 NOT_TESTED = "# Not tested: "
 # Times, ages and the generated part of a pod's name.
-VARIES = re.compile(r"\d{4}-\S+Z|\b\d+s\b|\b\d+m\d+s\b|-\w{8,10}-\w{5}\b")
+VARIES = re.compile(r"\d{4}-\S+Z|(?<=True) +\d+[ms]\w*|-\w{8,10}-\w{5}\b")
 
 # The namespace, what the template requests, and what each pod uses.
 WORKLOADS = {
@@ -136,7 +136,7 @@ def workloads(sandbox, prometheus):
 
 @pytest.fixture
 def install(chart, sandbox, prometheus):
-    """Starts the programs as the page's `helm install` would, and gives the updater."""
+    """Stands in for the page's `helm install`, whose pods would be simulated. Gives the updater."""
 
     def install():
         login = {
@@ -212,6 +212,7 @@ def test_from_the_report_to_the_fleet_and_back(sandbox, prometheus, workloads, i
     assert web.sizes() == [web.template] * 2
     assert worker.sizes() == [stopped_at] * 2
 
+    # That the pods grow now shows that it was the stop which held them.
     reader.run("vpa resume -A")
     worker.wait_until_at_target()
     web.wait_for_reason("Reverted")
