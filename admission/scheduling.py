@@ -19,6 +19,7 @@ from vpa.model.node import Placement
 from vpa.model.patches import Operation
 from vpa.model.scheduling import FIELDS, Json, SchedulingPolicy, merged, operations, pinned
 from vpa.model.selector import Selector
+from vpa.model.selector_index import SelectorIndex
 
 # With the look-up of a pod's owners, still inside the API server's wait.
 _LOOK_UP_SECONDS = 1.0
@@ -64,6 +65,8 @@ class Scheduling:
             needed_for=CLUSTER_SCHEDULING_POLICY.name,
             when=SCHEDULING_POLICY.group,
         )
+        self._global_index = SelectorIndex[SchedulingPolicy]()
+        self._global.listen(self._on_global)
 
     async def place(self, namespace: str, raw: Raw) -> Placed | None:
         """None unless a policy matches. Raises ValueError if the pod cannot be read or merged."""
@@ -72,12 +75,11 @@ class Scheduling:
         if namespace == "kube-system" and not self._kube_system:
             return None
         pod = _decode(raw)
-        policies = [*self._local.where(namespace), *self._global]
-        policies = [each for each in policies if each.selects(pod.metadata.labels or {})]
-        by_label = any(each.namespaces and each.namespaces.requirements for each in policies)
-        around = await self._namespace(namespace) if by_label else None
+        own, index = pod.metadata.labels or {}, self._global_index
+        around = await self._namespace(namespace) if index.undecided(own, None) else None
         labels = around.labels if around else None
-        policies = [each for each in policies if each.covers(namespace, labels)]
+        found = (*self._local.where(namespace), *index.items(index.matching(own, labels)))
+        policies = [each for each in found if each.selects(own) and each.covers(namespace, labels)]
         if not policies:
             return None
         before = pod.spec or {}
@@ -88,6 +90,13 @@ class Scheduling:
             if not cache.current
         ]
         return Placed(operations(before, after), _placement_of(after), warnings)
+
+    def _on_global(self, old: SchedulingPolicy | None, new: SchedulingPolicy | None) -> None:
+        # One that lacks a selector matches nothing.
+        if old and old.pods and old.namespaces:
+            self._global_index.remove(old.name)
+        if new and new.pods and new.namespaces:
+            self._global_index.add(new.name, new, (new.pods, new.namespaces))
 
     async def _namespace(self, name: str) -> Namespace | None:
         """A namespace's first pod may be here before the watch has told of the namespace."""

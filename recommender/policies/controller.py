@@ -3,14 +3,24 @@
 from collections.abc import Awaitable
 from http import HTTPStatus
 
-from recommender.policies.plan import Write, autoscaler_name, controller_of, plan, status_of
+from recommender.policies.plan import (
+    Plan,
+    Planner,
+    Write,
+    autoscaler_name,
+    controller_of,
+    in_order,
+    status_of,
+)
 from vpa.kube import kinds
 from vpa.kube.client import ApiError, Patch
 from vpa.kube.cluster import Cluster
 from vpa.kube.policies import Policies
 from vpa.model.autoscaler import Autoscaler
 from vpa.model.guardrails import APPLIED_ANNOTATION
+from vpa.model.policy import Policy
 from vpa.runtime.logs import Logger
+from vpa.runtime.workers import in_slices
 
 log = Logger(__name__)
 
@@ -18,6 +28,9 @@ log = Logger(__name__)
 _PATIENCE_PASSES = 60
 # Of each kind of write, so that a policy for a large cluster does not hold up advice.
 _MOST_IN_A_PASS = 500
+# Few, since thousands of policies may select each workload.
+_WORKLOADS_A_SLICE = 25
+_STATUSES_A_SLICE = 250
 
 
 class PolicyController:
@@ -32,15 +45,12 @@ class PolicyController:
 
     async def run_pass(self) -> None:
         cluster, policies = self._cluster, self._policies
-        # Not seeing a policy must never look like its removal.
-        if cluster.stale or not (policies.cache.available and policies.namespaces.available):
-            return
         if not policies.cache and not any(vpa.manifest for vpa in cluster.autoscalers):
             return
-        every = (each for cache in cluster.workloads.values() for each in cache)
-        # One whose namespace is unseen counts as gone for the moment, not as no longer selected.
-        workloads = (each for each in every if not policies.lacks_labels(each.ref))
-        planned = plan(workloads, cluster.autoscalers, policies.selecting, cluster)
+        # Before the plan, so that no status claims a generation that the plan has not seen.
+        seen = list(policies.cache)
+        if (planned := await self._plan()) is None:
+            return
         earlier, self._failures = self._failures, {}
         self._waited = {vpa.uid: self._waited.get(vpa.uid, 0) + 1 for vpa in planned.waiting}
         abandoned = [vpa for vpa in planned.waiting if self._waited[vpa.uid] > _PATIENCE_PASSES]
@@ -55,16 +65,49 @@ class PolicyController:
             await self._attempt(controller_of(vpa), self._delete(vpa))
 
         # A recommender that sees one namespace would contradict its peers.
-        for policy in () if cluster.scope.namespace else policies.cache:
-            failure = self._failures.get(policy.name, "")
-            status = status_of(policy, planned.matches[policy.name], failure)
-            if status != policy.status:
-                path = kinds.POLICY.path(name=policy.name, subresource="status")
-                await self._attempt(
-                    policy.name, self._client.patch(path, {"status": status}, Patch.MERGE)
-                )
+        if not cluster.scope.namespace:
+            await self._write_statuses(seen, planned)
         for name, failure in self._failures.items() - earlier.items():
             log.warning("Could not follow an AutoscalingPolicy", policy=name, cause=failure)
+
+    async def _plan(self) -> Plan | None:
+        cluster, policies = self._cluster, self._policies
+        planner = Planner(cluster.autoscalers, policies.selecting, cluster)
+        every = in_order(each for cache in cluster.workloads.values() for each in cache)
+        async for some in in_slices(every, _WORKLOADS_A_SLICE):
+            if not self._sees_all():
+                return None
+            for workload in some:
+                # One that is unseen, or whose namespace is, counts as gone for the moment, and
+                # not as no longer selected.
+                if not policies.lacks_labels(workload.ref):
+                    planner.add(workload)
+        return planner.finish() if self._sees_all() else None
+
+    def _sees_all(self) -> bool:
+        """Not seeing a policy must never look like its removal."""
+        policies = self._policies
+        return (
+            policies.cache.available and policies.namespaces.available and not self._cluster.stale
+        )
+
+    async def _write_statuses(self, policies: list[Policy], planned: Plan) -> None:
+        outdated = []
+        async for some in in_slices(policies, _STATUSES_A_SLICE):
+            for policy in some:
+                failure = self._failures.get(policy.name, "")
+                status = status_of(policy, planned.matches[policy.name], failure)
+                if status != policy.status:
+                    outdated.append((policy, status))
+        # Whoever has edited a policy is waiting for its status.
+        outdated.sort(
+            key=lambda each: each[0].status.get("observedGeneration") == each[0].generation
+        )
+        for policy, status in outdated[:_MOST_IN_A_PASS]:
+            path = kinds.POLICY.path(name=policy.name, subresource="status")
+            await self._attempt(
+                policy.name, self._client.patch(path, {"status": status}, Patch.MERGE)
+            )
 
     async def _create(self, write: Write) -> None:
         target, name = write.target, autoscaler_name(write.target)

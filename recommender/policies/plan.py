@@ -4,6 +4,7 @@ import hashlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -36,13 +37,24 @@ Json = dict[str, Any]
 class Matches:
     """What one policy selects, for its status."""
 
-    workloads: list[Ref] = field(default_factory=list)
+    workloads: int = 0
+    namespaces: int = 0
+    examples: list[Ref] = field(default_factory=list)
     managed: int = 0
     # Workloads that have a VPA which a person wrote.
     own: int = 0
     outranked_by: set[str] = field(default_factory=set)
     # Why the first VPA that cannot take its guardrails cannot.
     conflict: str = ""
+    last_namespace: str = ""
+
+    def count(self, workload: Ref) -> None:
+        """They must come in order, which spares each policy a list of all that it selects."""
+        self.workloads += 1
+        if workload.namespace != self.last_namespace:
+            self.namespaces, self.last_namespace = self.namespaces + 1, workload.namespace
+        if self.workloads <= _EXAMPLES:
+            self.examples.append(workload)
 
 
 @dataclass(frozen=True, slots=True)
@@ -110,8 +122,66 @@ def wanted_spec(policy: Policy, target: Ref, vpa: Autoscaler | None) -> tuple[Js
 
 def mistake_in(policy: Policy) -> str:
     """What the webhook would refuse in any VPA of this policy; empty if nothing."""
-    refusal = _refusal(_with_guardrails(_in_mode({}, Mode.OFF), policy.guardrails), {})
+    return _mistake_in(msgspec.json.encode(policy.guardrails))
+
+
+@lru_cache(maxsize=1024)
+def _mistake_in(guardrails_json: bytes) -> str:
+    guardrails = msgspec.json.decode(guardrails_json, type=Guardrails)
+    refusal = _refusal(_with_guardrails(_in_mode({}, Mode.OFF), guardrails), {})
     return refusal and f"createAutoscalers.{refusal.removeprefix('updatePolicy.')}"
+
+
+def in_order(workloads: Iterable[Workload]) -> list[Workload]:
+    """As a `Planner` takes them."""
+    return sorted(workloads, key=lambda each: (each.namespace, each.ref.kind, each.name))
+
+
+class Planner:
+    """Makes a plan a workload at a time, so that the caller sets the pace."""
+
+    def __init__(
+        self,
+        autoscalers: Iterable[Autoscaler],
+        selecting: Callable[[Ref], list[Policy]],
+        directory: Directory,
+    ) -> None:
+        self._selecting = selecting
+        self._plan = Plan()
+        self._managed: dict[Ref | None, Autoscaler] = {}
+        self._covered: set[Ref] = set()
+        for each in autoscalers:
+            if is_managed(each):
+                self._managed[each.target] = each
+            else:
+                # A VPA on a Deployment's ReplicaSet speaks for that Deployment too.
+                self._covered.update(owner_chain(each.target, directory))
+
+    def add(self, workload: Workload) -> None:
+        """Call it with the workloads `in_order`."""
+        result, ref = self._plan, workload.ref
+        covered = ref in self._covered
+        policies = [] if workload.owner else self._selecting(ref)
+        policies = [each for each in policies if ref.kind in (each.kinds or _USUAL_KINDS)]
+        for policy in policies:
+            matches = result.matches[policy.name]
+            matches.count(ref)
+            matches.own += covered
+            if policy is not policies[0]:
+                matches.outranked_by.add(policies[0].name)
+        asking = [] if covered else [each for each in policies if each.creates]
+        vpa = self._managed.pop(ref, None)
+        if not asking:
+            result.delete += [vpa] if vpa else []
+        elif vpa:
+            _keep(result, vpa, ref, asking, sound=not mistake_in(asking[0]))
+        elif not (mistake_in(asking[0]) or opts_out(workload.annotations)):
+            wanted = wanted_spec(asking[0], ref, None)
+            result.create.append(Write(asking[0], ref, _owners(asking), *wanted))
+
+    def finish(self) -> Plan:
+        self._plan.waiting = list(self._managed.values())
+        return self._plan
 
 
 def plan(
@@ -120,41 +190,10 @@ def plan(
     selecting: Callable[[Ref], list[Policy]],
     directory: Directory,
 ) -> Plan:
-    result = Plan()
-    managed: dict[Ref | None, Autoscaler] = {}
-    covered: set[Ref] = set()
-    for each in autoscalers:
-        if is_managed(each):
-            managed[each.target] = each
-        else:
-            # A VPA on a Deployment's ReplicaSet speaks for that Deployment too.
-            covered.update(owner_chain(each.target, directory))
-    mistakes: dict[str, str] = {}
-    for workload in workloads:
-        ref = workload.ref
-        policies = [] if workload.owner else selecting(ref)
-        policies = [each for each in policies if ref.kind in (each.kinds or _USUAL_KINDS)]
-        for policy in policies:
-            matches = result.matches[policy.name]
-            matches.workloads.append(ref)
-            matches.own += ref in covered
-            matches.outranked_by |= {policies[0].name} - {policy.name}
-        asking = [] if ref in covered else [each for each in policies if each.creates]
-        vpa = managed.pop(ref, None)
-        if not asking:
-            result.delete += [vpa] if vpa else []
-            continue
-        policy = asking[0]
-        if policy.name not in mistakes:
-            mistakes[policy.name] = mistake_in(policy)
-        if vpa:
-            _keep(result, vpa, ref, asking, sound=not mistakes[policy.name])
-        elif not (mistakes[policy.name] or opts_out(workload.annotations)):
-            result.create.append(
-                Write(policy, ref, _owners(asking), *wanted_spec(policy, ref, None))
-            )
-    result.waiting = list(managed.values())
-    return result
+    planner = Planner(autoscalers, selecting, directory)
+    for workload in in_order(workloads):
+        planner.add(workload)
+    return planner.finish()
 
 
 def _keep(result: Plan, vpa: Autoscaler, target: Ref, asking: list[Policy], *, sound: bool) -> None:
@@ -224,14 +263,13 @@ def status_of(policy: Policy, matches: Matches, failure: str) -> dict[str, objec
         parse_budgets(override(DEFAULT_SETTINGS, policy.settings).disruption_budgets)
     except ValueError as error:
         failure = f"The VPAs that it selects are held still until this is mended: {error}"
-    examples = sorted(matches.workloads)[:_EXAMPLES]
     return {
         "observedGeneration": policy.generation,
-        "namespaces": len({ref.namespace for ref in matches.workloads}),
-        "workloads": len(matches.workloads),
+        "namespaces": matches.namespaces,
+        "workloads": matches.workloads,
         "managedAutoscalers": matches.managed,
         "ownAutoscalers": matches.own,
-        "examples": [str(ref) for ref in examples],
+        "examples": [str(ref) for ref in matches.examples],
         "outrankedBy": sorted(matches.outranked_by),
         "problem": failure,
     }

@@ -1,16 +1,17 @@
 """Usage from the `metrics.k8s.io` API."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import datetime
+from itertools import chain, starmap
 
 import msgspec
-from msgspec import Raw, Struct
+from msgspec import Struct
 
 from recommender.history.tracker import MISSING, Reading
+from recommender.sources.list_parts import ListParts
 from recommender.sources.source import SourceError, usage_amount
 from vpa.kube.client import ApiError, Client
 from vpa.kube.kinds import POD_METRICS
-from vpa.kube.reflector import Page
 from vpa.model.resources import CPU, MEMORY
 from vpa.runtime.logs import Logger
 
@@ -18,6 +19,7 @@ log = Logger(__name__)
 
 # So few digits cannot be above the most that an amount may be.
 _SHORT = 13
+_KEYS = ("kind", "apiVersion", "metadata", "timestamp", "window", "containers")
 
 
 class _Meta(Struct, gc=False):
@@ -41,37 +43,43 @@ class _PodMetrics(Struct, gc=False):
     containers: list[_Container] | None = None
 
 
-_decode = msgspec.json.Decoder(_PodMetrics).decode
-
-
 class MetricsServer:
     def __init__(self, client: Client, namespace: str) -> None:
         self._client = client
         self._path = POD_METRICS.path(namespace)
 
     async def read(self, *, timeout: float) -> Iterator[Reading]:
-        """Decoded as they are asked for, so that a large cluster's are never all held."""
+        """metrics-server does not page, and its answer for 100,000 pods is 45 MB.
+
+        As Readings that would be no less, so they wait as MessagePack until they are asked for.
+        """
+        packed: list[bytes] = []
+        parts = ListParts(_PodMetrics, _KEYS, lambda pods: packed.append(_pack(pods)))
         try:
-            body = await self._client.request("GET", self._path, timeout=timeout, attempts=1)
-            page = msgspec.json.decode(body, type=Page)
+            rest = await self._client.request(
+                "GET", self._path, timeout=timeout, attempts=1, consume=parts.consume
+            )
+            parts.finish(rest)
         except (ApiError, msgspec.DecodeError) as error:
             raise SourceError(
                 f"Cannot read metrics.k8s.io ({error}); check that metrics-server is running"
             ) from None
-        return _readings(page.items or [])
+        return starmap(Reading, chain.from_iterable(map(msgspec.msgpack.decode, packed)))
 
 
-def _readings(items: list[Raw]) -> Iterator[Reading]:
-    for raw in items:
+def _pack(pods: Iterable[_PodMetrics]) -> bytes:
+    """The fields of a Reading for each container."""
+    rows = []
+    for pod in pods:
         try:
-            item = _decode(raw)
-            meta, at = item.metadata, item.timestamp.timestamp()
-            for container in item.containers or ():
+            meta, at = pod.metadata, pod.timestamp.timestamp()
+            for container in pod.containers or ():
                 if usage := container.usage:
                     millis, used_bytes = _millis(usage.cpu), _bytes(usage.memory)
-                    yield Reading(meta.namespace, meta.name, container.name, at, millis, used_bytes)
-        except (msgspec.DecodeError, ValueError) as error:
+                    rows.append((meta.namespace, meta.name, container.name, at, millis, used_bytes))
+        except ValueError as error:
             log.debug("Skipping unreadable pod metrics", cause=error)
+    return msgspec.msgpack.encode(rows)
 
 
 # metrics-server's own spellings skip the general parser: each is seen once, by the thousand.

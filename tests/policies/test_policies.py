@@ -1,5 +1,6 @@
 """AutoscalingPolicies: the rules by table, and then with all three programs."""
 
+import asyncio
 from pathlib import Path
 
 import pytest
@@ -148,11 +149,16 @@ WRITES = {
 }
 
 
-async def writes_to_vpas(*things, passes=1, readable=True, namespace=NS):
+def controlled(*things):
     world = Offline()
     policies = Policies(world.cluster, DEFAULT_SETTINGS)
-    manager = PolicyController(world.cluster, policies)
-    world.put(manifests.namespace(namespace), *things)
+    controller = PolicyController(world.cluster, policies)
+    world.put(*things)
+    return world, policies, controller
+
+
+async def writes_to_vpas(*things, passes=1, readable=True, namespace=NS):
+    world, policies, manager = controlled(manifests.namespace(namespace), *things)
     policies.cache.available = readable
     for _ in range(passes):
         await manager.run_pass()
@@ -177,6 +183,40 @@ async def test_a_large_fleet_is_written_over_several_passes(method):
     things = [manifests.deployment(NS, name) for name in workloads]
     things += map(managed, workloads if exist else ())
     assert await writes_to_vpas(asking, *things) == [method] * 500
+
+
+async def test_many_statuses_are_written_over_several_passes_and_edited_policies_first():
+    counted = [policy(f"old-{n}") | {"status": {"observedGeneration": 0}} for n in range(500)]
+    world, _, controller = controlled(*counted, policy("new"))
+    await controller.run_pass()
+    written = [each.path.split("/")[-2] for each in world.client.sent("PATCH", "/status")]
+    assert (len(written), written[0]) == (500, "new")
+
+
+async def test_a_status_counts_workloads_in_whatever_order_they_came():
+    refs = [Ref(f"n{n % 3}", "Deployment", f"web-{n}") for n in range(40, 0, -1)]
+    workloads = [manifests.deployment(ref.namespace, ref.name) for ref in refs]
+    world, _, controller = controlled(policy("a"), policy("b"), *workloads)
+    await controller.run_pass()
+    a, b = (each.body["status"] for each in world.client.sent("PATCH", "/status"))
+    assert (a["workloads"], a["namespaces"], a["outrankedBy"]) == (40, 3, [])
+    assert a["examples"] == [str(ref) for ref in sorted(refs)[:10]]
+    assert b == a | {"outrankedBy": ["a"]}
+
+
+async def test_policies_that_go_out_of_sight_during_a_pass_are_not_taken_for_removed():
+    workloads = [f"web-{n}" for n in range(60)]
+    things = [manifests.deployment(NS, name) for name in workloads]
+    world, policies, controller = controlled(
+        ALL, manifests.namespace(NS), *things, *map(managed, workloads)
+    )
+    passing = asyncio.create_task(controller.run_pass())
+    await asyncio.sleep(0)
+    assert not passing.done()
+    world.remove(ALL)
+    policies.cache.available = False
+    await passing
+    assert world.client.requests == []
 
 
 async def test_a_vpa_outlasts_a_workload_that_is_briefly_gone():

@@ -25,10 +25,20 @@ def kubeconfig_text(server, user=None, **cluster):
 def refusal(status, message="refused", **headers):
     async def answer(_):
         body = {"kind": "Status", "code": status, "message": message}
-        named = {name.replace("_", "-"): value for name, value in headers.items()}
-        return web.json_response(body, status=status, headers=named)
+        return web.json_response(body, status=status, headers=_named(headers))
 
     return answer
+
+
+def whole(body, **headers):
+    async def answer(_):
+        return web.Response(body=body, headers=_named(headers))
+
+    return answer
+
+
+def _named(headers):
+    return {name.replace("_", "-"): value for name, value in headers.items()}
 
 
 def stream(*chunks, then="end"):

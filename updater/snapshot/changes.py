@@ -9,6 +9,7 @@ from vpa.kube.reflector import Named
 from vpa.model.autoscaler import Autoscaler
 from vpa.model.guards import ClusterView
 from vpa.model.ownership import owner_chain
+from vpa.model.policy import Policy
 from vpa.model.reference import Ref
 from vpa.model.state import StateRecord
 from vpa.model.volume import Volume
@@ -100,5 +101,7 @@ class Changes:
 
 
 def _same_spec(old: object, new: object) -> bool:
+    if isinstance(old, Policy) and isinstance(new, Policy):
+        return old.same_spec(new)
     vpas = [(each.uid, each.generation) for each in (old, new) if isinstance(each, Autoscaler)]
     return len(vpas) == 2 and vpas[0] == vpas[1]

@@ -1,5 +1,6 @@
 """HTTP to the API server: bytes both ways, throttled, and never without a deadline."""
 
+import asyncio
 import io
 import re
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
@@ -158,14 +159,21 @@ class Client:
         params: Params = None,
         timeout: float = DEADLINE_SECONDS,
         attempts: int = _ATTEMPTS,
+        consume: Callable[[bytearray], None] | None = None,
     ) -> bytes:
-        """Send one request, and again after a Retry-After, a rotated token or a new denial."""
+        """Send one request, and again after a Retry-After, a rotated token or a new denial.
+
+        `consume` may take parts out of a successful answer while it arrives. The rest is returned.
+        """
         data = None if body is None else msgspec.json.encode(body)
         denied = ""
         while True:
             attempts -= 1
             async with self._open(method, path, params, data, content_type, timeout) as response:
-                answer = await _body(response.content)
+                if consume and _succeeded(response):
+                    answer = await _unconsumed(response.content, consume)
+                else:
+                    answer = await _body(response.content)
             if _succeeded(response):
                 if denied and self.forbidden_retries:
                     self.forbidden_retries.forget(denied)
@@ -264,11 +272,20 @@ def _succeeded(response: aiohttp.ClientResponse) -> bool:
 
 
 async def _body(content: aiohttp.StreamReader) -> bytes:
-    # aiohttp's own `read` holds a body twice, and the usage of 100,000 pods is 45 MB.
+    # aiohttp's own `read` holds a body twice, and a page of a list has megabytes.
     body = io.BytesIO()
     async for chunk in content.iter_any():
         body.write(chunk)
     return body.getvalue()
+
+
+async def _unconsumed(content: aiohttp.StreamReader, consume: Callable[[bytearray], None]) -> bytes:
+    body = bytearray()
+    async for chunk in content.iter_any():
+        body += chunk
+        consume(body)
+        await asyncio.sleep(0)  # A chunk that is there already comes without a turn for others.
+    return bytes(body)
 
 
 async def _lines(content: aiohttp.StreamReader) -> AsyncIterator[bytes]:

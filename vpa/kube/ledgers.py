@@ -3,6 +3,7 @@
 from vpa.kube.cluster import Cluster
 from vpa.kube.policies import Policies
 from vpa.kube.reflector import Cache
+from vpa.kube.wire.policy import Namespace
 from vpa.model.autoscaler import Autoscaler
 from vpa.model.guards.ledger import Ledger
 from vpa.model.horizontal import HorizontalAutoscaler
@@ -29,9 +30,11 @@ class Ledgers:
         self._limit_ranges = limit_ranges
         self._horizontal = horizontal
         self._ledgers: dict[str, Ledger] = {}
+        # Of the policies, when each ledger was last asked for, unless its namespace has changed.
+        self._revisions: dict[str, int] = {}
         quotas.listen(self._on_quota)
         limit_ranges.listen(self._on_limit_range)
-        policies.listen(self._reassess, self._ledgers.keys())
+        policies.namespaces.listen(self._on_namespace)
         cluster.autoscalers.listen(self._on_autoscaler)
         if horizontal is not None:
             horizontal.listen(self._on_autoscaler)
@@ -40,10 +43,15 @@ class Ledgers:
 
     def of(self, namespace: str) -> Ledger:
         ledger = self._ledgers[namespace]
+        # Only now, or each of thousands of policies at a start would cost a walk of all workloads.
+        if self._revisions.get(namespace) != self._policies.revision:
+            self._revisions[namespace] = self._policies.revision
+            ledger.reassess_settings()
         ledger.reassess_expired()
         return ledger
 
     def _open(self, namespace: str) -> None:
+        self._revisions[namespace] = self._policies.revision
         ledger = self._ledgers[namespace] = Ledger(
             self._cluster,
             merge_limit_ranges(self._limit_ranges.where(namespace)),
@@ -63,6 +71,11 @@ class Ledgers:
             self._open(new.namespace)
         elif old and not self._quotas.where(old.namespace):
             del self._ledgers[old.namespace]
+            self._revisions.pop(old.namespace, None)
+
+    def _on_namespace(self, old: Namespace | None, new: Namespace | None) -> None:
+        if changed := new or old:
+            self._revisions.pop(changed.name, None)
 
     def _on_limit_range(self, old: LimitRange | None, new: LimitRange | None) -> None:
         if (changed := new or old) and changed.namespace in self._ledgers:
@@ -74,8 +87,5 @@ class Ledgers:
 
     def _on_autoscaler(self, *sides: Autoscaler | HorizontalAutoscaler | None) -> None:
         for target in {each.target for each in sides if each and each.target}:
-            self._reassess(target)
-
-    def _reassess(self, target: Ref) -> None:
-        if ledger := self._ledgers.get(target.namespace):
-            ledger.reassess(target)
+            if ledger := self._ledgers.get(target.namespace):
+                ledger.reassess(target)

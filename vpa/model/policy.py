@@ -2,11 +2,10 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from vpa.model.autoscaler import Autoscaler, Mode
 from vpa.model.guardrails import Guardrails
-from vpa.model.reference import Ref
 from vpa.model.selector import Selector
 from vpa.model.settings import Settings, opts_out, override, settings_for
 from vpa.model.workload import Workload
@@ -42,23 +41,21 @@ class Policy(Struct, frozen=True, gc=False):
     status: Mapping[str, object] = {}
     namespace: str = ""
 
-    def selects(
-        self, target: Ref, labels: Mapping[str, str], namespace_labels: Mapping[str, str]
-    ) -> bool:
-        return (
-            (not self.kinds or target.kind in self.kinds)
-            and self.namespaces.matches(namespace_labels)
-            and self.workloads.matches(labels)
-        )
+    def same_spec(self, other: "Policy") -> bool:
+        return structs.replace(self, status=other.status) == other
 
 
 def is_policy(api_version: str, kind: str) -> bool:
     return kind == KIND and api_version.startswith(f"{GROUP}/")
 
 
+def precedence(policy: Policy) -> tuple[int, str]:
+    """Least for the one that has the say: the highest priority, then the first name."""
+    return -policy.priority, policy.name
+
+
 def by_precedence(policies: Iterable[Policy]) -> list[Policy]:
-    """The one that has the say first: the highest priority, then the first name."""
-    return sorted(policies, key=lambda policy: (-policy.priority, policy.name))
+    return sorted(policies, key=precedence)
 
 
 def effective_settings(

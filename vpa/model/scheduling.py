@@ -12,7 +12,7 @@ from msgspec import Struct, structs
 
 from vpa.model.node import NAME_FIELD, NodeTerm, Placement, Toleration
 from vpa.model.patches import Operation, add
-from vpa.model.selector import Selector, equalities
+from vpa.model.selector import NAMESPACE_NAME_LABEL, Selector, equalities
 
 Json = dict[str, Any]
 
@@ -22,7 +22,6 @@ FIELDS = ("nodeName", "schedulerName", "nodeSelector", "tolerations", "affinity"
 MOST_TERMS = 256
 
 _DEFAULT_SCHEDULER = "default-scheduler"
-_NAME_LABEL = "kubernetes.io/metadata.name"
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 _NODE_TERMS = ("affinity", "nodeAffinity", _REQUIRED, "nodeSelectorTerms")
@@ -53,9 +52,9 @@ class SchedulingPolicy(Struct, frozen=True):
             return self.namespace == namespace
         if labels is None:
             # Unknown is not absent: `NotIn` would claim namespaces that were meant to be spared.
-            if any(each.key != _NAME_LABEL for each in self.namespaces.requirements):
+            if any(each.key != NAMESPACE_NAME_LABEL for each in self.namespaces.requirements):
                 return False
-            labels = {_NAME_LABEL: namespace}
+            labels = {NAMESPACE_NAME_LABEL: namespace}
         return self.namespaces.matches(labels)
 
     def selects(self, labels: Mapping[str, str]) -> bool:

@@ -5,6 +5,8 @@ from collections.abc import Mapping
 
 from msgspec import Struct
 
+NAMESPACE_NAME_LABEL = "kubernetes.io/metadata.name"
+
 _KEY = r"[\w./-]+"
 _TERM = re.compile(
     rf"\s*(?:!\s*(?P<absent>{_KEY})|(?P<key>{_KEY})"

@@ -36,6 +36,8 @@ class Claim(Struct, frozen=True, gc=False):
     imminent: int = 0
     # When `advised` changes by itself, since the history is then long enough for a decrease.
     expires_at: float = math.inf
+    # Those that it was assessed by; None without a VPA, or if they are invalid.
+    settings: Settings | None = None
 
 
 class Demand(Struct, gc=False):
@@ -116,10 +118,18 @@ class Ledger:
         )
 
     def reassess(self, target: Ref) -> None:
-        """Take in a change to the VPAs or HPAs that have this target, or to its settings."""
+        """Take in a change to the VPAs or HPAs that have this target."""
         for ref in (target, *self.parts_of(target)):
             if self._withdraw(ref):
                 self.follow(None, self._directory.workload(ref))
+
+    def reassess_settings(self) -> None:
+        """Take in a change that may have given any workload other settings."""
+        for ref, claim in list(self._claims.items()):
+            if workload := self._directory.workload(ref):
+                _, settings = self._sized_by(workload)
+                if settings is not claim.settings and settings != claim.settings:
+                    self.reassess(ref)
 
     def reassess_expired(self) -> None:
         if (now := self._now()) >= self._next_expiry:
@@ -128,22 +138,25 @@ class Ledger:
             expiries = (claim.expires_at for claim in self._claims.values())
             self._next_expiry = min(expiries, default=math.inf)
 
-    def _assess(self, workload: Workload, template: PodSpec) -> Claim:
-        pod, vpas_for = as_created(template, self._ranges), self._directory.autoscalers_for
-        claim = Claim(scopes_of(pod), footprints(pod), None, sized=False)
+    def _sized_by(self, workload: Workload) -> tuple[Autoscaler | None, Settings | None]:
+        vpas_for = self._directory.autoscalers_for
         own = controlling(vpas_for(workload.ref))
         vpa = own or (controlling(vpas_for(workload.owner)) if workload.owner else None)
-        if vpa is None:
-            return claim
         try:
-            # A limit matters here only if a quota counts it, and then it is never removed.
-            settings = self._settings_of(vpa).without_removals()
+            return vpa, self._settings_of(vpa) if vpa else None
         except ValueError:
-            return claim  # The webhook leaves its pods as they are.
-        if settings.opt_out:
+            return vpa, None  # The webhook leaves its pods as they are.
+
+    def _assess(self, workload: Workload, template: PodSpec) -> Claim:
+        pod, (vpa, settings) = as_created(template, self._ranges), self._sized_by(workload)
+        claim = Claim(scopes_of(pod), footprints(pod), None, sized=False, settings=settings)
+        if vpa is None or settings is None or settings.opt_out:
             return claim
+        own = vpa.target == workload.ref
         if not (own and vpa.status.advice) or vpa.boosts or self._has_hpa(workload.ref):
             return structs.replace(claim, sized=True)
+        # A limit matters here only if a quota counts it, and then it is never removed.
+        settings = settings.without_removals()
         now, falls_at = self._now(), direction.may_fall_at(settings, vpa.status)
         one_way = list(direction.restrict(settings, vpa.status, now))
         sizing = size_pod(pod, vpa, self._ranges, settings=settings, restrictions=one_way)
