@@ -69,7 +69,7 @@ class ListParts(Generic[T]):
         return []
 
     def _items(self, document: bytes | bytearray) -> list[T | None]:
-        with suppress(msgspec.ValidationError, UnicodeError):
+        with suppress(msgspec.DecodeError, UnicodeError):  # Perhaps just one item is bad.
             return self._decode_list(document).items or []
         items: list[T | None] = []
         for raw in msgspec.json.decode(document, type=Page).items or ():

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from datetime import datetime
-from itertools import chain, starmap
+from itertools import chain
 
 import msgspec
 from msgspec import Struct
@@ -64,32 +64,41 @@ class MetricsServer:
             raise SourceError(
                 f"Cannot read metrics.k8s.io ({error}); check that metrics-server is running"
             ) from None
-        return starmap(Reading, chain.from_iterable(map(msgspec.msgpack.decode, packed)))
+        return chain.from_iterable(map(_unpack, packed))
 
 
 def _pack(pods: Iterable[_PodMetrics]) -> bytes:
-    """The fields of a Reading for each container."""
-    rows = []
+    """The fields of a Reading for each container, one after the other."""
+    fields: list[object] = []
     for pod in pods:
         try:
             meta, at = pod.metadata, pod.timestamp.timestamp()
             for container in pod.containers or ():
                 if usage := container.usage:
                     millis, used_bytes = _millis(usage.cpu), _bytes(usage.memory)
-                    rows.append((meta.namespace, meta.name, container.name, at, millis, used_bytes))
+                    fields += meta.namespace, meta.name, container.name, at, millis, used_bytes
         except ValueError as error:
             log.debug("Skipping unreadable pod metrics", cause=error)
-    return msgspec.msgpack.encode(rows)
+    return msgspec.msgpack.encode(fields)
+
+
+def _unpack(packed: bytes) -> Iterator[Reading]:
+    fields = iter(msgspec.msgpack.decode(packed))
+    return map(Reading, *[fields] * len(Reading.__struct_fields__))
 
 
 # metrics-server's own spellings skip the general parser: each is seen once, by the thousand.
 def _millis(text: str | float | None) -> float:
-    if isinstance(text, str) and text[-1:] == "n" and len(text) < _SHORT and text[:-1].isdecimal():
-        return -(-int(text[:-1]) // 1_000_000)
+    if isinstance(text, str) and len(text) < _SHORT:
+        digits = text.removesuffix("n")
+        if digits != text and digits.isdecimal():
+            return -(-int(digits) // 1_000_000)
     return MISSING if text is None else usage_amount(CPU, str(text))
 
 
 def _bytes(text: str | float | None) -> float:
-    if isinstance(text, str) and text[-2:] == "Ki" and len(text) < _SHORT and text[:-2].isdecimal():
-        return int(text[:-2]) * 1024
+    if isinstance(text, str) and len(text) < _SHORT:
+        digits = text.removesuffix("Ki")
+        if digits != text and digits.isdecimal():
+            return int(digits) * 1024
     return MISSING if text is None else usage_amount(MEMORY, str(text))

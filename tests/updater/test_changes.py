@@ -64,6 +64,13 @@ async def test_another_namespace_is_no_reason_to_look(world):
     assert await looks(world) == 0
 
 
+async def test_a_policy_is_a_reason_to_look_and_its_status_is_none(world):
+    world.put(policy := objects.policy("all"))
+    assert await looks(world) == 1
+    world.put(policy | {"status": {"workloads": 1}})
+    assert await looks(world) == 0
+
+
 async def test_a_condition_that_could_not_be_written_is_tried_again():
     world = Scenario()
     world.workload(advised=[NEAR])
