@@ -212,6 +212,15 @@ async def test_which_policies_reach_a_pod_without_an_owner(namespace, selectors,
     assert scenario.client.requests == []
 
 
+async def test_a_cluster_s_policy_is_followed_through_its_edits():
+    scenario = Scenario()
+    scenario.put(namespace_object(team="a"))
+    for namespace, selectors, placed in [*SELECTIONS.values()] * 2:
+        if not namespace:
+            scenario.put(policy("a", "", **selectors, **PLACED))
+            assert await is_placed(scenario) == placed
+
+
 @pytest.mark.parametrize("asked", [False, True])
 async def test_kube_system_is_left_out_unless_asked_for(asked):
     scenario = Scenario()
