@@ -2,8 +2,8 @@
 #
 #   docker build -f deploy/Dockerfile -t snug:0.1.0 .
 #
-# That image has all three programs, and the chart names the one to run. Upstream's manifests
-# pass only `args`, and an image has only one ENTRYPOINT, so for those build three images:
+# That image has all three programs and `vpa`, and the chart names the one to run. Upstream's
+# manifests pass only `args`, and an image has only one ENTRYPOINT, so for those build three images:
 # --target recommender, --target updater and --target admission-controller.
 ARG BASE=python:3.11-slim
 

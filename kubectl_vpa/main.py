@@ -12,6 +12,7 @@ from vpa.runtime.errors import FatalError
 # Each is the `command` in NAME/command.py, imported only when it is run so that --help is quick.
 COMMANDS = {
     "report": "Show what is wasted and what is at risk.",
+    "dashboard": "Serve the report, with a page for each workload.",
     "plan": "Show what would change if VPAs were switched on, or a policy applied.",
     "explain": "Show how a VPA's advice comes about, and what happens to each pod.",
     "history": "Show what was changed, why, and how that went.",

@@ -5,18 +5,30 @@ table that sorts and filters, and `page.css` has the classes.
 """
 
 import base64
+import functools
 import hashlib
 
-from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
+from jinja2 import ChoiceLoader, Environment, PackageLoader, PrefixLoader, StrictUndefined
 
 from kubectl_vpa.output import terminal
 from vpa import __version__
 
 
-def render(package: str, template: str, /, **values: object) -> str:
-    """Fill in a file from the package's `templates` folder. Every value is escaped."""
+def render(packages: str | tuple[str, ...], template: str, /, **values: object) -> str:
+    """Fill in a file from a package's `templates` folder. Every value is escaped.
+
+    The first package that has a file counts. One of this package's is also `output/NAME`, so that
+    the file which takes its place can include it.
+    """
+    names = (packages,) if isinstance(packages, str) else packages
+    return _environment(names).get_template(template).render(values)
+
+
+@functools.cache
+def _environment(packages: tuple[str, ...]) -> Environment:
+    own = PackageLoader("kubectl_vpa.output")
     environment = Environment(
-        loader=ChoiceLoader([PackageLoader(package), PackageLoader("kubectl_vpa.output")]),
+        loader=ChoiceLoader([*map(PackageLoader, packages), own, PrefixLoader({"output": own})]),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
@@ -25,7 +37,7 @@ def render(package: str, template: str, /, **values: object) -> str:
     )
     environment.filters["digest"] = _digest
     environment.globals |= {"version": __version__, "amount": terminal.amount}
-    return environment.get_template(template).render(values)
+    return environment
 
 
 def _digest(script: str) -> str:

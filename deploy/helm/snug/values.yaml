@@ -75,6 +75,19 @@ admissionController:
   port: 8000
   metricsPort: 8944
 
+# `vpa dashboard` in a pod, for `kubectl port-forward`. Grafana's is monitoring.dashboard.
+dashboard:
+  enabled: false
+  # Listen on the pod's address, behind a Service. There is no login, so whatever reaches the pod
+  # can read the names and sizes of all workloads.
+  service: false
+  # Compute the advice and the charts from prometheus.address, in place of the VPAs' statuses.
+  prometheus: false
+  # Such as [--cpu-price=0.04, --memory-price=0.005].
+  extraArgs: []
+  resources:
+    requests: {cpu: 25m, memory: 128Mi}
+
 prometheus:
   # Such as http://prometheus.monitoring.svc. Empty means that Prometheus is not read.
   # The updater gets this and the Secrets below too, to ask about pods on probation.

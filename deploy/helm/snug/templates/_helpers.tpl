@@ -62,7 +62,7 @@ labels:
 - --leader-elect-resource-namespace={{ .Release.Namespace }}
 {{- end }}
 
-{{/* What the three pod specs have in common. */}}
+{{/* What the pod specs have in common. */}}
 {{- define "snug.pod" -}}
 enableServiceLinks: false
 {{- with .Values.image.pullSecrets }}
@@ -91,8 +91,7 @@ labels:
   {{- end }}
 {{- end }}
 
-{{/* What the three containers have in common. It ends in `env`, which the caller may add to. */}}
-{{- define "snug.container" -}}
+{{- define "snug.hardenedImage" -}}
 image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion | toString) | quote }}
 imagePullPolicy: {{ .Values.image.pullPolicy }}
 securityContext:
@@ -100,6 +99,11 @@ securityContext:
   readOnlyRootFilesystem: true
   capabilities:
     drop: [ALL]
+{{- end }}
+
+{{/* What the three containers have in common. It ends in `env`, which the caller may add to. */}}
+{{- define "snug.container" -}}
+{{ include "snug.hardenedImage" . }}
 startupProbe:
   httpGet: {path: /health-check, port: metrics}
   periodSeconds: 2

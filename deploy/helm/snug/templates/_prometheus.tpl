@@ -1,4 +1,4 @@
-{{/* How the recommender and the updater reach Prometheus. */}}
+{{/* How the recommender, the updater and the dashboard reach Prometheus. */}}
 {{- define "snug.prometheusArgs" -}}
 {{- $prometheus := .Values.prometheus }}
 {{- if and $prometheus.basicAuthSecret $prometheus.bearerTokenSecret }}
@@ -17,7 +17,7 @@
 {{- end }}
 {{- end }}
 
-{{/* Follows "snug.container" in a Deployment's last container, and is indented for that place. */}}
+{{/* Follows `env` in a Deployment's last container, and is indented for that place. */}}
 {{- define "snug.prometheusSecrets" -}}
 {{- $prometheus := .Values.prometheus }}
 {{- $login := $prometheus.basicAuthSecret | default $prometheus.bearerTokenSecret }}

@@ -1,4 +1,5 @@
-{{/* A ServiceAccount, bound to the ClusterRole and the Role of its name. Takes (list $ component). */}}
+{{/* A ServiceAccount, bound to the ClusterRole and the Role of its name. Takes (list $ component).
+The dashboard has no Lease, and so no Role. */}}
 {{- define "snug.account" -}}
 {{- $root := first . }}
 {{- $name := printf "%s-%s" $root.Release.Name (last .) -}}
@@ -6,7 +7,7 @@ apiVersion: v1
 kind: ServiceAccount
 metadata:
   {{- include "snug.metadata" . | nindent 2 }}
-{{- range $kind := list "ClusterRole" "Role" }}
+{{- range $kind := eq (last .) "dashboard" | ternary (list "ClusterRole") (list "ClusterRole" "Role") }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: {{ $kind }}Binding

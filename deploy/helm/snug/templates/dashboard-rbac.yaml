@@ -1,0 +1,16 @@
+{{- if (.Values.dashboard).enabled }}
+{{- $self := list . "dashboard" -}}
+{{ include "snug.account" $self }}
+---
+{{ include "snug.clusterRole" $self }}
+  {{- include "snug.sizingRules" . | nindent 2 }}
+  - apiGroups: ["", metrics.k8s.io]
+    resources: [pods]
+    verbs: [list]
+  - apiGroups: [autoscaling.k8s.io]
+    resources: [verticalpodautoscalercheckpoints]
+    verbs: [list]
+  - apiGroups: [snug.vpa]
+    resources: [verticalpodautoscalerstates]
+    verbs: [list]
+{{- end }}

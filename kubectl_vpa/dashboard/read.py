@@ -1,0 +1,74 @@
+"""One read of the cluster: the report, and what the workloads' pages add to it."""
+
+from collections import defaultdict
+
+from kubectl_vpa.cluster.connection import ClusterOptions, fill
+from kubectl_vpa.dashboard.readings import Readings, busiest
+from kubectl_vpa.dashboard.snapshot import Address, Details, Snapshot, address_of
+from kubectl_vpa.report.collect import collect
+from kubectl_vpa.report.rows import Prices, Row, rows_of
+from kubectl_vpa.report.targets import TargetWorkload
+from kubectl_vpa.report.totals import Report, summarize
+from recommender.flags import Flags
+from recommender.sources.metrics_server import MetricsServer
+from recommender.sources.source import SourceError
+from vpa.kube import kinds
+from vpa.kube.cluster import Cluster
+from vpa.kube.overrides import Overrides
+from vpa.kube.wire.state import decode_state
+
+_METRICS_SECONDS = 10.0
+
+
+async def read(
+    access: ClusterOptions, flags: Flags | None, prices: Prices | None, last: Snapshot | None
+) -> Snapshot:
+    async with access.open() as cluster:
+        cluster.client.may_write = lambda: False
+        report, targets = await _report(cluster, access, flags, prices)
+        workloads, notes = await _details(cluster, report, targets)
+        readings = last.readings if last else Readings()
+        if not flags:
+            source = MetricsServer(cluster.client, cluster.scope.namespace)
+            try:
+                found = await source.read(timeout=_METRICS_SECONDS)
+            except SourceError as error:
+                found = iter(())
+                notes.append(str(error))
+            readings = readings.added(report.heading.at, busiest(targets, found))
+    return Snapshot(report, workloads, readings, notes)
+
+
+async def _report(
+    cluster: Cluster, access: ClusterOptions, flags: Flags | None, prices: Prices | None
+) -> tuple[Report, list[TargetWorkload]]:
+    heading, targets = await collect(cluster, access, flags)
+    rows = [row for each in targets for row in rows_of(each, prices, now=heading.at)]
+    return summarize(heading, rows, prices), targets
+
+
+async def _details(
+    cluster: Cluster, report: Report, targets: list[TargetWorkload]
+) -> tuple[dict[Address, Details], list[str]]:
+    records = cluster.watch(kinds.STATE, decode_state, needed_for="changes and floors")
+    overrides = Overrides(cluster)
+    notes = [
+        f"You may not list {kind}, so {'changes and floors' if kind is kinds.STATE else 'stops'} "
+        "may be missing here"
+        for kind in await fill(cluster)
+    ]
+    rows: dict[Address, list[Row]] = defaultdict(list)
+    for row in report.rows:
+        rows[address_of(row.workload)].append(row)
+    found: dict[Address, Details] = {}
+    for target in targets:
+        ref, vpa = target.ref, target.vpa
+        if (address := address_of(ref)) not in rows:
+            continue
+        if address not in found:
+            # Not the target's, whose status is made up where the advice is from Prometheus.
+            stored = cluster.autoscalers.get(ref.namespace, vpa.real.name)
+            found[address] = Details(rows[address], stored, overrides.deciding(ref.namespace, ref))
+        if record := records.get(ref.namespace, vpa.name):
+            found[address].records[str(vpa.node_class or "")] = record
+    return found, notes
