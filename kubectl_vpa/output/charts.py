@@ -45,13 +45,21 @@ class Level:
 
 
 def timeline(
-    title: str, resource: str, lines: Sequence[Line], levels: Sequence[Level] = ()
+    title: str,
+    resource: str,
+    lines: Sequence[Line],
+    levels: Sequence[Level] = (),
+    *,
+    reach: float = 0,
 ) -> Markup:
-    """Amounts over time. At least one line must have a point."""
+    """Amounts over time. At least one line must have a point.
+
+    The axis goes up to `reach` at least, which gives charts that are compared one scale.
+    """
     start = min(line.points[0][0] for line in lines if line.points)
     end = max(max(line.points[-1][0] for line in lines if line.points), start + 1)
     drawn = [value for line in lines for _, value in line.points if not math.isnan(value)]
-    ticks = _ticks(resource, max([*drawn, *(level.amount for level in levels)], default=0))
+    ticks = _ticks(resource, max([reach, *drawn, *(level.amount for level in levels)]))
 
     def x(at: float) -> float:
         return round(_LEFT + (at - start) / (end - start) * (_RIGHT - _LEFT), 1)

@@ -1,11 +1,12 @@
 """Rendering a template that extends `base.html`.
 
-The base has the blocks `title`, `subtitle`, `body` and `style`. `tables.js` says how to mark up a
-table that sorts and filters, and `page.css` has the classes.
+The base has the blocks `title`, `subtitle`, `body`, `style` and `footer`. `tables.js` says how to
+mark up a table that sorts and filters, and `page.css` has the classes.
 """
 
 import base64
 import hashlib
+from datetime import UTC, datetime
 
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
@@ -24,8 +25,12 @@ def render(package: str, template: str, /, **values: object) -> str:
         keep_trailing_newline=True,
     )
     environment.filters["digest"] = _digest
-    environment.globals |= {"version": __version__, "amount": terminal.amount}
+    environment.globals |= {"version": __version__, "amount": terminal.amount, "moment": _moment}
     return environment.get_template(template).render(values)
+
+
+def _moment(at: float) -> str:
+    return f"{datetime.fromtimestamp(at, UTC):%Y-%m-%d %H:%M}"
 
 
 def _digest(script: str) -> str:

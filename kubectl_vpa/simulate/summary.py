@@ -30,29 +30,30 @@ _MOST_CHARTED = 24
 
 
 class Measure(NamedTuple):
-    """A score as it is shown: its JSON key, its label and its number format."""
+    """A score as it is shown: its JSON key, its label, its number format, and what it means."""
 
     key: str
     label: str
     form: str
+    meaning: str = ""
 
     def of(self, scores: Scores) -> str:
         return "-" if scores[self.key] is None else format(scores[self.key], self.form)
 
 
 MEASURES = (
-    Measure("cpuSaved", "CPU saved", "z.1%"),
-    Measure("memorySaved", "Memory saved", "z.1%"),
-    Measure("cpuReservedOverUsed", "CPU reserved / used", ".2f"),
-    Measure("memoryReservedOverUsed", "Memory reserved / used", ".2f"),
-    Measure("cpuShortTime", "CPU short, time", ".2%"),
-    Measure("cpuShortDemand", "CPU short, demand", ".2%"),
-    Measure("throttledMinutesPerDay", "Throttled minutes a day", ".1f"),
-    Measure("throttledDemand", "Throttled, demand", ".2%"),
-    Measure("overrunsPerDay", "Memory overruns a day", ".4f"),
-    Measure("overrunTime", "Memory overrun time", ".4%"),
-    Measure("resizesPerDay", "Resizes a day", ".2f"),
-    Measure("resizesPerDayP95", "Resizes a day, p95", ".1f"),
+    Measure("cpuSaved", "CPU saved", "z.1%", "How much less CPU was requested than under the baseline. Below zero, more was."),
+    Measure("memorySaved", "Memory saved", "z.1%", "The same for memory."),
+    Measure("cpuReservedOverUsed", "CPU reserved / used", ".2f", "Cores requested for each core used. At 2, half of them were idle."),
+    Measure("memoryReservedOverUsed", "Memory reserved / used", ".2f", "Bytes requested for each byte used."),
+    Measure("cpuShortTime", "CPU short, time", ".2%", "The share of time with usage above the request, when a busy node slows the pod."),
+    Measure("cpuShortDemand", "CPU short, demand", ".2%", "The share of all CPU demand that was above the request."),
+    Measure("throttledMinutesPerDay", "Throttled minutes a day", ".1f", "How long a workload wanted more CPU than its limit."),
+    Measure("throttledDemand", "Throttled, demand", ".2%", "The share of all CPU demand that was above the limit."),
+    Measure("overrunsPerDay", "Memory overruns a day", ".4f", "How often a workload's memory passed its limit: an OOM kill. 0.1 is once in ten days."),
+    Measure("overrunTime", "Memory overrun time", ".4%", "The share of time in which it wanted more memory than its limit."),
+    Measure("resizesPerDay", "Resizes a day", ".2f", "How often a workload's size changed. Unless it is resized in place, each is a restart."),
+    Measure("resizesPerDayP95", "Resizes a day, p95", ".1f", "The same at worst: only one workload in twenty changes more often."),
 )
 _BY_KEY = {each.key: each for each in (*MEASURES, Measure("overruns", "Memory overruns", ".0f"))}
 
@@ -192,6 +193,7 @@ class Summary:
         def points(amounts: Floats) -> list[Point]:
             return list(zip(times, amounts[steps, column].tolist(), strict=True))
 
+        sizes = [a for each in self._outcomes for a in (each.requests, each.limits) if a is not None]
         charts = []
         for number, (title, resource) in enumerate((("CPU", CPU), ("Memory", MEMORY))):
             if np.isnan(trace.usage[number, :, column]).all():
@@ -201,7 +203,8 @@ class Summary:
             lines.append(Line("request", "advice", points(requests), True))
             if limits is not None and (limits[number, :, column] > requests[:, column]).any():
                 lines.append(Line("limit", "limit", points(limits[number]), True))
-            charts.append(timeline(title, resource, lines))
+            highest = np.nan_to_num([each[number, steps, column] for each in sizes]).max()
+            charts.append(timeline(title, resource, lines, reach=float(highest)))
         return charts
 
 

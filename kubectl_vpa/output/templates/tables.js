@@ -1,10 +1,12 @@
 // <table id="T" data-sort>       sorts by the <th> whose <button> is clicked, and by a cell's
 //                                data-value where it has one. An empty data-value always goes last.
 //   data-sort="groups"           moves each <tbody> as a whole, by its first row.
-// <input data-filter="T">        keeps the items whose first row has every word.
+// <input data-filter="T">        keeps the items that have every word, outside their .details.
 // <select data-filter="T" name=K>  keeps those whose data-K has the chosen word.
 // <output data-count="T">        says how many are shown.
-// <button data-toggle>           shows and hides the row after its own.
+// <button data-toggle>           shows and hides the next <tr class="details">.
+// <a href="#R">                  goes to <tr id="R"> and opens it, whatever the filters were.
+// <button data-copy>             copies the <pre> of its .snippet.
 "use strict";
 
 const collator = new Intl.Collator("en", { numeric: true });
@@ -12,6 +14,7 @@ const firstRow = (item) => (item.rows ? item.rows[0] : item);
 const itemsOf = (table) => [
   ...(table.dataset.sort === "groups" ? table.tBodies : table.tBodies[0].rows),
 ];
+const controlsOf = (table) => [...document.querySelectorAll(`[data-filter="${table.id}"]`)];
 
 function sort(table, heading) {
   const numeric = heading.classList.contains("number");
@@ -31,12 +34,14 @@ function sort(table, heading) {
 }
 
 function filter(table) {
-  const controls = [...document.querySelectorAll(`[data-filter="${table.id}"]`)];
+  const controls = controlsOf(table);
   const keeps = (control, item) => {
+    if (!control.value) return true;
     if (control.tagName === "SELECT") {
-      return !control.value || item.dataset[control.name].split(" ").includes(control.value);
+      return item.dataset[control.name].split(" ").includes(control.value);
     }
-    const text = firstRow(item).textContent.toLowerCase();
+    const cells = item.querySelectorAll("tr:not(.details) > td");
+    const text = [...cells].map((cell) => cell.textContent).join(" ").toLowerCase();
     return control.value.toLowerCase().split(/\s+/).every((word) => text.includes(word));
   };
   const items = itemsOf(table);
@@ -45,12 +50,44 @@ function filter(table) {
   if (count) count.value = `${items.filter((item) => !item.hidden).length} of ${items.length}`;
 }
 
+function expand(button, open) {
+  let details = button.closest("tr").nextElementSibling;
+  while (!details.matches(".details")) details = details.nextElementSibling;
+  details.hidden = !open;
+  button.setAttribute("aria-expanded", open);
+}
+
+function reveal(hash) {
+  const button = document.getElementById(hash.slice(1))?.querySelector("[data-toggle]");
+  if (!button) return;
+  if (button.closest("[hidden]")) {
+    for (const control of controlsOf(button.closest("table"))) control.value = "";
+    filter(button.closest("table"));
+  }
+  expand(button, true);
+}
+
+async function copy(button) {
+  const code = button.closest(".snippet").querySelector("pre");
+  try {
+    await navigator.clipboard.writeText(code.textContent);
+    button.textContent = "Copied";
+  } catch {
+    // A page from a plain http:// address has no clipboard.
+    getSelection().selectAllChildren(code);
+    button.textContent = "Press Ctrl+C or ⌘C";
+  }
+  setTimeout(() => (button.textContent = "Copy"), 4000);
+}
+
 document.addEventListener("click", ({ target }) => {
   const button = target.closest("button");
-  if (button?.matches("[data-toggle]")) {
-    const details = button.closest("tr").nextElementSibling;
-    details.hidden = !details.hidden;
-    button.setAttribute("aria-expanded", !details.hidden);
+  if (target.matches("a[href^='#']")) {
+    reveal(target.hash);
+  } else if (button?.matches("[data-toggle]")) {
+    expand(button, button.getAttribute("aria-expanded") !== "true");
+  } else if (button?.matches("[data-copy]")) {
+    copy(button);
   } else if (button?.matches("[data-sort] th button")) {
     sort(button.closest("table"), button.closest("th"));
   }
@@ -63,3 +100,4 @@ for (const control of document.querySelectorAll("[data-filter]")) {
   // A reload or the back button fills the controls in again, without an event.
   window.addEventListener("pageshow", apply);
 }
+reveal(location.hash);

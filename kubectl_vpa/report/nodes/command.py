@@ -2,10 +2,13 @@
 
 import asyncio
 
+import click
+
 from kubectl_vpa.cluster.connection import ClusterOptions
+from kubectl_vpa.output.terminal import note
 from kubectl_vpa.report.collect import collect
 from kubectl_vpa.report.nodes.collect import Estimator
-from kubectl_vpa.report.nodes.formats import FORMATS, print_estimate
+from kubectl_vpa.report.nodes.formats import FORMATS, as_html, print_estimate
 from kubectl_vpa.report.targets import TargetWorkload
 from kubectl_vpa.report.totals import Heading
 from recommender.flags import Flags
@@ -18,7 +21,13 @@ def report_nodes(access: ClusterOptions, flags: Flags | None, output: str) -> No
         raise UsageError(f"--nodes has no {output} format; give -o one of {', '.join(FORMATS)}")
     estimator, heading, targets = asyncio.run(_read(access, flags))
     estimate = estimator.estimate(targets, now=heading.at)
-    print_estimate(estimate, output, heading.notes, now=heading.at)
+    if output == "html":
+        # As bytes, because the page is UTF-8 whatever the locale is.
+        click.echo(as_html(estimate, heading).encode(errors="replace"), nl=False)
+        for line in heading.notes:
+            note(line)
+    else:
+        print_estimate(estimate, output, heading.notes, now=heading.at)
 
 
 async def _read(

@@ -1,4 +1,4 @@
-"""The estimate as a table for people, and as one document for JSON and YAML."""
+"""The estimate as a table and a page for people, and as one document for JSON and YAML."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -7,13 +7,15 @@ import click
 import yaml
 
 from kubectl_vpa.output import terminal
+from kubectl_vpa.output.html import render
 from kubectl_vpa.report.nodes.estimate import Capacity, Estimate, PoolEstimate
 from kubectl_vpa.report.nodes.records import Constraint
+from kubectl_vpa.report.totals import Heading
 from kubectl_vpa.report.words import count
 from vpa.model.resources import CPU, MEMORY
 from vpa.model.times import format_instant
 
-FORMATS = ("table", "json", "yaml")
+FORMATS = ("table", "json", "yaml", "html")
 
 _NUMBERS = ("PODS", "WITH ADVICE", "NODES", "REPACKED", "ADVISED", "COULD GO", "CPU", "MEMORY")
 _WORDS = {
@@ -45,6 +47,20 @@ def print_estimate(estimate: Estimate, output: str, notes: Sequence[str], *, now
         _print_table(estimate)
     for line in notes if estimate.pools else (*notes, "the cluster has no nodes"):
         terminal.note(line)
+
+
+def as_html(estimate: Estimate, heading: Heading) -> str:
+    stages = (s for each in estimate.pools.values() for s in (each.now, each.repacked, each.advised))
+    return render(
+        "kubectl_vpa.report",
+        "nodes.html",
+        estimate=estimate,
+        heading=heading,
+        outcome=list(_sentences(estimate)),
+        caveats=list(_caveats(estimate)),
+        most_nodes=max((each.nodes for each in stages), default=0),
+        count=count,
+    )
 
 
 def document(estimate: Estimate, notes: Sequence[str], *, now: float) -> dict[str, Any]:
@@ -92,7 +108,7 @@ def _print_table(estimate: Estimate) -> None:
         grid.add_row("total", *_cells(estimate.total), style="bold")
     console.print(grid)
     console.print()
-    for line in _sentences(estimate):
+    for line in (*_sentences(estimate), *_caveats(estimate)):
         console.print(line)
 
 
@@ -120,9 +136,12 @@ def _sentences(estimate: Estimate) -> Iterator[str]:
         if outcome.freed_by_advice < 0 and len(estimate.pools) > 1:
             name = terminal.clean(pool.name)
             yield f"In pool {name} the advice {_effect(outcome.freed_by_advice)}."
-    if total.misfits:
+
+
+def _caveats(estimate: Estimate) -> Iterator[str]:
+    if misfits := estimate.total.misfits:
         yield (
-            f"No node that they may use has room for {count(total.misfits, 'pod')}; "
+            f"No node that they may use has room for {count(misfits, 'pod')}; "
             "each counts as what its present node can give."
         )
     if estimate.unplaced:
