@@ -1,12 +1,13 @@
 """Rendering a template that extends `base.html`.
 
-The base has the blocks `title`, `subtitle`, `body` and `style`. `tables.js` says how to mark up a
-table that sorts and filters, and `page.css` has the classes.
+The base has the blocks `title`, `subtitle`, `body`, `style` and `footer`. `tables.js` says how to
+mark up a table that sorts and filters, and `page.css` has the classes.
 """
 
 import base64
 import functools
 import hashlib
+from datetime import UTC, datetime
 
 from jinja2 import ChoiceLoader, Environment, PackageLoader, PrefixLoader, StrictUndefined
 
@@ -36,8 +37,12 @@ def _environment(packages: tuple[str, ...]) -> Environment:
         keep_trailing_newline=True,
     )
     environment.filters["digest"] = _digest
-    environment.globals |= {"version": __version__, "amount": terminal.amount}
+    environment.globals |= {"version": __version__, "amount": terminal.amount, "moment": moment}
     return environment
+
+
+def moment(at: float) -> str:
+    return f"{datetime.fromtimestamp(at, UTC):%Y-%m-%d %H:%M}"
 
 
 def _digest(script: str) -> str:
