@@ -56,7 +56,8 @@ def over_time(
     if not lines:
         return Markup()
 
-    levels = [Level("advice", "advice", measure.advice)] if measure.advice else []
+    advised = measure.advised_request
+    levels = [Level("advised", "advice", advised)] if advised else []
     drawn = [each for line in lines for _, each in line.points if not math.isnan(each)]
     top = max([*drawn, *(each.amount for each in levels)])
     for style, label, setback in _MARKS:

@@ -10,6 +10,7 @@ from markupsafe import Markup
 from kubectl_vpa.cluster.records import journal_of
 from kubectl_vpa.dashboard.chart import is_setback, over_time
 from kubectl_vpa.dashboard.snapshot import Details, Snapshot
+from kubectl_vpa.output.html import moment
 from kubectl_vpa.output.sizes import change
 from kubectl_vpa.output.terminal import amount
 from kubectl_vpa.report import words
@@ -38,7 +39,6 @@ class Hold(NamedTuple):
 
 class Change(NamedTuple):
     entry: Entry
-    when: str
     node_class: str
     # A line for each resource of each container that changed.
     sizes: list[str]
@@ -78,7 +78,7 @@ def view(snapshot: Snapshot, details: Details, period: str) -> View:
         return over_time(row, resource, points, journal, since=now - PERIODS[period], now=now)
 
     changes = [
-        Change(entry, _minute(entry.at), node_class, list(_sizes(entry)), is_setback(entry))
+        Change(entry, node_class, list(_sizes(entry)), is_setback(entry))
         for node_class, journal in journals.items()
         for entry in journal
     ]
@@ -91,7 +91,7 @@ def _holds(details: Details, *, now: float) -> Iterator[Hold]:
     if order := details.override:
         # From the order itself: an updater that is down would not have written it in a condition.
         what = "reverted" if order.reverts else "stopped"
-        message = f"{order.subject} has been {what} since {_minute(order.since)}"
+        message = f"{order.subject} has been {what} since {moment(order.since)}"
         yield Hold(
             what.title(), f"{message}; `{order.resume_command}` ends that", "Override", "bad"
         )
@@ -113,7 +113,7 @@ def _floor_text(floor: Floor) -> str:
         for side, quantities in (("request", size.requests), ("limit", size.limits))
         for resource, quantity in quantities.items()
     ]
-    until = f" until {_minute(floor.until)}" if floor.until < math.inf else ""
+    until = f" until {moment(floor.until)}" if floor.until < math.inf else ""
     return f"{floor.message}. At least {', '.join(least)}{until}"
 
 
@@ -124,7 +124,3 @@ def _sizes(entry: Entry) -> Iterator[str]:
             if before.amounts(resource) != after.amounts(resource):
                 text = change(resource, before, after).replace("->", "→")
                 yield f"{container}, {words.NAMES[resource]}: {text}"
-
-
-def _minute(at: float) -> str:
-    return format_instant(at)[:16].replace("T", " ")

@@ -246,8 +246,7 @@ def test_an_open_tab_grows_old_and_a_reload_keeps_the_readers_view(rig, browser)
     browser.get(rig.url)
     browser.one('input[data-filter="containers"]').send_keys("web")
     browser.one("#containers tbody:not([hidden]) [data-toggle]").click()
-    top = browser.execute_script("return scrollY")
-    assert top > 0 and browser.texts("#freshness b") == []
+    assert browser.texts("#freshness b") == []
     browser.execute_script(
         "const now = Date.now(); Date.now = () => now + 3 * 3600e3;"
         "document.dispatchEvent(new Event('visibilitychange'))"
@@ -257,6 +256,6 @@ def test_an_open_tab_grows_old_and_a_reload_keeps_the_readers_view(rig, browser)
     top = browser.execute_script("return scrollY")
     browser.one("#freshness button").click()
     wait_for("the reload", lambda: browser.texts('[data-count="containers"]') == ["2 of 3"])
-    assert (len(browser.texts("#containers a")), browser.texts("#freshness b")) == (1, [])
-    assert browser.execute_script("return scrollY") == pytest.approx(top, abs=60)
+    assert (len(browser.texts("#containers .details")), browser.texts("#freshness b")) == (1, [])
+    assert browser.execute_script("return scrollY") == top > 0
     assert browser.complaints() == []

@@ -12,11 +12,11 @@ import pytest
 from tests.cli.running import one_line, run, tenant
 from tests.cli.test_dashboard import SAMPLE
 from tests.cli.test_report import Shop
-from tests.prometheus.rig import STEADY
 from tests.support.installed import ACCESS_KINDS, discard, render
 from vpa.model.times import HOUR, format_instant
 from vpa.sandbox import loopback, wait_for
 from vpa.sandbox.processes import Process
+from vpa.sandbox.series import Load
 
 HELD = {"type": "RecommendationApplied", "status": "False", "reason": "Paused", "message": "a lull"}
 
@@ -79,7 +79,7 @@ def test_under_the_charts_account_it_lacks_nothing_and_tells_of_a_lost_permissio
                 script = script.replace("8080", str(served.endpoint.port))
                 subprocess.run([sys.executable, option, script], check=True)
 
-            stop = run(sandbox.kubeconfig, "stop", "web", "-n", namespace, "-y", "--wait=false")
+            stop = run(sandbox.kubeconfig, "stop", "web", "-n", namespace, "--yes")
             assert stop.exit_code == 0
             wait_for("the stop to show", lambda: "has been stopped" in served.get(shop.page))
             assert served.log().splitlines() == [f"Serving {served.endpoint.url}/ until Ctrl-C"]
@@ -94,7 +94,7 @@ def test_under_the_charts_account_it_lacks_nothing_and_tells_of_a_lost_permissio
 
 
 def test_with_prometheus_and_no_right_to_records(sandbox, shop, dashboard):
-    flags = shop.remember("web", STEADY, days=2)
+    flags = shop.remember("web", Load(0.5, 2**29), days=2)
     with dashboard(tenant(sandbox, shop.namespace), *flags) as served:
         page = served.get(shop.page)
         assert "a lull" in page, "the conditions are the stored VPA's"

@@ -21,7 +21,7 @@
     freshness.querySelector("button").addEventListener("click", () => location.reload());
   }
 
-  const nameOf = (toggle) => toggle.textContent;
+  const nameOf = (toggle) => toggle.closest("tbody").querySelector("a.open").href + toggle.textContent;
   const headings = all("[data-sort] th");
   const controls = all("[data-filter]");
   window.addEventListener("pagehide", () => {
@@ -47,7 +47,7 @@
       const differs = () => view.orders[n] && each.getAttribute("aria-sort") !== view.orders[n];
       for (let clicks = 0; clicks < 2 && differs(); clicks++) each.querySelector("button").click();
     });
-    for (const each of all("[data-toggle]")) if (view.opened.includes(nameOf(each))) each.click();
+    for (const each of all("[data-toggle]")) if (view.opened.includes(nameOf(each))) expand(each, true);
     scrollTo(0, view.top);
   });
 }
