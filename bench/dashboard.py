@@ -3,7 +3,7 @@
     python -m bench.dashboard [VPAS]
 
 The cluster is that of `bench.report`. One client asks for each page in turn, without a pause, until
-the dashboard has read it three more times. A time includes taking the whole answer and unpacking it.
+the dashboard has read it three more times. A time includes receiving and unpacking the answer.
 """
 
 import argparse

@@ -18,6 +18,7 @@ from vpa.runtime.errors import FatalError
 _PAUSE_PER_READ = 4
 # Data is old once it has missed two reads.
 _ROUNDS_UNTIL_OLD = 3
+_RECOVERED = "a read has succeeded, so the data is fresh again"
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,7 +76,7 @@ class Refresher:
         else:
             self.state = State(prepared, read_at, took + pause)
         if failure != before.failure:
-            note(f"a read failed, and will be tried again: {failure}" if failure else "reads again")
+            note(f"a read failed, and will be tried again: {failure}" if failure else _RECOVERED)
         return pause
 
     def _cause(self, error: Exception) -> str:

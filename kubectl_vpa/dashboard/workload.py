@@ -20,7 +20,7 @@ from vpa.model.reasons import Reason
 from vpa.model.resources import RESOURCES, Resources
 from vpa.model.state import Floor
 from vpa.model.status import APPLIED, SIZE_HELD
-from vpa.model.times import DAY, HOUR, format_instant
+from vpa.model.times import DAY, HOUR
 from vpa.runtime.errors import FatalError
 
 PERIODS = {"1h": HOUR, "6h": 6 * HOUR, "1d": DAY, "8d": 8 * DAY, "all": math.inf}
@@ -108,13 +108,13 @@ def _holds(details: Details, *, now: float) -> Iterator[Hold]:
 
 def _floor_text(floor: Floor) -> str:
     least = [
-        f"a {resource} {side} of {amount(resource, quantity)} for {container}"
+        f"{container} {resource} {side} {amount(resource, quantity)}"
         for container, size in floor.at_least.items()
         for side, quantities in (("request", size.requests), ("limit", size.limits))
         for resource, quantity in quantities.items()
     ]
     until = f" until {moment(floor.until)}" if floor.until < math.inf else ""
-    return f"{floor.message}. At least {', '.join(least)}{until}"
+    return f"{floor.message}. At least: {', '.join(least)}{until}"
 
 
 def _sizes(entry: Entry) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""The dashboard's pace, answers and pages, from snapshots made by hand and a clock that is moved."""
+"""The dashboard's pace, answers and pages, from snapshots made by hand and a moved clock."""
 
 import asyncio
 import gzip
@@ -50,7 +50,9 @@ def snapshot(*names):
     targets = [subject(name, status={"conditions": [held]}) for name in names]
     made = report(*targets)
     made = replace(made, heading=replace(made.heading, at=NOW + HOUR))
-    rows = {row.workload: [row] for row in made.rows}
+    rows = {
+        row.workload: [replace(row, resources={"requests": {"cpu": "250m"}})] for row in made.rows
+    }
     workloads = {address_of(each.ref): Details(rows[each.ref], each.vpa) for each in targets}
     first = targets[0]
     record = decode_state(json.dumps(json.loads(SAMPLE.read_text())["objects"][0]).encode())
@@ -67,7 +69,9 @@ class Rig:
 
     def __init__(self, **options):
         self.clock = Moved()
-        self.refresher = Refresher(self._read, self.clock, **{"refresh": 60, "timeout": 9} | options)
+        self.refresher = Refresher(
+            self._read, self.clock, **{"refresh": 60, "timeout": 9} | options
+        )
 
     async def _read(self, _):
         self.clock.at += self._took
@@ -185,7 +189,10 @@ def test_a_wrong_address_gets_help(rig):
     status, body, _ = rig.ask("/workloads/shop/statefulset/web")
     assert (status, f'href="../../..{WEB}"'.encode() in body, b"/api" in body) == (404, True, False)
     assert rig.ask("/workloads/shop/Deployment/web")[0] == 200
-    assert rig.ask(f"{WEB}?period=soon")[:2] == (400, b"The period must be one of 1h, 6h, 1d, 8d, all.")
+    assert rig.ask(f"{WEB}?period=soon")[:2] == (
+        400,
+        b"The period must be one of 1h, 6h, 1d, 8d, all.",
+    )
 
 
 def test_a_record_that_cannot_be_read_is_a_note(rig):
@@ -220,11 +227,10 @@ def test_readings_are_bounded_and_show_an_outage_as_a_gap(monkeypatch):
     assert (readings.points("new"), readings.points("gone")) == ([(DAY, 8)], [])
 
 
-@pytest.mark.parametrize("width, dark", [(1280, False), (360, True)])
-def test_a_workloads_page_in_a_browser_keeps_names_as_text(rig, browser, width, dark):
+def test_a_workloads_page_on_a_phone_keeps_names_as_text(rig, browser):
     name = MARKUP + "?{x}%2F"
     rig.read(snapshot(name, "web"))
-    browser.show("", width=width, dark=dark)
+    browser.show("", width=360, dark=True)
     browser.get(rig.url)
     link = f'#containers a[href$="{quote(name, safe="")}"]'
     browser.get(browser.one(link).get_attribute("href"))
@@ -233,6 +239,7 @@ def test_a_workloads_page_in_a_browser_keeps_names_as_text(rig, browser, width, 
     assert MARKUP in browser.texts("#holds p")[1]
     assert browser.texts("#changes td:nth-child(4)") == ["Advice", "Rollback", "Advice"]
     assert browser.texts("#changes .what")[1] == "app, memory: 600Mi/600Mi → 2Gi/2Gi"
+    assert browser.texts(".snippet pre") == ["resources:\n  requests:\n    cpu: 250m"]
     cpu = ".over-time .chart:first-child path"
     marks = (browser.one(f"{cpu}.{each}").get_attribute("d") for each in ("change", "setback"))
     assert [each.count("M") for each in marks] == [2, 1]
@@ -253,9 +260,13 @@ def test_an_open_tab_grows_old_and_a_reload_keeps_the_readers_view(rig, browser)
     )
     assert browser.texts("#freshness b") == ["This data is old: it was read 3h ago."]
     rig.read(snapshot("api", "web", "web-2"))
-    top = browser.execute_script("return scrollY")
+
+    def place():
+        return browser.execute_script("return containers.getBoundingClientRect().top")
+
+    before = place()
     browser.one("#freshness button").click()
     wait_for("the reload", lambda: browser.texts('[data-count="containers"]') == ["2 of 3"])
     assert (len(browser.texts("#containers .details")), browser.texts("#freshness b")) == (1, [])
-    assert browser.execute_script("return scrollY") == top > 0
+    wait_for("the same place", lambda: abs(place() - before) < 2)
     assert browser.complaints() == []

@@ -1,6 +1,7 @@
 """`vpa dashboard` as the chart runs it, against the real control plane and the real Prometheus."""
 
 import json
+import shutil
 import socket
 import subprocess
 import sys
@@ -8,6 +9,7 @@ import time
 from contextlib import contextmanager
 
 import pytest
+import yaml
 
 from tests.cli.running import one_line, run, tenant
 from tests.cli.test_dashboard import SAMPLE
@@ -18,6 +20,13 @@ from vpa.sandbox import loopback, wait_for
 from vpa.sandbox.processes import Process
 from vpa.sandbox.series import Load
 
+IN_A_POD = """
+import pathlib, sys
+from kubectl_vpa.main import main
+from vpa.kube import credentials
+credentials._SERVICE_ACCOUNT = pathlib.Path(sys.argv.pop(1))
+main()
+"""
 HELD = {"type": "RecommendationApplied", "status": "False", "reason": "Paused", "message": "a lull"}
 
 
@@ -40,13 +49,22 @@ def shop(sandbox, namespace):
 @pytest.fixture
 def dashboard(sandbox, tmp_path):
     @contextmanager
-    def started(kubeconfig, *arguments):
-        port = sandbox.free_port()
-        command = [sys.executable, "-m", "kubectl_vpa", "dashboard", *arguments]
-        command += [f"--kubeconfig={kubeconfig}", f"--address={loopback.HOST}:{port}"]
-        with Process(
-            "dashboard", command, log_file=tmp_path / "log", endpoint=loopback.Endpoint(port)
-        ) as process:
+    def started(account, namespace, *arguments):
+        """With a pod's credentials, and no kubeconfig."""
+        token = sandbox.create("ServiceAccount", account, namespace, {}, subresource="token")
+        (tmp_path / "token").write_text(token["status"]["token"])
+        (tmp_path / "namespace").write_text(namespace)
+        shutil.copy(sandbox.ca_file, tmp_path / "ca.crt")
+        server = yaml.safe_load(sandbox.kubeconfig.read_text())["clusters"][0]["cluster"]["server"]
+        env = {
+            "KUBECONFIG": str(tmp_path / "none"),
+            "KUBERNETES_SERVICE_HOST": loopback.HOST,
+            "KUBERNETES_SERVICE_PORT": server.rpartition(":")[2],
+        }
+        at = loopback.Endpoint(sandbox.free_port())
+        command = [sys.executable, "-c", IN_A_POD, tmp_path, "dashboard", *arguments]
+        command.append(f"--address={loopback.HOST}:{at.port}")
+        with Process("vpa", command, log_file=tmp_path / "log", endpoint=at, env=env) as process:
             process.wait_until_ready("/ready")
             process.get = lambda path: process.endpoint.request(path)[1]
             yield process
@@ -65,9 +83,8 @@ def test_under_the_charts_account_it_lacks_nothing_and_tells_of_a_lost_permissio
     wait_for("the role", lambda: "checkpoints" in sandbox.kubectl("auth", "can-i", "--list", who))
     sandbox.usage.set(namespace, "web", cpu="123m", memory="100Mi")
     (container,) = own["Deployment"]["spec"]["template"]["spec"]["containers"]
-    kubeconfig = sandbox.kubeconfig_for(namespace, name)
     try:
-        with dashboard(kubeconfig, *container["args"], "--refresh=100ms") as served:
+        with dashboard(name, namespace, *container["args"], "--refresh=100ms") as served:
             found = json.loads(served.get("/report.json"))
             assert shop.rows()["web/app"] in found["containers"]
             page = served.get(shop.page)
@@ -95,7 +112,8 @@ def test_under_the_charts_account_it_lacks_nothing_and_tells_of_a_lost_permissio
 
 def test_with_prometheus_and_no_right_to_records(sandbox, shop, dashboard):
     flags = shop.remember("web", Load(0.5, 2**29), days=2)
-    with dashboard(tenant(sandbox, shop.namespace), *flags) as served:
+    tenant(sandbox, shop.namespace)
+    with dashboard("tenant", shop.namespace, *flags) as served:
         page = served.get(shop.page)
         assert "a lull" in page, "the conditions are the stored VPA's"
         assert "Note: You may not list verticalpodautoscalerstates" in page

@@ -24,12 +24,14 @@
   const nameOf = (toggle) => toggle.closest("tbody").querySelector("a.open").href + toggle.textContent;
   const headings = all("[data-sort] th");
   const controls = all("[data-filter]");
+  // The place is kept by what lies below the warning and the rankings, whose heights change.
+  const place = () => document.querySelector("#containers, #holds, footer").getBoundingClientRect().top;
   window.addEventListener("pagehide", () => {
     const view = {
       filters: controls.map((each) => each.value),
       orders: headings.map((each) => each.getAttribute("aria-sort")),
       opened: all('[data-toggle][aria-expanded="true"]').map(nameOf),
-      top: scrollY,
+      place: scrollY ? place() : null,
     };
     sessionStorage.setItem(location.pathname, JSON.stringify(view));
   });
@@ -48,6 +50,7 @@
       for (let clicks = 0; clicks < 2 && differs(); clicks++) each.querySelector("button").click();
     });
     for (const each of all("[data-toggle]")) if (view.opened.includes(nameOf(each))) expand(each, true);
-    scrollTo(0, view.top);
+    // After the browser's own attempt, which goes by the page as it was before the filters.
+    if (view.place !== null) setTimeout(() => scrollBy(0, place() - view.place));
   });
 }

@@ -62,7 +62,7 @@ rules:
     verbs: [list, watch]
 {{- end }}
 
-{{- define "snug.sizingRules" -}}
+{{- define "snug.sizingInputs" -}}
 - apiGroups: [""]
   resources: [limitranges, resourcequotas]
   verbs: [list, watch]
@@ -79,6 +79,10 @@ rules:
 - apiGroups: [karpenter.sh]
   resources: [nodepools]
   verbs: [list, watch]
+{{- end }}
+
+{{- define "snug.sizingRules" -}}
+{{ include "snug.sizingInputs" . }}
 # To see whether the API server can call the webhook.
 - apiGroups: [admissionregistration.k8s.io]
   resources: [mutatingwebhookconfigurations]

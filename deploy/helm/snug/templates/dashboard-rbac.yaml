@@ -3,7 +3,7 @@
 {{ include "snug.account" $self }}
 ---
 {{ include "snug.clusterRole" $self }}
-  {{- include "snug.sizingRules" . | nindent 2 }}
+  {{- include "snug.sizingInputs" . | nindent 2 }}
   - apiGroups: ["", metrics.k8s.io]
     resources: [pods]
     verbs: [list]
