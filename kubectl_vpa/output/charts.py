@@ -19,6 +19,8 @@ Point = tuple[float, float]
 
 _WIDTH, _HEIGHT = 440, 170
 _LEFT, _RIGHT, _TOP, _BOTTOM = 48, 420, 10, 148
+_UNDER = _BOTTOM + 17
+_NARROWEST_BAR = 2
 _MOST_TICKS = 5
 _TIME_STEPS = (MINUTE, 5 * MINUTE, 15 * MINUTE, HOUR, 3 * HOUR, 6 * HOUR, 12 * HOUR, DAY, 2 * DAY)
 
@@ -68,8 +70,8 @@ def timeline(
         return round(_BOTTOM - amount / ticks[-1] * (_BOTTOM - _TOP), 1)
 
     shapes = [_path("grid", "".join(f"M{_LEFT} {y(tick):g}H{_RIGHT}" for tick in ticks))]
-    shapes += [_text(_LEFT - 6, y(tick) + 4, _tick_text(resource, tick), "end") for tick in ticks]
-    shapes += [_text(x(at), _BOTTOM + 16, label, "middle") for at, label in _times(start, end)]
+    shapes.append(_labels("end", ((_LEFT - 6, y(t) + 4, _tick_text(resource, t)) for t in ticks)))
+    shapes.append(_labels("middle", ((x(at), _UNDER, text) for at, text in _times(start, end))))
     for line in lines:
         runs = [[(x(at), y(value)) for at, value in run] for run in _runs(_thinned(line))]
         tone = f"{line.tone} area" if line.tone == "usage" else line.tone
@@ -89,21 +91,29 @@ def distribution(
     """How often each amount was seen. A bar is from, to and a positive weight."""
     highest = max([*(high for _, high, _ in bars), *(level.amount for level in levels)], default=0)
     ticks = _ticks(resource, highest)
-    heaviest = max((weight for _, _, weight in bars), default=1)
 
     def x(amount: float) -> int:
         return round(_LEFT / 2 + amount / ticks[-1] * (_RIGHT - _LEFT / 2))
 
-    def bar(low: float, high: float, weight: float) -> str:
-        height = math.ceil(weight / heaviest * (_BOTTOM - _TOP - 12))
-        return f"M{x(low)} {_BOTTOM}v-{height}h{max(2, x(high) - x(low))}v{height}"
-
     grid = "".join(f"M{x(tick)} {_TOP}V{_BOTTOM}" for tick in ticks)
     shapes = [_path("grid", f"{grid}H{x(0)}")]
-    shapes += [_text(x(tick), _BOTTOM + 16, _tick_text(resource, tick), "middle") for tick in ticks]
-    shapes.append(_path("usage bars", "".join(itertools.starmap(bar, bars))))
+    shapes.append(_labels("middle", ((x(t), _UNDER, _tick_text(resource, t)) for t in ticks)))
+    shapes.append(_path("usage bars", _outline([(x(a), x(b), weight) for a, b, weight in bars])))
     shapes += [_path(each.tone, f"M{x(each.amount)} {_TOP}V{_BOTTOM}") for each in levels]
     return _figure(title, shapes, [*([("usage", label)] if bars else []), *_keys(resource, levels)])
+
+
+def _outline(bars: Sequence[tuple[int, int, float]]) -> str:
+    """One outline around all bars, to keep a page of many small. The tallest hides the rest."""
+    heaviest = max((weight for _, _, weight in bars), default=1)
+    tops: dict[int, int] = {}
+    for left, right, weight in bars:
+        top = _BOTTOM - math.ceil(weight / heaviest * (_BOTTOM - _TOP - 12))
+        for x in range(left, max(right, left + _NARROWEST_BAR)):
+            tops[x] = min(top, tops.get(x, _BOTTOM))
+    edges = sorted({*tops, *(x + 1 for x in tops)})
+    steps = (f"H{x}V{tops.get(x, _BOTTOM)}" for x in edges if tops.get(x) != tops.get(x - 1))
+    return f"M{min(tops, default=0)} {_BOTTOM}{''.join(steps)}"
 
 
 def _ticks(resource: str, highest: float) -> list[float]:
@@ -170,8 +180,9 @@ def _path(classes: str, steps: str) -> str:
     return f'<path class="{classes}" d="{steps}"/>'
 
 
-def _text(x: float, y: float, text: str, anchor: str) -> str:
-    return f'<text x="{x:g}" y="{y:g}" class="{anchor}">{text}</text>'
+def _labels(anchor: str, labels: Iterable[tuple[float, float, str]]) -> str:
+    texts = "".join(f'<text x="{x:g}" y="{y:g}">{text}</text>' for x, y, text in labels)
+    return f'<g class="{anchor}">{texts}</g>'
 
 
 def _figure(title: str, shapes: Iterable[str], keys: Sequence[tuple[str, str]]) -> Markup:

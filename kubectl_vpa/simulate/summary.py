@@ -42,18 +42,73 @@ class Measure(NamedTuple):
 
 
 MEASURES = (
-    Measure("cpuSaved", "CPU saved", "z.1%", "How much less CPU was requested than under the baseline. Below zero, more was."),
-    Measure("memorySaved", "Memory saved", "z.1%", "The same for memory."),
-    Measure("cpuReservedOverUsed", "CPU reserved / used", ".2f", "Cores requested for each core used. At 2, half of them were idle."),
-    Measure("memoryReservedOverUsed", "Memory reserved / used", ".2f", "Bytes requested for each byte used."),
-    Measure("cpuShortTime", "CPU short, time", ".2%", "The share of time with usage above the request, when a busy node slows the pod."),
-    Measure("cpuShortDemand", "CPU short, demand", ".2%", "The share of all CPU demand that was above the request."),
-    Measure("throttledMinutesPerDay", "Throttled minutes a day", ".1f", "How long a workload wanted more CPU than its limit."),
-    Measure("throttledDemand", "Throttled, demand", ".2%", "The share of all CPU demand that was above the limit."),
-    Measure("overrunsPerDay", "Memory overruns a day", ".4f", "How often a workload's memory passed its limit: an OOM kill. 0.1 is once in ten days."),
-    Measure("overrunTime", "Memory overrun time", ".4%", "The share of time in which it wanted more memory than its limit."),
-    Measure("resizesPerDay", "Resizes a day", ".2f", "How often a workload's size changed. Unless it is resized in place, each is a restart."),
-    Measure("resizesPerDayP95", "Resizes a day, p95", ".1f", "The same at worst: only one workload in twenty changes more often."),
+    Measure(
+        "cpuSaved",
+        "CPU saved",
+        "z.1%",
+        "How much less CPU was requested than under the baseline. Below zero, more was.",
+    ),
+    Measure("memorySaved", "Memory saved", "z.1%", "How much less memory was requested."),
+    Measure(
+        "cpuReservedOverUsed",
+        "CPU reserved / used",
+        ".2f",
+        "Cores requested for each core used. At 2, half of them were idle.",
+    ),
+    Measure(
+        "memoryReservedOverUsed",
+        "Memory reserved / used",
+        ".2f",
+        "Bytes requested for each byte used.",
+    ),
+    Measure(
+        "cpuShortTime",
+        "CPU short, time",
+        ".2%",
+        "The share of time with usage above the request, when a busy node slows the pod.",
+    ),
+    Measure(
+        "cpuShortDemand",
+        "CPU short, demand",
+        ".2%",
+        "The share of all CPU demand that was above the request.",
+    ),
+    Measure(
+        "throttledMinutesPerDay",
+        "Throttled minutes a day",
+        ".1f",
+        "How long a workload wanted more CPU than its limit.",
+    ),
+    Measure(
+        "throttledDemand",
+        "Throttled, demand",
+        ".2%",
+        "The share of all CPU demand that was above the limit.",
+    ),
+    Measure(
+        "overrunsPerDay",
+        "Memory overruns a day",
+        ".4f",
+        "How often a workload's memory passed its limit: an OOM kill. 0.1 is once in ten days.",
+    ),
+    Measure(
+        "overrunTime",
+        "Memory overrun time",
+        ".4%",
+        "The share of time in which it wanted more memory than its limit.",
+    ),
+    Measure(
+        "resizesPerDay",
+        "Resizes a day",
+        ".2f",
+        "How often a workload's size changed. Unless it is resized in place, each is a restart.",
+    ),
+    Measure(
+        "resizesPerDayP95",
+        "Resizes a day, p95",
+        ".1f",
+        "Only one workload in twenty changes more often than this.",
+    ),
 )
 _BY_KEY = {each.key: each for each in (*MEASURES, Measure("overruns", "Memory overruns", ".0f"))}
 
@@ -193,7 +248,9 @@ class Summary:
         def points(amounts: Floats) -> list[Point]:
             return list(zip(times, amounts[steps, column].tolist(), strict=True))
 
-        sizes = [a for each in self._outcomes for a in (each.requests, each.limits) if a is not None]
+        sizes = [
+            a for each in self._outcomes for a in (each.requests, each.limits) if a is not None
+        ]
         charts = []
         for number, (title, resource) in enumerate((("CPU", CPU), ("Memory", MEMORY))):
             if np.isnan(trace.usage[number, :, column]).all():

@@ -345,6 +345,8 @@ def test_one_namespace_s_advice_is_packed_among_everybody_s_pods(sandbox, namesp
         assert found["freed"] == {"byRepacking": 1, "byAdvice": 1, "total": 2}
         assert found["advised"] == {"nodes": 2, "cpu": 8, "memory": 16 * 2**30}
         assert report("-A", "-o", "yaml", load=yaml.safe_load)[1] == [4, 3, 1]
+        page = run(sandbox.kubeconfig, "report", "--nodes", "-A", "-o", "html").stdout
+        assert "3 could go" in page.partition(f"<span>{namespace}</span>")[2].partition("</h3>")[0]
 
         # The sizing function has the last word, and not the status.
         sandbox.apply(limit_range(namespace, {"type": "Container", "min": {"cpu": "2"}}))
@@ -361,7 +363,7 @@ def test_who_cannot_see_the_whole_cluster_is_told_so(sandbox, namespace):
 
 
 @pytest.mark.parametrize(
-    "words", ["-o html", "--patches=out", "--fail-above=5%", "--cpu-price=1 --memory-price=1"]
+    "words", ["-o csv", "--patches=out", "--fail-above=5%", "--cpu-price=1 --memory-price=1"]
 )
 def test_options_that_are_about_containers_are_refused(words, tmp_path):
     result = run(tmp_path / "absent", "report", "--nodes", *words.split())

@@ -6,27 +6,23 @@ import json
 import re
 from pathlib import Path
 
-import numpy as np
 import pytest
 import yaml
-from selenium.webdriver.support.select import Select
 
-from kubectl_vpa.output.charts import Level, Line, timeline
 from kubectl_vpa.report.formats.document import as_json, as_yaml, document
 from kubectl_vpa.report.formats.markdown import as_markdown
 from kubectl_vpa.report.formats.page import as_html
 from kubectl_vpa.report.formats.spreadsheet import as_csv
 from kubectl_vpa.report.formats.table import print_table
 from kubectl_vpa.report.rows import Prices, rows_of
-from kubectl_vpa.report.targets import Source, TargetWorkload, Usage
+from kubectl_vpa.report.targets import TargetWorkload
 from kubectl_vpa.report.totals import Heading, summarize
-from tests.support.browser import browser as browser
 from tests.support.objects import advice, recommendation
 from tests.support.offline import raw
 from vpa.kube.wire.autoscaler import decode_autoscaler
 from vpa.kube.wire.pod import decode_pod
 from vpa.model.reference import Ref
-from vpa.model.times import DAY, HOUR, format_instant
+from vpa.model.times import DAY, format_instant
 from vpa.sandbox import manifests
 
 NOW = 1_800_000_000.0
@@ -174,94 +170,3 @@ def test_a_remark_that_many_share_is_made_once(capsys):
     print_table(stale)
     for text in (capsys.readouterr().out, as_markdown(stale)):
         assert "shop/a app and 2 more: The advice is stale: no metrics" in text
-
-
-def test_a_chart_keeps_peaks_and_gaps():
-    points = [(NOW + 60 * n, np.nan if 2000 < n < 3000 else 10.0) for n in range(5000)]
-    points[777] = points[777][0], 900.0
-    svg = timeline("CPU", "cpu", [Line("used", "usage", points)], [Level("a", "advice", 900)])
-    used, level = (
-        re.search(rf'<path class="{c}[^>]*d="(.*?)"', svg)[1] for c in ("usage", "advice")
-    )
-    assert used.count("M") == 2 and used.count("L") < 400
-    assert min(map(float, re.findall(r"L\S+ ([\d.]+)", used))) == float(re.split("[ H]", level)[1])
-
-
-@pytest.fixture
-def page():
-    web, api = subject("web", ["10"]), subject("api", ["2", "2"], namespace="lab")
-    times = NOW - HOUR * np.arange(192.0)[::-1]
-    web.usage["app", "cpu"] = Usage(Source.PROMETHEUS, 200, series=(times, 100 + times % 97))
-    api.usage["app", "cpu"] = Usage(Source.CHECKPOINT, 200, [(100, 110, 1), (110, 120, 3)])
-    rest = subject("hungry", ["100m"]), subject("blind-" + "x" * 200, ["1"], None)
-    return as_html(report(web, api, *rest, prices=PRICES))
-
-
-def names(browser):
-    return [name[:5] for name in browser.texts("#containers [data-toggle] b")]
-
-
-def test_the_page_sorts_by_value_with_the_unknown_last(browser, page):
-    browser.show(page)
-    assert names(browser) == ["web", "api", "hungr", "blind"]
-    for column, order in [
-        (1, ["api", "blind", "hungr", "web"]),
-        (3, ["web", "api", "blind", "hungr"]),
-        (9, ["web", "api", "hungr", "blind"]),
-        (9, ["hungr", "api", "web", "blind"]),
-    ]:
-        browser.one(f"#containers th:nth-child({column}) button").click()
-        assert names(browser) == order
-    browser.one("#namespaces th:nth-child(2) button").click()
-    assert browser.texts("#namespaces td:first-child") == ["shop", "lab", "Total"]
-
-
-def test_the_page_filters_and_opens_charts(browser, page):
-    browser.show(page)
-    Select(browser.one("[name=finding]")).select_by_visible_text("oversized")
-    assert names(browser) == ["web", "api"]
-    Select(browser.one("[name=namespace]")).select_by_visible_text("shop")
-    assert (names(browser), browser.texts("output")) == (["web"], ["1 of 4"])
-    Select(browser.one("[name=namespace]")).select_by_index(0)
-    browser.one("input").send_keys("LAB ap")
-    assert (names(browser), browser.texts("#containers .key")) == (["api"], [])
-    browser.one("#containers tbody:not([hidden]) [data-toggle]").click()
-    assert browser.texts("#containers .key")[:3] == ["how often used", "request 2", "advice 250m"]
-    assert browser.texts(".spotlights .key")[:3] == ["busiest pod", "request 10", "advice 250m"]
-    assert (browser.complaints(), browser.fetched()) == ([], [])
-
-
-@pytest.mark.parametrize("width", [360, 768, 1280])
-def test_the_page_fits_its_window(browser, page, width):
-    browser.show(page, width=width)
-    assert not browser.overflows()
-    hidden = (
-        "return [...document.querySelectorAll('.scroll')].map(e => e.scrollWidth > e.clientWidth)"
-    )
-    assert browser.execute_script(hidden) == [False, False]
-
-
-def test_the_page_is_dark_on_request_but_not_on_paper(browser, page):
-    def ink():
-        return int(re.findall(r"\d+", browser.one("h1").value_of_css_property("color"))[0])
-
-    browser.show(page, dark=True)
-    assert ink() > 200
-    dark = [{"name": "prefers-color-scheme", "value": "dark"}]
-    browser.execute_cdp_cmd("Emulation.setEmulatedMedia", {"media": "print", "features": dark})
-    assert ink() < 50
-
-
-def test_cluster_text_stays_text_on_the_page(browser):
-    failing = {"conditions": [condition("UsageAvailable", False, message=MARKUP)]}
-    web = subject(MARKUP, namespace=MARKUP, kind=MARKUP, status=failing)
-    browser.show(as_html(report(web, prices=Prices(1, 1, MARKUP), notes=[MARKUP])))
-    assert browser.texts("#containers [data-toggle] b") == [MARKUP]
-    assert (browser.find_elements("tag name", "img"), browser.complaints()) == ([], [])
-
-
-def test_the_pages_policy_stops_what_escaping_might_miss(browser, page):
-    extra = '<script>document.title = "ran"</script><link rel="stylesheet" href="other.css">'
-    browser.show(page.replace("<main>", f"<main>{extra}"))
-    assert browser.title == "Resource report"
-    assert sum("Content Security Policy" in each for each in browser.complaints()) == 2

@@ -105,8 +105,10 @@ def test_every_format_names_who_is_worse_off(trace, tmp_path, browser):  # noqa:
     printed = " ".join(simulate(*arguments, "--html", tmp_path / "page.html").stdout.split())
     assert "Workloads worse off - 1 of 2" in printed
     assert " ".join(row) in printed
-    browser.show((tmp_path / "page.html").read_text(), width=400)
+    browser.show((tmp_path / "page.html").read_text(), width=375)
     assert browser.texts("#worse-off td") == row
+    assert browser.texts("#verdicts .badge") == ["2 risks are higher", "1 of 2 worse off"]
+    assert len(browser.texts("#scores td.bad")) == 2
     assert browser.texts("summary") == [f"{NASTY}2", "large"]
     assert (browser.fetched(), browser.complaints(), browser.overflows()) == ([], [], False)
 
@@ -161,10 +163,21 @@ def test_a_day_is_too_short(trace):
 
 def test_the_page_loads_nothing_and_keeps_names_as_text(trace, tmp_path, browser):  # noqa: F811
     simulate(trace, "--html", tmp_path / "page.html")
-    browser.show((tmp_path / "page.html").read_text(), width=400)
+    browser.show((tmp_path / "page.html").read_text(), width=375)
     assert browser.texts("summary") == ["web", NASTY]
+    meanings = browser.texts("#scores tbody small")
+    assert len(meanings) == len(browser.texts("#scores tbody tr")) and all(meanings)
     assert browser.texts("figcaption b") == ["CPU", "Memory"] * 4
     assert (browser.fetched(), browser.complaints(), browser.overflows()) == ([], [], False)
+
+
+def test_a_workloads_charts_share_a_scale(trace, tmp_path):
+    # Only `classic` follows the setting, and so asks for far more.
+    both = "--strategy=upstream", "--strategy=classic"
+    simulate(trace, *both, "--settings=cpu-margin=1", "--html", tmp_path / "page.html")
+    web = (tmp_path / "page.html").read_text().split("<details")[1]
+    upstream, _, classic, _ = re.findall(r'<g class="end">(.*?)</g>', web)
+    assert upstream == classic and ">5<" in upstream
 
 
 @pytest.mark.parametrize("owners", [True, False], ids=["by-owner", "by-name"])

@@ -58,7 +58,11 @@ class Browser(webdriver.Chrome):
         )
 
     def overflows(self):
-        return self.execute_script("return document.documentElement.scrollWidth > innerWidth")
+        """Whether the page, or a table's frame, has more than fits across it."""
+        return self.execute_script(
+            "return [...document.querySelectorAll('html, .scroll')]"
+            ".some(each => each.scrollWidth > each.clientWidth)"
+        )
 
     def complaints(self):
         """Script errors and refusals by the page's policy, since the last call."""

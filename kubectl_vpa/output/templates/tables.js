@@ -1,7 +1,7 @@
 // <table id="T" data-sort>       sorts by the <th> whose <button> is clicked, and by a cell's
 //                                data-value where it has one. An empty data-value always goes last.
 //   data-sort="groups"           moves each <tbody> as a whole, by its first row.
-// <input data-filter="T">        keeps the items that have every word, outside their .details.
+// <input data-filter="T">        keeps the items that have every word in their columns.
 // <select data-filter="T" name=K>  keeps those whose data-K has the chosen word.
 // <output data-count="T">        says how many are shown.
 // <button data-toggle>           shows and hides the next <tr class="details">.
@@ -40,7 +40,7 @@ function filter(table) {
     if (control.tagName === "SELECT") {
       return item.dataset[control.name].split(" ").includes(control.value);
     }
-    const cells = item.querySelectorAll("tr:not(.details) > td");
+    const cells = item.querySelectorAll("td:not([colspan])");
     const text = [...cells].map((cell) => cell.textContent).join(" ").toLowerCase();
     return control.value.toLowerCase().split(/\s+/).every((word) => text.includes(word));
   };

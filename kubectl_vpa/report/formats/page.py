@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from typing import NamedTuple
 
 import yaml
 from markupsafe import Markup
@@ -29,6 +30,14 @@ _NEAR_THE_LIMIT = 0.9
 _FURTHEST_LIMIT = 2
 
 
+class _Ranked(NamedTuple):
+    """A row, its number, and the resource that it is ranked for."""
+
+    number: int
+    row: Row
+    resource: str
+
+
 def as_html(report: Report) -> str:
     return render("kubectl_vpa.report", "report.html", **page_values(report))
 
@@ -36,18 +45,14 @@ def as_html(report: Report) -> str:
 def page_values(report: Report) -> dict[str, object]:
     """What `report.html` and `parts.html` need, and any template that extends or imports them."""
     # A row's number is its anchor on the page.
-    numbered = list(enumerate(report.rows))
     groups: dict[Ref, list[tuple[int, Row]]] = {ref: [] for ref in report.workloads}
-    for number, row in numbered:
+    for number, row in enumerate(report.rows):
         groups[row.workload].append((number, row))
-    wasteful = [(n, row) for n, row in numbered if any(m.waste for m in row.measures.values())]
-    risky = [(n, row) for n, row in numbered if row.finding is Finding.AT_RISK]
-    risky.sort(key=lambda each: _danger(each[1]), reverse=True)
     return {
         "report": report,
         "groups": groups,
-        "most_wasted": wasteful[:_MOST_NAMED],
-        "most_at_risk": risky[:_MOST_NAMED],
+        "most_wasted": _most_wasted(report)[:_MOST_NAMED],
+        "most_at_risk": _most_at_risk(report)[:_MOST_NAMED],
         "first_steps": _first_steps(report.rows),
         "words": words,
         "titles": _TITLES,
@@ -58,21 +63,35 @@ def page_values(report: Report) -> dict[str, object]:
     }
 
 
-def _danger(row: Row) -> tuple[bool, float]:
-    """Memory near its limit comes first: that ends in a kill, and the rest in slowness."""
-    risks = {name: each for name, each in row.measures.items() if each.finding is Finding.AT_RISK}
-    fatal = MEMORY in risks and _share_of_limit(risks[MEMORY]) >= _NEAR_THE_LIMIT
-    shares = (max(_share_of_request(each), _share_of_limit(each)) for each in risks.values())
-    return fatal, max(shares)
+def _most_wasted(report: Report) -> list[_Ranked]:
+    """Whatever their finding, since a container can waste one resource and lack the other."""
+    ranked = []
+    for number, row in enumerate(report.rows):
+        shares = {r: m.waste / (m.requested or 1) for r, m in row.measures.items() if m.waste}
+        if shares:
+            ranked.append(_Ranked(number, row, max(shares, key=shares.__getitem__)))
+    return ranked
 
 
-def _share_of_request(measure: Measure) -> float:
-    return measure.usage.high / measure.request if measure.usage and measure.request else 0
+def _most_at_risk(report: Report) -> list[_Ranked]:
+    ranked = []
+    for number, row in enumerate(report.rows):
+        risks = [
+            (_danger(r, m), r) for r, m in row.measures.items() if m.finding is Finding.AT_RISK
+        ]
+        if risks:
+            danger, resource = max(risks)
+            ranked.append((danger, _Ranked(number, row, resource)))
+    return [each for _, each in sorted(ranked, key=lambda pair: pair[0], reverse=True)]
 
 
-def _share_of_limit(measure: Measure) -> float:
-    usage = measure.usage
-    return (usage.peak or usage.high) / measure.limit if usage and measure.limit else 0
+def _danger(resource: str, measure: Measure) -> tuple[bool, float]:
+    """Memory near its limit comes first: that ends in a kill, and the rest mostly in slowness."""
+    if (usage := measure.usage) is None:
+        return False, 0
+    of_request = usage.high / measure.request if measure.request else 0
+    of_limit = (usage.peak or usage.high) / measure.limit if measure.limit else 0
+    return resource == MEMORY and of_limit >= _NEAR_THE_LIMIT, max(of_request, of_limit)
 
 
 def _first_steps(rows: Iterable[Row]) -> list[tuple[str, int]]:
@@ -87,7 +106,7 @@ def _first_steps(rows: Iterable[Row]) -> list[tuple[str, int]]:
 
 def _as_yaml(row: Row) -> str:
     block = {part: dict(amounts) for part, amounts in row.resources.items()}
-    return yaml.safe_dump({"resources": block}, sort_keys=False)
+    return yaml.dump({"resources": block}, Dumper=yaml.CSafeDumper, sort_keys=False)
 
 
 def _chart(row: Row, resource: str) -> Markup:
@@ -109,9 +128,10 @@ def _levels(measure: Measure) -> list[Level]:
     reach = _FURTHEST_LIMIT * max(
         each or 0 for each in (measure.request, measure.advised_request, used)
     )
+    same = measure.limit == measure.request
     wanted: list[tuple[str, Tone, int | None]] = [
-        ("request", "request", measure.request),
+        ("request and limit" if same else "request", "request", measure.request),
         ("advised", "advice", measure.advised_request),
-        ("limit", "limit", measure.limit if (measure.limit or 0) <= reach else None),
+        ("limit", "limit", None if same or (measure.limit or 0) > reach else measure.limit),
     ]
     return [Level(label, tone, amount) for label, tone, amount in wanted if amount is not None]

@@ -50,7 +50,9 @@ def print_estimate(estimate: Estimate, output: str, notes: Sequence[str], *, now
 
 
 def as_html(estimate: Estimate, heading: Heading) -> str:
-    stages = (s for each in estimate.pools.values() for s in (each.now, each.repacked, each.advised))
+    stages = (
+        s for each in estimate.pools.values() for s in (each.now, each.repacked, each.advised)
+    )
     return render(
         "kubectl_vpa.report",
         "nodes.html",
