@@ -152,7 +152,9 @@ class _Planning:
 
         affected = {each.group.vpa.uid for each in subjects if is_selected(each.group.vpa)}
         for policy in self._hypothesis.policies:
-            suppose(cluster, kinds.POLICY, policy)
+            # Applying it again keeps its UID, by which its VPAs name their owner.
+            stored = policies.cache.get("", policy.name) or policy
+            suppose(cluster, kinds.POLICY, structs.replace(policy, uid=stored.uid))
         affected |= {each.group.vpa.uid for each in subjects if is_selected(each.group.vpa)}
         found = {each.group.vpa.uid: each for each in subjects if each.group.vpa.uid in affected}
         writes = policy_writes(cluster, policies, is_served)
