@@ -101,14 +101,6 @@ def rig():
         yield rig
 
 
-@pytest.fixture(scope="module", autouse=True)
-def _browser_reaches_loopback():
-    with pytest.MonkeyPatch.context() as patch:
-        rules = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
-        patch.setattr(browsers, "QUIET", (*browsers.QUIET, rules))
-        yield
-
-
 def refused(status):
     error = FatalError("the cluster failed a request")
     error.__context__ = ApiError(status, "")

@@ -165,6 +165,7 @@ def test_a_policy_does_what_the_plan_said(sandbox, namespace, stage, plan, tmp_p
             sandbox.apply(*new)
             foreseen = {name: row["mode"] for name, row in rows.items() if row["mode"]}
             wait_for("the VPAs of the plan", lambda: modes() == foreseen | {"apart": "Off"})
+            assert {row["autoscalerAction"] for row in plan("-f", path).values()} == {""}
     finally:
         for each in new:
             discard(sandbox, "AutoscalingPolicy", each["metadata"]["name"])

@@ -18,7 +18,7 @@ QUIET = (
     "--disable-dev-shm-usage",
     "--hide-scrollbars",
     "--no-proxy-server",
-    "--host-resolver-rules=MAP * ~NOTFOUND",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 )
 
 
