@@ -1123,6 +1123,34 @@ spec:
                           lastAt: *instant
                           steps: {type: integer, description: How many routine changes it stands for. Absent is 1.}
                           message: {type: string, description: What went wrong.}
+                    savings:
+                      description: What the pods' templates request, less what the pods do. `vpa report --realised` shows it.
+                      type: object
+                      required: [since, totals, rate]
+                      properties:
+                        since: *instant
+                        totals: &totals
+                          description: From `since` until `at`.
+                          type: object
+                          required: [at]
+                          properties:
+                            at: *instant
+                            millicoreSeconds: {type: integer}
+                            mebibyteSeconds: {type: integer}
+                            podSecondsWithoutTemplate: {type: integer}
+                            oomKills: {type: integer}
+                            rollbacks: {type: integer}
+                        rate:
+                          description: What has been saved at each moment since `totals.at`.
+                          type: object
+                          properties:
+                            cpuMillis: {type: integer}
+                            memoryBytes: {type: integer}
+                            podsWithoutTemplate: {type: integer}
+                        midnights:
+                          description: Earlier totals, oldest first. Between two that are more than a day apart, the rate was steady.
+                          type: array
+                          items: *totals
                 recommender:
                   description: The recommender's fields.
                   type: object

@@ -15,14 +15,19 @@ from kubectl_vpa.report.formats.markdown import as_markdown
 from kubectl_vpa.report.formats.page import as_html
 from kubectl_vpa.report.formats.spreadsheet import as_csv
 from kubectl_vpa.report.formats.table import print_table
+from kubectl_vpa.report.helm.files import write_values
+from kubectl_vpa.report.helm.paths import PathRule, parse_rules
+from kubectl_vpa.report.helm.releases import read_releases
+from kubectl_vpa.report.helm.values import place
 from kubectl_vpa.report.kustomize import write_patches
 from kubectl_vpa.report.nodes.command import report_nodes
 from kubectl_vpa.report.patches import Patcher, PatchSet
+from kubectl_vpa.report.realised.command import report_realised
 from kubectl_vpa.report.rows import Prices, rows_of
 from kubectl_vpa.report.threshold import parse_threshold
 from kubectl_vpa.report.totals import Report, summarize
-from kubectl_vpa.report.words import count
 from recommender.flags import Flags
+from vpa.model.times import DAY, parse_span
 from vpa.runtime.errors import UsageError
 
 _FORMATS = {
@@ -37,6 +42,8 @@ Examples:
   vpa report -A
   vpa report -A --prometheus-address=http://localhost:9090 -o html > report.html
   vpa report -n shop --patches=sizes --fail-above=30%
+  vpa report -n shop --helm-values=sizes --helm-path=deployment/web:app=server.resources
+  vpa report -A --realised --since=7d
 
 With --prometheus-address, the recommender's flags for labels, percentiles, margin, minimums and
 rounding work here too. The exit code is 1 for an error, 2 for a wrong command line, and 3 for
@@ -58,11 +65,30 @@ rounding work here too. The exit code is 1 for an error, 2 for a wrong command l
     help="Also write the advice there, as Kustomize patches.",
 )
 @click.option(
+    "--helm-values",
+    type=click.Path(file_okay=False, path_type=Path),
+    metavar="DIR",
+    help="Also write the advice there, as a values file for each Helm release.",
+)
+@click.option(
+    "--helm-path",
+    multiple=True,
+    metavar="[KIND/NAME][:CONTAINER]=PATH",
+    help="Where a chart keeps a container's resources. May be repeated.",
+)
+@click.option(
     "--fail-above",
     metavar="LIMIT",
     help="Exit with 3 if more is wasted: a share of CPU or memory, such as 30%, or money a month.",
 )
 @click.option("--nodes", is_flag=True, help="Show how many nodes could go instead, for each pool.")
+@click.option("--realised", is_flag=True, help="Show what Snug has saved so far instead.")
+@click.option(
+    "--since",
+    type=parse_span,
+    metavar="DURATION",
+    help="How far back --realised looks. Default: 30d.",
+)
 @recommender_options
 def command(
     *,
@@ -72,8 +98,12 @@ def command(
     memory_price: float | None,
     currency: str,
     patches: Path | None,
+    helm_values: Path | None,
+    helm_path: tuple[str, ...],
     fail_above: str | None,
     nodes: bool,
+    realised: bool,
+    since: float | None,
     **recommender: tuple[str, ...],
 ) -> None:
     """Show each container's request, usage and advice, and what is wasted or at risk.
@@ -86,15 +116,30 @@ def command(
     prices = _prices(cpu_price, memory_price, currency)
     threshold = None if fail_above is None else parse_threshold(fail_above, priced=bool(prices))
     flags = recommender_flags(recommender)
+    paths = _helm_paths(helm_path, helm_values, patches)
+    if realised:
+        if flags or patches or helm_values or threshold or nodes:
+            raise UsageError(
+                "--realised looks back, so it goes with neither --nodes, --patches, "
+                "--helm-values, --fail-above nor --prometheus-address"
+            )
+        if since is not None and since <= 0:
+            raise UsageError("--since must be above 0, as in 7d")
+        report_realised(access, prices, since or 30 * DAY, output)
+        return
+    if since is not None:
+        raise UsageError("--since has no effect without --realised")
     for warning in flags.warnings() if flags else ():
         note(warning)
     if nodes:
         if prices or patches or threshold:
             raise UsageError("--nodes goes with neither prices, --patches nor --fail-above")
+        if helm_values:
+            raise UsageError("--nodes does not go with --helm-values")
         report_nodes(access, flags, output)
         return
 
-    report, plan = asyncio.run(_read(access, flags, prices, patches=patches is not None))
+    report, plan = asyncio.run(_read(access, flags, prices, patches=bool(patches or helm_values)))
     if output != "table":
         # As bytes, because these formats are UTF-8 whatever the locale is.
         click.echo(_FORMATS[output](report).encode(errors="replace"), nl=False)
@@ -103,8 +148,12 @@ def command(
     for line in (*report.heading.notes, *plan.notes):
         note(line)
     if patches and report.rows:
-        write_patches(patches, plan.patches)
-        note(f"wrote patches for {count(len(plan.patches), 'workload')} to {patches}")
+        for line in write_patches(patches, plan.patches):
+            note(line)
+    if helm_values and report.rows:
+        sizes, unplaced = place(plan.patches, asyncio.run(read_releases(access)), paths)
+        for line in (*unplaced, *write_values(helm_values, sizes)):
+            note(line)
     if threshold:
         threshold.check(report)
 
@@ -118,6 +167,19 @@ async def _read(
     rows = [row for each in targets for row in rows_of(each, prices, now=heading.at)]
     plan = patcher.plan(targets, rows, now=heading.at) if patcher else PatchSet()
     return summarize(heading, rows, prices), plan
+
+
+def _helm_paths(
+    texts: tuple[str, ...], values: Path | None, patches: Path | None
+) -> list[PathRule]:
+    if texts and not values:
+        raise UsageError("--helm-path has no effect without --helm-values")
+    if values and patches and values.resolve() == patches.resolve():
+        raise UsageError("--helm-values and --patches each need a directory of their own")
+    try:
+        return parse_rules(texts)
+    except ValueError as error:
+        raise UsageError(f"--helm-path: {error}") from None
 
 
 def _prices(cpu: float | None, memory: float | None, currency: str) -> Prices | None:

@@ -1,39 +1,62 @@
-"""A directory of patches, as Kustomize components. Only files that we wrote are ever replaced."""
+"""A directory of patches, listed as Kustomize transformers and as components.
+
+Kustomize runs an overlay's components first, then its own patches, prefix and namespace, and its
+transformers last. So only a transformer is sure to have the last word.
+"""
 
 import hashlib
-from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
 
-from kubectl_vpa.output.terminal import clean
+from kubectl_vpa.report.directory import Directory
 from kubectl_vpa.report.patches import Patch
+from kubectl_vpa.report.words import count
 from vpa.model.reference import Ref
 from vpa.runtime.errors import FatalError
 
-_MARK = "# Written by `vpa report --patches`, which replaces only files that start with this line."
 _INDEX = "kustomization.yaml"
+# Kustomize refuses a directory that has two indexes.
 _OTHER_INDEXES = ("kustomization.yml", "Kustomization")
+# No namespace has this name. It is a directory, since an overlay may list no file outside its own.
+_TRANSFORMERS = "_transformers"
 _LONGEST_STEM = 200
+_WEAKNESS = "under `components:` they lose to an overlay's own patches, and miss what it renames"
 
 
-def write_patches(directory: Path, patches: list[Patch]) -> None:
-    """Earlier patches stay listed: dropping one would send its workload back to its old size."""
-    try:
-        files = {_path(each.target): _text(each.body, each.comments) for each in patches}
-        targets = {_path(each.target): each.target for each in patches}
-        for path in directory.glob("*/*.yaml"):
-            name = path.relative_to(directory)
-            if name not in files and name.name != _INDEX and _is_ours(path):
-                targets[name] = _target_of(path)
-        files |= _indexes(dict(sorted(targets.items())))
-        _refuse_strangers(directory, files)
-        for name, text in files.items():
-            (directory / name).parent.mkdir(parents=True, exist_ok=True)
-            (directory / name).write_text(text, encoding="utf-8")
-    except OSError as error:
-        raise FatalError(f"cannot write patches: {error.filename}: {error.strerror}") from None
+class _File(NamedTuple):
+    target: Ref
+    text: str
+
+
+class _Listed(NamedTuple):
+    """A patch as an index has it."""
+
+    path: Path
+    selector: dict[str, str]
+    file: _File
+
+
+def write_patches(root: Path, patches: list[Patch]) -> list[str]:
+    """Gives the notes for whoever ran it."""
+    directory = Directory(root, "--patches")
+    found = {
+        _path(each.target): _File(each.target, directory.text([each.body], each.comments))
+        for each in patches
+    }
+    for name, text in directory.earlier("[!_]*/*.yaml").items():
+        if name not in found and name.name != _INDEX:
+            found[name] = _File(_target_of(text, root / name), text)
+    files = {name: each.text for name, each in found.items()}
+    for folder, listed in _by_folder(found).items():
+        files |= {folder / name: text for name, text in _indexes(listed, directory).items()}
+    indexes = [name for name in files if name.name == _INDEX]
+    directory.write(files, rivals=[n.with_name(other) for n in indexes for other in _OTHER_INDEXES])
+    return [
+        f"wrote patches for {count(len(patches), 'workload')} to {root}",
+        f"list {root / _TRANSFORMERS} under `transformers:`; {_WEAKNESS}",
+    ]
 
 
 def _path(target: Ref) -> Path:
@@ -43,44 +66,51 @@ def _path(target: Ref) -> Path:
     return Path(target.namespace, f"{stem}.yaml")
 
 
-def _indexes(targets: dict[Path, Ref]) -> dict[Path, str]:
+def _by_folder(found: dict[Path, _File]) -> dict[Path, list[_Listed]]:
     """One for everything, and one for each namespace that also fits manifests which name none."""
-    lists: dict[Path, list[dict[str, Any]]] = {Path(_INDEX): []}
-    for path, ref in targets.items():
+    lists: dict[Path, list[_Listed]] = {Path(): []}
+    for path, file in sorted(found.items()):
         # Kustomize reads the name as a regular expression.
-        target = {"kind": ref.kind, "name": ref.name.replace(".", r"\.")}
-        placed = target | {"namespace": ref.namespace}
-        lists[Path(_INDEX)].append({"path": path.as_posix(), "target": placed})
-        lists.setdefault(path.with_name(_INDEX), []).append({"path": path.name, "target": target})
-    head = {"apiVersion": "kustomize.config.k8s.io/v1alpha1", "kind": "Component"}
-    return {path: _text(head | {"patches": entries}) for path, entries in lists.items()}
+        selector = {"kind": file.target.kind, "name": file.target.name.replace(".", r"\.")}
+        lists[Path()].append(_Listed(path, selector | {"namespace": file.target.namespace}, file))
+        lists.setdefault(path.parent, []).append(_Listed(Path(path.name), selector, file))
+    return lists
 
 
-def _text(body: dict[str, Any], comments: Iterable[str] = ()) -> str:
-    dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
-    lines = [_MARK, *(f"# {clean(comment)}" for comment in comments)]
-    return "\n".join([*lines, yaml.dump(body, Dumper=dumper, sort_keys=False)])
+def _indexes(listed: list[_Listed], directory: Directory) -> dict[Path, str]:
+    group, copies = "kustomize.config.k8s.io", "patches.yml"
+    entries = [{"path": each.path.as_posix(), "target": each.selector} for each in listed]
+    component = {"apiVersion": f"{group}/v1alpha1", "kind": "Component", "patches": entries}
+    index = {"apiVersion": f"{group}/v1beta1", "kind": "Kustomization", "resources": [copies]}
+    advice = [
+        f"List {_TRANSFORMERS}, beside this file, under `transformers:` to apply these patches;",
+        f"{_WEAKNESS}.",
+    ]
+    return {
+        Path(_INDEX): directory.text([component], advice),
+        Path(_TRANSFORMERS, _INDEX): directory.text([index]),
+        Path(_TRANSFORMERS, copies): directory.text(
+            map(_transformer, listed), ["Each run copies the patches here. Review those instead."]
+        ),
+    }
 
 
-def _is_ours(path: Path) -> bool:
-    return path.is_file() and not path.is_symlink() and path.read_bytes().startswith(_MARK.encode())
+def _transformer(listed: _Listed) -> dict[str, Any]:
+    """With the patch in it, because a path would be read from the overlay's directory."""
+    ref = listed.file.target
+    return {
+        "apiVersion": "builtin",
+        "kind": "PatchTransformer",
+        "metadata": {"name": f"{ref.namespace}.{ref.kind.lower()}.{ref.name}"},
+        "target": listed.selector,
+        "patch": listed.file.text.partition("\n")[2],
+    }
 
 
-def _target_of(path: Path) -> Ref:
+def _target_of(text: str, path: Path) -> Ref:
     try:
-        body = yaml.safe_load(path.read_bytes())
-        return Ref(body["metadata"]["namespace"], body["kind"], str(body["metadata"]["name"]))
+        body = yaml.safe_load(text)
+        meta = body["metadata"]
+        return Ref(str(meta["namespace"]), str(body["kind"]), str(meta["name"]))
     except (yaml.YAMLError, LookupError, TypeError):
         raise FatalError(f"{path} is no longer a patch; mend or delete it") from None
-
-
-def _refuse_strangers(directory: Path, names: Iterable[Path]) -> None:
-    for name in names:
-        # Kustomize refuses a directory that has two indexes.
-        rivals = map(name.with_name, _OTHER_INDEXES if name.name == _INDEX else ())
-        for path in (directory / each for each in (name, *rivals)):
-            if (path.exists() or path.is_symlink()) and not _is_ours(path):
-                raise FatalError(
-                    f"{path} is not from `vpa report`, so nothing was written; "
-                    "give --patches a directory of its own"
-                )

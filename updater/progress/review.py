@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from updater.progress import back_off, growth, replacements, rollouts, rounds, running
+from updater.progress import back_off, growth, replacements, rollouts, rounds, running, savings
 from updater.progress.journal import outcomes
 from updater.progress.probation import review as probation
 from updater.progress.probation.floors import floors_of, spared_pods
@@ -21,6 +21,7 @@ from vpa.model.workload import REPORT_FAILURES
 def review(state: UpdateState, workload: WorkloadSnapshot) -> UpdateState:
     if workload.problem:
         quiet = replace(state.probation, passes=0, harms=())
+        state = _with_savings(state, state, workload)
         return replace(state, resizes=replace(state.resizes, finished=()), probation=quiet)
     before = state = _afresh_if_edited(state, workload)
     new = [pod for pod in workload.pods if pod.uid not in state.known and not pod.deleting]
@@ -38,6 +39,7 @@ def review(state: UpdateState, workload: WorkloadSnapshot) -> UpdateState:
         state = step(state, workload)
     state = replace(state, journal=outcomes.review(before, state, workload))
     state = replace(state, running=running.review(state.running, workload))
+    state = _with_savings(before, state, workload)
     follows_pods = state.pending or state.back_off
     return replace(state, known=frozenset(p.uid for p in workload.pods if follows_pods))
 
@@ -117,6 +119,13 @@ def _with_bounds(state: UpdateState, workload: WorkloadSnapshot) -> UpdateState:
     grown_from = {name: quantity_of(MEMORY, each.first) for name, each in grown.items()}
     bounds = Bounds(floors_of(learned, workload), grown_from, spared_pods(learned, workload))
     return replace(state, probation=learned, growth=grown, bounds=bounds)
+
+
+def _with_savings(
+    before: UpdateState, state: UpdateState, workload: WorkloadSnapshot
+) -> UpdateState:
+    counted = savings.review(state.savings, workload, before.journal, state.journal)
+    return replace(state, savings=counted)
 
 
 def _as_far_as_enabled(state: UpdateState, workload: WorkloadSnapshot) -> UpdateState:

@@ -8,6 +8,7 @@ from updater.progress.growth import Growth
 from updater.progress.journal.entry import Journal
 from updater.progress.probation.state import Probation
 from updater.progress.resizes import Resizes
+from updater.progress.savings import Savings
 from vpa.model.pod import PodSpec
 from vpa.model.reasons import Hold
 from vpa.model.reference import Ref
@@ -123,6 +124,7 @@ class UpdateState(Struct, frozen=True):
     last_good: LastGood | None = None
     running: RunningSize | None = None
     journal: Journal = ()
+    savings: Savings | None = None
     rounds: Rounds | None = None
     probation: Probation = field(default_factory=Probation)
     # By container.

@@ -4,7 +4,7 @@ from datetime import datetime
 
 from updater.progress.state import BackOff, PendingReplacement, PendingRollout, Rounds, UpdateState
 from updater.record import format as stored
-from updater.record import journal, probation
+from updater.record import journal, probation, savings
 from updater.record.format import instant
 from updater.snapshot.workload import WorkloadSnapshot
 from vpa.kube.wire.common import WireResourceList
@@ -41,6 +41,7 @@ def encode(
         growth={name: probation.encode_growth(each) for name, each in state.growth.items()},
         running=_running(state.running) if state.running else None,
         journal=list(map(journal.encode, state.journal)),
+        savings=savings.encode(state.savings) if state.savings else None,
     )
 
 

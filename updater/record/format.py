@@ -167,6 +167,28 @@ class Change(Fields):
     message: str = ""
 
 
+class Rate(Fields):
+    cpu_millis: int = 0
+    memory_bytes: int = 0
+    pods_without_template: int = 0
+
+
+class Totals(Fields):
+    at: datetime
+    millicore_seconds: int = 0
+    mebibyte_seconds: int = 0
+    pod_seconds_without_template: int = 0
+    oom_kills: int = 0
+    rollbacks: int = 0
+
+
+class Savings(Fields):
+    since: datetime
+    totals: Totals
+    rate: Rate
+    midnights: list[Totals] = []
+
+
 class Updater(Fields):
     target: Reference | None = None
     vpa_uid: str = ""
@@ -188,3 +210,4 @@ class Updater(Fields):
     growth: dict[str, WireGrowth] = {}
     running: WireRunningSize | None = None
     journal: list[Change] = []
+    savings: Savings | None = None

@@ -16,7 +16,7 @@ from updater.progress.state import (
     UpdateState,
 )
 from updater.record import format as stored
-from updater.record import journal, probation
+from updater.record import journal, probation, savings
 from updater.snapshot.workload import WorkloadSnapshot
 from vpa.kube.wire.common import resource_list
 from vpa.kube.wire.state import amounts
@@ -59,6 +59,7 @@ def restore(record: StateRecord, workload: WorkloadSnapshot) -> UpdateState:
         bounds=record.bounds,
         running=record.running,
         journal=tuple(map(journal.restore, fields.journal)),
+        savings=savings.restore(fields.savings) if fields.savings else None,
     )
     return _with_rollout(state, fields.rollout, workload) if fields.rollout else state
 

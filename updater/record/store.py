@@ -4,13 +4,16 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from msgspec import Raw
+from msgspec.structs import replace
 
 from updater.plan.actions import Action, Evict
 from updater.plan.context import PlanContext
 from updater.progress.journal.entry import latest_number
+from updater.progress.savings import can_wait
 from updater.progress.state import PendingReplacement, UpdateState
 from updater.record.encode import encode
 from updater.record.restore import restore, take_over
+from updater.record.savings import savings_in
 from updater.snapshot.workload import WorkloadSnapshot
 from vpa.kube.client import ApiError
 from vpa.kube.cluster import Cluster
@@ -127,7 +130,9 @@ class StateStore:
             self._warn_once()
             return True
         fields = canonical(encode(state, workload, evicting))
-        if record and record.updater == fields:
+        if record and (
+            record.updater == fields or _only_savings_lag(record, state, workload, evicting)
+        ):
             return True
         status = {"updater": Raw(fields)}
         try:
@@ -177,3 +182,21 @@ class StateStore:
                 "sizes and how long each back-off has lasted",
                 needs=f"the CRD {STATE}, and to list, watch, create, patch and delete them",
             )
+
+
+def _only_savings_lag(
+    record: StateRecord,
+    state: UpdateState,
+    workload: WorkloadSnapshot,
+    evicting: PendingReplacement | None,
+) -> bool:
+    """And those by so little that they can wait for another write."""
+    try:
+        recorded = savings_in(record)
+    except ValueError:
+        return False
+    if not (
+        recorded and state.savings and can_wait(recorded, state.savings, now=workload.cluster.now)
+    ):
+        return False
+    return record.updater == canonical(encode(replace(state, savings=recorded), workload, evicting))

@@ -1,0 +1,1 @@
+"""`vpa report --helm-values`: the patches, as values for each Helm release."""
