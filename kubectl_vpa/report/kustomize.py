@@ -45,11 +45,14 @@ def write_patches(root: Path, patches: list[Patch]) -> list[str]:
         _path(each.target): _File(each.target, directory.text([each.body], each.comments))
         for each in patches
     }
-    for name, text in directory.earlier("[!_]*/*.yaml").items():
+    earlier = directory.earlier("[!_]*/*.yaml")
+    for name, text in earlier.items():
         if name not in found and name.name != _INDEX:
             found[name] = _File(_target_of(text, root / name), text)
     files = {name: each.text for name, each in found.items()}
-    for folder, listed in _by_folder(found).items():
+    # A namespace whose last patch was deleted must lose the copy too.
+    folders: dict[Path, list[_Listed]] = {name.parent: [] for name in earlier}
+    for folder, listed in (folders | _by_folder(found)).items():
         files |= {folder / name: text for name, text in _indexes(listed, directory).items()}
     indexes = [name for name in files if name.name == _INDEX]
     directory.write(files, rivals=[n.with_name(other) for n in indexes for other in _OTHER_INDEXES])

@@ -83,6 +83,10 @@ def test_transformers_win_where_a_component_loses(sandbox, tmp_path, overlay):
     assert request(transformers=["../sizes/shop/_transformers"]) == "250m"
     for text in (said[-1], (tmp_path / "sizes/shop/kustomization.yaml").read_text()):
         assert "under `transformers:`" in text and "lose to an overlay's own patches" in text
+    if "namePrefix" in overlay:
+        (tmp_path / "sizes/shop/deployment-prod-web.yaml").unlink()
+        write_patches(tmp_path / "sizes", [])
+        assert request(transformers=["../sizes/shop/_transformers"]) == "1"
 
 
 def deployment(name, containers):

@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from tests.cli.running import as_json, run
-from tests.cluster.stage import FAST, Stage
+from tests.cluster.stage import FAST, Stage, wait_for_lease
 from tests.support.browser import browser as browser
 from tests.support.objects import advice
 from vpa.kube.kinds import STATE
@@ -19,7 +19,8 @@ PRICES = "--cpu-price=0.04", "--memory-price=0.005", "--currency=<b>"
 
 
 def test_the_updater_counts_and_the_report_adds_up(sandbox, namespace, chart, browser):
-    with chart.start("updater", FAST) as updater:
+    with chart.start("admission"), chart.start("updater", FAST) as updater:
+        wait_for_lease(sandbox, chart)
         stage = Stage(sandbox, namespace, updater)
         stage.deploy("web", container(cpu="1", memory="1Gi"), replicas=2)
         stage.advise("off", mode="Off")

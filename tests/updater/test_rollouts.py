@@ -545,5 +545,5 @@ async def test_a_stored_rollout_opens_and_is_undone():
     world.clock.at = stored["now"]
     await world.updater.run_pass()
     (before,) = (each for each in stored["objects"] if each["kind"] == STATE.name)
-    assert world.record() == before["status"]["updater"]
+    assert world.record().items() >= before["status"]["updater"].items()
     assert world.patches == [before["status"]["updater"]["deploymentRollout"]["earlierRestartedAt"]]

@@ -166,7 +166,8 @@ def _scope(report: Realised) -> str:
 
 def _summary(report: Realised) -> str:
     figures = (f"{heading}: {text}." for heading, _, text in _columns(report.total, report.prices))
-    return f"In all, since {_minute(report.start)} UTC. {' '.join(figures)}"
+    since = min((each.since for each in report.lines if each.since), default=report.start)
+    return f"In all, since {_minute(since)} UTC. {' '.join(figures)}"
 
 
 def _remarks(report: Realised) -> list[str]:
