@@ -69,6 +69,7 @@ function reveal(hash) {
 
 async function copy(button) {
   const code = button.closest(".snippet").querySelector("pre");
+  for (const each of document.querySelectorAll("[data-copy]")) each.textContent = "Copy";
   try {
     await navigator.clipboard.writeText(code.textContent);
     button.textContent = "Copied";
@@ -77,7 +78,6 @@ async function copy(button) {
     getSelection().selectAllChildren(code);
     button.textContent = "Press Ctrl+C or ⌘C";
   }
-  setTimeout(() => (button.textContent = "Copy"), 4000);
 }
 
 document.addEventListener("click", ({ target }) => {
