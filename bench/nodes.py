@@ -19,9 +19,12 @@ import msgspec
 
 from kubectl_vpa.report.nodes.collect import Estimator
 from kubectl_vpa.report.nodes.formats import print_estimate
+from kubectl_vpa.report.sizing import PodSizer
 from kubectl_vpa.report.targets import find_targets
+from updater.flags import Flags
 from vpa.kube.client import Client
 from vpa.kube.cluster import Cluster, Scope
+from vpa.kube.policies import Policies
 from vpa.runtime.clock import Clock
 from vpa.sandbox import manifests
 from vpa.sandbox.manifests import Manifest
@@ -106,13 +109,16 @@ def measure(objects: Objects) -> tuple[float, int, int]:
     raws, started = objects.raws, time.process_time()
     # The caches are filled by hand, so the client is never used.
     cluster = Cluster(Client.__new__(Client), Scope(), Clock())
-    estimator = Estimator(cluster)
+    estimator, flags = Estimator(cluster), Flags()
+    sizer = PodSizer(cluster, flags, Policies(cluster, flags.settings))
     for cache in cluster.caches:
         for raw in raws.get(cache.kind.name, ()):
             cache.put(raw)
     workloads = [each for cache in cluster.workloads.values() for each in cache]
     pods = list(estimator.pods())
     targets = find_targets(cluster, cluster.autoscalers, workloads, pods)
+    for target in targets:
+        target.sizer = sizer
     estimate = estimator.estimate(targets, now=time.time())
     with contextlib.redirect_stdout(io.TextIOWrapper(io.BytesIO(), "utf-8")):
         print_estimate(estimate, "table", [], now=time.time())

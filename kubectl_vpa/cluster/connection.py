@@ -13,14 +13,16 @@ import asyncio
 import functools
 import os
 from collections.abc import AsyncIterator, Callable, Collection
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field, replace
 from http import HTTPStatus
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 import click
 import msgspec
+import yaml
 
 from kubectl_vpa.output.terminal import clean, note
 from vpa.kube import kinds
@@ -67,6 +69,16 @@ class ClusterOptions:
                 f"there is no kubeconfig at {listed}; pass --kubeconfig or set KUBECONFIG"
             )
         return found
+
+    def cluster_name(self, server: str) -> str:
+        """The context's, or else the host of its `server`."""
+        if self.context:
+            return self.context
+        for path in filter(Path.is_file, map(Path, self.files())):
+            with suppress(OSError, yaml.YAMLError, AttributeError):
+                if name := yaml.safe_load(path.read_bytes()).get("current-context"):
+                    return str(name)
+        return urlsplit(server).hostname or ""
 
     @asynccontextmanager
     async def open(self) -> AsyncIterator[Cluster]:

@@ -28,11 +28,13 @@ from vpa.model.autoscaler import Autoscaler
 from vpa.model.ownership import serves
 from vpa.model.pod import Pod
 from vpa.runtime.common_flags import CommonFlags
+from vpa.runtime.sizing_flags import SizingFlags
 
 F = TypeVar("F", bound=CommonFlags)
 ROLLOUTS_ASSUMED = (
     "The updater is taken to be allowed to patch Deployments; `vpa doctor` checks that."
 )
+_RECOMMENDER_DEFAULTS, _UPDATER_DEFAULTS = RecommenderFlags(), UpdaterFlags()
 
 # The updater's log is about the updater's permissions. The user's are in the notes.
 logging.getLogger("snug.updater").addHandler(logging.NullHandler())
@@ -63,7 +65,16 @@ class Programs:
 
     @property
     def notes(self) -> list[str]:
-        notes = list(self._notes)
+        return [*self.cautions, *self.sources]
+
+    @property
+    def cautions(self) -> list[str]:
+        return list(self._notes)
+
+    @property
+    def sources(self) -> list[str]:
+        """Whose flags were read, and whose assumed."""
+        notes = []
         if self._read:
             notes.append(f"The flags are those of {', '.join(self._read)}.")
         if self._assumed:
@@ -78,7 +89,14 @@ class Programs:
         if every and not named:
             self._note("No recommender that was found has the name that this VPA asks for.")
         program = self._serving(RECOMMENDER, named, vpa.namespace)
-        return program.flags if program else RecommenderFlags()
+        return program.flags if program else _RECOMMENDER_DEFAULTS
+
+    def sizing(self, namespace: str) -> tuple[UpdaterFlags, SizingFlags]:
+        """The updater's flags, and those by which new pods are sized."""
+        updater = self._serving(UPDATER, self._found.updaters, namespace)
+        webhook = self._serving(WEBHOOK, self._found.webhooks, namespace)
+        updating = updater.flags if updater else _UPDATER_DEFAULTS
+        return updating, webhook.flags if webhook else updating
 
     async def stand_ins(self, namespace: str) -> StandIns:
         """Namespaces that have the same programs share them. Their caches are empty at first."""
@@ -136,7 +154,7 @@ class Programs:
 
     async def _with_lease(self, updater: Program[UpdaterFlags] | None) -> UpdaterFlags:
         """Its flags, with the Lease that it would look at spelled out."""
-        flags = updater.flags if updater else UpdaterFlags()
+        flags = updater.flags if updater else _UPDATER_DEFAULTS
         if not flags.use_admission_controller_status:
             return flags
         name = flags.admission_controller_status_lease_name

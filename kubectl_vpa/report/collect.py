@@ -1,34 +1,43 @@
 """Reading the cluster for a report."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import replace
 
-from msgspec import structs
-
 from kubectl_vpa.cluster.connection import ClusterOptions, fill
+from kubectl_vpa.cluster.installation import find_installation
 from kubectl_vpa.output.terminal import span
+from kubectl_vpa.report import words
+from kubectl_vpa.report.checkpoints import add_checkpoints
+from kubectl_vpa.report.installed import Installed
 from kubectl_vpa.report.node_classes import by_node_class
-from kubectl_vpa.report.targets import Source, TargetWorkload, find_targets
-from kubectl_vpa.report.totals import Heading
-from kubectl_vpa.report.usage import add_history, add_readings
-from recommender.checkpoints import codec
-from recommender.checkpoints.store import Store
+from kubectl_vpa.report.rows import Prices, rows_of
+from kubectl_vpa.report.targets import TargetWorkload, by_recommender, find_targets
+from kubectl_vpa.report.totals import Heading, Report, summarize
+from kubectl_vpa.report.usage import add_readings
 from recommender.flags import Flags
 from recommender.sources.metrics_server import MetricsServer
 from recommender.sources.source import SourceError
 from vpa.kube import kinds
-from vpa.kube.client import ApiError
 from vpa.kube.cluster import Cluster
-from vpa.kube.policies import Policies
 from vpa.kube.wire.pod import decode_pod
 from vpa.model.pod import Pod
-from vpa.model.policy import InvalidSettings
 from vpa.model.resources import RESOURCES
-from vpa.model.settings import DEFAULT_SETTINGS
+from vpa.model.status import history_start
 from vpa.runtime.errors import FatalError
 
 _METRICS_SECONDS = 10.0
 _NO_CRD = "this cluster has no VerticalPodAutoscalers installed"
+
+
+async def read_report(
+    access: ClusterOptions, flags: Flags | None, prices: Prices | None
+) -> tuple[Report, list[TargetWorkload]]:
+    """Each call connects and reads afresh, and keeps nothing. Raises FatalError."""
+    async with access.open() as cluster:
+        heading, targets = await collect(cluster, access, flags)
+    rows = [row for each in targets for row in rows_of(each, prices, now=heading.at)]
+    return summarize(heading, rows, prices), targets
 
 
 async def collect(
@@ -42,9 +51,9 @@ async def collect(
     """With `flags` the advice is computed from Prometheus, and else it is read from statuses.
 
     `pods` is for a caller that has a cache of them. It is read once the caches are filled.
+    With `lasting`, no VPA's advice follows the time of day.
     """
     pods = cluster.watch(kinds.POD, decode_pod) if pods is None else pods
-    policies = Policies(cluster, DEFAULT_SETTINGS)
     forbidden = await fill(cluster, optional=[kinds.VPA])
     if not (flags or cluster.autoscalers.available):
         cause = f"you may not list {kinds.VPA} here" if kinds.VPA in forbidden else _NO_CRD
@@ -53,25 +62,26 @@ async def collect(
     workloads = [each for cache in cluster.workloads.values() for each in cache]
     everyone = find_targets(cluster, cluster.autoscalers, workloads, pods)
     selected = [each for each in everyone if each.matches(access.selector)]
-    targets = [each for each in selected if flags or each.vpa.name]
-    for target in targets:
-        try:
-            target.settings = policies.settings_of(target.vpa)
-        except InvalidSettings as error:
-            target.settings = error.fallback
-            target.vpa = structs.replace(target.vpa, problem=target.vpa.problem or str(error))
+    address = flags.prometheus_address.shown if flags else ""
+    name = access.cluster_name(cluster.client.server)
+    heading = Heading(now, namespace, str(access.selector), address, cluster=name)
+    if not (targets := [each for each in selected if flags or each.vpa.name]):
+        why = _why_empty(access, namespace, without_vpa=len(selected))
+        return replace(heading, notes=[why]), []
+
+    installed = Installed(cluster, await find_installation(cluster.client), flags)
+    await installed.serve(targets)
     notes: list[str] = []
-    if not targets:
-        notes.append(_why_empty(access, namespace, without_vpa=len(selected)))
-    elif flags:
+    if flags:
         # Only now: its HTTP libraries take longer to load than a small report takes.
         from kubectl_vpa.report.prometheus import add_advice
 
-        flags = replace(flags, vpa_object_namespace=namespace)
-        notes += await add_advice(targets, everyone, cluster, flags, now=now, lasting=lasting)
+        for theirs in by_recommender(targets):
+            notes += await add_advice(theirs, everyone, cluster, now=now)
         if unknown := sum(not each.usage for each in targets):
+            length = span(max(each.tuning.history_length for each in targets))
             notes.append(
-                f"Prometheus has no usage from the last {span(flags.history_length)} "
+                f"Prometheus has no usage from the last {length} "
                 f"for {unknown} of {len(targets)} workloads"
             )
     else:
@@ -82,8 +92,23 @@ async def collect(
                 f"running workloads left out for lack of a VPA: {left_out}; "
                 "--prometheus-address covers them too"
             )
-    address = flags.prometheus_address.shown if flags else ""
-    return Heading(now, namespace, str(access.selector), address, notes), targets
+    for target in targets:
+        target.vpa = target.lasting_vpa if lasting else target.vpa
+        if target.sizer and not target.vpa.node_class:
+            target.sizer.switch_on(target.ref, target.vpa, target.settings)
+    since = min(map(_history_begins, targets))
+    return replace(
+        heading,
+        notes=[*notes, *installed.programs.cautions],
+        since=since if math.isfinite(since) else None,
+        tuning=" ".join([words.tuning(targets), *installed.programs.sources]),
+    ), targets
+
+
+def _history_begins(target: TargetWorkload) -> float:
+    if target.history_seconds or not target.vpa.status.advice:
+        return target.history_begins
+    return history_start(target.vpa.status) or math.inf
 
 
 def _why_empty(access: ClusterOptions, namespace: str, *, without_vpa: int) -> str:
@@ -97,34 +122,15 @@ def _why_empty(access: ClusterOptions, namespace: str, *, without_vpa: int) -> s
 
 async def _add_usage(targets: list[TargetWorkload], cluster: Cluster, *, now: float) -> list[str]:
     """Advice needs neither source, so one that fails is a note and not an error."""
-    causes = []
-    try:
-        await _add_checkpoints(targets, cluster, now=now)
-    except ApiError as error:
-        causes.append(f"cannot read checkpoints ({error})")
-    if not any(map(_lacks_usage, targets)):
-        return []
+    causes = await add_checkpoints(targets, cluster, now=now)
+    lacking = any(map(_lacks_usage, targets))
     try:
         source = MetricsServer(cluster.client, cluster.scope.namespace)
         add_readings(targets, await source.read(timeout=_METRICS_SECONDS))
     except SourceError as error:
-        causes.append(str(error))
-        return [f"usage is missing where there is no checkpoint: {'; '.join(causes)}"]
-    return [f"usage is that of this moment: {cause}" for cause in causes]
-
-
-async def _add_checkpoints(targets: list[TargetWorkload], cluster: Cluster, *, now: float) -> None:
-    history = Flags().empty_history()
-    refs = {(each.vpa.namespace, each.vpa.name): each.history_key for each in targets}
-    async for checkpoint in Store(cluster).read():
-        spec = checkpoint.spec
-        if ref := refs.get((checkpoint.metadata.namespace, spec.vpa_object_name)):
-            try:
-                snapshot = codec.decode(checkpoint, history, now=now).snapshot
-            except ValueError:
-                continue  # Live usage stands in for it.
-            history.merge(history.row(ref, spec.container_name), snapshot)
-    add_history(targets, history, Source.CHECKPOINT)
+        why = "; ".join([*causes, str(error)])
+        return [f"usage is missing where there is no checkpoint: {why}"] if lacking else []
+    return [f"usage is that of this moment: {cause}" for cause in causes if lacking]
 
 
 def _lacks_usage(target: TargetWorkload) -> bool:

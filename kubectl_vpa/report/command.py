@@ -8,7 +8,7 @@ import click
 
 from kubectl_vpa.cluster.connection import ClusterOptions, cluster_options
 from kubectl_vpa.output.terminal import note
-from kubectl_vpa.report.collect import collect
+from kubectl_vpa.report.collect import read_report
 from kubectl_vpa.report.flags import recommender_flags, recommender_options
 from kubectl_vpa.report.formats.document import as_json, as_yaml
 from kubectl_vpa.report.formats.markdown import as_markdown
@@ -17,10 +17,10 @@ from kubectl_vpa.report.formats.spreadsheet import as_csv
 from kubectl_vpa.report.formats.table import print_table
 from kubectl_vpa.report.kustomize import write_patches
 from kubectl_vpa.report.nodes.command import report_nodes
-from kubectl_vpa.report.patches import Patcher, PatchSet
-from kubectl_vpa.report.rows import Prices, rows_of
+from kubectl_vpa.report.patches import PatchSet, plan_patches
+from kubectl_vpa.report.rows import Prices
 from kubectl_vpa.report.threshold import parse_threshold
-from kubectl_vpa.report.totals import Report, summarize
+from kubectl_vpa.report.totals import Report
 from kubectl_vpa.report.words import count
 from recommender.flags import Flags
 from vpa.runtime.errors import UsageError
@@ -112,12 +112,9 @@ def command(
 async def _read(
     access: ClusterOptions, flags: Flags | None, prices: Prices | None, *, patches: bool
 ) -> tuple[Report, PatchSet]:
-    async with access.open() as cluster:
-        patcher = Patcher(cluster) if patches else None
-        heading, targets = await collect(cluster, access, flags, lasting=patches)
-    rows = [row for each in targets for row in rows_of(each, prices, now=heading.at)]
-    plan = patcher.plan(targets, rows, now=heading.at) if patcher else PatchSet()
-    return summarize(heading, rows, prices), plan
+    report, targets = await read_report(access, flags, prices)
+    plan = plan_patches(targets, report.rows, now=report.heading.at) if patches else PatchSet()
+    return report, plan
 
 
 def _prices(cpu: float | None, memory: float | None, currency: str) -> Prices | None:

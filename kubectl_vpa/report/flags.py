@@ -1,7 +1,7 @@
 """The recommender's flags as options of the report, with the same names, syntax and checks."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import fields
+from dataclasses import fields, replace
 
 import click
 
@@ -26,6 +26,30 @@ _PREFIXES = (
     "memory-histogram-",
     "memory-aggregation-",
 )
+# Those that shape the advice. The rest of an installed recommender's tell of its own Prometheus.
+_TUNING = (
+    "history-length",
+    "history-resolution",
+    "target-",
+    "recommendation-",
+    "pod-recommendation-",
+    "container-recommendation-",
+    "confidence-interval-",
+    "round-",
+    "humanize-memory",
+    "oom-",
+    "cpu-",
+    "memory-histogram-",
+    "memory-aggregation-",
+)
+# By flag, the settings that would take its place.
+_STAND_INS = {
+    "target-cpu-percentile": ("cpu_percentile",),
+    "target-memory-percentile": ("memory_percentile",),
+    "recommendation-margin-fraction": ("cpu_margin", "memory_margin"),
+    "cpu-histogram-decay-half-life": ("cpu_half_life",),
+    "memory-histogram-decay-half-life": ("memory_half_life",),
+}
 # In the order of their definition, which keeps those that belong together next to each other.
 _ORDER = [field.name.replace("_", "-") for field in fields(Flags)]
 _FLAGS = sorted(
@@ -64,3 +88,13 @@ def recommender_flags(given: Mapping[str, tuple[str, ...]]) -> Flags | None:
         raise UsageError(f"--{min(texts)} has no effect without --{_ADDRESS}")
     words = [f"--{name}={value}" for name, values in texts.items() for value in values]
     return parse_flags(Flags, ["--storage=prometheus", *words], strict=True)
+
+
+def over_installed(given: Flags, installed: Flags) -> Flags:
+    """The command line's flags, with the installed recommender's tuning where they give none."""
+    taken = (name for name in installed.given - given.given if name.startswith(_TUNING))
+    values = {field: getattr(installed, field) for field in (n.replace("-", "_") for n in taken)}
+    settings = installed.default_settings()
+    if beaten := [each for name in given.given for each in _STAND_INS.get(name, ())]:
+        settings = settings.model_copy(update=dict.fromkeys(beaten))
+    return replace(given, settings=settings, **values)

@@ -30,7 +30,7 @@ async def by_node_class(
         own = recorded.get((target.vpa.namespace, target.vpa.name), [])
         parts = node_class.split(target.vpa, label, target.pods, lambda n: nodes.get("", n), own)
         found += [
-            replace(target, vpa=vpa, pods=pods, usage={}, history_seconds={})
+            replace(target, vpa=vpa, pods=pods, usage={}, history_seconds={}, kills={})
             for vpa, pods in parts
             if pods
         ] or [target]

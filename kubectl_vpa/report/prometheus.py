@@ -7,12 +7,13 @@ from msgspec import structs
 from rich.progress import Progress
 
 from kubectl_vpa.output import terminal
+from kubectl_vpa.report.recommending import advice_from, follows_the_hour
 from kubectl_vpa.report.targets import Source, TargetWorkload
-from kubectl_vpa.report.usage import add_history
+from kubectl_vpa.report.usage import add_history, with_samples
+from kubectl_vpa.report.words import count
 from recommender.flags import Flags
 from recommender.history.history import History
-from recommender.recommend.minimums import first_stated, lowest_requests, requests_in
-from recommender.recommend.recommendations import RecommendationRequest, recommend, resizes_in_place
+from recommender.history.table import Floats
 from recommender.sources.prometheus.builder import BackfillRequest, whole_history
 from recommender.sources.prometheus.busiest import BusiestReplicas
 from recommender.sources.prometheus.grid import Grid, grid_over
@@ -28,72 +29,74 @@ from vpa.model.status import (
     history_note,
     read_instant,
 )
-from vpa.model.times import format_instant
+from vpa.model.times import HOUR, format_instant
+from vpa.prometheus.promql import equal, highest
 from vpa.runtime.errors import FatalError
+
+_THROTTLED = "container_cpu_cfs_throttled_periods_total"
+_PERIODS = "container_cpu_cfs_periods_total"
 
 
 async def add_advice(
-    targets: list[TargetWorkload],
-    everyone: list[TargetWorkload],
-    cluster: Cluster,
-    flags: Flags,
-    *,
-    now: float,
-    lasting: bool = False,
+    targets: list[TargetWorkload], everyone: list[TargetWorkload], cluster: Cluster, *, now: float
 ) -> list[str]:
-    """Gives notes on what the history lacks.
+    """For the workloads of one recommender. Gives notes on what the history lacks.
 
     `everyone` includes the workloads that were not asked for, whose pods must stay theirs.
-    `lasting` advice is for a size that stays, and so does not follow the time of day.
     """
+    flags = replace(targets[0].tuning, vpa_object_namespace=cluster.scope.namespace)
     history, end = flags.empty_history(), int(now)
     grid = grid_over(end - flags.history_length, end, flags.history_resolution)
     try:
         busiest, notes = await _load(history, targets, everyone, cluster, flags, grid)
     except SourceError as error:
         raise FatalError(str(error)) from None
-    add_history(targets, history, Source.PROMETHEUS)
-    times, requests = grid.times, []
+    add_history(targets, history, Source.PROMETHEUS, now=now)
+    times = grid.times
     for target in targets:
-        for (name, resource), usage in target.usage.items():
-            cores, used_bytes = busiest.series[target.ref, name]
-            amounts = np.minimum(cores * 1000 if resource == CPU else used_bytes, MOST_AMOUNT)
-            target.usage[name, resource] = replace(usage, series=(times, amounts))
-        # A VPA's policy counts, but not its status, which would fill in where history is missing.
-        target.vpa = vpa = structs.replace(target.vpa, status=Status())
-        known = history.rows.get(target.ref, {})
-        names = target.containers if target.live_pods else _recent(target, history)
-        rows = {n: known[n] for n in names if n in known and not vpa.policy_for(n).off}
-        in_place = not lasting and resizes_in_place(vpa, target.pods, rows)
-        template = target.workload.template if target.workload else None
-        enough = {
-            name: first_stated(requests_in(template, name), lowest_requests(target.live_pods, name))
-            for name in rows
-        }
-        requests.append(
-            RecommendationRequest(
-                vpa, rows, settings=target.settings, in_place=in_place, enough=enough
-            )
-        )
-    answers = recommend(requests, history, flags.strategies(), flags.post_processing(), now=now)
+        target.from_prometheus = True
+        _measure(target, history, busiest, times, now=now)
+        target.vpa = structs.replace(target.vpa, status=Status())
+    hourly = list(filter(follows_the_hour, targets))
+    for target, each in zip(
+        hourly, advice_from(history, hourly, lasting=True, now=now), strict=True
+    ):
+        target.lasting_advice = each
+    answers = advice_from(history, targets, lasting=False, now=now)
     for target, answer in zip(targets, answers, strict=True):
         status = Status(answer, _conditions(target, now=now))
         target.vpa = structs.replace(target.vpa, status=status)
+    if sized := sum(each.settings.hpa == "size" and bool(each.hpa) for each in targets):
+        notes.append(
+            f"hpa: size is not worked out from Prometheus, so it is left out for "
+            f"{count(sized, 'workload')}; the report from the VPAs' statuses has it"
+        )
     return notes
+
+
+def _measure(
+    target: TargetWorkload, history: History, busiest: BusiestReplicas, times: Floats, *, now: float
+) -> None:
+    cpu_life, memory_life = history.half_lives_for(target.advice_settings)
+    for (name, resource), usage in target.usage.items():
+        cores, used_bytes = np.minimum(busiest.series[target.ref, name], MOST_AMOUNT)
+        if resource == CPU:
+            # Rounded, since rates are a hair off.
+            millis = np.minimum(np.round(cores * 1000, 3), MOST_AMOUNT)
+            usage = with_samples(usage, times, millis, half_life=cpu_life)
+        else:
+            interval = history.default_rules.interval_seconds
+            usage = with_samples(usage, times, used_bytes, half_life=memory_life, interval=interval)
+            # A kill proves a peak that no scrape may have seen.
+            if proven := history.highest.bytes_of(history.row(target.ref, name), now=now):
+                usage = replace(usage, peak=max(proven, usage.peak_at_least), peak_above=None)
+        target.usage[name, resource] = usage
 
 
 def _conditions(target: TargetWorkload, *, now: float) -> tuple[Condition, ...]:
     """Where `min-history-before-decrease` looks. Rows judge confidence by each container."""
     seconds = max(target.history_seconds.values(), default=0)
     return (condition(LOW_CONFIDENCE, False, message=history_note(format_instant(now - seconds))),)
-
-
-def _recent(target: TargetWorkload, history: History) -> list[str]:
-    """With no pod to show which sidecars are injected, the last run in Prometheus does."""
-    rows = history.rows.get(target.ref, {})
-    ends = {name: history.facts["last_at"][row] for name, row in rows.items()}
-    last = [name for name, end in ends.items() if end == max(ends.values())]
-    return list(dict.fromkeys([*target.containers, *last]))
 
 
 async def _load(
@@ -109,7 +112,7 @@ async def _load(
     for target in targets:
         # Nothing that `vpa reset` was told to forget.
         start = max(grid.end - flags.history_length, read_instant(target.vpa.reset) or 0)
-        need = whole_history(history, target.settings, min(start, grid.end - 1), grid.end)
+        need = whole_history(history, target.advice_settings, min(start, grid.end - 1), grid.end)
         requests.setdefault(target.ref.namespace, []).append(BackfillRequest(target.ref, {}, need))
     gaps: dict[str, set[str]] = {}
     console = terminal.console(stderr=True)
@@ -119,7 +122,10 @@ async def _load(
             pods = {pod.name: [each.ref] for each in theirs for pod in each.pods}
             live = live_objects(cluster, namespace, (each.ref for each in theirs), pods)
             state = await loader.state_metrics(namespace, now=grid.end)
+            throttled = await _throttled(loader, namespace, now=grid.end)
             for target in (each for each in targets if each.ref.namespace == namespace):
+                for name, share in (e for p in target.live_pods for e in throttled.get(p.name, ())):
+                    target.throttled[name] = max(share, target.throttled.get(name, 0))
                 lacking = state.gaps.about(target.workload.template if target.workload else None)
                 gaps.setdefault(lacking, set()).add(namespace)
             loading = loader.load(state, requests[namespace], live, grid, history, busiest)
@@ -132,3 +138,20 @@ async def _load(
         where = f"{first} and {len(rest)} more" if rest else first
         notes.append(f"Prometheus has usage in namespace {where}, but {lacking}")
     return busiest, notes
+
+
+async def _throttled(
+    loader: HistoryLoader, namespace: str, *, now: float
+) -> dict[str, list[tuple[str, float]]]:
+    """By pod, each container's share of the last hour's CPU periods."""
+    schema = loader.schema
+    own = schema.memory.where(equal(schema.namespace, namespace))
+    throttled, periods = (
+        highest((schema.pod, schema.container), f"rate({replace(own, metric=each).over(HOUR)})")
+        for each in (_THROTTLED, _PERIODS)
+    )
+    shares: dict[str, list[tuple[str, float]]] = {}
+    for each in await loader.connection.instant(f"{throttled} / ({periods} > 0)", now):
+        pod, container = (each.labels.get(name, "") for name in (schema.pod, schema.container))
+        shares.setdefault(pod, []).append((container, min(1, each.values.max(initial=0))))
+    return shares

@@ -2,20 +2,22 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from enum import StrEnum
 
+from kubectl_vpa.report import risk
+from kubectl_vpa.report.advised import Advised, advised_size
+from kubectl_vpa.report.outcome import Ending, endings
+from kubectl_vpa.report.reasons import reasons
 from kubectl_vpa.report.targets import TargetWorkload, Usage
 from vpa.model import status as conditions
 from vpa.model.pod import Container
 from vpa.model.reference import Ref
-from vpa.model.resources import CPU, MEMORY, RESOURCES, ResourceList, amount_of
+from vpa.model.resources import CPU, MEMORY, RESOURCES, ResourceList, Resources, amount_of
 from vpa.model.status import Recommendation, history_start
 from vpa.model.times import DAY
 
 HOURS_A_MONTH = 730
-# The updater takes a smaller difference for noise, too.
-_CLOSE_ENOUGH = 0.1
 # A week holds both working days and a weekend.
 _MEDIUM_SECONDS, _HIGH_SECONDS = DAY, 7 * DAY
 
@@ -75,7 +77,7 @@ class Measure:
     advice: int | None
     lower: int | None
     upper: int | None
-    # Summed over the running pods, each by its own request.
+    # Summed over the running pods, each by its own request and by where that would end.
     requested: int | None
     waste: int | None
     shortfall: int | None
@@ -119,26 +121,24 @@ class Row:
 
 
 def rows_of(target: TargetWorkload, prices: Prices | None, *, now: float) -> Iterator[Row]:
-    status, pods = target.vpa.status, target.live_pods
+    status, pods, hpa = target.vpa.status, target.live_pods, target.hpa
     template = target.workload.template if target.workload else None
+    ends, advised = endings(target, now=now), advised_size(target, now=now)
     # A VPA whose target is gone has no container to name, but must not vanish for that.
     for name in target.containers or [""]:
         running = [each for pod in pods if (each := pod.actual.container(name))]
         planned = template.container(name) if template else None
-        advice = status.advice.get(name, Recommendation())
         measures = {
-            resource: _measure(
-                resource, running, planned, advice, target.usage.get((name, resource))
-            )
+            resource: _measure(target, name, resource, running, planned, ends, advised, now=now)
             for resource in RESOURCES
         }
-        if target.settings.opt_out:  # The advice is shown, but nothing will come of it.
-            measures = {r: replace(m, waste=None, shortfall=None) for r, m in measures.items()}
-        seconds = _history_seconds(target, name, now=now) if advice.target else None
+        has_advice = status.advice.get(name, Recommendation()).target
+        seconds = _history_seconds(target, name, now=now) if has_advice else None
         differ = any(each.resources.requests != running[0].resources.requests for each in running)
         remark = _remark(target, name)
         if not (remark or running or planned):
             remark = "No pod runs and no template has it, so its request is unknown"
+        written = planned or next(iter(running), None)
         yield Row(
             workload=target.ref,
             container=name,
@@ -150,15 +150,22 @@ def rows_of(target: TargetWorkload, prices: Prices | None, *, now: float) -> Ite
             money=_money(target.ref, measures, prices),
             remark=remark or ("Its pods have different requests" if differ else ""),
             node_class=str(target.vpa.node_class or ""),
+            hpa=hpa,
+            resources=advised.block(written) if written else {},
+            injected=bool(name and template and not planned),
         )
 
 
 def _measure(
+    target: TargetWorkload,
+    name: str,
     resource: str,
     running: list[Container],
     planned: Container | None,
-    advice: Recommendation,
-    usage: Usage | None,
+    ends: list[Ending] | None,
+    advised: Advised,
+    *,
+    now: float,
 ) -> Measure:
     def amount(resources: ResourceList) -> int | None:
         return amount_of(resource, resources[resource]) if resource in resources else None
@@ -168,38 +175,52 @@ def _measure(
         own = container.resources
         return amount({**own.limits, **own.requests}) or None, amount(own.limits)
 
+    advice = target.vpa.status.advice.get(name, Recommendation())
     sizes = [size(each) for each in running]
     known = sizes or ([size(planned)] if planned else [])
     stated = Counter(each for each in known if each[0]) or Counter(known)
     request, limit = stated.most_common(1)[0][0] if stated else (None, None)
-    requests, target = [each for each, _ in sizes if each], amount(advice.target)
+    new, wanted = advised.sizes.get(name, Resources()), amount(advice.target)
+    # Each pod's request, and where that ends.
+    moves = [
+        (has, gets)
+        for pod, end in zip(target.live_pods, ends or (), strict=False)
+        if (before := pod.actual.container(name)) and (has := size(before)[0])
+        if (gets := size(end.spec.container(name) or before)[0])
+    ]
     waste = shortfall = None
-    if request is not None and target is not None:
-        waste = sum(max(0, each - target) for each in requests)
-        shortfall = sum(max(0, target - each) for each in requests)
+    if request is not None and wanted is not None and ends is not None:
+        waste = sum(max(0, has - gets) for has, gets in moves)
+        shortfall = sum(max(0, gets - has) for has, gets in moves)
+    # Where no pod will move, it is the template that may be too large.
+    judged = moves or [(request or 0, amount(new.requests) or wanted or 0)]
+    evidence = risk.evidence(target, name, resource, now=now)
+    why = reasons(target, name, resource, moves, ends or (), advised)
     return Measure(
-        finding=_finding([each for each, _ in known], target),
+        finding=Finding.AT_RISK if evidence else _finding([r for r, _ in known], wanted, judged),
         request=request,
         limit=limit,
-        usage=usage,
-        advice=target,
+        usage=target.usage.get((name, resource)),
+        advice=wanted,
         lower=amount(advice.lower),
         upper=amount(advice.upper),
-        requested=None if request is None else sum(requests),
+        requested=None if request is None else sum(each or 0 for each, _ in sizes),
         waste=waste,
         shortfall=shortfall,
+        advised_request=amount(new.requests),
+        advised_limit=amount(new.limits),
+        why="; ".join(dict.fromkeys([*evidence, *why])),
     )
 
 
-def _finding(requests: list[int | None], target: int | None) -> Finding:
-    stated = [each for each in requests if each is not None]
-    if target is not None and any(target > each * (1 + _CLOSE_ENOUGH) for each in stated):
-        return Finding.AT_RISK
-    if None in requests or (target is not None and not requests):
+def _finding(
+    requests: list[int | None], advice: int | None, moves: list[tuple[int, int]]
+) -> Finding:
+    if None in requests or (advice is not None and not requests):
         return Finding.NO_REQUEST
-    if target is None:
+    if advice is None:
         return Finding.NO_ADVICE
-    over = any(target < each * (1 - _CLOSE_ENOUGH) for each in stated)
+    over = any(gets < has * (1 - risk.CLOSE_ENOUGH) for has, gets in moves)
     return Finding.OVERSIZED if over else Finding.FITS
 
 
@@ -247,13 +268,21 @@ def _remark(target: TargetWorkload, container: str) -> str:
     if vpa.problem:
         return vpa.problem
     if target.workload is None and not target.pods:
-        return f"{target.ref} was not found"
+        return f"{target.ref} was not found; correct the VPA's targetRef, or delete the VPA"
     if target.settings.opt_out:
         return "It has opted out, so its waste and shortfall are not counted"
+    if target.reverted:
+        return "It is reverted, so its waste and shortfall are not counted until `vpa resume`"
     if container in vpa.status.advice:
         return _stale(target)
     if vpa.policy_for(container).off:
-        return "Its VPA's policy turns it off"
+        return "Its VPA's policy turns it off; remove that `mode: Off` to get advice"
+    if target.from_prometheus:
+        return "Prometheus has no usage of it; let it run, or try a longer --history-length"
     if (provided := vpa.status.condition(conditions.PROVIDED)) and provided.status == "False":
-        return provided.message or provided.reason
-    return "No usage has been recorded for it yet"
+        cause = (provided.message or provided.reason).rstrip(".")
+    else:
+        cause = "No usage has been recorded for it yet"
+    if not target.live_pods:
+        return f"{cause}; advice comes once a pod has run"
+    return f"{cause}; if that lasts over a few minutes, run `vpa doctor`"

@@ -1,21 +1,30 @@
 """Which workloads a report is about, and what has been found out about each."""
 
-from collections.abc import Iterable, Sequence
+import math
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 
+from msgspec import structs
+
+from kubectl_vpa.report.sizing import PodSizer
+from recommender.flags import Flags
+from recommender.history.oom import Floor
 from recommender.history.table import Floats
 from vpa.model.autoscaler import Autoscaler, Mode
 from vpa.model.node_class import history_key
 from vpa.model.ownership import Directory, autoscalers_of, controlling, owner_chain
 from vpa.model.pod import Pod
 from vpa.model.reference import Ref
+from vpa.model.resources import MEMORY
 from vpa.model.selector import Selector
 from vpa.model.settings import DEFAULT_SETTINGS, Settings
+from vpa.model.status import Recommendation
 from vpa.model.workload import Workload
 
 # An operator may run several of these, whose containers share nothing but a name.
 _STAND_ALONE = ("Deployment", "StatefulSet", "DaemonSet", "CronJob")
+_DEFAULT_TUNING = Flags()
 
 
 class Source(StrEnum):
@@ -39,6 +48,17 @@ class Usage:
     series: tuple[Floats, Floats] | None = None
     # The most that any pod is known to have used.
     peak: float | None = None
+    # Where only a histogram's bucket is known, these are its start, and the figure is its end.
+    high_above: float | None = None
+    peak_above: float | None = None
+
+    @property
+    def high_at_least(self) -> float:
+        return self.high if self.high_above is None else self.high_above
+
+    @property
+    def peak_at_least(self) -> float:
+        return (self.peak or 0) if self.peak_above is None else self.peak_above
 
 
 @dataclass(slots=True)
@@ -55,7 +75,49 @@ class TargetWorkload:
     usage: dict[tuple[str, str], Usage] = field(default_factory=dict)
     # By container, where the samples themselves were seen.
     history_seconds: dict[str, float] = field(default_factory=dict)
+    history_begins: float = math.inf
+    # By container: the OOM kills that its history has, and the share of throttled CPU periods.
+    kills: dict[str, list[Floor]] = field(default_factory=dict)
+    throttled: dict[str, float] = field(default_factory=dict)
+    from_prometheus: bool = False
+    # The advice for the whole day, where the status follows the hour.
+    lasting_advice: Mapping[str, Recommendation] | None = None
+    # Those that size its pods, and what does so. Without a sizer no size is worked out.
     settings: Settings = DEFAULT_SETTINGS
+    sizer: PodSizer | None = None
+    # Its recommender's flags, and its settings as that recommender sees them.
+    tuning: Flags = _DEFAULT_TUNING
+    advice_settings: Settings = DEFAULT_SETTINGS
+
+    @property
+    def lasting_vpa(self) -> Autoscaler:
+        if self.lasting_advice is None:
+            return self.vpa
+        status = structs.replace(self.vpa.status, advice=self.lasting_advice)
+        return structs.replace(self.vpa, status=status)
+
+    @property
+    def hpa(self) -> str:
+        """The name of the HorizontalPodAutoscaler that scales it, or one of its owners."""
+        if self.sizer is None:
+            return ""
+        view = self.sizer.view
+        chain = owner_chain(self.ref, view.directory)
+        return ", ".join(each.name for ref in chain for each in view.horizontal_autoscalers(ref))
+
+    @property
+    def reverted(self) -> bool:
+        override = self.sizer.view.override(self.vpa) if self.sizer else None
+        return bool(override and override.reverts)
+
+    @property
+    def memory_peaks(self) -> dict[str, float]:
+        """Those that a recommender with this history would record, by container."""
+        return {
+            name: usage.peak
+            for (name, resource), usage in self.usage.items()
+            if resource == MEMORY and usage.peak and usage.peak_above is None
+        }
 
     @property
     def history_key(self) -> Ref:
@@ -72,6 +134,11 @@ class TargetWorkload:
         specs = [*([template] if template else []), *(pod.spec for pod in self.live_pods)]
         names = [container.name for spec in specs for container in spec.lasting]
         return list(dict.fromkeys([*names, *(() if self.live_pods else self.vpa.status.advice)]))
+
+    def margin(self, resource: str) -> float:
+        settings = self.advice_settings
+        own = settings.memory_margin if resource == MEMORY else settings.cpu_margin
+        return self.tuning.recommendation_margin_fraction if own is None else own
 
     def matches(self, selector: Selector) -> bool:
         newest = max(self.pods, key=lambda pod: pod.created_at, default=None)
@@ -111,6 +178,13 @@ def find_targets(
             if top in targets or pod.live:
                 target(top).pods.append(pod)
     return [targets[ref] for ref in sorted(targets)]
+
+
+def by_recommender(targets: Iterable[TargetWorkload]) -> list[list[TargetWorkload]]:
+    groups: dict[int, list[TargetWorkload]] = {}
+    for target in targets:
+        groups.setdefault(id(target.tuning), []).append(target)
+    return list(groups.values())
 
 
 def _foremost(vpas: list[Autoscaler]) -> Autoscaler | None:

@@ -1,15 +1,18 @@
 """What the formats for people have in common."""
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 
 from kubectl_vpa.output import terminal
 from kubectl_vpa.report.rows import Finding, Measure, Prices, Row
+from kubectl_vpa.report.targets import TargetWorkload, Usage
 from kubectl_vpa.report.totals import Heading, Report, Sum, Total
 from vpa.model.resources import CPU, MEMORY, RESOURCES
 from vpa.model.times import format_instant
 
 UNKNOWN = "-"
 NAMES = {CPU: "CPU", MEMORY: "memory"}
+FIGURES = ("used", "request", "limit", "wasted", "short")
 FINDINGS = {each: each.replace("-", " ") for each in Finding}
 
 
@@ -17,6 +20,13 @@ def amount(resource: str, value: float | None, absent: str = UNKNOWN) -> str:
     if value is None:
         return absent
     return terminal.amount(resource, value) if value else "0"
+
+
+def used(resource: str, usage: Usage | None) -> str:
+    """Of a histogram's bucket, only that it is below the end."""
+    if usage is None:
+        return UNKNOWN
+    return ("" if usage.high_above is None else "<") + amount(resource, usage.high)
 
 
 def money(value: float | None, prices: Prices | None) -> str:
@@ -49,6 +59,34 @@ def scope(heading: Heading) -> str:
     return f"{where}{labels}, {when} UTC. Advice from {source}."
 
 
+def basis(heading: Heading) -> str:
+    """The cluster, the period and the tuning."""
+    cluster = f"Cluster {heading.cluster}." if heading.cluster else ""
+    since = "" if heading.since is None else f"History since {format_instant(heading.since)[:10]}."
+    return " ".join(filter(None, (cluster, since, heading.tuning)))
+
+
+def tuning(targets: Sequence[TargetWorkload]) -> str:
+    """That of most workloads."""
+    (most, _), *others = Counter(map(_tuning, targets)).most_common()
+    rest = sum(number for _, number in others)
+    return f"{most}; other tuning for {count(rest, 'workload')}." if rest else f"{most}."
+
+
+def _tuning(target: TargetWorkload) -> str:
+    flags, settings = target.tuning, target.advice_settings
+    text = f"Strategy {settings.strategy}"
+    if settings.strategy == "classic":
+        for resource in RESOURCES:
+            percentile = getattr(settings, f"{resource}_percentile")
+            percentile = percentile or getattr(flags, f"target_{resource}_percentile")
+            margin = target.margin(resource)
+            text += f", {NAMES[resource]} p{percentile * 100:g} + {margin * 100:g}%"
+    return text + (
+        "" if target.settings.profile == "default" else f", profile {target.settings.profile}"
+    )
+
+
 def summary(report: Report) -> str:
     total = report.total
     wasted = [
@@ -65,35 +103,62 @@ def summary(report: Report) -> str:
     if total.money:
         verb = "save" if total.money.saving >= 0 else "cost"
         net = money(abs(total.money.saving), report.prices)
-        text += f" Following the advice would {verb} {net} a month."
+        text += f" Switching on would {verb} {net} a month."
     return text
 
 
 def remarks(report: Report) -> list[str]:
     """A line for each, since one failing source gives every row the same."""
+    return _grouped((row, row.remark) for row in report.rows)
+
+
+def risks(report: Report) -> list[str]:
+    """The evidence against each container that is at risk."""
+    return _whys(report, at_risk=True)
+
+
+def holds(report: Report) -> list[str]:
+    """What keeps the others from their advice."""
+    return _whys(report, at_risk=False)
+
+
+def _whys(report: Report, *, at_risk: bool) -> list[str]:
+    return _grouped(
+        (row, f"{NAMES[resource]}: {measure.why}")
+        for row in report.rows
+        for resource, measure in row.measures.items()
+        if measure.why and (measure.finding is Finding.AT_RISK) == at_risk
+    )
+
+
+def _grouped(texts: Iterable[tuple[Row, str]]) -> list[str]:
     names: dict[str, list[str]] = {}
-    for row in report.rows:
-        if row.remark:
+    for row, text in texts:
+        if text:
             name = f"{row.workload.namespace}/{row.name} {row.container}".rstrip()
-            names.setdefault(row.remark, []).append(name)
+            names.setdefault(text, []).append(name)
     return [
-        f"{first}{f' and {len(rest):,} more' if rest else ''}: {remark}"
-        for remark, (first, *rest) in names.items()
+        f"{first}{f' and {len(rest):,} more' if rest else ''}: {text}"
+        for text, (first, *rest) in names.items()
     ]
+
+
+def workload(row: Row) -> str:
+    return f"{row.workload.kind}/{row.name}" + (f" (HPA {row.hpa})" if row.hpa else "")
 
 
 def container_table(report: Report) -> tuple[list[str], list[list[str]]]:
     """Headings and cells. All but the first three and the last two columns hold numbers."""
     headings = ["Namespace", "Workload", "Container", "Pods"]
-    headings += _for_each_resource("request", "used", "advice", "wasted", "short")
+    headings += _for_each_resource(*FIGURES)
     headings += ["Saving a month"] if report.prices else []
     lines = [
         [
             row.workload.namespace,
-            f"{row.workload.kind}/{row.name}",
+            workload(row),
             row.container or UNKNOWN,
             str(row.pods),
-            *(cell for each in RESOURCES for cell in _measure_cells(each, row.measures[each])),
+            *(cell for each in RESOURCES for cell in measure_cells(each, row.measures[each])),
             *_saving(row, report.prices),
             confidence(row),
             FINDINGS[row.finding],
@@ -118,11 +183,17 @@ def _for_each_resource(*figures: str) -> list[str]:
     return [f"{name} {figure}" for name in ("CPU", "Memory") for figure in figures]
 
 
-def _measure_cells(resource: str, measure: Measure) -> list[str]:
+def measure_cells(resource: str, measure: Measure) -> list[str]:
+    """One for each of `FIGURES`. An arrow leads from what pods have to what to set."""
+
+    def change(has: int | None, gets: int | None) -> str:
+        old, new = (amount(resource, each, "none") for each in (has, gets))
+        return old if measure.advised_request is None or old == new else f"{old} -> {new}"
+
     return [
-        amount(resource, measure.request, "none"),
-        amount(resource, measure.usage.high if measure.usage else None),
-        amount(resource, measure.advice, "none"),
+        used(resource, measure.usage),
+        change(measure.request, measure.advised_request),
+        change(measure.limit, measure.advised_limit),
         amount(resource, measure.waste),
         amount(resource, measure.shortfall),
     ]

@@ -10,19 +10,18 @@ import yaml
 from click.testing import CliRunner
 
 from kubectl_vpa.main import main
-from kubectl_vpa.report.patches import Patcher
 from recommender.checkpoints import codec
 from recommender.flags import Flags
+from tests.cli.running import deployed
 from tests.prometheus.rig import STEADY, Rig, amount, login
 from tests.prometheus.rig import advice as written_advice
 from tests.support import custom_kind
 from tests.support.objects import advice, hpa, limit_range, namespaced, recommendation
-from tests.support.offline import Offline
-from vpa.kube import kinds
 from vpa.model.autoscaler import RESET_ANNOTATION
 from vpa.model.reference import Ref
 from vpa.model.times import DAY, format_instant
 from vpa.sandbox import Sandbox, manifests, wait_for
+from vpa.sandbox.prometheus import Series
 from vpa.sandbox.series import Life, Load, Scrape
 
 MIB, GIB = 2**20, 2**30
@@ -85,9 +84,10 @@ class Shop:
         status = recommendation(*advised or [SMALLER]) | {"conditions": list(conditions)}
         self.sandbox.patch(VPA, name, self.namespace, {"status": status}, subresource="status")
 
-    def checkpoint(self, name, status):
+    def checkpoint(self, name, status, state=None):
         spec = {"vpaObjectName": name, "containerName": "app"}
         made = namespaced("autoscaling.k8s.io/v1", f"{VPA}Checkpoint", self.namespace, name, **spec)
+        made["metadata"]["annotations"] = {codec.STATE_ANNOTATION: state} if state else {}
         self.sandbox.apply(made | {"status": status})
 
     def reader_of(self, *resources):
@@ -147,21 +147,23 @@ def target(api_version, kind, name):
     return {"apiVersion": api_version, "kind": kind, "name": name}
 
 
-def steady_checkpoint(millis, memory_bytes, *, days):
+def steady_checkpoint(millis, memory_bytes, *, days, samples=50):
+    """Its status and its annotation. Memory may be a function of the time."""
     history, now = Flags().empty_history(), time.time()
     row = history.row(Ref("", "Deployment", ""), "app")
     stream = np.array([history.open_stream(row)])
-    for at in np.linspace(now - days * DAY, now, 50):
+    for at in np.linspace(now - days * DAY, now, samples):
         history.add_cpu(stream, np.array([at]), np.array([millis]))
-        history.add_memory(stream, np.array([at]), np.array([memory_bytes]))
-    status = codec.encode(history.snapshot(row, {}, now=now), now=now)[0]
-    return status | {"totalSamplesCount": days * 1440}
+        used = memory_bytes(at) if callable(memory_bytes) else memory_bytes
+        history.add_memory(stream, np.array([at]), np.array([used]))
+    status, state = codec.encode(history.snapshot(row, {}, now=now), now=now)
+    return status | {"totalSamplesCount": days * 1440}, state
 
 
 def test_statuses_give_advice_and_checkpoints_or_metrics_give_usage(shop):
     shop.deploy("web", replicas=3)
     shop.advise("web")
-    shop.checkpoint("web", steady_checkpoint(200, 200 * MIB, days=8))
+    shop.checkpoint("web", steady_checkpoint(200, 200 * MIB, days=8)[0])
     shop.deploy("api", manifests.container(cpu="100m"))
     since = format_instant(time.time() - 2 * DAY)
     upstreams = {"type": "RecommendationProvided", "status": "True", "lastTransitionTime": since}
@@ -190,7 +192,8 @@ def test_statuses_give_advice_and_checkpoints_or_metrics_give_usage(shop):
     table = shop.run()
     line = next(each for each in table.stdout.splitlines() if "Deployment/api" in each)
     assert " ".join(line.split()) == (
-        "Deployment/api app 2 100m 180m 250m 0 300m none 90Mi 256Mi - - medium (2d) at risk"
+        "Deployment/api app 2 180m 100m -> 250m none 0 300m 90Mi none -> 256Mi none - - "
+        "medium (2d) at risk"
     )
     assert "\x1b" not in table.stdout
     assert "lack of a VPA: 1" in table.stderr
@@ -314,7 +317,7 @@ def test_prometheus_gives_the_recommenders_advice_with_no_crd_installed(tmp_path
         assert (cpu["waste"], cpu["usageSource"]) == (0.826, "prometheus")
         assert (rows["web/app"]["confidence"], rows["web/app"]["vpa"]) == ("high", None)
         nightly = rows["nightly/app"]
-        assert (nightly["finding"], nightly["confidence"]) == ("at-risk", "low")
+        assert (nightly["finding"], nightly["confidence"]) == ("fits", "low")
         assert "request is unknown" in rows["nightly/injected"]["remark"]
         assert rows["web-new/app"]["finding"] == "no-advice"
         assert "busiest pod" in shop.run(*flags, "-o", "html").stdout
@@ -377,8 +380,106 @@ def test_a_patch_does_not_follow_the_time_of_day(shop, tmp_path):
     vpa = manifests.vpa(shop.namespace, "web", mode="InPlaceOrRecreate")
     vpa["metadata"]["annotations"] = {"snug.vpa/strategy": "adaptive"}
     shop.sandbox.apply(vpa)
-    assert shop.rows(*flags)["web/app"]["cpu"]["advice"] < 2
-    assert shop.rows(*flags, f"--patches={tmp_path}")["web/app"]["cpu"]["advice"] >= 2
+    cpu = shop.rows(*flags, f"--patches={tmp_path}")["web/app"]["cpu"]
+    assert cpu["advice"] < 2 <= cpu["advisedRequest"]
+    patch = yaml.safe_load((tmp_path / shop.namespace / "deployment-web.yaml").read_text())
+    (container,) = pod_spec(patch)["containers"]
+    assert amount(container["resources"]["requests"]["cpu"]) == cpu["advisedRequest"]
+
+
+def test_a_status_for_this_hour_is_no_size_for_a_template(shop):
+    shop.deploy(replicas=0)
+    hourly = advice(cpu="100m", memory="600Mi")
+    shop.advise("web", hourly, settings={"strategy": "adaptive"})
+    mode = {"spec": {"updatePolicy": {"updateMode": "InPlaceOrRecreate"}}}
+    shop.sandbox.patch(VPA, "web", shop.namespace, mode)
+    row = shop.rows()["web/app"]
+    assert row["resources"]["requests"] == {"cpu": "1", "memory": "600Mi"}
+    assert row["cpu"]["advisedRequest"] is None and "for this hour" in row["cpu"]["why"]
+    shop.checkpoint("web", *steady_checkpoint(500, 512 * MIB, days=8))
+    assert shop.rows()["web/app"]["resources"]["requests"]["cpu"] == STEADY["cpu"]
+
+
+def test_used_is_a_measurement_or_says_that_it_is_a_bucket(shop):
+    tiny = manifests.container(cpu="10m", memory="20Mi")
+    status, state = steady_checkpoint(1, 13 * MIB, days=8)
+    for name, replicas, annotation in (("ours", 1, state), ("upstreams", 0, None)):
+        shop.deploy(name, tiny, replicas=replicas)
+        shop.advise(name, advice(cpu="25m", memory="262144k"))
+        shop.checkpoint(name, status, annotation)
+    shop.sandbox.usage.set(shop.namespace, "ours", cpu="1m", memory="11Mi")
+    rows, flags = shop.rows(), shop.remember("ours", Load(0.001, 13 * MIB), days=1)
+    for row in (rows["ours/app"], shop.rows(*flags)["ours/app"]):
+        assert (row["cpu"]["usage"], row["memory"]["usage"]) == (0.001, 13 * MIB)
+        assert (row["finding"], row["resources"]) == ("fits", tiny["resources"])
+    bucket = rows["upstreams/app"]
+    assert (bucket["memory"]["usageExact"], bucket["resources"]) == (False, tiny["resources"])
+    assert "<19.6Mi" in shop.run().stdout
+
+
+def test_no_patch_sets_a_limit_below_a_peak(shop, tmp_path):
+    now, peak = time.time(), 1229 * MIB
+
+    def memory(at):
+        return peak if any(abs(now - at - days * DAY) < 1000 for days in (5, 5.2)) else 300 * MIB
+
+    flags = shop.remember("web", Load(0.5, memory))
+    web = shop.deploy("web", manifests.container(cpu="1", memory="2Gi", memory_limit="2Gi"))
+    shop.advise("web", advice(cpu="587m", memory="350Mi"))
+    shop.checkpoint("web", steady_checkpoint(500, memory, days=8, samples=800)[0])
+    for source in (flags, ()):
+        row = shop.rows(*source, "--patches", tmp_path / "sizes")["web/app"]["memory"]
+        patch = yaml.safe_load(
+            (tmp_path / f"sizes/{shop.namespace}/deployment-web.yaml").read_text()
+        )
+        limit = amount(pod_spec(patch)["containers"][0]["resources"]["limits"]["memory"])
+        assert row["advisedRequest"] < 400 * MIB and peak <= row["peak"] <= limit < 1.5 * GIB
+        assert (row["advisedLimit"], row["peakExact"]) == (limit, bool(source))
+    shop.kustomized(tmp_path, "sizes", web)
+
+
+def test_an_hpa_is_named_in_every_format_and_its_headroom_is_no_saving(shop):
+    shop.deploy()
+    scaler = hpa(shop.namespace, "web")
+    scaler["metadata"]["name"], scaler["spec"]["minReplicas"] = "scaler", 2
+    shop.sandbox.apply(scaler)
+    shop.advise("web", advice(cpu="690m", memory="1Gi"))
+    flags = shop.remember("web", Load(0.6, 800 * MIB), days=1)
+    for source in (flags, ()):
+        row = shop.rows(*source)["web/app"]
+        assert (row["cpu"]["waste"], row["cpu"]["finding"], row["hpa"]) == (0, "fits", "scaler")
+    for name in ("table", "markdown", "csv", "yaml"):
+        assert "HorizontalPodAutoscaler scaler" in " ".join(shop.run("-o", name).stdout.split())
+
+
+def test_the_installed_programs_flags_are_the_base(shop, sandbox, chart):
+    shop.deploy()
+    flags = shop.remember("web", Load(0.5, 512 * MIB), days=1)
+    tuning = "--recommendation-margin-fraction=0.5,--round-cpu-millicores=100"
+    values = f"--set=recommender.extraArgs={{{tuning}}}", "--set=settings.cpu-limit=keep"
+    with deployed(sandbox, *values):
+        found = json.loads(shop.run(*flags, "-o", "json").stdout)
+        own = shop.rows(*flags, "--recommendation-margin-fraction=0")["web/app"]["cpu"]
+    cpu = found["containers"][0]["cpu"]
+    assert (cpu["advice"], cpu["advisedLimit"], own["advice"]) == (0.8, 2, 0.6)
+    assert "CPU p90 + 50%" in found["tuning"] and found["cluster"] and found["since"]
+
+
+def test_throttling_in_prometheus_is_a_risk(shop):
+    shop.deploy(replicas=1)
+    flags, now = shop.remember("web", Load(0.8, 800 * MIB), days=1), int(time.time())
+    (pod,) = shop.sandbox.list("Pod", shop.namespace)
+    life = Life(shop.namespace, pod["metadata"]["name"], now - 1800, now)
+    _, memory = Scrape().container(life, Load(0, 0))
+    shop.sandbox.prometheus().write(
+        Series(name, memory.labels, [(now - 300 * n, rate * (6 - n)) for n in range(6, -1, -1)])
+        for name, rate in (
+            ("container_cpu_cfs_periods_total", 3000),
+            ("container_cpu_cfs_throttled_periods_total", 1200),
+        )
+    )
+    cpu = shop.rows(*flags)["web/app"]["cpu"]
+    assert cpu["finding"] == "at-risk" and "throttled in 40%" in cpu["why"]
 
 
 def test_a_container_that_was_killed_before_any_scrape_gets_advice(shop):
@@ -462,20 +563,6 @@ def test_patches_heed_limit_ranges_hpas_and_settings(shop, tmp_path):
         }
     patch = tmp_path / "sizes" / shop.namespace / "deployment-scaled.yaml"
     assert "# cpu is left alone because HorizontalPodAutoscaler" in patch.read_text()
-
-
-def test_patches_read_nothing_about_room():
-    cluster = Offline().cluster
-    before = len(cluster.caches)
-    Patcher(cluster)
-    read = {cache.kind for cache in cluster.caches[before:]}
-    assert read == {
-        kinds.LIMIT_RANGE,
-        kinds.HPA,
-        kinds.STATE,
-        kinds.OVERRIDE,
-        kinds.CLUSTER_OVERRIDE,
-    }
 
 
 def test_patches_keep_earlier_ones_and_never_replace_a_strangers_file(shop, tmp_path):

@@ -11,6 +11,7 @@ import pytest
 import yaml
 from selenium.webdriver.support.select import Select
 
+from kubectl_vpa.output import terminal
 from kubectl_vpa.output.charts import Level, Line, timeline
 from kubectl_vpa.report.formats.document import as_json, as_yaml, document
 from kubectl_vpa.report.formats.markdown import as_markdown
@@ -20,9 +21,10 @@ from kubectl_vpa.report.formats.table import print_table
 from kubectl_vpa.report.rows import Prices, rows_of
 from kubectl_vpa.report.targets import Source, TargetWorkload, Usage
 from kubectl_vpa.report.totals import Heading, summarize
+from tests.cli.reporting import sizer_for
 from tests.support.browser import browser as browser
 from tests.support.objects import advice, recommendation
-from tests.support.offline import raw
+from tests.support.offline import Offline, raw
 from vpa.kube.wire.autoscaler import decode_autoscaler
 from vpa.kube.wire.pod import decode_pod
 from vpa.model.reference import Ref
@@ -33,6 +35,7 @@ NOW = 1_800_000_000.0
 PRICES = Prices(0.04, 0.005, "$")
 # A VPA's target may have any name, whether or not there is such a workload.
 MARKUP = '<img src=x onerror="document.title=1"></td>[red]|*a*_b_`c`\x1b[2J\n# [d](e)'
+SIZER = sizer_for(Offline().cluster)
 
 
 def subject(name="web", requests=("1", "1"), target="250m", *, status=None, **fields):
@@ -43,10 +46,11 @@ def subject(name="web", requests=("1", "1"), target="250m", *, status=None, **fi
     vpa["metadata"]["generation"] = 2
     containers = (manifests.container(cpu=cpu, memory="1Gi") for cpu in requests)
     pods = [manifests.pod(namespace, name, each, nodeName="node") for each in containers]
+    for pod in pods:
+        pod["metadata"]["ownerReferences"] = [vpa["spec"]["targetRef"] | {"controller": True}]
     ref = Ref(namespace, kind, name)
-    return TargetWorkload(
-        ref, None, decode_autoscaler(raw(vpa)), [decode_pod(raw(pod)) for pod in pods]
-    )
+    pods = [decode_pod(raw(pod)) for pod in pods]
+    return TargetWorkload(ref, None, decode_autoscaler(raw(vpa)), pods, sizer=SIZER)
 
 
 def report(*subjects, prices=None, notes=()):
@@ -62,8 +66,10 @@ def condition(type_, value, *, days=30, message=""):
 MEASURES = {
     "waste counts replicas": (["1"] * 3, "250m", "oversized", 1, 2.25, 0),
     "and so does risk": (["100m"] * 2, "250m", "at-risk", 0.1, 0, 0.3),
-    "a tenth over is noise": (["1"], "900m", "fits", 1, 0.1, 0),
-    "a tenth under too": (["1"], "1100m", "fits", 1, 0, 0.1),
+    "what the updater leaves alone is no waste": (["1"], "920m", "fits", 1, 0, 0),
+    "nor a shortfall": (["1"], "1090m", "fits", 1, 0, 0),
+    "a tenth over is not oversized": (["1"], "900m", "fits", 1, 0.1, 0),
+    "nor a tenth under a risk": (["1"], "1100m", "fits", 1, 0, 0.1),
     "but no more than that": (["1"], "1101m", "at-risk", 1, 0, 0.101),
     "waste hides no starved pod": (["100m", "2", "2"], "1", "at-risk", 2, 2, 0.9),
     "no request is not zero": ([None], "250m", "no-request", None, None, None),
@@ -166,6 +172,25 @@ def test_the_terminal_keeps_cluster_text_on_its_line(capsys):
     print_table(report(subject(MARKUP)))
     (line,) = [each for each in capsys.readouterr().out.splitlines() if "onerror" in each]
     assert "[red]" in line and "\x1b" not in line and "oversized" in line
+
+
+@pytest.mark.parametrize("width", [80, 120, 1000])
+def test_the_terminal_starts_with_what_matters_and_fits_its_width(capsys, monkeypatch, width):
+    monkeypatch.setattr(terminal, "_PIPE_WIDTH", width)
+    long = subject("payments-gateway-reconciliation-worker", namespace="platform-payments")
+    print_table(report(long, subject("hungry", ["100m"]), prices=PRICES))
+    lines = capsys.readouterr().out.splitlines()
+    text = " ".join(" ".join(lines).split())
+    assert max(map(len, lines)) <= width
+    assert text.startswith("2 containers: 1 at risk, 1 oversized.")
+    assert text.index("shop/hungry app: CPU: no usage is known") < text.index(long.ref.name)
+    assert "- 1 -> 250m none 1.5 0" in text
+
+
+def test_new_csv_columns_come_after_the_released_ones():
+    columns = as_csv(report(subject())).splitlines()[0].split(",")
+    assert (columns.index("memory.finding"), columns.index("remark")) == (20, 34)
+    assert {"cpu.advisedRequest", "memory.advisedLimit", "memory.why", "hpa"} < {*columns[35:]}
 
 
 def test_a_remark_that_many_share_is_made_once(capsys):

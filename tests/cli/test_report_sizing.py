@@ -1,4 +1,4 @@
-"""`--patches` and `--nodes` against the webhook, on the same caches."""
+"""The report's sizes, savings and findings, and the webhook's on the same caches."""
 
 import copy
 
@@ -7,8 +7,11 @@ import pytest
 from admission.flags import Flags
 from admission.review import Reviewer
 from kubectl_vpa.report.nodes.collect import Estimator
-from kubectl_vpa.report.patches import Patcher
-from kubectl_vpa.report.targets import find_targets
+from kubectl_vpa.report.patches import plan_patches
+from kubectl_vpa.report.rows import rows_of
+from kubectl_vpa.report.targets import Source, Usage, find_targets
+from recommender.history.oom import Floor
+from tests.cli.reporting import sizer_for
 from tests.support.neighbours import QUEUE, queued_job
 from tests.support.objects import (
     advice,
@@ -23,7 +26,9 @@ from tests.support.objects import (
 from tests.support.offline import Offline, raw
 from tests.support.reviews import admit
 from vpa.kube.wire.pod import decode_pod
+from vpa.model.resources import MIB
 from vpa.model.settings import DEFAULT_SETTINGS, settings_for
+from vpa.model.times import HOUR, format_instant
 from vpa.sandbox import manifests
 
 SMALL = manifests.container(cpu="100m", memory="1Gi", memory_limit="2Gi")
@@ -31,14 +36,15 @@ ADVISED = {"cpu": "500m", "memory": "512Mi"}
 
 
 class World:
-    def __init__(self, workload, *more, settings=None):
+    def __init__(self, workload, *more, settings=None, advised=None, **spec):
         self.offline = offline = Offline()
         self.reviewer = Reviewer(Flags(), offline.cluster)
-        self.patcher, self.estimator = Patcher(offline.cluster), Estimator(offline.cluster)
+        self.sizer, self.estimator = sizer_for(offline.cluster), Estimator(offline.cluster)
         self.owner = {key: workload[key] for key in ("apiVersion", "kind")} | {"name": "web"}
-        vpa = manifests.vpa("n", "web", targetRef=self.owner)
+        vpa = manifests.vpa("n", "web", targetRef=self.owner, **spec)
         vpa["metadata"]["annotations"] = settings
-        offline.put(workload, vpa | {"status": recommendation(advice(**ADVISED))}, *more)
+        status = recommendation(advised or advice(**ADVISED))
+        offline.put(workload, vpa | {"status": status}, *more)
 
     def pod(self, container, labels=None):
         pod = manifests.pod("n", "web-0", container, labels={"app": "web"} | (labels or {}))
@@ -49,10 +55,12 @@ class World:
         cluster = self.offline.cluster
         (target,) = find_targets(cluster, cluster.autoscalers, (), map(decode_pod, map(raw, pods)))
         target.settings = settings_for(DEFAULT_SETTINGS, target.vpa.annotations)
+        target.advice_settings, target.sizer = target.settings, self.sizer
+        self.sizer.switch_on(target.ref, target.vpa, target.settings)
         return target
 
     def patch(self, *pods):
-        (patch,) = self.patcher.plan([self.target(*pods)], [], now=0).patches
+        (patch,) = plan_patches([self.target(*pods)], [], now=0).patches
         return patch
 
     def packed(self, pod):
@@ -120,3 +128,174 @@ async def test_todays_room_holds_back_the_webhook_and_not_the_report(tight):
     assert requests((await admit(world.reviewer, pod))[1])["cpu"] != ADVISED["cpu"]
     assert str(world.packed(pod).requests["cpu"]) == ADVISED["cpu"]
     assert requests(world.patch(pod).body["spec"]["template"]) == ADVISED
+
+
+NOW = 1_800_000_000
+BIG = manifests.container(cpu="1", memory="1Gi", cpu_limit="2", memory_limit="2Gi")
+GUARANTEED = manifests.container(cpu="1", memory="2Gi", cpu_limit="1", memory_limit="2Gi")
+TINY = manifests.container(cpu="10m", memory="20Mi", memory_limit="40Mi")
+LESS = advice(cpu="250m", memory="350Mi")
+MINIMUMS = advice(cpu="25m", memory="262144k")
+
+
+def policy(**fields):
+    return {"container_policies": [{"containerName": "*", **fields}]}
+
+
+def row_for(container, advised, *more, pods=2, used=None, facts=None, status=None, **given):
+    """`used` has the high and the peak of each resource, in millicores and MiB."""
+    settings = {f"snug.vpa/{key}": each for key, each in given.pop("settings", {}).items()}
+    workload = manifests.deployment("n", "web", container, replicas=pods)
+    world = World(workload, *more, settings=settings, advised=advised, **{"mode": "Off"} | given)
+    pod = world.pod(container) | {"status": {"phase": "Running"} | (status or {})}
+    pod["spec"]["nodeName"] = "node"
+    target = world.target(*[pod] * pods)
+    for resource, (high, peak) in (used or {}).items():
+        unit = MIB if resource == "memory" else 1
+        target.usage["app", resource] = Usage(Source.PROMETHEUS, high * unit, peak=peak * unit)
+    for name, value in (facts or {}).items():
+        getattr(target, name)["app"] = value
+    (row,) = rows_of(target, None, now=NOW)
+    return row
+
+
+# Two pods of one core are advised 250m: what is given, the waste of each, and words of the reason.
+SAVINGS = {
+    "plain": ({}, 750, ""),
+    "paused": ({"settings": {"paused": "true", "dry-run": "true"}}, 750, ""),
+    "minAllowed": (policy(minAllowed={"cpu": "600m"}), 400, "minAllowed keeps it at 600m"),
+    "direction": ({"settings": {"direction": "up"}}, 0, "direction is up"),
+    "a history to wait for": ({"settings": {"min-history-before-decrease": "7d"}}, 750, "wait"),
+    "steps": ({"settings": {"max-decrease": "30%"}}, 750, "take 4 steps"),
+    "a last step that is too small": (
+        {"settings": {"max-decrease": "74%"}, "memory": "1Gi"},
+        740,
+        "max-decrease",
+    ),
+    "Initial": ({"mode": "Initial"}, 750, "next rollout or run, since the mode is Initial"),
+    "too few": ({"mode": "Recreate", "min_replicas": 3}, 750, "fewer than 3 replicas"),
+    "a young pod": ({"upper": {"cpu": "2", "memory": "2Gi"}}, 750, "once it is 12h old"),
+    "opted out": ({"settings": {"opt-out": "true"}}, None, ""),
+}
+
+
+@pytest.mark.parametrize("given, each, words", SAVINGS.values(), ids=SAVINGS)
+def test_waste_is_where_pods_end(given, each, words):
+    given = dict(given)
+    advised = advice(
+        cpu="250m", memory=given.pop("memory", "350Mi"), upper=given.pop("upper", None)
+    )
+    cpu = row_for(BIG, advised, **given).measures["cpu"]
+    assert (cpu.waste, cpu.advice) == (each and 2 * each, 250)
+    assert words in cpu.why and bool(words) == bool(cpu.why)
+
+
+def test_an_hpas_headroom_is_not_waste():
+    advised = advice(cpu="690m", memory="1Gi")
+    row = row_for(BIG, advised, hpa("n", "web"), used={"cpu": (600, 600)})
+    cpu = row.measures["cpu"]
+    assert (row.finding, row.hpa, cpu.waste, cpu.advised_request) == ("fits", "web", 0, 1000)
+    assert "HorizontalPodAutoscaler web" in cpu.why
+
+
+@pytest.mark.parametrize("tight", ROOM.values(), ids=ROOM)
+def test_a_shortfall_is_only_what_there_is_room_for(tight):
+    cpu = row_for(SMALL, advice(**ADVISED), tight, pods=1).measures["cpu"]
+    assert cpu.shortfall <= 100 and cpu.advised_request == 500
+    assert "ResourceQuota team" in cpu.why or "fits no node" in cpu.why
+
+
+PEAKS = {"cpu": (200, 900), "memory": (300, 1229)}
+RATIO = {"type": "Container", "maxLimitRequestRatio": {"memory": "2"}}
+# The template, what else is given, and the advised requests and limits of CPU and memory.
+BLOCKS = {
+    "no limit falls below a peak": (BIG, {"used": PEAKS}, "250m 350Mi 900m 1414Mi"),
+    "Guaranteed stays so": (GUARANTEED, {"used": PEAKS}, "900m 1414Mi 900m 1414Mi"),
+    "also above maxAllowed": (
+        GUARANTEED,
+        {"used": PEAKS} | policy(maxAllowed={"memory": "500Mi"}),
+        "900m 1229Mi 900m 1229Mi",
+    ),
+    "and within a ratio": (BIG, {"used": PEAKS, "range": RATIO}, "250m 707Mi 900m 1414Mi"),
+    "limits are whole": (
+        manifests.container(cpu="300m", memory="3Gi", cpu_limit="1", memory_limit="4Gi"),
+        {},
+        "250m 350Mi 833m 467Mi",
+    ),
+    "but within a LimitRange": (
+        manifests.container(cpu="1", memory="100Mi", cpu_limit="1", memory_limit="300Mi"),
+        {"range": {"type": "Container", "max": {"memory": "1G"}}},
+        "250m 318Mi 250m 953Mi",
+    ),
+}
+
+
+@pytest.mark.parametrize("container, given, expected", BLOCKS.values(), ids=BLOCKS)
+def test_the_advised_size(container, given, expected):
+    given = dict(given)
+    more = [limit_range("n", given.pop("range"))] if "range" in given else []
+    block = row_for(container, LESS, *more, **given).resources
+    assert " ".join(text for side in block.values() for text in side.values()) == expected
+
+
+def test_the_block_keeps_what_is_not_advised():
+    container = copy.deepcopy(BIG)
+    container["resources"]["limits"] |= {"nvidia.com/gpu": "1", "ephemeral-storage": "5G"}
+    row = row_for(container, LESS, **policy(controlledResources=["cpu"]))
+    assert row.resources == {
+        "requests": {"cpu": "250m", "memory": "1Gi"},
+        "limits": container["resources"]["limits"] | {"cpu": "500m"},
+    }
+    assert row.measures["memory"].advised_request is None
+
+
+@pytest.mark.parametrize("used, advised", [(13, 20), (18, 21), (None, 20)])
+def test_the_pod_minimums_raise_no_template_and_are_no_risk(used, advised):
+    row = row_for(TINY, MINIMUMS, used=used and {"memory": (used, used)})
+    memory = row.measures["memory"]
+    assert (row.finding, memory.advised_request) == ("fits", advised * MIB)
+    assert memory.shortfall == 2 * 230 * MIB and "pod-minimums: if-needed" in memory.why
+
+
+def test_the_pod_minimums_lower_a_template_only_if_usage_is_known():
+    assert row_for(BIG, MINIMUMS).resources == BIG["resources"]
+    known = row_for(BIG, MINIMUMS, used={"cpu": (1, 1), "memory": (13, 13)})
+    assert known.resources["requests"] == {"cpu": "25m", "memory": "250Mi"}
+
+
+def killed(hours_ago):
+    ended = {"reason": "OOMKilled", "finishedAt": format_instant(NOW - hours_ago * HOUR)}
+    return {"containerStatuses": [{"name": "app", "lastState": {"terminated": ended}}]}
+
+
+FITTING, MORE = advice(cpu="1", memory="1Gi"), advice(cpu="1500m", memory="1Gi")
+CAPPED = FITTING | {"uncappedTarget": {"cpu": "1700m", "memory": "1Gi"}}
+RISKS = {
+    "usage that fits": (FITTING, {"used": {"cpu": (870, 1500), "memory": (890, 900)}}, ""),
+    "bursts that the advice allows for": (FITTING, {"used": {"cpu": (1080, 1500)}}, ""),
+    "advice alone": (MORE, {"used": {"cpu": (500, 600)}}, ""),
+    "no pods": (MORE, {"used": {"cpu": (1300, 1300)}, "pods": 0}, ""),
+    "above the request": (MORE, {"used": {"cpu": (1300, 1300)}}, "uses 1.3 and requests 1"),
+    "capped": (
+        CAPPED,
+        {"used": {"cpu": (1480, 1500)}} | policy(maxAllowed={"cpu": "1"}),
+        "requests 1; maxAllowed caps it at 1, where the recommender asks for 1.7",
+    ),
+    "a peak at the limit": (FITTING, {"used": {"memory": (890, 2000)}}, "of a limit of 2Gi"),
+    "a kill": (FITTING, {"status": killed(3)}, "OOM-killed 3h ago"),
+    "an old kill": (FITTING, {"status": killed(300)}, ""),
+    "a kill at a smaller size": (
+        FITTING,
+        {"status": killed(3), "facts": {"kills": [Floor(NOW - 3 * HOUR, 1024 * MIB)]}},
+        "",
+    ),
+    "throttling": (FITTING, {"facts": {"throttled": 0.4}}, "throttled in 40%"),
+    "no usage at all": (MORE, {}, "asks for 1.5 where it requests 1"),
+}
+
+
+@pytest.mark.parametrize("advised, given, words", RISKS.values(), ids=RISKS)
+def test_risk_takes_evidence(advised, given, words):
+    row = row_for(BIG, advised, **given)
+    assert (row.finding == "at-risk") == bool(words)
+    assert any(words in each.why for each in row.measures.values())

@@ -144,15 +144,15 @@ def latest_rate(counter: Selection) -> str:
     return f"irate({counter.over(LOOKBACK_SECONDS)})"
 
 
-def mean_rate(counter: Selection, seconds: float) -> str:
-    """The rate while the container ran in each step."""
+def mean_rate(counter: Selection, seconds: float, *, brief: bool = False) -> str:
+    """The rate while the container ran in each step. A `brief` one seldom runs for all of it."""
     rate = f"rate({counter.over(seconds)})"
     if seconds < LOOKBACK_SECONDS:
         # So short a step may hold only one scrape. With none, the run may have ended before it.
         return f"({rate} or {latest_rate(counter)}) and count_over_time({counter.over(seconds)})"
     # `rate` spreads a run of three minutes over the whole step. The fitted slope does not, and it
     # can exceed 1.5 times the rate only if the series spans less than the step.
-    return f"deriv({counter.over(seconds)}) > 1.5 * {rate} or {rate}"
+    return f"deriv({counter.over(seconds)}) > {1 if brief else 1.5} * {rate} or {rate}"
 
 
 def sanitized(label: str) -> str:

@@ -35,9 +35,16 @@ def document(report: Report) -> Document:
             "gibHour": prices.gib_hour,
             "currency": prices.currency or None,
         },
+        "cluster": heading.cluster or None,
+        "since": None if heading.since is None else format_instant(heading.since),
+        "tuning": heading.tuning or None,
         "notes": list(heading.notes),
         "total": _total(report.total),
         "namespaces": [{"name": name} | _total(each) for name, each in report.namespaces.items()],
+        "workloads": [
+            {"namespace": ref.namespace, "kind": ref.kind, "name": ref.name} | _total(each)
+            for ref, each in report.workloads.items()
+        ],
         "containers": [container(row) for row in report.rows],
     }
 
@@ -57,14 +64,19 @@ def container(row: Row) -> Document:
         "monthly": _money(row.money),
         "remark": row.remark or None,
         **({"nodeClass": row.node_class} if row.node_class else {}),
+        "hpa": row.hpa or None,
+        "injected": row.injected,
+        "resources": {side: dict(each) for side, each in row.resources.items()} or None,
     }
 
 
 def _measure(resource: str, measure: Measure) -> Document:
+    usage = measure.usage
+    peak = usage.peak if usage else None
     amounts = {
         "request": measure.request,
         "limit": measure.limit,
-        "usage": measure.usage.high if measure.usage else None,
+        "usage": usage.high if usage else None,
         "advice": measure.advice,
         "lowerBound": measure.lower,
         "upperBound": measure.upper,
@@ -75,7 +87,13 @@ def _measure(resource: str, measure: Measure) -> Document:
     return {
         "finding": measure.finding.value,
         **{name: _base(resource, amount) for name, amount in amounts.items()},
-        "usageSource": measure.usage and measure.usage.source.value,
+        "usageSource": usage and usage.source.value,
+        "usageExact": usage and usage.high_above is None,
+        "peak": _base(resource, peak),
+        "peakExact": None if usage is None or peak is None else usage.peak_above is None,
+        "advisedRequest": _base(resource, measure.advised_request),
+        "advisedLimit": _base(resource, measure.advised_limit),
+        "why": measure.why or None,
     }
 
 

@@ -12,14 +12,18 @@ _ACTIVE = re.compile(r"[\\`*_\[\]<>|&~$!#@]|:(?=/)|(?<=www)\.")
 
 
 def as_markdown(report: Report) -> str:
-    lines = ["# Resource report", "", _escaped(words.scope(report.heading))]
+    scope = f"{words.scope(report.heading)} {words.basis(report.heading)}".rstrip()
+    lines = ["# Resource report", "", _escaped(scope)]
     if report.rows:
-        lines += ["", _escaped(words.summary(report)), "", "## Namespaces", ""]
+        lines += ["", _escaped(words.summary(report))]
+        if risks := words.risks(report):
+            lines += ["", "## At risk", "", *(f"- {_escaped(each)}" for each in risks)]
+        lines += ["", "## Namespaces", ""]
         headings, cells = words.namespace_table(report)
         lines += [*_table(headings, cells, headings[1:]), "", "## Containers", ""]
         headings, cells = words.container_table(report)
         lines += _table(headings, cells, headings[3:-2])
-    if notes := [*words.remarks(report), *report.heading.notes]:
+    if notes := [*words.holds(report), *words.remarks(report), *report.heading.notes]:
         lines += ["", *(f"- Note: {_escaped(note)}" for note in notes)]
     return "\n".join([*lines, ""])
 

@@ -10,22 +10,36 @@ from kubectl_vpa.report.totals import Report
 
 # Also after a semicolon, at which spreadsheets in much of Europe start a new cell.
 _BEFORE_FORMULA = re.compile(r'(^|;)(?=[\s"]*[=+@-])')
+# These go last, so that a script that counts columns finds the others where they were.
+_LATER = (
+    "usageExact",
+    "peak",
+    "peakExact",
+    "advisedRequest",
+    "advisedLimit",
+    "why",
+    "hpa",
+    "injected",
+)
 
 
 def as_csv(report: Report) -> str:
-    lines = [_flat(container(row)) for row in report.rows]
+    lines = [_flat(container(row), without="resources") for row in report.rows]
     text = io.StringIO()
     if lines:
         writer = csv.writer(text, lineterminator="\n")
-        columns = max(lines, key=len)  # Only some rows have a class of nodes.
+        fullest = max(lines, key=len)  # Only some rows have a class of nodes.
+        columns = sorted(fullest, key=lambda name: name.rpartition(".")[2] in _LATER)
         writer.writerow(columns)
         writer.writerows([_inert(line.get(name)) for name in columns] for line in lines)
     return text.getvalue()
 
 
-def _flat(fields: Document) -> Document:
+def _flat(fields: Document, *, without: str) -> Document:
     flat: Document = {}
     for name, value in fields.items():
+        if name == without:
+            continue
         nested = isinstance(value, dict)
         flat |= {f"{name}.{key}": each for key, each in value.items()} if nested else {name: value}
     return flat

@@ -1,14 +1,17 @@
 """The terminal's tables."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import compress
+from textwrap import TextWrapper
 
 from rich.cells import cell_len
 from rich.text import Text
 
 from kubectl_vpa.output import terminal
 from kubectl_vpa.report import words
-from kubectl_vpa.report.rows import Finding
+from kubectl_vpa.report.rows import Finding, Row
 from kubectl_vpa.report.totals import Report
+from vpa.model.resources import RESOURCES
 
 _STYLES = {
     words.FINDINGS[Finding.AT_RISK]: "red",
@@ -16,20 +19,85 @@ _STYLES = {
     words.FINDINGS[Finding.OVERSIZED]: "yellow",
     words.FINDINGS[Finding.FITS]: "green",
 }
+_LEGEND = "An arrow leads to what to set. Wasted and short are what switching on would change."
+# What a narrow terminal does without, in this order.
+_SPARE = ("Containers", "CPU requested", "Memory requested")
 
 
 def print_table(report: Report) -> None:
+    console = terminal.console()
+    width = console.width
+    parts = [
+        _wrapped([words.summary(report)], width, "bold"),
+        _section("At risk", words.risks(report), width),
+        _containers(report, width),
+        _section("Why not the advice", words.holds(report), width),
+        _section("Remarks", words.remarks(report), width),
+        _namespaces(report, width),
+        _wrapped(filter(None, (_LEGEND, words.basis(report.heading))), width),
+    ]
+    lines = [line for part in parts if part for line in (Text(), *part)]
+    console.print(Text("\n").join(lines[1:]), soft_wrap=True)
+
+
+def _section(title: str, texts: list[str], width: int) -> list[Text]:
+    return [Text(title.upper(), "bold"), *_wrapped(texts, width)] if texts else []
+
+
+def _wrapped(texts: Iterable[str], width: int, style: str = "") -> list[Text]:
+    wrapper = TextWrapper(max(width, 20), subsequent_indent="    ", break_on_hyphens=False)
+    return [Text(line, style) for each in texts for line in wrapper.wrap(terminal.clean(each))]
+
+
+def _containers(report: Report, width: int) -> list[Text]:
+    """A line for each, or three where that would be too long."""
     headings, cells = words.container_table(report)
     # As kubectl does, name the namespace only where there can be several.
     first = 1 if report.heading.namespace else 0
-    lines = [*_table(headings[first:], [each[first:] for each in cells], headings[3:-2]), Text()]
-    if remarks := words.remarks(report):
-        lines += [*map(terminal.text, remarks), Text()]
+    wide = list(_table(headings[first:], [each[first:] for each in cells], headings[3:-2]))
+    if _fits(wide, width):
+        return wide
+    figures = [
+        [f"  {words.NAMES[resource]}", *words.measure_cells(resource, measure)]
+        for row in report.rows
+        for resource, measure in row.measures.items()
+    ]
+    _, heading, *rest = _table(["", *words.FIGURES], figures, words.FIGURES)
+    lines, each = [heading], len(RESOURCES)
+    for index, row in enumerate(report.rows):
+        lines += [*_title(row, report, width), *rest[index * each : (index + 1) * each]]
+    return lines
+
+
+def _title(row: Row, report: Report, width: int) -> list[Text]:
+    where = "" if report.heading.namespace else f"{row.workload.namespace} "
+    finding = words.FINDINGS[row.finding]
+    facts = [finding, words.count(row.pods, "pod")]
+    if row.money and (saving := round(row.money.saving, 2)):
+        facts.append(
+            f"{'saves' if saving > 0 else 'costs'} {words.money(abs(saving), report.prices)}"
+        )
+    if row.confidence:
+        facts.append(f"confidence {words.confidence(row)}")
+    lines = _wrapped([f"{where}{words.workload(row)} {row.container}: {', '.join(facts)}"], width)
+    for line in lines:
+        line.highlight_regex(f"(?<=: ){finding}", _STYLES.get(finding))
+    return lines
+
+
+def _namespaces(report: Report, width: int) -> list[Text]:
     headings, cells = words.namespace_table(report)
-    lines += [*_table(headings, cells, headings[1:]), Text()]
-    lines.append(terminal.text(words.summary(report), "bold"))
-    # Fourteen columns squeezed into a narrow terminal are harder to read than long lines.
-    terminal.console().print(Text("\n").join(lines), soft_wrap=True)
+    for dropped in range(len(_SPARE) + 1):
+        kept = [heading not in _SPARE[:dropped] for heading in headings]
+        rows = [list(compress(each, kept)) for each in cells]
+        lines = list(_table(list(compress(headings, kept)), rows, headings[1:]))
+        if _fits(lines, width):
+            break
+    return lines
+
+
+def _fits(lines: list[Text], width: int) -> bool:
+    return all(line.cell_len <= width for line in lines)
 
 
 def _table(headings: list[str], rows: list[list[str]], numbers: Sequence[str]) -> Iterator[Text]:

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator
 from kubectl_vpa.cluster.next_pod import replacement_of
 from kubectl_vpa.report.nodes.estimate import Advised, Estimate, estimate
 from kubectl_vpa.report.nodes.records import decode_placed_pod, decode_pool_node
-from kubectl_vpa.report.sizing import PodSizer
 from kubectl_vpa.report.targets import TargetWorkload
 from vpa.kube import kinds
 from vpa.kube.cluster import Cluster
@@ -19,7 +18,6 @@ class Estimator:
     def __init__(self, cluster: Cluster) -> None:
         """Adds caches, so it must be made before the cluster is filled."""
         self._cluster = cluster
-        self._sizer = PodSizer(cluster)
         # Pods take room on a node from whichever namespace they are in.
         self._pods = cluster.watch(kinds.POD, decode_placed_pod, scoped=False, needed_for="--nodes")
         self._hosts = cluster.watch(
@@ -44,15 +42,15 @@ class Estimator:
 
     def sized(self, target: TargetWorkload, *, now: float) -> Advised:
         """What would take the place of each of its pods."""
-        vpa = target.vpa
-        if vpa.problem or target.settings.opt_out or not vpa.status.advice:
+        vpa, sizer, peaks = target.vpa, target.sizer, target.memory_peaks
+        if vpa.problem or target.settings.opt_out or not (sizer and vpa.status.advice):
             return {}
         advised: dict[tuple[str, str], PodSpec] = {}
         sized: dict[object, PodSpec] = {}
         for pod in target.pods:
             alike = id(pod.spec), id(pod.labels), pod.owner, pod.gates  # Replicas share theirs.
             if alike not in sized:
-                new = replacement_of(pod, self._sizer.view)
-                sized[alike] = self._sizer.size(vpa, target.settings, new, now=now).after
+                new = replacement_of(pod, sizer.view)
+                sized[alike] = sizer.lasting(vpa, target.settings, new, peaks, now=now).after
             advised[pod.namespace, pod.name] = sized[alike]
         return advised

@@ -75,10 +75,12 @@ class HistoryLoader:
                 for pod in pods[request.workload]:
                     workloads_of.setdefault(pod, []).append(request.workload)
             builder = BackfillBuilder(history.empty_copy(), grid, batch, workloads_of)
-            async for page in reader.read(workloads_of, kills):
-                builder.add(page)
-                if busiest:
-                    busiest.add(page, workloads_of)
+            for of_jobs in (False, True):
+                some = [pod for pod, refs in workloads_of.items() if _are_jobs(refs) == of_jobs]
+                async for page in reader.read(some, kills, of_jobs=of_jobs):
+                    builder.add(page)
+                    if busiest:
+                        busiest.add(page, workloads_of)
             yield batch, builder.results()
 
     async def load_without_cluster(self, grid: Grid) -> BusiestReplicas:
@@ -91,6 +93,10 @@ class HistoryLoader:
             async for page in reader.read(workloads_of, {}):
                 busiest.add(page, workloads_of)
         return busiest
+
+
+def _are_jobs(workloads: list[Ref]) -> bool:
+    return any(each.kind in ("Job", "CronJob") for each in workloads)
 
 
 def live_objects(

@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator, Collection, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 
 from recommender.history.oom import Oom
@@ -107,20 +108,28 @@ class Reader:
                     counts[run] = values[-1]
         return kills
 
-    async def read(self, pods: Collection[str], kills: Kills) -> AsyncIterator[Page]:
-        schema = self.schema
+    async def read(
+        self, pods: Collection[str], kills: Kills, *, of_jobs: bool = False
+    ) -> AsyncIterator[Page]:
+        """The CPU of a short run depends on where the steps cut it, so for Jobs they never move."""
+        schema, rate = self.schema, partial(mean_rate, brief=of_jobs)
         for some in self._chunks(pods):
             which = equal(schema.namespace, self.namespace), among(schema.pod, some)
             theirs = {each: times for each, times in kills.items() if each[0] in some}
             for piece in self.grid.pieces():
-                cpu = await self._usage(mean_rate, schema.cpu.where(*which), piece)
+                cpu = await self._usage(rate, schema.cpu.where(*which), piece, by_the_clock=of_jobs)
                 memory = await self._usage(peak, schema.memory.where(*which), piece)
                 sized = await self._sized_kills(theirs, piece, memory)
                 yield Page(cpu, memory, sized, last=piece.end == self.grid.end)
 
-    async def _usage(self, over: Rollup, series: Selection, piece: Grid) -> list[Points]:
+    async def _usage(
+        self, over: Rollup, series: Selection, piece: Grid, *, by_the_clock: bool = False
+    ) -> list[Points]:
         key = self.schema.pod, self.schema.container
-        found = await self._steps((*key, *self.schema.cluster_labels), over, series, piece)
+        by = *key, *self.schema.cluster_labels
+        found = await read_highest(
+            self.connection, by, over, series, piece, of=self.grid, by_the_clock=by_the_clock
+        )
         self.schema.refuse_mixed(found, self._clusters)
         return _points(found, key)
 

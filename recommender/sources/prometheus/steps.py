@@ -22,7 +22,19 @@ async def read_highest(
     piece: Grid,
     *,
     of: Grid,
+    by_the_clock: bool = False,
 ) -> list[Series]:
+    """With `by_the_clock` the steps end at multiples of their length, whenever the grid does.
+
+    Each point then stands for the step in which it lies, and the last for what has passed of that.
+    """
+    if by_the_clock:
+        whole, begun = (
+            highest(by, over(series, seconds))
+            for seconds in (piece.step, piece.end % piece.step or piece.step)
+        )
+        return await read_steps(connection, lambda _: whole, piece, of=of, at_the_end=begun)
+
     def query(back: int) -> str:
         return highest(by, over(series.earlier(back), piece.step))
 
@@ -30,7 +42,7 @@ async def read_highest(
 
 
 async def read_steps(
-    connection: Connection, query: Query, piece: Grid, *, of: Grid
+    connection: Connection, query: Query, piece: Grid, *, of: Grid, at_the_end: str = ""
 ) -> list[Series]:
     """Thanos, Mimir and VictoriaMetrics may move a range to multiples of its step.
 
@@ -46,7 +58,7 @@ async def read_steps(
     if not last:
         return found
     joined = {frozenset(each.labels.items()): each for each in found}
-    for each in await connection.instant(query(0), piece.end):
+    for each in await connection.instant(at_the_end or query(0), piece.end):
         key = frozenset(each.labels.items())
         if (earlier := joined.get(key)) is None:
             joined[key] = each
