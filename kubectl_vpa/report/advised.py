@@ -71,7 +71,7 @@ def advised_size(target: TargetWorkload, *, now: float) -> Advised:
         return Advised({}, [], {})
     advice, doubts = {}, {}
     for container in pod.spec.lasting:
-        wanted = {}
+        wanted: dict[str, Quantity] = {}
         for resource in RESOURCES:
             request, doubts[container.name, resource] = _wanted(target, container, resource)
             wanted |= {resource: request} if request else {}
@@ -148,12 +148,14 @@ def _peak_floors(
         name = container.name
         for resource in advice[name].target.keys() & container.resources.limits.keys():
             if peak := _peak(target, name, resource):
-                least = min(rounded_up(resource, peak), container.resources.limits[resource])
+                # A limit at the very peak slows CPU a little, but kills for memory.
+                room = target.margin(resource) if resource == MEMORY else 0
+                least = rounded_up(resource, peak * (1 + room))
                 message = (
                     f"the {resource} limit of container {name} is not lowered below its peak, "
                     f"{readable(resource, rounded_up(resource, peak))}"
                 )
-                floor = {name: least}
+                floor = {name: min(least, container.resources.limits[resource])}
                 yield Restriction(
                     resource, Reason.PEAK, message, limit_at_least=floor, restores=True
                 )

@@ -311,7 +311,7 @@ def test_prometheus_gives_the_recommenders_advice_with_no_crd_installed(tmp_path
         assert "--prometheus-address" in one_line(shop.run(), 1)
 
         rows = shop.rows(*flags, "--patches", tmp_path / "sizes")
-        assert list(rows) == ["web/app", "nightly/app", "nightly/injected", "web-new/app"]
+        assert list(rows) == ["web/app", "nightly/injected", "nightly/app", "web-new/app"]
         cpu, memory = rows["web/app"]["cpu"], rows["web/app"]["memory"]
         assert {"cpu": f"{cpu['advice'] * 1000:.0f}m", "memory": str(memory["advice"])} == STEADY
         assert (cpu["waste"], cpu["usageSource"]) == (0.826, "prometheus")
@@ -456,7 +456,7 @@ def test_the_installed_programs_flags_are_the_base(shop, sandbox, chart):
     shop.deploy()
     flags = shop.remember("web", Load(0.5, 512 * MIB), days=1)
     tuning = "--recommendation-margin-fraction=0.5,--round-cpu-millicores=100"
-    values = f"--set=recommender.extraArgs={{{tuning}}}", "--set=settings.cpu-limit=keep"
+    values = f"--set=recommender.extraArgs={{{tuning}}}", "--set=common.settings.cpu-limit=keep"
     with deployed(sandbox, *values):
         found = json.loads(shop.run(*flags, "-o", "json").stdout)
         own = shop.rows(*flags, "--recommendation-margin-fraction=0")["web/app"]["cpu"]
@@ -492,7 +492,7 @@ def test_a_container_that_was_killed_before_any_scrape_gets_advice(shop):
     assert shop.rows(*flags)["web/log"]["memory"]["advice"] > 100 * MIB
 
 
-def test_prometheus_logins_never_show(shop, sandbox):
+def test_prometheus_logins_never_show(shop, sandbox, tmp_path):
     shop.deploy(replicas=1)
     shop.remember("web", Load(0.5, 512 * MIB), days=1)
     prometheus = sandbox.prometheus()
@@ -503,8 +503,12 @@ def test_prometheus_logins_never_show(shop, sandbox):
 
     line = one_line(shop.run(address("hunter2")), 1)
     assert "refused our credentials" in line and "hunter2" not in line
+    # A report names its context, and the sandbox's has the same name as its password.
+    (renamed := tmp_path / "config").write_text(sandbox.kubeconfig.read_text())
+    sandbox.kubectl(f"--kubeconfig={renamed}", "config", "rename-context", "sandbox", "lab")
     for name in ("html", "markdown", "json"):
-        result = shop.run(address(prometheus.password), "--prometheus-insecure", "-o", name)
+        words = address(prometheus.password), "--prometheus-insecure", "-o", name
+        result = shop.run(*words, kubeconfig=renamed)
         assert result.exit_code == 0 and prometheus.password not in result.output
     down = f"--prometheus-address=http://127.0.0.1:{sandbox.free_port()}"
     assert "Cannot reach Prometheus" in one_line(shop.run(down), 1)

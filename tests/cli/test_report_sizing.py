@@ -101,8 +101,9 @@ async def test_patches_and_nodes_give_what_the_webhook_gives(given, expected):
 async def test_a_patch_says_that_kueue_held_it_back():
     workload = manifests.deployment("n", "web", SMALL)
     workload["metadata"]["labels"] = QUEUE
-    (comment,) = World(workload).patch().comments
+    comment, doubt = World(workload).patch().comments
     assert comment.startswith("Kueue has booked less cpu")
+    assert doubt == "memory of app: no history could be read to check the limit for peaks"
 
 
 async def test_a_queued_cron_job_is_patched_as_the_webhook_sizes_its_jobs():
@@ -173,7 +174,7 @@ SAVINGS = {
         "max-decrease",
     ),
     "Initial": ({"mode": "Initial"}, 750, "next rollout or run, since the mode is Initial"),
-    "too few": ({"mode": "Recreate", "min_replicas": 3}, 750, "fewer than 3 replicas"),
+    "too few": ({"mode": "Recreate", "updatePolicy": {"minReplicas": 3}}, 750, "fewer than 3 replicas"),
     "a young pod": ({"upper": {"cpu": "2", "memory": "2Gi"}}, 750, "once it is 12h old"),
     "opted out": ({"settings": {"opt-out": "true"}}, None, ""),
 }
@@ -214,7 +215,7 @@ BLOCKS = {
     "also above maxAllowed": (
         GUARANTEED,
         {"used": PEAKS} | policy(maxAllowed={"memory": "500Mi"}),
-        "900m 1229Mi 900m 1229Mi",
+        "900m 1414Mi 900m 1414Mi",
     ),
     "and within a ratio": (BIG, {"used": PEAKS, "range": RATIO}, "250m 707Mi 900m 1414Mi"),
     "limits are whole": (

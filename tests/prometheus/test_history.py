@@ -150,6 +150,26 @@ async def test_short_runs_of_a_cron_job_keep_their_rate(prometheus, space, now, 
     assert advice(rig.status("report"))["target"] == STEADY
 
 
+@on_both
+async def test_a_cron_jobs_advice_is_the_same_at_any_minute(prometheus, space, now, start):
+    scrape, first = Scrape(every_seconds=60), now // HOUR * HOUR - 3 * HOUR + 5 * MINUTE
+    # Each run takes 42 minutes, and is busiest at its start.
+    load = Load(lambda at: 2 if at % HOUR < 15 * MINUTE else 1, 512 * MIB)
+    for day in range(2):
+        began, job = first - day * DAY, f"report-{29000000 + day}"
+        life = Life(space, f"{job}-x2k4p", began, began + 42 * MINUTE)
+        prometheus.write([*scrape.container(life, load), scrape.owner(life, "Job", job)])
+    target = {"apiVersion": "batch/v1", "kind": "CronJob", "name": "report"}
+    advised = set()
+    for minutes in (44, 55, 70, 85):
+        rig = start({"history-length": "2d"}, at=int(first + minutes * MINUTE))
+        rig.put(manifests.vpa(space, "report", targetRef=target))
+        await rig.run_pass()
+        advised.add(advice(rig.status("report"))["target"]["cpu"])
+    (only,) = advised
+    assert 1.24 < amount(only) < 1.5  # A run's mean, with up to the margin and a bucket.
+
+
 async def test_points_that_cannot_be_usage_are_skipped(prometheus, space, now, start):
     write_usual(prometheus, space, now, 1)
     for number, bad in enumerate([math.nan, math.inf, -math.inf, -5]):
