@@ -95,6 +95,8 @@ def main() -> None:
     with Sandbox(nodes=0) as sandbox:
         # A node that nothing simulates: its pods stay as they are, and cost the machine nothing.
         sandbox.apply({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "elsewhere"}})
+        room = {"status": {"allocatable": {"cpu": "64", "memory": "256Gi"}}}
+        sandbox.patch("Node", "elsewhere", "", room, subresource="status")
         history = checkpoint_status(time.time())
         for number in range(vpas):
             add_workload(sandbox, number, history)

@@ -25,6 +25,8 @@ def reasons(
     advice = target.vpa.status.advice.get(name)
     if not (advice and (given := amount_in(advice.target, resource))):
         return
+    if used := _outgrown(target, name, resource):
+        yield f"no pod runs now, but earlier ones used {amount(resource, used)}"
     policy, wanted = target.vpa.policy_for(name), minimums.uncapped(advice, resource)
     if is_capped(target, name, resource):
         most = amount_in(policy.max_allowed, resource) or given
@@ -46,6 +48,16 @@ def reasons(
         yield from end.decrease_waits if falls else ()
     if resource == CPU and target.lasting_advice is not None and (falls or rises):
         yield "adaptive follows demand, so the waste and the shortfall are this hour's"
+
+
+def _outgrown(target: TargetWorkload, name: str, resource: str) -> float:
+    """The usage that is above an idle workload's template, or 0. With no pod it is no risk yet."""
+    usage = target.usage.get((name, resource))
+    template = target.workload.template if target.workload else None
+    if not (usage and template and (container := template.container(name))) or target.live_pods:
+        return 0
+    request = amount_in(container.resources.requests, resource)
+    return usage.high_at_least if 0 < request < usage.high_at_least else 0
 
 
 def _concerns(restriction: Restriction, container: str, resource: str) -> bool:

@@ -317,7 +317,8 @@ def test_prometheus_gives_the_recommenders_advice_with_no_crd_installed(tmp_path
         assert (cpu["waste"], cpu["usageSource"]) == (0.826, "prometheus")
         assert (rows["web/app"]["confidence"], rows["web/app"]["vpa"]) == ("high", None)
         nightly = rows["nightly/app"]
-        assert (nightly["finding"], nightly["confidence"]) == ("fits", "low")
+        assert (nightly["finding"], nightly["confidence"]) == ("oversized", "low")
+        assert nightly["cpu"]["why"] == "no pod runs now, but earlier ones used 2"
         assert "request is unknown" in rows["nightly/injected"]["remark"]
         assert rows["web-new/app"]["finding"] == "no-advice"
         assert "busiest pod" in shop.run(*flags, "-o", "html").stdout

@@ -174,7 +174,11 @@ SAVINGS = {
         "max-decrease",
     ),
     "Initial": ({"mode": "Initial"}, 750, "next rollout or run, since the mode is Initial"),
-    "too few": ({"mode": "Recreate", "updatePolicy": {"minReplicas": 3}}, 750, "fewer than 3 replicas"),
+    "too few": (
+        {"mode": "Recreate", "updatePolicy": {"minReplicas": 3}},
+        750,
+        "fewer than 3 replicas",
+    ),
     "a young pod": ({"upper": {"cpu": "2", "memory": "2Gi"}}, 750, "once it is 12h old"),
     "opted out": ({"settings": {"opt-out": "true"}}, None, ""),
 }
