@@ -3,13 +3,12 @@
 import itertools
 import math
 from collections.abc import Sequence
-from typing import cast
 
 from markupsafe import Markup
 
 from kubectl_vpa.output.charts import Level, Line, Point, Tone, timeline
 from kubectl_vpa.output.terminal import amount
-from kubectl_vpa.report.rows import Row
+from kubectl_vpa.report.findings.rows import Row
 from updater.progress.journal.entry import Entry, Journal, Outcome, Why
 from vpa.model.resources import CPU, Resources
 from vpa.model.times import MINUTE
@@ -18,7 +17,10 @@ _SHORTEST_SECONDS = 5 * MINUTE
 # Of the time shown, before the first change, so that the size before it is seen too.
 _LEAD = 0.1
 # A class in dashboard.css, its label, and whether it is for setbacks.
-_MARKS = ("setback", "rollback or revert", True), ("change", "change", False)
+_MARKS: tuple[tuple[Tone, str, bool], ...] = (
+    ("setback", "rollback or revert", True),
+    ("change", "change", False),
+)
 
 
 def is_setback(entry: Entry) -> bool:
@@ -63,7 +65,7 @@ def over_time(
     for style, label, setback in _MARKS:
         times = [e.at for e in made if is_setback(e) == setback and start <= e.at <= now]
         if marks := [(at, each) for at in times for each in (0, top, math.nan)]:
-            lines.append(Line(label, cast(Tone, style), marks))
+            lines.append(Line(label, style, marks))
     return timeline("CPU" if resource == CPU else "Memory", resource, lines, levels)
 
 

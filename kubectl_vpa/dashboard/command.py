@@ -12,8 +12,8 @@ from kubectl_vpa.dashboard.read import read
 from kubectl_vpa.dashboard.refresh import Refresher
 from kubectl_vpa.dashboard.server import serving
 from kubectl_vpa.output.terminal import note
-from kubectl_vpa.report.command import _prices
 from kubectl_vpa.report.flags import recommender_flags, recommender_options
+from kubectl_vpa.report.prices import price_options, prices_of
 from vpa.model.times import MINUTE, parse_span
 from vpa.runtime.clock import Clock
 from vpa.runtime.common_flags import CommonFlags
@@ -51,9 +51,7 @@ It takes the same recommender flags as `vpa report`."""
     metavar="DURATION",
     help="How long one read may take.",
 )
-@click.option("--cpu-price", type=float, metavar="PRICE", help="What a core costs an hour.")
-@click.option("--memory-price", type=float, metavar="PRICE", help="What a GiB costs an hour.")
-@click.option("--currency", default="", metavar="SIGN", help="Shown with money, such as $ or EUR.")
+@price_options
 @recommender_options
 def command(
     *,
@@ -73,7 +71,7 @@ def command(
     if not address:  # To the programs that means every interface, but here it is a slip.
         raise UsageError("--address is empty; it must be HOST:PORT or :PORT")
     host, port = parse_flags(CommonFlags, [f"--address={address}"], strict=True).address
-    prices, flags = _prices(cpu_price, memory_price, currency), recommender_flags(recommender)
+    prices, flags = prices_of(cpu_price, memory_price, currency), recommender_flags(recommender)
     if refresh is None:
         refresh = 10 * MINUTE if flags else MINUTE
     if min(refresh, timeout) <= 0:

@@ -5,10 +5,10 @@ from collections import defaultdict
 from kubectl_vpa.cluster.connection import ClusterOptions, fill
 from kubectl_vpa.dashboard.readings import Readings, busiest
 from kubectl_vpa.dashboard.snapshot import Address, Details, Snapshot, address_of
-from kubectl_vpa.report.collect import collect
-from kubectl_vpa.report.rows import Prices, Row, rows_of
+from kubectl_vpa.report.collect import read_report
+from kubectl_vpa.report.findings.rows import Prices, Row
+from kubectl_vpa.report.findings.totals import Report
 from kubectl_vpa.report.targets import TargetWorkload
-from kubectl_vpa.report.totals import Report, summarize
 from recommender.flags import Flags
 from recommender.sources.metrics_server import MetricsServer
 from recommender.sources.source import SourceError
@@ -25,7 +25,7 @@ async def read(
 ) -> Snapshot:
     async with access.open() as cluster:
         cluster.client.may_write = lambda: False
-        report, targets = await _report(cluster, access, flags, prices)
+        report, targets = await read_report(cluster, access, flags, prices)
         workloads, notes = await _details(cluster, report, targets)
         readings = last.readings if last else Readings()
         if not flags:
@@ -37,14 +37,6 @@ async def read(
                 notes.append(str(error))
             readings = readings.added(report.heading.at, busiest(targets, found))
     return Snapshot(report, workloads, readings, notes)
-
-
-async def _report(
-    cluster: Cluster, access: ClusterOptions, flags: Flags | None, prices: Prices | None
-) -> tuple[Report, list[TargetWorkload]]:
-    heading, targets = await collect(cluster, access, flags)
-    rows = [row for each in targets for row in rows_of(each, prices, now=heading.at)]
-    return summarize(heading, rows, prices), targets
 
 
 async def _details(

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from kubectl_vpa.dashboard.readings import Readings
-from kubectl_vpa.report.rows import Row
-from kubectl_vpa.report.totals import Report
+from kubectl_vpa.report.findings.rows import Row
+from kubectl_vpa.report.findings.totals import Report
 from vpa.model.autoscaler import Autoscaler
 from vpa.model.override import Override
 from vpa.model.reference import Ref

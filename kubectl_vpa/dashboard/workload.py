@@ -14,7 +14,7 @@ from kubectl_vpa.output.html import moment
 from kubectl_vpa.output.sizes import change
 from kubectl_vpa.output.terminal import amount
 from kubectl_vpa.report import words
-from kubectl_vpa.report.rows import Row
+from kubectl_vpa.report.findings.rows import Row
 from updater.progress.journal.entry import Entry, Journal
 from vpa.model.reasons import Reason
 from vpa.model.resources import RESOURCES, Resources

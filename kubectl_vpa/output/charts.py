@@ -14,7 +14,7 @@ from vpa.model.resources import CPU
 from vpa.model.times import DAY, HOUR, MINUTE
 
 # Each is a class in page.css, with a colour and a dash of its own, so that it prints in grey too.
-Tone = Literal["usage", "request", "advice", "limit"]
+Tone = Literal["usage", "request", "advice", "limit", "change", "setback"]
 Point = tuple[float, float]
 
 _WIDTH, _HEIGHT = 440, 170

@@ -8,13 +8,13 @@ from kubectl_vpa.cluster.connection import ClusterOptions, fill
 from kubectl_vpa.cluster.installation import find_installation
 from kubectl_vpa.output.terminal import span
 from kubectl_vpa.report import words
-from kubectl_vpa.report.checkpoints import add_checkpoints
-from kubectl_vpa.report.installed import Installed
-from kubectl_vpa.report.node_classes import by_node_class
-from kubectl_vpa.report.rows import Prices, rows_of
+from kubectl_vpa.report.findings.rows import Prices, rows_of
+from kubectl_vpa.report.findings.totals import Heading, Report, summarize
+from kubectl_vpa.report.sources.checkpoints import add_checkpoints
+from kubectl_vpa.report.sources.installed import Installed
+from kubectl_vpa.report.sources.node_classes import by_node_class
+from kubectl_vpa.report.sources.usage import add_readings
 from kubectl_vpa.report.targets import TargetWorkload, by_recommender, find_targets
-from kubectl_vpa.report.totals import Heading, Report, summarize
-from kubectl_vpa.report.usage import add_readings
 from recommender.flags import Flags
 from recommender.sources.metrics_server import MetricsServer
 from recommender.sources.source import SourceError
@@ -31,11 +31,9 @@ _NO_CRD = "this cluster has no VerticalPodAutoscalers installed"
 
 
 async def read_report(
-    access: ClusterOptions, flags: Flags | None, prices: Prices | None
+    cluster: Cluster, access: ClusterOptions, flags: Flags | None, prices: Prices | None
 ) -> tuple[Report, list[TargetWorkload]]:
-    """Each call connects and reads afresh, and keeps nothing. Raises FatalError."""
-    async with access.open() as cluster:
-        heading, targets = await collect(cluster, access, flags)
+    heading, targets = await collect(cluster, access, flags)
     rows = [row for each in targets for row in rows_of(each, prices, now=heading.at)]
     return summarize(heading, rows, prices), targets
 
@@ -74,7 +72,7 @@ async def collect(
     notes: list[str] = []
     if flags:
         # Only now: its HTTP libraries take longer to load than a small report takes.
-        from kubectl_vpa.report.prometheus import add_advice
+        from kubectl_vpa.report.sources.prometheus import add_advice
 
         for theirs in by_recommender(targets):
             notes += await add_advice(theirs, everyone, cluster, now=now)

@@ -1,7 +1,6 @@
 """`vpa report`."""
 
 import asyncio
-import math
 from pathlib import Path
 
 import click
@@ -9,23 +8,24 @@ import click
 from kubectl_vpa.cluster.connection import ClusterOptions, cluster_options
 from kubectl_vpa.output.terminal import note
 from kubectl_vpa.report.collect import read_report
+from kubectl_vpa.report.files.helm.files import write_values
+from kubectl_vpa.report.files.helm.paths import PathRule, parse_rules
+from kubectl_vpa.report.files.helm.releases import read_releases
+from kubectl_vpa.report.files.helm.values import place
+from kubectl_vpa.report.files.kustomize import write_patches
+from kubectl_vpa.report.files.patches import PatchSet, plan_patches
+from kubectl_vpa.report.findings.rows import Prices
+from kubectl_vpa.report.findings.totals import Report
 from kubectl_vpa.report.flags import recommender_flags, recommender_options
 from kubectl_vpa.report.formats.document import as_json, as_yaml
 from kubectl_vpa.report.formats.markdown import as_markdown
 from kubectl_vpa.report.formats.page import as_html
 from kubectl_vpa.report.formats.spreadsheet import as_csv
 from kubectl_vpa.report.formats.table import print_table
-from kubectl_vpa.report.helm.files import write_values
-from kubectl_vpa.report.helm.paths import PathRule, parse_rules
-from kubectl_vpa.report.helm.releases import read_releases
-from kubectl_vpa.report.helm.values import place
-from kubectl_vpa.report.kustomize import write_patches
 from kubectl_vpa.report.nodes.command import report_nodes
-from kubectl_vpa.report.patches import PatchSet, plan_patches
+from kubectl_vpa.report.prices import price_options, prices_of
 from kubectl_vpa.report.realised.command import report_realised
-from kubectl_vpa.report.rows import Prices
 from kubectl_vpa.report.threshold import parse_threshold
-from kubectl_vpa.report.totals import Report
 from recommender.flags import Flags
 from vpa.model.times import DAY, parse_span
 from vpa.runtime.errors import UsageError
@@ -55,9 +55,7 @@ rounding work here too. The exit code is 1 for an error, 2 for a wrong command l
 @click.option(
     "-o", "--output", type=click.Choice(["table", *_FORMATS]), default="table", help="The format."
 )
-@click.option("--cpu-price", type=float, metavar="PRICE", help="What a core costs an hour.")
-@click.option("--memory-price", type=float, metavar="PRICE", help="What a GiB costs an hour.")
-@click.option("--currency", default="", metavar="SIGN", help="Shown with money, such as $ or EUR.")
+@price_options
 @click.option(
     "--patches",
     type=click.Path(file_okay=False, path_type=Path),
@@ -113,7 +111,7 @@ def command(
     if click.get_current_context().args:
         # Not quoted, as click would: it may be half of an unquoted password.
         raise UsageError("report takes no arguments; choose workloads with -n, -A and -l")
-    prices = _prices(cpu_price, memory_price, currency)
+    prices = prices_of(cpu_price, memory_price, currency)
     threshold = None if fail_above is None else parse_threshold(fail_above, priced=bool(prices))
     flags = recommender_flags(recommender)
     paths = _helm_paths(helm_path, helm_values, patches)
@@ -161,7 +159,8 @@ def command(
 async def _read(
     access: ClusterOptions, flags: Flags | None, prices: Prices | None, *, patches: bool
 ) -> tuple[Report, PatchSet]:
-    report, targets = await read_report(access, flags, prices)
+    async with access.open() as cluster:
+        report, targets = await read_report(cluster, access, flags, prices)
     plan = plan_patches(targets, report.rows, now=report.heading.at) if patches else PatchSet()
     return report, plan
 
@@ -177,13 +176,3 @@ def _helm_paths(
         return parse_rules(texts)
     except ValueError as error:
         raise UsageError(f"--helm-path: {error}") from None
-
-
-def _prices(cpu: float | None, memory: float | None, currency: str) -> Prices | None:
-    if cpu is None and memory is None and not currency:
-        return None
-    if cpu is None or memory is None:
-        raise UsageError("money needs both --cpu-price and --memory-price, each for an hour")
-    if not all(0 <= price < math.inf for price in (cpu, memory)):
-        raise UsageError("--cpu-price and --memory-price must be 0 or more")
-    return Prices(cpu, memory, currency)

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from kubectl_vpa.report import words
-from kubectl_vpa.report.totals import Report
+from kubectl_vpa.report.findings.totals import Report
 from vpa.runtime.errors import FatalError, UsageError
 
 

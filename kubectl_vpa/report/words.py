@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
 from kubectl_vpa.output import terminal
-from kubectl_vpa.report.rows import Finding, Measure, Prices, Row
+from kubectl_vpa.report.findings.rows import Finding, Measure, Prices, Row
+from kubectl_vpa.report.findings.totals import Heading, Report, Sum, Total
 from kubectl_vpa.report.targets import TargetWorkload, Usage
-from kubectl_vpa.report.totals import Heading, Report, Sum, Total
 from vpa.model.resources import CPU, MEMORY, RESOURCES
 from vpa.model.times import format_instant
 
@@ -27,6 +27,10 @@ def used(resource: str, usage: Usage | None) -> str:
     if usage is None:
         return UNKNOWN
     return ("" if usage.high_above is None else "<") + amount(resource, usage.high)
+
+
+def peak(resource: str, usage: Usage) -> str:
+    return ("" if usage.peak_above is None else "<") + amount(resource, usage.peak)
 
 
 def money(value: float | None, prices: Prices | None) -> str:

@@ -11,11 +11,11 @@ from selenium.webdriver.support.select import Select
 from selenium.webdriver.support.wait import WebDriverWait
 
 from kubectl_vpa.output.charts import Level, Line, distribution, timeline
+from kubectl_vpa.report.findings.rows import Confidence, Finding, Measure, Money, Prices, Row
+from kubectl_vpa.report.findings.totals import Heading, summarize
 from kubectl_vpa.report.formats.page import as_html, page_values
 from kubectl_vpa.report.nodes import formats as nodes
-from kubectl_vpa.report.rows import Confidence, Finding, Measure, Money, Prices, Row
 from kubectl_vpa.report.targets import Source, Usage
-from kubectl_vpa.report.totals import Heading, summarize
 from tests.cli.test_nodes import estimated, host, pod
 from tests.support.browser import browser as browser
 from vpa.model.reference import Ref

@@ -3,12 +3,12 @@
 import pytest
 import yaml
 
-from kubectl_vpa.report.helm.files import write_values
-from kubectl_vpa.report.helm.paths import ANNOTATION, format_keys, parse_keys, parse_rules
-from kubectl_vpa.report.helm.releases import Member, Release, Releases, release_of
-from kubectl_vpa.report.helm.values import place
-from kubectl_vpa.report.kustomize import write_patches
-from kubectl_vpa.report.patches import Patch
+from kubectl_vpa.report.files.helm.files import write_values
+from kubectl_vpa.report.files.helm.paths import ANNOTATION, format_keys, parse_keys, parse_rules
+from kubectl_vpa.report.files.helm.releases import Member, Release, Releases, release_of
+from kubectl_vpa.report.files.helm.values import place
+from kubectl_vpa.report.files.kustomize import write_patches
+from kubectl_vpa.report.files.patches import Patch
 from tests.cli.running import one_line, run
 from tests.cli.test_report import BIG, Shop
 from tests.support.installed import helm

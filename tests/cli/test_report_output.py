@@ -10,14 +10,14 @@ import pytest
 import yaml
 
 from kubectl_vpa.output import terminal
+from kubectl_vpa.report.findings.rows import Prices, rows_of
+from kubectl_vpa.report.findings.totals import Heading, summarize
 from kubectl_vpa.report.formats.document import as_json, as_yaml, document
 from kubectl_vpa.report.formats.markdown import as_markdown
 from kubectl_vpa.report.formats.page import as_html
 from kubectl_vpa.report.formats.spreadsheet import as_csv
 from kubectl_vpa.report.formats.table import print_table
-from kubectl_vpa.report.rows import Prices, rows_of
 from kubectl_vpa.report.targets import TargetWorkload
-from kubectl_vpa.report.totals import Heading, summarize
 from tests.cli.reporting import sizer_for
 from tests.support.objects import advice, recommendation
 from tests.support.offline import Offline, raw

@@ -6,9 +6,9 @@ import pytest
 
 from admission.flags import Flags
 from admission.review import Reviewer
+from kubectl_vpa.report.files.patches import plan_patches
+from kubectl_vpa.report.findings.rows import rows_of
 from kubectl_vpa.report.nodes.collect import Estimator
-from kubectl_vpa.report.patches import plan_patches
-from kubectl_vpa.report.rows import rows_of
 from kubectl_vpa.report.targets import Source, Usage, find_targets
 from recommender.history.oom import Floor
 from tests.cli.reporting import sizer_for

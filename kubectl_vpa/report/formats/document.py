@@ -5,8 +5,8 @@ from typing import Any
 
 import yaml
 
-from kubectl_vpa.report.rows import Finding, Measure, Money, Row
-from kubectl_vpa.report.totals import Report, Total
+from kubectl_vpa.report.findings.rows import Finding, Measure, Money, Row
+from kubectl_vpa.report.findings.totals import Report, Total
 from vpa.model.resources import CPU
 from vpa.model.times import format_instant
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from kubectl_vpa.output.terminal import clean
 from kubectl_vpa.report import words
-from kubectl_vpa.report.totals import Report
+from kubectl_vpa.report.findings.totals import Report
 
 # Markup, HTML and table borders, and what would make a link of an address.
 _ACTIVE = re.compile(r"[\\`*_\[\]<>|&~$!#@]|:(?=/)|(?<=www)\.")
@@ -13,26 +13,28 @@ _ACTIVE = re.compile(r"[\\`*_\[\]<>|&~$!#@]|:(?=/)|(?<=www)\.")
 
 def as_markdown(report: Report) -> str:
     scope = f"{words.scope(report.heading)} {words.basis(report.heading)}".rstrip()
-    lines = ["# Resource report", "", _escaped(scope)]
+    lines = ["# Resource report", "", escaped(scope)]
     if report.rows:
-        lines += ["", _escaped(words.summary(report))]
+        lines += ["", escaped(words.summary(report))]
         if risks := words.risks(report):
-            lines += ["", "## At risk", "", *(f"- {_escaped(each)}" for each in risks)]
+            lines += ["", "## At risk", "", *(f"- {escaped(each)}" for each in risks)]
         lines += ["", "## Namespaces", ""]
         headings, cells = words.namespace_table(report)
-        lines += [*_table(headings, cells, headings[1:]), "", "## Containers", ""]
+        lines += [*markdown_table(headings, cells, headings[1:]), "", "## Containers", ""]
         headings, cells = words.container_table(report)
-        lines += _table(headings, cells, headings[3:-2])
+        lines += markdown_table(headings, cells, headings[3:-2])
     if notes := [*words.holds(report), *words.remarks(report), *report.heading.notes]:
-        lines += ["", *(f"- Note: {_escaped(note)}" for note in notes)]
+        lines += ["", *(f"- Note: {escaped(note)}" for note in notes)]
     return "\n".join([*lines, ""])
 
 
-def _table(headings: list[str], lines: list[list[str]], numbers: Sequence[str]) -> Iterator[str]:
+def markdown_table(
+    headings: list[str], lines: list[list[str]], numbers: Sequence[str]
+) -> Iterator[str]:
     rule = ["--:" if heading in numbers else "---" for heading in headings]
     for cells in (headings, rule, *lines):
-        yield f"| {' | '.join(map(_escaped, cells))} |"
+        yield f"| {' | '.join(map(escaped, cells))} |"
 
 
-def _escaped(text: str) -> str:
+def escaped(text: str) -> str:
     return _ACTIVE.sub(r"\\\g<0>", clean(text))

@@ -10,9 +10,9 @@ from markupsafe import Markup
 from kubectl_vpa.output.charts import Level, Line, Tone, distribution, timeline
 from kubectl_vpa.output.html import render
 from kubectl_vpa.report import words
-from kubectl_vpa.report.rows import HOURS_A_MONTH, Finding, Measure, Row
+from kubectl_vpa.report.findings.rows import HOURS_A_MONTH, Finding, Measure, Row
+from kubectl_vpa.report.findings.totals import Report
 from kubectl_vpa.report.targets import Source
-from kubectl_vpa.report.totals import Report
 from vpa.model.reference import Ref
 from vpa.model.resources import CPU, MEMORY
 

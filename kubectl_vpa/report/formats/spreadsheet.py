@@ -5,8 +5,8 @@ import io
 import re
 
 from kubectl_vpa.output.terminal import clean
+from kubectl_vpa.report.findings.totals import Report
 from kubectl_vpa.report.formats.document import Document, container
-from kubectl_vpa.report.totals import Report
 
 # Also after a semicolon, at which spreadsheets in much of Europe start a new cell.
 _BEFORE_FORMULA = re.compile(r'(^|;)(?=[\s"]*[=+@-])')
@@ -31,7 +31,7 @@ def as_csv(report: Report) -> str:
         fullest = max(lines, key=len)  # Only some rows have a class of nodes.
         columns = sorted(fullest, key=lambda name: name.rpartition(".")[2] in _LATER)
         writer.writerow(columns)
-        writer.writerows([_inert(line.get(name)) for name in columns] for line in lines)
+        writer.writerows([inert(line.get(name)) for name in columns] for line in lines)
     return text.getvalue()
 
 
@@ -45,5 +45,5 @@ def _flat(fields: Document, *, without: str) -> Document:
     return flat
 
 
-def _inert(value: object) -> object:
+def inert(value: object) -> object:
     return _BEFORE_FORMULA.sub(r"\1'", clean(value)) if isinstance(value, str) else value

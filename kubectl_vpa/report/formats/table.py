@@ -9,8 +9,8 @@ from rich.text import Text
 
 from kubectl_vpa.output import terminal
 from kubectl_vpa.report import words
-from kubectl_vpa.report.rows import Finding, Row
-from kubectl_vpa.report.totals import Report
+from kubectl_vpa.report.findings.rows import Finding, Row
+from kubectl_vpa.report.findings.totals import Report
 from vpa.model.resources import RESOURCES
 
 _STYLES = {

@@ -7,10 +7,10 @@ import click
 from kubectl_vpa.cluster.connection import ClusterOptions
 from kubectl_vpa.output.terminal import note
 from kubectl_vpa.report.collect import collect
+from kubectl_vpa.report.findings.totals import Heading
 from kubectl_vpa.report.nodes.collect import Estimator
 from kubectl_vpa.report.nodes.formats import FORMATS, as_html, print_estimate
 from kubectl_vpa.report.targets import TargetWorkload
-from kubectl_vpa.report.totals import Heading
 from recommender.flags import Flags
 from vpa.runtime.errors import UsageError
 

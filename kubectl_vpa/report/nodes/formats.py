@@ -8,9 +8,9 @@ import yaml
 
 from kubectl_vpa.output import terminal
 from kubectl_vpa.output.html import render
+from kubectl_vpa.report.findings.totals import Heading
 from kubectl_vpa.report.nodes.estimate import Capacity, Estimate, PoolEstimate
 from kubectl_vpa.report.nodes.records import Constraint
-from kubectl_vpa.report.totals import Heading
 from kubectl_vpa.report.words import count
 from vpa.model.resources import CPU, MEMORY
 from vpa.model.times import format_instant

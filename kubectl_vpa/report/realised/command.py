@@ -6,10 +6,10 @@ import click
 
 from kubectl_vpa.cluster.connection import ClusterOptions
 from kubectl_vpa.output.terminal import note
+from kubectl_vpa.report.findings.rows import Prices
 from kubectl_vpa.report.realised.collect import collect
 from kubectl_vpa.report.realised.figures import line_of, start_of, total_of
 from kubectl_vpa.report.realised.formats import FORMATS, Realised, print_table
-from kubectl_vpa.report.rows import Prices
 
 
 def report_realised(

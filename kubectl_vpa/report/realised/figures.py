@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec.structs import astuple
 
-from kubectl_vpa.report.rows import Prices
+from kubectl_vpa.report.findings.rows import Prices
 from updater.progress.savings import WRITE_AFTER_SECONDS, Rate, Savings, Totals
 from vpa.model.reference import Ref
 from vpa.model.times import DAY, HOUR, format_instant

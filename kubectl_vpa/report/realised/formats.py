@@ -12,10 +12,10 @@ import yaml
 from kubectl_vpa.output import terminal
 from kubectl_vpa.output.html import render
 from kubectl_vpa.report import words
-from kubectl_vpa.report.formats.markdown import _escaped, _table
-from kubectl_vpa.report.formats.spreadsheet import _inert
+from kubectl_vpa.report.findings.rows import Prices
+from kubectl_vpa.report.formats.markdown import escaped, markdown_table
+from kubectl_vpa.report.formats.spreadsheet import inert
 from kubectl_vpa.report.realised.figures import Line, Saved
-from kubectl_vpa.report.rows import Prices
 from vpa.model.times import format_instant
 
 METHOD = (
@@ -95,19 +95,19 @@ def _figures(saved: Saved, prices: Prices | None) -> dict[str, float | None]:
 
 def _as_csv(report: Realised) -> str:
     text, rows = io.StringIO(), _document(report)["workloads"]
-    lines = [*rows[:1], *(map(_inert, each.values()) for each in rows)]
+    lines = [*rows[:1], *(map(inert, each.values()) for each in rows)]
     csv.writer(text, lineterminator="\n").writerows(lines)
     return text.getvalue()
 
 
 def _as_markdown(report: Realised) -> str:
-    lines = ["# Realised savings", "", _escaped(_scope(report))]
+    lines = ["# Realised savings", "", escaped(_scope(report))]
     if report.lines:
         headings, rows = _grid(report)
-        lines += ["", _escaped(_summary(report)), ""]
-        lines += [*_table(headings, rows, headings[3:]), "", METHOD]
+        lines += ["", escaped(_summary(report)), ""]
+        lines += [*markdown_table(headings, rows, headings[3:]), "", METHOD]
     if notes := [*_remarks(report), *report.notes]:
-        lines += ["", *(f"- Note: {_escaped(note)}" for note in notes)]
+        lines += ["", *(f"- Note: {escaped(note)}" for note in notes)]
     return "\n".join([*lines, ""])
 
 

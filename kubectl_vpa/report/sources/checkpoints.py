@@ -4,9 +4,9 @@ from contextlib import suppress
 
 from msgspec import structs
 
-from kubectl_vpa.report.recommending import advice_from, follows_the_hour
+from kubectl_vpa.report.sources.recommending import advice_from, follows_the_hour
+from kubectl_vpa.report.sources.usage import add_history, with_saved_peaks
 from kubectl_vpa.report.targets import Source, TargetWorkload, by_recommender
-from kubectl_vpa.report.usage import add_history, with_saved_peaks
 from recommender.checkpoints import codec
 from recommender.checkpoints.store import Store
 from recommender.history.history import History

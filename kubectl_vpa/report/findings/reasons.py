@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 
 from kubectl_vpa.output.terminal import amount
-from kubectl_vpa.report import minimums
-from kubectl_vpa.report.advised import Advised
-from kubectl_vpa.report.outcome import Ending
-from kubectl_vpa.report.risk import is_capped
+from kubectl_vpa.report.findings import minimums
+from kubectl_vpa.report.findings.advised import Advised
+from kubectl_vpa.report.findings.outcome import Ending
+from kubectl_vpa.report.findings.risk import is_capped
 from kubectl_vpa.report.targets import TargetWorkload
 from vpa.model.footprint import amount_in
 from vpa.model.resources import CPU

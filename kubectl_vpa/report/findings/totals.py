@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from kubectl_vpa.report.rows import Finding, Measure, Money, Prices, Row
+from kubectl_vpa.report.findings.rows import Finding, Measure, Money, Prices, Row
 from vpa.model.reference import Ref
 from vpa.model.resources import RESOURCES
 

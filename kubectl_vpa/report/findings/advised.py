@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from msgspec import structs
 
 from kubectl_vpa.cluster.next_pod import pod_from, replacement_of
-from kubectl_vpa.report import minimums
+from kubectl_vpa.report.findings import minimums
 from kubectl_vpa.report.targets import TargetWorkload
 from vpa.model.footprint import amount_in, footprint, successor
 from vpa.model.guards import ClusterView

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from kubectl_vpa.report.directory import Directory
-from kubectl_vpa.report.patches import Patch
+from kubectl_vpa.report.files.directory import Directory
+from kubectl_vpa.report.files.patches import Patch
 from kubectl_vpa.report.words import count
 from vpa.model.reference import Ref
 from vpa.runtime.errors import FatalError

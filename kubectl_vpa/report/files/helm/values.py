@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator
 from itertools import combinations
 from typing import Any, NamedTuple
 
-from kubectl_vpa.report.helm.paths import (
+from kubectl_vpa.report.files.helm.paths import (
     ANNOTATION,
     Keys,
     PathRule,
@@ -13,8 +13,8 @@ from kubectl_vpa.report.helm.paths import (
     parse_annotation,
     path_for,
 )
-from kubectl_vpa.report.helm.releases import Release, Releases
-from kubectl_vpa.report.patches import Patch
+from kubectl_vpa.report.files.helm.releases import Release, Releases
+from kubectl_vpa.report.files.patches import Patch
 from kubectl_vpa.report.words import count
 from vpa.model.reference import Ref
 

@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Raw
 
 from kubectl_vpa.cluster.connection import ClusterOptions, refusal
-from kubectl_vpa.report.helm.paths import ANNOTATION
+from kubectl_vpa.report.files.helm.paths import ANNOTATION
 from vpa.kube import kinds
 from vpa.kube.client import ApiError
 from vpa.kube.reflector import pages

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from kubectl_vpa.output.terminal import amount, span
-from kubectl_vpa.report import minimums
+from kubectl_vpa.report.findings import minimums
 from kubectl_vpa.report.targets import TargetWorkload, Usage
 from vpa.model.footprint import amount_in
 from vpa.model.resources import CPU, MEMORY

@@ -7,9 +7,9 @@ from msgspec import structs
 from rich.progress import Progress
 
 from kubectl_vpa.output import terminal
-from kubectl_vpa.report.recommending import advice_from, follows_the_hour
+from kubectl_vpa.report.sources.recommending import advice_from, follows_the_hour
+from kubectl_vpa.report.sources.usage import add_history, with_samples
 from kubectl_vpa.report.targets import Source, TargetWorkload
-from kubectl_vpa.report.usage import add_history, with_samples
 from kubectl_vpa.report.words import count
 from recommender.flags import Flags
 from recommender.history.history import History

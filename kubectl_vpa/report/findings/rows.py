@@ -5,10 +5,10 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from kubectl_vpa.report import risk
-from kubectl_vpa.report.advised import Advised, advised_size
-from kubectl_vpa.report.outcome import Ending, endings
-from kubectl_vpa.report.reasons import reasons
+from kubectl_vpa.report.findings import risk
+from kubectl_vpa.report.findings.advised import Advised, advised_size
+from kubectl_vpa.report.findings.outcome import Ending, endings
+from kubectl_vpa.report.findings.reasons import reasons
 from kubectl_vpa.report.targets import TargetWorkload, Usage
 from vpa.model import status as conditions
 from vpa.model.pod import Container

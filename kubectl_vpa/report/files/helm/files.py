@@ -8,10 +8,10 @@ from pathlib import Path
 
 import yaml
 
-from kubectl_vpa.report.directory import Directory
-from kubectl_vpa.report.helm.paths import parse_keys
-from kubectl_vpa.report.helm.releases import Release
-from kubectl_vpa.report.helm.values import Size, values_of
+from kubectl_vpa.report.files.directory import Directory
+from kubectl_vpa.report.files.helm.paths import parse_keys
+from kubectl_vpa.report.files.helm.releases import Release
+from kubectl_vpa.report.files.helm.values import Size, values_of
 from kubectl_vpa.report.words import count
 from vpa.model.reference import Ref
 from vpa.runtime.errors import FatalError

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from kubectl_vpa.report.advised import Advised, advised_size
-from kubectl_vpa.report.rows import Confidence, Row
+from kubectl_vpa.report.findings.advised import Advised, advised_size
+from kubectl_vpa.report.findings.rows import Confidence, Row
 from kubectl_vpa.report.targets import TargetWorkload
 from kubectl_vpa.report.words import count
 from vpa.kube import kinds

@@ -1,0 +1,1 @@
+"""The advised sizes as files for Git: Kustomize patches and Helm values."""

@@ -1,0 +1,1 @@
+"""Where a report's usage, advice and tuning come from."""
