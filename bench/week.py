@@ -15,17 +15,16 @@ from types import CodeType, FunctionType, ModuleType
 import msgspec
 
 from admission.flags import Flags as WebhookFlags
-from admission.review import Review, Reviewer
+from admission.review import Reviewer
 from bench.fleet import objects, staging
 from bench.fleet.objects import Member
-from bench.fleet.offline import DirectClient, MovedClock, join
-from bench.fleet.reviews import review_of
+from bench.fleet.offline import DirectClient, MovedClock, as_webhook, join
 from bench.fleet.stand_in import StandIn
 from recommender.flags import Flags as RecommenderFlags
 from recommender.loop import Recommender
 from updater.flags import Flags as UpdaterFlags
 from updater.loop import Updater
-from vpa.kube.kinds import VPA
+from vpa.kube.kinds import DEPLOYMENT, VPA
 from vpa.runtime.flags import parse_flags
 
 WORKLOADS, REPLICAS, DAYS = 20, 5, 7
@@ -65,14 +64,13 @@ class Week:
             # Half of them stay for the whole week.
             gone = self._members[WORKLOADS // 2]
             self._members.remove(gone)
-            for kind in (VPA, staging.DEPLOYMENT):
+            for kind in (VPA, DEPLOYMENT):
                 await self._client.delete(kind.path(gone.namespace, gone.name))
 
-    async def release(self, minute: int, reviewer: Reviewer) -> None:
+    async def release(self, minute: int) -> None:
         member = self._members[minute % WORKLOADS]
         await staging.apply(self._client, [objects.deployment(member, REPLICAS, minute)])
-        newest = msgspec.json.decode(self.stand_in.listed("replicasets", member.namespace, {})[-1])
-        await reviewer.answer(msgspec.json.decode(review_of(newest), type=Review).request)
+        await self.stand_in.step()
 
 
 async def main() -> int:
@@ -80,6 +78,7 @@ async def main() -> int:
     week = Week()
     for number in range(WORKLOADS):
         await week.add_workload(number)
+    await week.stand_in.step()
     cluster = week.stand_in, week.clock
     updater_flags = parse_flags(UpdaterFlags, ["--use-admission-controller-status=false"])
     programs = recommender, updater, reviewer = (
@@ -87,6 +86,7 @@ async def main() -> int:
         await join(*cluster, lambda context: Updater(updater_flags, context)),
         await join(*cluster, lambda context: Reviewer(WebhookFlags(), context.cluster)),
     )
+    week.stand_in.controllers.webhook = as_webhook(reviewer)
     print(f"{WORKLOADS} workloads of {REPLICAS} pods; KiB held, and the process's live objects")
     print(f"{'day':>5}{'recommender':>13}{'updater':>13}{'webhook':>13}{'thousands':>13}")
     days = []
@@ -94,7 +94,7 @@ async def main() -> int:
         week.clock.at += 60
         if minute % 60 == 30:
             await week.add_workload(WORKLOADS + minute // 60)
-        await week.release(minute, reviewer)
+        await week.release(minute)
         await recommender.run_pass()
         await updater.run_pass()
         if minute % (24 * 60) == 0:

@@ -1,7 +1,7 @@
 """Checkpoints that hold the fleet's last day, as a recommender would have left them."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -16,15 +16,22 @@ from vpa.sandbox.manifests import Manifest
 _STEP_MINUTES = 5
 
 
-def day_of_checkpoints(pods: list[tuple[str, str]], *, now: float) -> Iterator[Manifest]:
-    """`pods` are namespaces and names."""
+def day_of_checkpoints(
+    members: Sequence[Member], names: list[str], *, now: float
+) -> Iterator[Manifest]:
+    """`names` are those of the running pods."""
     history = Flags().empty_history()
+    by_number = {each.number: each for each in members if each.has_history}
+    # A CronJob may be between two Jobs.
+    idle = by_number.keys() - set(map(number_of, names))
+    names = [*names, *(f"{by_number[number].name}-finished" for number in sorted(idle))]
+    pods = [pod for pod in names if number_of(pod) in by_number]
     streams: dict[tuple[Member, str], dict[str, int]] = defaultdict(dict)
-    numbers = np.array([number_of(pod) for _, pod in pods])
+    numbers = np.array([number_of(pod) for pod in pods])
     for container in CONTAINERS:
         opened = []
-        for namespace, pod in pods:
-            member = Member(namespace, number_of(pod))
+        for pod in pods:
+            member = by_number[number_of(pod)]
             opened.append(history.open_stream(history.row(_target(member), container)))
             streams[member, container][pod] = opened[-1]
         # Pods start at all hours, so their memory intervals do not all end together.
@@ -32,7 +39,7 @@ def day_of_checkpoints(pods: list[tuple[str, str]], *, now: float) -> Iterator[M
         for at in np.arange(now - 1.5 * DAY, now, _STEP_MINUTES * MINUTE):
             alive = born <= at
             fed, times = np.array(opened)[alive], np.full(alive.sum(), at)
-            millis, used_bytes = usage(numbers[alive], container, at)
+            millis, used_bytes = usage(numbers[alive], fed, container, at)
             if at >= now - DAY - _STEP_MINUTES * MINUTE:
                 history.add_cpu(fed, times, millis, minutes=_STEP_MINUTES)
             history.add_memory(fed, times, used_bytes)
@@ -44,13 +51,13 @@ def day_of_checkpoints(pods: list[tuple[str, str]], *, now: float) -> Iterator[M
             "kind": CHECKPOINT.name,
             "metadata": {
                 "namespace": member.namespace,
-                "name": f"{member.name}-{container}",
+                "name": f"{member.vpa_name}-{container}",
                 "annotations": {codec.STATE_ANNOTATION: state},
             },
-            "spec": {"vpaObjectName": member.name, "containerName": container},
+            "spec": {"vpaObjectName": member.vpa_name, "containerName": container},
             "status": status,
         }
 
 
 def _target(member: Member) -> Ref:
-    return Ref(member.namespace, "Deployment", member.name)
+    return Ref(member.namespace, member.kind, member.name)

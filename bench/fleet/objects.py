@@ -1,4 +1,4 @@
-"""The fleet: Deployments whose pods are 12 KB with two containers, their VPAs, and their usage."""
+"""A workload whose pods are 12 KB with two containers, its VPA, its usage, and the nodes."""
 
 import uuid
 from collections.abc import Iterator
@@ -9,13 +9,23 @@ import numpy as np
 
 from recommender.history.table import Floats, Ints
 from vpa.model.times import DAY, MINUTE, format_instant
-from vpa.sandbox import kubelet, manifests
+from vpa.sandbox import kubelet, manifests, pod_script
 from vpa.sandbox.manifests import Manifest
 
 CONTAINERS = ("app", "proxy")
-PODS_A_NODE = 100
+INSTANCE_TYPE = "node.kubernetes.io/instance-type"
+JOB_EVERY_MINUTES, JOB_MINUTES = 5, 3
 NOISE = 0.96, 1.04
 _SETTINGS = 18
+_NODE_CORES = 32, 48, 64, 96, 192
+# Of typical usage. The request is within the bounds of its advice, and the limit is twice that.
+REQUEST = 1.55
+_RAISED_REQUEST, _LOWERED_REQUEST, _HARMFUL_LIMIT = 2, 1.05, 2.25
+# By what a pod suffers under too low a limit, the annotations that say which limit and how soon.
+HARMS = {
+    "oom": (pod_script.HOLDS, pod_script.HOLDS_AFTER),
+    "unready": (pod_script.SICK_BELOW, pod_script.SICK_AFTER),
+}
 _TOKEN_SOURCES = [
     {"serviceAccountToken": {"expirationSeconds": 3607, "path": "token"}},
     {"configMap": {"name": "kube-root-ca.crt", "items": [{"key": "ca.crt", "path": "ca.crt"}]}},
@@ -35,36 +45,50 @@ _DEFAULTS = {
     "enableServiceLinks": True,
     "preemptionPolicy": "PreemptLowerPriority",
 }
-_random = np.random.default_rng(1)
 
 
 @dataclass(frozen=True, slots=True)
 class Member:
     namespace: str
     number: int
+    kind: str = "Deployment"
+    replicas: int = 10
+    mode: str = "Recreate"
+    # Names and values: the annotations of its VPA, and the labels by which policies select it.
+    settings: tuple[tuple[str, str], ...] = ()
+    labels: tuple[tuple[str, str], ...] = ()
+    owned_by_policy: bool = False
+    has_hpa: bool = False
+    has_history: bool = True
+    # What the busy act does to its size, `raise` or `lower`, and a key of HARMS.
+    change: str = ""
+    harm: str = ""
 
     @property
     def name(self) -> str:
         return f"service-{self.number}"
 
+    @property
+    def vpa_name(self) -> str:
+        return f"{self.name}-{self.kind.lower()}" if self.owned_by_policy else self.name
+
+    @property
+    def reference(self) -> Manifest:
+        return {"apiVersion": _api_version(self.kind), "kind": self.kind, "name": self.name}
+
 
 @dataclass(frozen=True, slots=True)
 class Fleet:
+    """Of Deployments alone."""
+
     vpas: int
     replicas: int = 10
     namespaces: int = 100
     prefix: str = "team"
 
     def __iter__(self) -> Iterator[Member]:
-        return (Member(f"{self.prefix}-{n % self.namespaces}", n) for n in range(self.vpas))
-
-    @property
-    def pods(self) -> int:
-        return self.vpas * self.replicas
-
-    @property
-    def nodes(self) -> int:
-        return self.pods // PODS_A_NODE + 2
+        for n in range(self.vpas):
+            yield Member(f"{self.prefix}-{n % self.namespaces}", n, replicas=self.replicas)
 
 
 def number_of(name: str) -> int:
@@ -85,9 +109,10 @@ def waves(number: Any, container: str, at: float) -> tuple[Any, Any]:
     return millis * (1 + 0.15 * daily + 0.1 * faster), used_bytes * (1 + 0.05 * daily)
 
 
-def usage(numbers: Ints, container: str, at: float) -> Floats:
-    """With noise, which makes 2 to 5% between two scrapes."""
-    return np.array(waves(numbers, container, at)) * _random.uniform(*NOISE, (2, len(numbers)))
+def usage(numbers: Ints, serials: Ints, container: str, at: float) -> Floats:
+    """With noise of 2 to 5% between two scrapes, decided by the pod's serial and the time."""
+    chance = np.sin(np.outer((1.1, 2.3), serials + len(container)) + at % DAY) * 1e4 % 1
+    return np.array(waves(numbers, container, at)) * np.interp(chance, (0, 1), NOISE)
 
 
 def sizes(number: int, container: str, times: float) -> dict[str, str]:
@@ -97,24 +122,77 @@ def sizes(number: int, container: str, times: float) -> dict[str, str]:
 
 def deployment(member: Member, replicas: int, release: int = 1) -> Manifest:
     labels = {f"app.kubernetes.io/{key}": member.name for key in ("name", "instance", "part-of")}
+    notes = {"checksum/config": f"{release:064}", "prometheus.io/scrape": "true"}
+    app, proxy = (_container(member.number, name, release) for name in CONTAINERS)
+    if member.harm:
+        below, after = HARMS[member.harm]
+        notes |= {below: sizes(member.number, "app", _HARMFUL_LIMIT)["memory"], after: "30"}
+        # A simulated node holds each container to the annotation.
+        del proxy["resources"]["limits"]["memory"]
     return manifests.deployment(
         member.namespace,
         member.name,
-        *(_container(member.number, name, release) for name in CONTAINERS),
+        app,
+        proxy,
         replicas=replicas,
         labels=labels,
-        annotations={"checksum/config": f"{release:064}", "prometheus.io/scrape": "true"},
+        annotations=notes,
     )
 
 
+def workload(member: Member, release: int = 1) -> Manifest:
+    thing = deployment(member, member.replicas, release)
+    spec = thing["spec"]
+    if member.kind == "DaemonSet":
+        del spec["replicas"]
+    elif member.kind == "StatefulSet":
+        spec |= {"serviceName": member.name, "podManagementPolicy": "Parallel"}
+    elif member.kind == "CronJob":
+        template = spec["template"]
+        template["spec"]["restartPolicy"] = "Never"
+        template["metadata"]["annotations"][pod_script.RUN_FOR] = str(JOB_MINUTES * 60)
+        spec = {
+            "schedule": f"{member.number % JOB_EVERY_MINUTES}-59/{JOB_EVERY_MINUTES} * * * *",
+            "successfulJobsHistoryLimit": 0,
+            "jobTemplate": {"spec": {"template": template}},
+        }
+    metadata = thing["metadata"] | {"labels": {"app": member.name, **dict(member.labels)}}
+    head = {"apiVersion": _api_version(member.kind), "kind": member.kind}
+    return head | {"metadata": metadata, "spec": spec}
+
+
 def vpa(member: Member) -> Manifest:
-    return manifests.vpa(member.namespace, member.name, mode="Recreate")
+    thing = manifests.vpa(
+        member.namespace, member.name, mode=member.mode, targetRef=member.reference
+    )
+    thing["metadata"]["annotations"] = {f"snug.vpa/{name}": text for name, text in member.settings}
+    return thing
 
 
 def demanding_vpa(member: Member) -> Manifest:
-    """With a `minAllowed` for which all of its pods must be replaced."""
-    policy = {"containerName": "app", "minAllowed": sizes(member.number, "app", 2)}
-    return manifests.vpa(member.namespace, member.name, container_policies=[policy])
+    """With a bound for which all of its pods must change."""
+    bound = {"minAllowed": sizes(member.number, "app", _RAISED_REQUEST)}
+    if member.change == "lower":
+        bound = {"maxAllowed": {"memory": sizes(member.number, "app", _LOWERED_REQUEST)["memory"]}}
+    thing = vpa(member)
+    thing["spec"]["resourcePolicy"] = {"containerPolicies": [{"containerName": "app", **bound}]}
+    return thing
+
+
+def node(number: int) -> Manifest:
+    name, cores = f"node-{number}", _NODE_CORES[number % len(_NODE_CORES)]
+    labels = {
+        "kubernetes.io/hostname": name,
+        "topology.kubernetes.io/zone": f"zone-{number % 3}",
+        INSTANCE_TYPE: f"cores-{cores}",
+    }
+    size = {"cpu": str(cores), "memory": f"{4 * cores}Gi", "pods": "250"}
+    images = [
+        {"names": [f"registry.example/{n}@sha256:{n:064}"], "sizeBytes": n} for n in range(30)
+    ]
+    ready = {"type": "Ready", "status": "True"}
+    status = {"capacity": size, "allocatable": size, "conditions": [ready], "images": images}
+    return {"metadata": {"name": name, "labels": labels}, "spec": {}, "status": status}
 
 
 def advice(member: Member) -> Manifest:
@@ -127,19 +205,33 @@ def advice(member: Member) -> Manifest:
     return {"recommendation": {"containerRecommendations": entries}}
 
 
-def owned_by(owner: Manifest, kind: str) -> Manifest:
+def owned_by(owner: Manifest) -> Manifest:
     """The metadata that a controller gives to what it creates."""
-    meta = owner["metadata"]
-    reference = {"apiVersion": "apps/v1", "kind": kind, "name": meta["name"], "uid": meta["uid"]}
-    return {"namespace": meta["namespace"], "ownerReferences": [reference | {"controller": True}]}
+    meta, kind = owner["metadata"], owner["kind"]
+    reference = {"apiVersion": _api_version(kind), "kind": kind, "controller": True}
+    reference |= {"name": meta["name"], "uid": meta["uid"]}
+    return {"namespace": meta["namespace"], "ownerReferences": [reference]}
 
 
-def new_pod(replica_set: Manifest) -> Manifest:
-    """As the webhook is shown it."""
-    template = replica_set["spec"]["template"]
-    metadata = template["metadata"] | owned_by(replica_set, "ReplicaSet")
-    metadata |= {"generateName": f"{replica_set['metadata']['name']}-"}
+def new_pod(owner: Manifest, index: int = 0) -> Manifest:
+    """As the webhook is shown it. `index` is a StatefulSet's ordinal or a DaemonSet's node."""
+    template, prefix = owner["spec"]["template"], f"{owner['metadata']['name']}-"
+    metadata = template["metadata"] | owned_by(owner) | {"generateName": prefix}
     spec = _DEFAULTS | template["spec"]
+    if owner["kind"] == "StatefulSet":
+        name = f"{prefix}{index}"
+        own = {
+            "statefulset.kubernetes.io/pod-name": name,
+            "apps.kubernetes.io/pod-index": str(index),
+        }
+        metadata |= {"name": name, "labels": metadata["labels"] | own}
+        spec |= {"hostname": name}
+    elif owner["kind"] == "DaemonSet":
+        term = {
+            "matchFields": [{"key": "metadata.name", "operator": "In", "values": [f"node-{index}"]}]
+        }
+        required = {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}}
+        spec |= {"affinity": {"nodeAffinity": required}}
     return managed({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec})
 
 
@@ -161,6 +253,10 @@ def managed(thing: Manifest) -> Manifest:
     return thing | {"metadata": thing["metadata"] | {"managedFields": [entry]}}
 
 
+def _api_version(kind: str) -> str:
+    return "batch/v1" if kind.endswith("Job") else "apps/v1"
+
+
 def _fields(value: object) -> Manifest:
     if isinstance(value, dict):
         return {f"f:{key}": _fields(each) for key, each in value.items()}
@@ -171,7 +267,6 @@ def _fields(value: object) -> Manifest:
 
 
 def _container(number: int, name: str, release: int) -> Manifest:
-    times = 1.55  # Of its typical usage, which is within the bounds of its advice.
     probe = {"httpGet": {"path": "/healthz", "port": 8080, "scheme": "HTTP"}, "periodSeconds": 10}
     return {
         "name": name,
@@ -181,8 +276,8 @@ def _container(number: int, name: str, release: int) -> Manifest:
             for n in range(_SETTINGS)
         ],
         "resources": {
-            "requests": sizes(number, name, times),
-            "limits": sizes(number, name, 2 * times),
+            "requests": sizes(number, name, REQUEST),
+            "limits": sizes(number, name, 2 * REQUEST),
         },
         "readinessProbe": probe,
         "livenessProbe": probe,

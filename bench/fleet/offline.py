@@ -1,12 +1,14 @@
 """A program joined to a StandIn within one process, on a clock that is moved by hand."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
 
 import msgspec
 
-from bench.fleet.stand_in import StandIn, route
+from admission.review import Review, Reviewer
+from bench.fleet.stand_in import DISCOVERY, StandIn
+from bench.fleet.store import route
 from vpa.kube.client import Client, Params
 from vpa.kube.cluster import Cluster, Scope
 from vpa.program import Context
@@ -39,14 +41,23 @@ class DirectClient(Client):
     ) -> bytes:
         plural, key, _subresource = route(path)
         if method != "GET":
-            return self._stand_in.write(
-                method, path, msgspec.json.decode(msgspec.json.encode(body))
-            )
+            sent = msgspec.json.decode(msgspec.json.encode(body))
+            return self._stand_in.write(method, path, sent, params or {})
+        if path in DISCOVERY:
+            return msgspec.json.encode(DISCOVERY[path])
         if "metrics.k8s.io" in path:
-            return b"".join(self._stand_in.pod_metrics())
+            return b"".join(self._stand_in.pod_metrics(key[0], params or {}))
         if key[1]:
             return self._stand_in.get(plural, key)
         return b'{"items":[%b]}' % b",".join(self._stand_in.listed(plural, key[0], params or {}))
+
+
+def as_webhook(reviewer: Reviewer) -> Callable[[bytes], Awaitable[bytes]]:
+    async def answer(review: bytes) -> bytes:
+        response = await reviewer.answer(msgspec.json.decode(review, type=Review).request)
+        return msgspec.json.encode({"response": response})
+
+    return answer
 
 
 async def join(stand_in: StandIn, clock: Clock, build: Callable[[Context], P]) -> P:

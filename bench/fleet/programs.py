@@ -2,25 +2,23 @@
 
 import os
 import re
+import signal
 import socket
 import subprocess
+import time
 from collections.abc import Sequence
 from pathlib import Path
 
+from bench.fleet.builds import Build
 from bench.fleet.planes import Plane
-from vpa.sandbox import Process, SandboxError, wait_for
+from vpa.sandbox import Process, wait_for
 from vpa.sandbox.loopback import HOST, Endpoint, free_port
 from vpa.sandbox.processes import Supervisor
 
 _PASSES = re.compile(r'execution_latency_seconds_count\{step="total"\} (\S+)')
 PATIENCE_SECONDS = 1200
-
-
-def find(folder: Path, program: str) -> Path:
-    for name in (f"vpa-{program}", program):
-        if (folder / name).is_file():
-            return (folder / name).absolute()
-    raise SandboxError(f"{folder} has neither vpa-{program} nor {program}")
+# Between probes, so that no stall of a second is missed.
+STALL_SECONDS = 0.2
 
 
 class Program:
@@ -29,26 +27,35 @@ class Program:
     def __init__(
         self,
         name: str,
-        folder: Path,
+        build: Build,
         plane: Plane,
         supervisor: Supervisor,
         more: Sequence[str] = (),
+        clock: Path | None = None,
     ) -> None:
+        """With the file of a moved `clock`, it makes a pass only when told to."""
         self.name = name
-        command, probes = find(folder, name), Endpoint(free_port())
+        self.slowest_probe = 0.0
+        command, probes = build.command(name), Endpoint(free_port())
         flags = [f"--kubeconfig={plane.kubeconfig_of(name)}", f"--address={HOST}:{probes.port}"]
         if name == "admission-controller":
             self.port = free_port()
-            flags += _webhook_flags(command, plane, self.port)
+            flags += _webhook_flags(build, plane, self.port)
+        self._passes_file = plane.kubeconfig.with_name(f"{probes.port}.passes")
+        self.profile_file = self._passes_file.with_suffix(".prof")
+        moved = {"BENCH_CLOCK": str(clock), "BENCH_PASSES": str(self._passes_file)} if clock else {}
         self.process: Process = supervisor.start(
-            name, [command, *flags, *plane.flags_of(name), *more], endpoint=probes
+            name,
+            [*command, *flags, *plane.flags_of(name), *more],
+            endpoint=probes,
+            env=build.environment | moved | {"BENCH_PROFILE": str(self.profile_file)},
         )
 
     @property
     def cpu_seconds(self) -> float:
         self.process.check()
-        fields = Path(f"/proc/{self.process.pid}/stat").read_text().rpartition(")")[2].split()
-        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+        # The clock that clock_getcpuclockid(3) gives. /proc counts only hundredths of a second.
+        return time.clock_gettime(~self.process.pid << 3 | 2)
 
     def mebibytes(self, field: str) -> float:
         """`VmRSS` is the resident memory now, and `VmHWM` the most since the start."""
@@ -69,6 +76,32 @@ class Program:
             f"{count} passes of the {self.name}", lambda: self.passes >= count, PATIENCE_SECONDS
         )
 
+    def wait_for_turn(self) -> None:
+        """On a moved clock, until it is ready for `run_pass`."""
+
+        def waits() -> bool:
+            self.process.check()
+            return self._passes_file.exists()
+
+        wait_for(f"the {self.name} to be ready for a pass", waits, PATIENCE_SECONDS)
+
+    def run_pass(self) -> None:
+        self._passes_file.unlink()
+        self.signal(signal.SIGUSR1)
+        while not self._passes_file.exists():
+            self.probe()
+            time.sleep(STALL_SECONDS)
+
+    def probe(self) -> None:
+        self.process.check()
+        sent = time.monotonic()
+        self.process.endpoint.request("/health-check")
+        self.slowest_probe = max(self.slowest_probe, time.monotonic() - sent)
+
+    def signal(self, number: signal.Signals) -> None:
+        self.process.check()
+        os.kill(self.process.pid, number)
+
     def wait_until_listening(self) -> None:
         def listens() -> bool:
             self.process.check()
@@ -78,7 +111,7 @@ class Program:
         wait_for("the webhook to listen", listens, PATIENCE_SECONDS)
 
 
-def _webhook_flags(command: Path, plane: Plane, port: int) -> list[str]:
+def _webhook_flags(build: Build, plane: Plane, port: int) -> list[str]:
     flags = [
         f"--port={port}",
         "--register-by-url=true",
@@ -89,5 +122,7 @@ def _webhook_flags(command: Path, plane: Plane, port: int) -> list[str]:
         f"--tls-private-key={plane.key_file}",
     ]
     # Upstream's has no such flag, and listens on every interface.
-    usage = subprocess.run([command, "--help"], capture_output=True, text=True).stdout
-    return [*flags, f"--listen-address={HOST}"] if "--listen-address" in usage else flags
+    asking = [*build.command("admission-controller"), "--help"]
+    if build.is_source or b"--listen-address" in subprocess.run(asking, capture_output=True).stdout:
+        flags.append(f"--listen-address={HOST}")
+    return flags

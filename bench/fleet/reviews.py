@@ -1,43 +1,27 @@
 """Reviews of new pods, one by one over one TLS connection, as the API server sends them."""
 
 import http.client
-import itertools
 import ssl
-import statistics
 import time
 import uuid
-from contextlib import closing
-from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
 
-from bench.fleet.objects import new_pod
-from bench.fleet.programs import Program
 from vpa.sandbox import SandboxError
 from vpa.sandbox.loopback import HOST
 from vpa.sandbox.manifests import Manifest
 
-_REVIEWS = 5000
 
-
-@dataclass(frozen=True, slots=True)
-class Cost:
-    review_bytes: int
-    cpu_ms: float
-    median_ms: float
-    p99_ms: float
-
-
-def review_of(replica_set: Manifest) -> bytes:
+def review_of(pod: Manifest) -> bytes:
     request = {
         "uid": str(uuid.uuid4()),
         "kind": {"group": "", "version": "v1", "kind": "Pod"},
         "resource": {"group": "", "version": "v1", "resource": "pods"},
-        "namespace": replica_set["metadata"]["namespace"],
+        "namespace": pod["metadata"]["namespace"],
         "operation": "CREATE",
         "userInfo": {"username": "system:serviceaccount:kube-system:replicaset-controller"},
-        "object": new_pod(replica_set),
+        "object": pod,
         "oldObject": None,
         "dryRun": False,
     }
@@ -45,20 +29,32 @@ def review_of(replica_set: Manifest) -> bytes:
     return msgspec.json.encode(head | {"request": request})
 
 
-def measure(webhook: Program, ca_file: Path, reviews: list[bytes]) -> Cost:
-    """Each is for another workload than the last, and each must come back with new resources."""
-    tls, latencies, answers = ssl.create_default_context(cafile=ca_file), [], []
-    with closing(http.client.HTTPSConnection(HOST, webhook.port, context=tls)) as connection:
-        before = webhook.cpu_seconds
-        for review in itertools.islice(itertools.cycle(reviews), _REVIEWS):
-            sent = time.perf_counter()
-            connection.request("POST", "/", review, {"Content-Type": "application/json"})
-            answers.append(connection.getresponse().read())
-            latencies.append(1000 * (time.perf_counter() - sent))
-        cpu_ms = 1000 * (webhook.cpu_seconds - before) / _REVIEWS
-    for answer in answers:
-        patch = msgspec.json.decode(answer)["response"].get("patch", "")
-        if b"/resources/requests/cpu" not in msgspec.convert(patch, bytes):
-            raise SandboxError(f"the webhook did not size a pod: {answer[:300]!r}")
-    percentiles = statistics.quantiles(latencies, n=100)
-    return Cost(len(reviews[0]), cpu_ms, percentiles[49], percentiles[98])
+def patch_in(answer: bytes) -> list[Manifest]:
+    patch = msgspec.json.decode(answer)["response"].get("patch") or ""
+    return msgspec.json.decode(msgspec.convert(patch, bytes) or b"[]")
+
+
+class Caller:
+    def __init__(self, port: int, ca_file: Path) -> None:
+        tls = ssl.create_default_context(cafile=ca_file)
+        self._connection = http.client.HTTPSConnection(HOST, port, context=tls)
+        self._connection.connect()
+        self.latencies_ms: list[float] = []
+        self._answers: list[bytes] = []
+
+    def send(self, review: bytes) -> None:
+        sent = time.perf_counter()
+        self._connection.request("POST", "/", review, {"Content-Type": "application/json"})
+        self._answers.append(self._connection.getresponse().read())
+        self.latencies_ms.append(1000 * (time.perf_counter() - sent))
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def share_sized(self) -> float:
+        """Some VPAs are off or hold a size, but a webhook that sizes few pods is not at work."""
+        patches = map(patch_in, self._answers)
+        sized = sum(any("/resources" in each["path"] for each in patch) for patch in patches)
+        if sized < len(self._answers) / 2:
+            raise SandboxError(f"the webhook sized only {sized} of {len(self._answers)} pods")
+        return sized / len(self._answers)

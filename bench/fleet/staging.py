@@ -1,34 +1,32 @@
-"""Putting the fleet into a cluster, and keeping it moving, through the API alone."""
+"""Putting the fleet into a cluster, keeping it moving, and looking at it, through the API alone."""
 
 import asyncio
-import itertools
-import time
-from collections.abc import AsyncIterator, Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 import msgspec
 
 from bench.fleet import objects
-from bench.fleet.history import day_of_checkpoints
-from bench.fleet.objects import Fleet, Member
+from bench.fleet.objects import Member
 from vpa.kube import kinds
 from vpa.kube.client import Client, Patch
 from vpa.kube.reflector import Cache, pages
 from vpa.kube.wire.autoscaler import decode_autoscaler
+from vpa.model.status import APPLIED
 from vpa.runtime.clock import Clock
 from vpa.runtime.workers import for_each, in_slices
-from vpa.sandbox import manifests
 from vpa.sandbox.manifests import Manifest
 
-DEPLOYMENT, REPLICA_SET = kinds.WORKLOADS[:2]
 _ACCOUNT = kinds.Kind("ServiceAccount", "v1", "serviceaccounts")
+_BUDGET = kinds.Kind("PodDisruptionBudget", "policy/v1", "poddisruptionbudgets")
 _KINDS = {
-    each.name: each for each in (kinds.NAMESPACE, _ACCOUNT, DEPLOYMENT, kinds.VPA, kinds.CHECKPOINT)
+    each.name: each
+    for each in (*vars(kinds).values(), *kinds.WORKLOADS, _ACCOUNT, _BUDGET)
+    if isinstance(each, kinds.Kind)
 }
 _WORKERS = 4
-_DEPLOYMENTS_AT_ONCE = 25
-# Each workload is released about three times a day.
-_MINUTES_BETWEEN_RELEASES = 500
-_ONE_RESIZED_IN = 50
+_WORKLOADS_AT_ONCE = 25
+# In a busy minute. So each workload is released about three times a day.
+_ONE_RELEASED_IN, _ONE_RESIZED_IN = 500, 250
 
 
 async def apply(client: Client, things: Iterable[Manifest]) -> None:
@@ -40,79 +38,116 @@ async def apply(client: Client, things: Iterable[Manifest]) -> None:
     await for_each(things, apply_one, workers=_WORKERS)
 
 
-async def create(client: Client, fleet: Fleet) -> None:
-    namespaces = sorted({member.namespace for member in fleet})
-    await apply(client, map(manifests.namespace, namespaces))
+async def create(
+    client: Client, members: Sequence[Member], surroundings: Iterable[Manifest], *, wait: bool
+) -> None:
+    """With `wait`, for real controllers to start the pods."""
+    things = list(surroundings)
+    namespaces = [each for each in things if each["kind"] == "Namespace"]
+    await apply(client, namespaces)
     account = {"apiVersion": "v1", "kind": _ACCOUNT.name}
+    names = (each["metadata"]["name"] for each in namespaces)
     await apply(
-        client, (account | {"metadata": {"namespace": ns, "name": "default"}} for ns in namespaces)
+        client, (account | {"metadata": {"namespace": ns, "name": "default"}} for ns in names)
     )
     # A few at a time, or the controllers' queues would only make each other slower.
-    async for members in in_slices(fleet, _DEPLOYMENTS_AT_ONCE):
-        await apply(client, (objects.deployment(member, fleet.replicas) for member in members))
-        for member in members:
-            await _wait_until_ready(client, member, fleet.replicas)
-    await apply(client, map(objects.vpa, fleet))
+    async for some in in_slices(members, _WORKLOADS_AT_ONCE):
+        await apply(client, map(objects.workload, some))
+        for member in some:
+            if wait and member.kind != "CronJob":
+                await _wait_until_ready(client, member)
+    await apply(client, (each for each in things if each["kind"] != "Namespace"))
+    await apply(client, (objects.vpa(each) for each in members if not each.owned_by_policy))
 
 
-async def _wait_until_ready(client: Client, member: Member, replicas: int) -> None:
+async def _wait_until_ready(client: Client, member: Member) -> None:
+    path = _KINDS[member.kind].path(member.namespace, member.name)
     async for _ in Clock().every(0.2):
-        stored = msgspec.json.decode(
-            await client.get(DEPLOYMENT.path(member.namespace, member.name))
-        )
-        if stored["status"].get("readyReplicas", 0) == replicas:
+        status = msgspec.json.decode(await client.get(path))["status"]
+        if status.get("readyReplicas", status.get("numberReady", 0)) >= member.replicas:
             return
 
 
-async def running_pods(client: Client) -> list[tuple[str, str]]:
+async def running_pods(client: Client) -> list[str]:
     items = msgspec.json.decode(await client.get(kinds.POD_METRICS.path(), timeout=120))["items"]
-    return [(each["metadata"]["namespace"], each["metadata"]["name"]) for each in items]
+    return sorted(each["metadata"]["name"] for each in items)
 
 
 async def pod_bytes(client: Client) -> int:
-    return len((await anext(pages(client, kinds.POD.path()))).items[0])
+    return len(msgspec.json.encode(await _first(client, kinds.POD.path(), {})))
 
 
-async def add_history(client: Client) -> None:
-    await apply(client, day_of_checkpoints(await running_pods(client), now=time.time()))
+async def add_advice(client: Client, members: Iterable[Member]) -> None:
+    await _set_statuses(client, members, objects.advice)
 
 
-async def add_advice(client: Client, fleet: Fleet) -> None:
-    await _set_statuses(client, fleet, objects.advice)
+async def remove_statuses(client: Client, members: Iterable[Member]) -> None:
+    await _set_statuses(client, members, lambda _: {"recommendation": None, "conditions": None})
 
 
-async def remove_statuses(client: Client, fleet: Fleet) -> None:
-    await _set_statuses(client, fleet, lambda _: {"recommendation": None, "conditions": None})
-
-
-async def _set_statuses(client: Client, fleet: Fleet, of: Callable[[Member], Manifest]) -> None:
+async def _set_statuses(
+    client: Client, members: Iterable[Member], of: Callable[[Member], Manifest]
+) -> None:
     async def set_one(member: Member) -> None:
-        path = kinds.VPA.path(member.namespace, member.name, "status")
+        path = kinds.VPA.path(member.namespace, member.vpa_name, "status")
         await client.patch(path, {"status": of(member)}, Patch.MERGE)
 
-    await for_each(fleet, set_one, workers=_WORKERS)
+    await for_each(members, set_one, workers=_WORKERS)
 
 
-async def wait_for_advice(client: Client, fleet: Fleet) -> None:
-    vpas = Cache(client, kinds.VPA, decode_autoscaler, index=lambda vpa: bool(vpa.status.advice))
+async def wait_for_advice(client: Client, members: Iterable[Member]) -> None:
+    """Of the VPAs that can have it in a first pass: those that exist, and have pods."""
+    wanted = {each.name for each in members if each.kind != "CronJob" and not each.owned_by_policy}
+    vpas = Cache(
+        client,
+        kinds.VPA,
+        decode_autoscaler,
+        index=lambda v: v.name in wanted and bool(v.status.advice),
+    )
     watching = asyncio.create_task(vpas.run())
     async for _ in Clock().every(0.2):
-        if len(vpas.where(True)) >= fleet.vpas:
+        if len(vpas.where(True)) >= len(wanted):
             break
     watching.cancel()
 
 
-async def keep_busy(client: Client, fleet: Fleet) -> None:
-    members = list(fleet)
-    await apply(client, map(objects.demanding_vpa, members[::_ONE_RESIZED_IN]))
-    for release in itertools.count(2):
-        member = members[release * 7919 % len(members)]
-        await apply(client, [objects.deployment(member, fleet.replicas, release)])
-        await asyncio.sleep(60 * _MINUTES_BETWEEN_RELEASES / fleet.vpas)
+async def busy_minute(client: Client, members: Sequence[Member], minute: int) -> None:
+    """Some workloads are released, some must change size, and each DaemonSet loses a pod."""
+    count = max(2, len(members) // _ONE_RESIZED_IN)
+    changed = [each for each in members if each.change][minute * count : (minute + 1) * count]
+    await apply(client, map(objects.demanding_vpa, changed))
+    others = [each for each in members if not each.change and each.kind != "DaemonSet"]
+    count = max(1, len(members) // _ONE_RELEASED_IN)
+    releases = range(minute * count + 2, (minute + 1) * count + 2)
+    await apply(client, (objects.workload(others[n * 7919 % len(others)], n) for n in releases))
+    for member in (each for each in members if each.kind == "DaemonSet"):
+        query = {"labelSelector": f"app={member.name}"}
+        pod = await _first(client, kinds.POD.path(member.namespace), query)
+        await client.delete(kinds.POD.path(member.namespace, pod["metadata"]["name"]))
 
 
-async def replica_sets(client: Client, fleet: Fleet) -> AsyncIterator[Manifest]:
-    async for page in pages(client, REPLICA_SET.path()):
-        for each in map(msgspec.json.decode, page.items or ()):
-            if each["metadata"]["namespace"].startswith(f"{fleet.prefix}-"):
-                yield each
+async def reasons(client: Client) -> dict[str, str]:
+    """By each VPA's name, what the updater says of it."""
+    vpas = [
+        decode_autoscaler(raw)
+        async for page in pages(client, kinds.VPA.path())
+        for raw in page.items or ()
+    ]
+    return {vpa.name: found.reason for vpa in vpas if (found := vpa.status.condition(APPLIED))}
+
+
+async def pod_owners(client: Client, members: Iterable[Member]) -> list[Manifest]:
+    """One for each workload, in their order. A CronJob that is between two Jobs has none."""
+    places, newest = {(each.namespace, each.number) for each in members}, {}
+    for kind in ("ReplicaSet", "StatefulSet", "DaemonSet", "Job"):
+        async for page in pages(client, _KINDS[kind].path()):
+            for each in map(msgspec.json.decode, page.items or ()):
+                meta = each["metadata"]
+                place = meta["namespace"], objects.number_of(meta["name"])
+                if place in places and (place[1] not in newest or each["spec"].get("replicas", 1)):
+                    newest[place[1]] = each | {"kind": kind}
+    return [newest[number] for number in sorted(newest)]
+
+
+async def _first(client: Client, path: str, query: dict[str, str]) -> Manifest:
+    return msgspec.json.decode(await client.get(path, query | {"limit": "1"}))["items"][0]

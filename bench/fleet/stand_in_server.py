@@ -1,6 +1,7 @@
 """Serves a StandIn over TLS, with paged lists and watches. A process of its own runs this.
 
-Its arguments are the port, the number of nodes, and the files of the certificate and its key.
+Its arguments are the port, the number of nodes, and the files of the certificate, its key, its CA
+and, if any, a moved clock. On such a clock the cluster takes a step only when it is told to.
 """
 
 import asyncio
@@ -9,28 +10,33 @@ import ssl
 import sys
 import time
 from collections import Counter, defaultdict, deque
+from collections.abc import AsyncIterator
 from contextlib import suppress
+from email.utils import formatdate
+from pathlib import Path
 
+import aiohttp
 import msgspec
 import uvloop
 from aiohttp import web
 
-from bench.fleet.stand_in import StandIn, route
+from bench.fleet.launcher import MovedTime
+from bench.fleet.stand_in import DISCOVERY, StandIn
+from bench.fleet.store import route
 from vpa.kube.client import ApiError
 from vpa.sandbox.loopback import HOST
 
 _REMEMBERED_EVENTS = 20_000
 _GONE = b'{"type":"ERROR","object":{"code":410,"message":"too old resource version"}}\n'
-_DISCOVERY = {
-    "/apis": {"groups": []},
-    "/api/v1": {"resources": [{"name": "pods/resize"}]},
-    "/version": {"minor": "34"},
-}
+_STEP_SECONDS = 1
 
 
 class Server:
-    def __init__(self, nodes: int) -> None:
-        self._cluster = StandIn(nodes, time.time)
+    def __init__(self, nodes: int, ca_file: str, moved: MovedTime | None) -> None:
+        self._moved, self._now = moved, (moved or time).time
+        self._trust = ssl.create_default_context(cafile=ca_file)
+        self._stepping = asyncio.Lock()
+        self._cluster = StandIn(nodes, self._now)
         self._cluster.listeners.append(self._announce)
         self._events: dict[str, deque[tuple[int, bytes]]] = defaultdict(
             lambda: deque(maxlen=_REMEMBERED_EVENTS)
@@ -46,12 +52,58 @@ class Server:
         app = web.Application()
         app.router.add_get("/bench/counts", self._counts)
         app.router.add_post("/bench/expire", self._expire)
+        app.router.add_post("/bench/step", self._step)
+        app.router.add_post("/bench/hang-up", self._hang_up)
+        app.router.add_post("/bench/webhook", self._set_webhook)
         app.router.add_route("*", "/{path:.*}", self._handle)
+        app.on_response_prepare.append(self._date)
+        app.cleanup_ctx.append(self._running)
         return app
+
+    async def _running(self, _: web.Application) -> AsyncIterator[None]:
+        async def keep_stepping() -> None:
+            while not self._moved:
+                await self._step()
+                await asyncio.sleep(_STEP_SECONDS)
+
+        async with aiohttp.ClientSession() as self._session, asyncio.TaskGroup() as tasks:
+            stepping = tasks.create_task(keep_stepping())
+            yield
+            stepping.cancel()
+
+    async def _date(self, _: web.Request, response: web.StreamResponse) -> None:
+        response.headers["Date"] = formatdate(self._now(), usegmt=True)
+
+    async def _step(self, _: web.Request | None = None) -> web.Response:
+        async with self._stepping:
+            await self._cluster.step()
+        return web.json_response({})
+
+    async def _set_webhook(self, request: web.Request) -> web.Response:
+        """The body is its port, or 0 for none."""
+        port = int(await request.text())
+
+        async def call(review: bytes) -> bytes:
+            url, headers = f"https://{HOST}:{port}/", {"Content-Type": "application/json"}
+            async with self._session.post(
+                url, data=review, headers=headers, ssl=self._trust
+            ) as sent:
+                return await sent.read()
+
+        async with self._stepping:
+            self._cluster.controllers.webhook = call if port else None
+        return web.json_response({})
 
     async def _counts(self, _: web.Request) -> web.Response:
         gaps, self._longest_gaps = self._longest_gaps, defaultdict(float)
-        return web.json_response({"requests": self._requests, "leaseGaps": gaps})
+        counts = self._requests + self._cluster.done
+        return web.json_response({"requests": counts, "leaseGaps": gaps})
+
+    async def _hang_up(self, _: web.Request) -> web.Response:
+        """End every watch, as its time-out does about once in a real minute."""
+        for watch in itertools.chain(*self._watches.values()):
+            watch.put_nowait(b"")
+        return web.json_response({})
 
     async def _expire(self, _: web.Request) -> web.Response:
         """Make every client list every kind again."""
@@ -60,16 +112,16 @@ class Server:
         return web.json_response({})
 
     async def _handle(self, request: web.Request) -> web.StreamResponse:
-        if request.path in _DISCOVERY:
-            return web.json_response(_DISCOVERY[request.path])
+        if request.path in DISCOVERY:
+            return web.json_response(DISCOVERY[request.path])
         plural, key, _ = route(request.path)
         self._count(request, plural)
         try:
             if request.method != "GET":
                 body = msgspec.json.decode(await request.read() or b"{}")
-                answer = self._cluster.write(request.method, request.path, body)
+                answer = self._cluster.write(request.method, request.path, body, request.query)
             elif "metrics.k8s.io" in request.path:
-                return await self._usage(request)
+                return await self._usage(request, key[0])
             elif "watch" in request.query:
                 return await self._watch(request, plural)
             else:
@@ -102,10 +154,10 @@ class Server:
             b",".join(items[:limit]),
         )
 
-    async def _usage(self, request: web.Request) -> web.StreamResponse:
+    async def _usage(self, request: web.Request, namespace: str) -> web.StreamResponse:
         response = web.StreamResponse(headers={"Content-Type": "application/json"})
         await response.prepare(request)
-        for chunk in self._cluster.pod_metrics():
+        for chunk in self._cluster.pod_metrics(namespace, request.query):
             await response.write(chunk)
             await asyncio.sleep(0)
         return response
@@ -123,8 +175,8 @@ class Server:
             await response.prepare(request)
             with suppress(TimeoutError, ConnectionError):
                 async with asyncio.timeout(int(request.query["timeoutSeconds"])):
-                    while True:
-                        await response.write(await watch.get())
+                    while line := await watch.get():
+                        await response.write(line)
         finally:
             self._watches[plural].remove(watch)
         return response
@@ -137,11 +189,11 @@ class Server:
 
 
 if __name__ == "__main__":
-    port, nodes, certificate, key = sys.argv[1:]
+    port, nodes, certificate, key, ca_file, *clock = sys.argv[1:]
     tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
     tls.load_cert_chain(certificate, key)
     web.run_app(
-        Server(int(nodes)).app(),
+        Server(int(nodes), ca_file, MovedTime(Path(*clock)) if clock else None).app(),
         host=HOST,
         port=int(port),
         ssl_context=tls,
