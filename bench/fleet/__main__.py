@@ -15,6 +15,7 @@ from bench.fleet.planes import PROGRAMS, Plane, open_plane
 from bench.fleet.run import QuickRun, Run
 from bench.fleet.side import WEBHOOK, Side
 from vpa.kube.client import ApiError, connect
+from vpa.model.times import DAY
 from vpa.sandbox import SandboxError
 from vpa.sandbox.processes import scratch_directory
 
@@ -69,9 +70,7 @@ def _options() -> argparse.Namespace:
     if not options.nodes:
         options.nodes = min(2 * options.vpas, _MOST_NODES)
         if not options.scripted and options.nodes > _MOST_REAL_NODES:
-            print(
-                f"A real control plane gets {_MOST_REAL_NODES} nodes, not {options.nodes:,}."
-            )
+            print(f"A real control plane gets {_MOST_REAL_NODES} nodes, not {options.nodes:,}.")
             options.nodes = _MOST_REAL_NODES
     return options
 
@@ -135,8 +134,8 @@ def main() -> None:
             compared, clock = _builds(options, scratch), None
             if options.quick:
                 (clock := scratch / "clock").write_bytes(bytes(8))
-                # The same Jobs are then due in the same passes of every run.
-                MovedTime(clock).move_to((time.time() // 300 + 1) * 300)
+                # From the next midnight, so that all runs of one day have the same usage and Jobs.
+                MovedTime(clock).advance((time.time() // DAY + 1) * DAY)
             staged = []
             for build in compared:
                 fleet = Mix(options.vpas, options.nodes, build.knows)

@@ -11,7 +11,6 @@ import mmap
 import os
 import signal
 import sys
-import time
 from collections.abc import AsyncIterator
 from pathlib import Path
 from typing import Any
@@ -20,20 +19,22 @@ PACKAGES = "vpa", "recommender", "updater", "admission"
 
 
 class MovedTime:
-    """Stands in for the module `time`. All processes that share the file jump at once."""
+    """Stands in for the module `time` in all processes that share the file of 8 bytes.
+
+    It stands still between moves, so that a slow machine makes no pass miss a deadline.
+    """
 
     def __init__(self, file: Path) -> None:
         with file.open("r+b") as opened:
-            self._ahead = memoryview(mmap.mmap(opened.fileno(), 8)).cast("d")
+            self._now = memoryview(mmap.mmap(opened.fileno(), 8)).cast("d")
 
     def time(self) -> float:
-        return time.time() + self._ahead[0]
+        return self._now[0]
 
-    def monotonic(self) -> float:
-        return time.monotonic() + self._ahead[0]
+    monotonic = time
 
-    def move_to(self, at: float) -> None:
-        self._ahead[0] += max(0, at - self.time())
+    def advance(self, seconds: float) -> None:
+        self._now[0] += seconds
 
 
 async def _when_told(_clock: object, _seconds: float) -> AsyncIterator[None]:
@@ -59,7 +60,7 @@ def _profile_on_signal() -> None:
         if running:
             running.pop().dump_stats(os.environ["BENCH_PROFILE"])
         else:
-            running.append(cProfile.Profile(time.process_time))
+            running.append(cProfile.Profile())
             running[0].enable()
 
     asyncio.get_running_loop().add_signal_handler(signal.SIGUSR2, toggle)

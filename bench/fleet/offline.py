@@ -54,8 +54,8 @@ class DirectClient(Client):
 
 def as_webhook(reviewer: Reviewer) -> Callable[[bytes], Awaitable[bytes]]:
     async def answer(review: bytes) -> bytes:
-        response = await reviewer.answer(msgspec.json.decode(review, type=Review).request)
-        return msgspec.json.encode({"response": response})
+        request = msgspec.json.decode(review, type=Review).request
+        return (await reviewer.answer(request)).encode(request.uid)
 
     return answer
 

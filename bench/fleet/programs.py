@@ -95,7 +95,7 @@ class Program:
     def probe(self) -> None:
         self.process.check()
         sent = time.monotonic()
-        self.process.endpoint.request("/health-check")
+        self.process.endpoint.request("/health-check", timeout=PATIENCE_SECONDS)
         self.slowest_probe = max(self.slowest_probe, time.monotonic() - sent)
 
     def signal(self, number: signal.Signals) -> None:

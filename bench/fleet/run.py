@@ -29,7 +29,7 @@ T = TypeVar("T")
 _LOOPING = "recommender", "updater"
 _PASS_SECONDS = 60
 _QUIET_MINUTES = _WARM_UP_PASSES = _PROFILED_PASSES = 3
-_WARM_REVIEWS = 3000
+_WARM_REVIEWS = 2500
 _UNTHROTTLED = ("--kube-api-qps=5000", "--kube-api-burst=5000")
 _KUBELET_PROBE_SECONDS = 10.0
 
@@ -281,7 +281,7 @@ class Run:
 
 
 class QuickRun(Run):
-    """On a clock that jumps to the next minute as soon as the work of this one is done."""
+    """On a clock that is moved on as soon as the work of the moment is done."""
 
     async def all_acts(self) -> None:
         self._time = MovedTime(self.sides[0].clock)
@@ -303,13 +303,14 @@ class QuickRun(Run):
             await self._review([side.fleet.members for side in self.sides], "")
 
     async def _minute(self, names: Sequence[str], *, busy: bool) -> None:
-        self._time.move_to((self._time.time() // _PASS_SECONDS + 1) * _PASS_SECONDS)
+        self._time.advance(_PASS_SECONDS / 3)
         await self._each(lambda side: side.tell("hang-up"))
         if busy:
             await self._stir()
         await self._step()
         for name in _LOOPING:
             await self._on(name, Program.run_pass)
+            self._time.advance(_PASS_SECONDS / 3)
             await self._step()
         if busy:
             await self._each(Side.note_reasons)
