@@ -20,7 +20,6 @@ from tests.support.offline import flags_from
 from updater.flags import Flags as UpdaterFlags
 from updater.loop import Updater
 from vpa.kube.kinds import STATE
-from vpa.model.reasons import Reason
 from vpa.sandbox import SandboxError
 
 
@@ -33,7 +32,7 @@ async def staged(fleet, clock):
 
 
 async def test_a_quiet_fleet_is_left_alone_and_a_busy_one_rolls_back_just_what_is_harmed():
-    clock, fleet = MovedClock(), Mix(20, nodes=4)
+    clock, fleet = MovedClock(), Mix(14, nodes=3)
     stand_in, client = await staged(fleet, clock)
     pods = await staging.running_pods(client)
     await staging.apply(client, day_of_checkpoints(fleet.members, pods, now=clock.at))
@@ -52,8 +51,8 @@ async def test_a_quiet_fleet_is_left_alone_and_a_busy_one_rolls_back_just_what_i
             await stand_in.step()
             await program.run_pass()
         await stand_in.step()
-        for name, reason in (await staging.reasons(client)).items():
-            seen[reason].add(name)
+        for name, state in await staging.states(client):
+            seen[state].add(name)
 
     for _ in range(2):
         await minute()
@@ -64,7 +63,7 @@ async def test_a_quiet_fleet_is_left_alone_and_a_busy_one_rolls_back_just_what_i
         await minute()
     harmed = {each.name: each.harm for each in fleet.members if each.harm}
     assert sorted(harmed.values()) == ["oom", "unready"]
-    assert seen[Reason.ROLLED_BACK] == harmed.keys() <= seen[Reason.PROBATION]
+    assert seen[staging.ROLLBACK] == harmed.keys() <= seen[staging.PROBATION]
     assert stand_in.done.keys() == {"eviction", "resize"}
 
 

@@ -82,7 +82,7 @@ class Controllers:
         if self._minute != (minute := int(self._now() // 60)):
             self._minute = minute
             self._report()
-            self._changed.update(key for key in self._store.stored["cronjobs"])
+            self._changed.update(self._store.stored["cronjobs"])
         for key in sorted(self._changed):
             await self._reconcile(key)
             await asyncio.sleep(0)
@@ -107,22 +107,25 @@ class Controllers:
             workload.revision = revision
             if thing and revision and workload.plural in ("deployments", "cronjobs"):
                 self._add_owner(workload, thing)
-        elif workload.plural == "cronjobs" and thing and (workload.pods or not revision):
-            return self._changed.discard(key)
         self._changed.discard(key)
         if thing is None:
             del self._workloads[key]
-            return None
+            return
         count = self._nodes if workload.plural == "daemonsets" else thing["spec"].get("replicas", 1)
         owner = store.read(_owned(workload), workload.owned[-1]) if workload.owned else thing
         for index in range(count if revision else 0):
             if index not in workload.pods:
                 await self._start(key, owner, index)
-        if key in store.stored[workload.plural]:
-            store.patch(workload.plural, key, {"status": _status(thing, len(workload.pods))})
         if workload.owned:
-            store.patch(_owned(workload), workload.owned[-1], {"status": _status(owner, count)})
-        return None
+            self._set_status(_owned(workload), workload.owned[-1], _status(owner, count))
+        self._set_status(workload.plural, key, _status(thing, len(workload.pods)))
+
+    def _set_status(self, plural: str, key: Key, status: Manifest) -> None:
+        if (
+            key in self._store.stored[plural]
+            and self._store.read(plural, key).get("status") != status
+        ):
+            self._store.patch(plural, key, {"status": status})
 
     def _revision(self, thing: Manifest) -> int:
         if thing["kind"] != "CronJob":

@@ -21,7 +21,6 @@ from bench.fleet.launcher import MovedTime
 from bench.fleet.planes import PROGRAMS
 from bench.fleet.programs import STALL_SECONDS, Program
 from bench.fleet.side import WEBHOOK, Side, show
-from vpa.model.reasons import Reason
 from vpa.sandbox import SandboxError, manifests
 
 T = TypeVar("T")
@@ -79,7 +78,7 @@ class Run:
             minute = await self._stir()
             if minute == self.minutes // 3:
                 await self._each(lambda side: side.tell("expire"))
-            await self._each(Side.note_reasons)
+            await self._each(Side.note_states)
         await probing
 
     async def _new_histograms(self) -> None:
@@ -171,18 +170,18 @@ class Run:
                 await self._check_busy(done)
 
     async def _check_busy(self, done: dict[str, list[int]]) -> None:
-        await self._each(Side.note_reasons)
-        for reason in sorted({reason for side in self.sides for reason in side.seen}):
-            show(f"VPAs that had the reason {reason}", [len(s.seen[reason]) for s in self.sides], 0)
+        await self._each(Side.note_states)
+        for state in sorted({state for side in self.sides for state in side.seen}):
+            show(f"VPAs that had {state}", [len(side.seen[state]) for side in self.sides], 0)
         for number, side in enumerate(self.sides):
             missing = [name for name, values in done.items() if not values[number]]
             if side.build.is_source and side.build.knows("probation-passes"):
-                guards = {"probations": Reason.PROBATION, "rollbacks": Reason.ROLLED_BACK}
-                missing += [name for name, reason in guards.items() if not side.seen[reason]]
+                guards = {"probations": staging.PROBATION, "rollbacks": staging.ROLLBACK}
+                missing += [name for name, state in guards.items() if not side.seen[state]]
             if missing:
                 raise SandboxError(
                     f"the busy act of {side.build.label} had no {' and no '.join(missing)}; "
-                    "it needs about 30 VPAs and 4 minutes"
+                    "it may need more --minutes"
                 )
 
     async def _review_in_one_namespace(self) -> None:
@@ -313,7 +312,7 @@ class QuickRun(Run):
             self._time.advance(_PASS_SECONDS / 3)
             await self._step()
         if busy:
-            await self._each(Side.note_reasons)
+            await self._each(Side.note_states)
 
     async def _step(self) -> None:
         await self._each(lambda side: side.tell("step"))

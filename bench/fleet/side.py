@@ -37,7 +37,7 @@ class Side:
     # The file of a moved clock.
     clock: Path | None
     programs: dict[str, Program] = field(default_factory=dict)
-    # By reason, the VPAs that have had it.
+    # By what `staging.states` says of a VPA, those that have had it in the busy act.
     seen: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
 
     @property
@@ -73,9 +73,9 @@ class Side:
         await asyncio.to_thread(self.programs[WEBHOOK].wait_until_listening)
         await self.tell("webhook", self.programs[WEBHOOK].port)
 
-    async def note_reasons(self) -> None:
-        for name, reason in (await staging.reasons(self.client)).items():
-            self.seen[reason].add(name)
+    async def note_states(self) -> None:
+        for name, state in await staging.states(self.client):
+            self.seen[state].add(name)
 
     def wait_until_idle(self) -> None:
         """When neither the scripted server nor a program can run, all events have been taken in."""

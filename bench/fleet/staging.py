@@ -23,6 +23,7 @@ _KINDS = {
     for each in (*vars(kinds).values(), *kinds.WORKLOADS, _ACCOUNT, _BUDGET)
     if isinstance(each, kinds.Kind)
 }
+PROBATION, ROLLBACK = "a pod on probation", "a rollback"
 _WORKERS = 4
 _WORKLOADS_AT_ONCE = 25
 # In a busy minute. So each workload is released about three times a day.
@@ -126,27 +127,33 @@ async def busy_minute(client: Client, members: Sequence[Member], minute: int) ->
         await client.delete(kinds.POD.path(member.namespace, pod["metadata"]["name"]))
 
 
-async def reasons(client: Client) -> dict[str, str]:
-    """By each VPA's name, what the updater says of it."""
-    vpas = [
-        decode_autoscaler(raw)
-        async for page in pages(client, kinds.VPA.path())
-        for raw in page.items or ()
-    ]
-    return {vpa.name: found.reason for vpa in vpas if (found := vpa.status.condition(APPLIED))}
+async def states(client: Client) -> set[tuple[str, str]]:
+    """Names of VPAs, each with its reason, and with PROBATION or ROLLBACK if its record has one."""
+    found = set()
+    for vpa in map(decode_autoscaler, await _all(client, kinds.VPA)):
+        if condition := vpa.status.condition(APPLIED):
+            found.add((vpa.name, f"the reason {condition.reason}"))
+    for record in map(msgspec.json.decode, await _all(client, kinds.STATE)):
+        probation = record.get("status", {}).get("updater", {}).get("probation", {})
+        for state, field in ((PROBATION, "watches"), (ROLLBACK, "rollback")):
+            if field in probation:
+                found.add((record["metadata"]["name"], state))
+    return found
 
 
 async def pod_owners(client: Client, members: Iterable[Member]) -> list[Manifest]:
     """One for each workload, in their order. A CronJob that is between two Jobs has none."""
     places, newest = {(each.namespace, each.number) for each in members}, {}
     for kind in ("ReplicaSet", "StatefulSet", "DaemonSet", "Job"):
-        async for page in pages(client, _KINDS[kind].path()):
-            for each in map(msgspec.json.decode, page.items or ()):
-                meta = each["metadata"]
-                place = meta["namespace"], objects.number_of(meta["name"])
-                if place in places and (place[1] not in newest or each["spec"].get("replicas", 1)):
-                    newest[place[1]] = each | {"kind": kind}
+        for each in map(msgspec.json.decode, await _all(client, _KINDS[kind])):
+            place = each["metadata"]["namespace"], objects.number_of(each["metadata"]["name"])
+            if place in places and (place[1] not in newest or each["spec"].get("replicas", 1)):
+                newest[place[1]] = each | {"kind": kind}
     return [newest[number] for number in sorted(newest)]
+
+
+async def _all(client: Client, kind: kinds.Kind) -> list[msgspec.Raw]:
+    return [raw async for page in pages(client, kind.path()) for raw in page.items or ()]
 
 
 async def _first(client: Client, path: str, query: dict[str, str]) -> Manifest:
