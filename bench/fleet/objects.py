@@ -126,7 +126,7 @@ def deployment(member: Member, replicas: int, release: int = 1) -> Manifest:
     app, proxy = (_container(member.number, name, release) for name in CONTAINERS)
     if member.harm:
         below, after = HARMS[member.harm]
-        notes |= {below: sizes(member.number, "app", _HARMFUL_LIMIT)["memory"], after: "30"}
+        notes |= {below: sizes(member.number, "app", _HARMFUL_LIMIT)["memory"], after: "90"}
         # A simulated node holds each container to the annotation.
         del proxy["resources"]["limits"]["memory"]
     return manifests.deployment(

@@ -24,6 +24,8 @@ _KINDS = {
     if isinstance(each, kinds.Kind)
 }
 PROBATION, ROLLBACK = "a pod on probation", "a rollback"
+# A rollback by eviction may be over within its pass, and leave only the size that it holds.
+_PROBATION_FIELDS = (PROBATION, "watches"), (ROLLBACK, "rollback"), (ROLLBACK, "heldSize")
 _WORKERS = 4
 _WORKLOADS_AT_ONCE = 25
 # In a busy minute. So each workload is released about three times a day.
@@ -135,7 +137,7 @@ async def states(client: Client) -> set[tuple[str, str]]:
             found.add((vpa.name, f"the reason {condition.reason}"))
     for record in map(msgspec.json.decode, await _all(client, kinds.STATE)):
         probation = record.get("status", {}).get("updater", {}).get("probation", {})
-        for state, field in ((PROBATION, "watches"), (ROLLBACK, "rollback")):
+        for state, field in _PROBATION_FIELDS:
             if field in probation:
                 found.add((record["metadata"]["name"], state))
     return found
