@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from email.utils import parsedate_to_datetime
 from enum import StrEnum
+from functools import lru_cache
 from http import HTTPStatus
 from typing import Any
 from urllib.parse import urlsplit
@@ -262,8 +263,12 @@ class Client:
         # The metrics APIs answer from some node, by that node's clock.
         if "metrics.k8s.io/" not in path:
             with suppress(ValueError, OverflowError):
-                date = parsedate_to_datetime(response.headers.get("Date", ""))
-                self._clock.compare(date.timestamp())
+                self._clock.compare(_instant(response.headers.get("Date", "")))
+
+
+@lru_cache(maxsize=1)  # All answers of one second have the same.
+def _instant(date: str) -> float:
+    return parsedate_to_datetime(date).timestamp()
 
 
 def _succeeded(response: aiohttp.ClientResponse) -> bool:

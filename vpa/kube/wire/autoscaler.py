@@ -5,6 +5,7 @@ The webhook's rules go unenforced while it is down, so this copes with all that 
 
 import sys
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -215,8 +216,9 @@ def _status(wire: _Status) -> Status:
     return Status(advice, tuple(map(_lean, wire.conditions or ())), wire.observed_generation)
 
 
+@lru_cache(maxsize=1024)
 def _lean(condition: Condition) -> Condition:
-    """With the words that every VPA repeats held once."""
+    """With what other VPAs repeat held once: its words, and often all of it."""
     type_, status, reason = map(sys.intern, (condition.type, condition.status, condition.reason))
     return structs.replace(condition, type=type_, status=status, reason=reason)
 

@@ -1,5 +1,7 @@
 """The parts of a pod's spec that choose its nodes."""
 
+from functools import lru_cache
+
 from vpa.kube.wire.common import Expression, Wire, requirements, shared
 from vpa.model.node import NodeTerm, Placement, Toleration
 from vpa.model.selector import Selector, equalities
@@ -47,7 +49,13 @@ def _placement(
     nodes = affinity.node_affinity if affinity else None
     required = nodes.required_during_scheduling_ignored_during_execution if nodes else None
     selector = Selector(equalities(node_selector or {}))
-    return Placement(selector, node_terms(required), tolerations or (), on_fargate)
+    return Placement(selector, node_terms(required), _held_once(tolerations or ()), on_fargate)
+
+
+@lru_cache(maxsize=256)
+def _held_once(tolerations: tuple[Toleration, ...]) -> tuple[Toleration, ...]:
+    """A DaemonSet's pods each name their own node, but all tolerate the same."""
+    return tolerations
 
 
 def node_terms(required: NodeSelector | None) -> tuple[NodeTerm, ...]:

@@ -2,6 +2,7 @@
 
 import sys
 from datetime import datetime
+from functools import lru_cache
 
 import msgspec
 from msgspec import Raw, field, structs
@@ -53,6 +54,8 @@ _ANNOTATIONS = (
 _OWN_LABELS = ("statefulset.kubernetes.io/pod-name", "apps.kubernetes.io/pod-index")
 _KILLED_EXIT_CODE = 137
 _ABSENT = Raw(b"null")
+# Times are whole seconds, so a pod and its containers and replicas can often share one number.
+_seconds = lru_cache(maxsize=256)(seconds)
 
 
 class _ResizePolicy(Wire):
@@ -198,12 +201,12 @@ def pod(wire: WirePod) -> Pod:
         owner=meta.controller,
         priority=wire.spec.priority,
         gates=tuple(gate.name for gate in wire.spec.scheduling_gates or ()),
-        created_at=meta.created_at,
+        created_at=_seconds(meta.creation_timestamp) or 0.0,
         deleting=meta.deletion_timestamp is not None,
         node=sys.intern(wire.spec.node_name),
         phase=sys.intern(status.phase),
-        started_at=seconds(status.start_time),
-        ready_since=(seconds(ready.last_transition_time) or 0.0) if ready else None,
+        started_at=_seconds(status.start_time),
+        ready_since=(_seconds(ready.last_transition_time) or 0.0) if ready else None,
         unready_since=None if ready else _unready_since(status),
         unschedulable=any(each.reason == "Unschedulable" for each in status.conditions or ()),
         resize=resize,
@@ -270,9 +273,9 @@ def _container_status(wire: _ContainerStatus) -> ContainerStatus:
     running, ended = wire.state.running, wire.state.terminated or wire.last_state.terminated
     kill = None
     if ended and ended.reason == "OOMKilled":
-        start, end = seconds(ended.started_at) or 0.0, seconds(ended.finished_at) or 0.0
+        start, end = _seconds(ended.started_at) or 0.0, _seconds(ended.finished_at) or 0.0
         kill = Kill(start, end, of_child=ended.exit_code != _KILLED_EXIT_CODE)
-    running_since = seconds(running.started_at) if running else None
+    running_since = _seconds(running.started_at) if running else None
     stopped = wire.state.waiting or wire.state.terminated
     stopped_for = sys.intern(stopped.reason) if stopped else ""
     return ContainerStatus(
@@ -283,7 +286,7 @@ def _container_status(wire: _ContainerStatus) -> ContainerStatus:
 def _unready_since(status: _Status) -> float | None:
     """A kubelet first says that a pod is not Ready when it takes the pod on."""
     times = (each.last_transition_time for each in status.conditions or () if each.type == "Ready")
-    since, started_at = seconds(next(times, None)), seconds(status.start_time)
+    since, started_at = _seconds(next(times, None)), _seconds(status.start_time)
     return since if since and started_at and since > started_at + 1 else None
 
 

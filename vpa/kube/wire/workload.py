@@ -1,6 +1,7 @@
 """The built-in workload kinds, and the scale subresource of any other."""
 
 import re
+import sys
 import zlib
 from typing import Any
 
@@ -106,7 +107,7 @@ def decode_workload(kind: str, raw: Raw | bytes) -> Workload:
     # A Deployment copies its annotations to its ReplicaSets, and never takes one away again.
     copied = kind == "ReplicaSet" and owner and owner.built_in
     return Workload(
-        ref=Ref(meta.namespace, kind, meta.name),
+        ref=Ref(sys.intern(meta.namespace), kind, meta.name),
         owner=owner,
         labels=shared_map(meta.labels or {}),
         annotations=meta.annotations_under(() if copied else (ANNOTATION_PREFIX,)),
