@@ -15,7 +15,8 @@ from contextlib import contextmanager
 import numpy as np
 
 from recommender.flags import Flags
-from recommender.history.tracker import PodTracker, Reading
+from recommender.history.samples import Reading, as_samples
+from recommender.history.tracker import PodTracker
 from recommender.recommend.recommendations import RecommendationRequest, recommend
 from vpa.model.autoscaler import Autoscaler
 from vpa.model.pod import Container, Pod, PodSpec
@@ -78,7 +79,7 @@ def main() -> int:
             for (pod, _, name), *amounts in zip(keys, millis, used, strict=True)
         ]
         with timed("add samples by pod name"):
-            tracker.add_usage(tracker.locate(readings))
+            tracker.add_usage(as_samples(readings))
         with timed("advise"):
             advice = recommend(requests, tracker.history, strategies, post, now=now)
         assert sum(map(len, advice)) == len(rows)

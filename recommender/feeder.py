@@ -1,12 +1,12 @@
 """Each pass's live usage and OOM kills, on their way into the history."""
 
 import asyncio
-from collections.abc import Awaitable, Iterable, Iterator
+from collections.abc import Awaitable
 
 import numpy as np
-from msgspec.structs import replace
 
-from recommender.history.tracker import Reading
+from recommender.history.samples import as_samples
+from recommender.history.table import Records
 from recommender.metrics.quality import QualityMetrics
 from recommender.metrics.recommender import RecommenderMetrics
 from recommender.model import UsageModel
@@ -16,11 +16,9 @@ from vpa.model.reference import Ref
 from vpa.model.times import DAY, MINUTE
 from vpa.runtime.clock import Clock
 from vpa.runtime.logs import Logger
-from vpa.runtime.workers import in_slices
 
 log = Logger(__name__)
 
-_READINGS_A_SLICE = 5000
 _OLDEST_SECONDS = 30 * DAY
 _MOST_AHEAD_SECONDS = MINUTE
 
@@ -43,16 +41,16 @@ class UsageFeeder:
         self._clock = clock
         self.problem = ""
         # The times that the source last gave, for containers whose node's clock is wrong.
-        self._misdated: dict[tuple[str, str, str], float] = {}
+        self._misdated: dict[int, float] = {}
         # The namespaces that the problem is confined to, if it is.
         self.confined_to: set[str] | None = None
         self._unjudged: list[OomKill] = []
-        self._ahead: asyncio.Task[Iterable[Reading]] | None = None
+        self._ahead: asyncio.Task[Records] | None = None
         self._ahead_at = 0.0
 
     def read_ahead(self, *, timeout: float) -> None:
         """Have the first pass's usage on its way while the caches fill."""
-        self._ahead = asyncio.create_task(self._source.read(timeout=timeout))
+        self._ahead = asyncio.create_task(self._source.read_samples(timeout=timeout))
         self._ahead_at = self._clock.monotonic()
         # Or asyncio would log a failure that no pass came to ask for.
         self._ahead.add_done_callback(lambda task: task.cancelled() or task.exception())
@@ -61,15 +59,13 @@ class UsageFeeder:
         problem = ""
         try:
             ahead = self._take_ahead(young_seconds=timeout)
-            readings = await (ahead or self._source.read(timeout=timeout))
+            samples = await (ahead or self._source.read_samples(timeout=timeout))
         except SourceError as error:
-            problem, readings, self.confined_to = str(error), error.readings, error.namespaces
+            problem, self.confined_to = str(error), error.namespaces
+            samples = as_samples(error.readings)
         self._metrics.count_response(is_error=bool(problem))
-        sane = self._dated(readings)
-        tracker = self._model.tracker
-        located = [tracker.locate(some) async for some in in_slices(sane, _READINGS_A_SLICE)]
-        if located:
-            self._quality.observe_usage(tracker.add_usage(np.concatenate(located)))
+        if len(samples := self._dated(samples)):
+            self._quality.observe_usage(self._model.tracker.add_usage(samples))
         if problem and not self.problem:
             log.warning("Usage is unavailable", cause=problem)
         elif self.problem and not problem:
@@ -93,21 +89,21 @@ class UsageFeeder:
                 log.info("Counted an OOM kill", pod=pod, container=each.container, need_bytes=need)
         return killed
 
-    def _take_ahead(self, *, young_seconds: float) -> Awaitable[Iterable[Reading]] | None:
+    def _take_ahead(self, *, young_seconds: float) -> Awaitable[Records] | None:
         """Unless it has failed or grown old. It is then let go first, since it may be large."""
         ahead, self._ahead = self._ahead, None
         old = self._clock.monotonic() - self._ahead_at >= young_seconds
         return None if ahead and ahead.done() and (old or ahead.exception()) else ahead
 
-    def _dated(self, readings: Iterable[Reading]) -> Iterator[Reading]:
+    def _dated(self, samples: Records) -> Records:
         """A node's clock may be wrong. A sample from the future would outweigh history and shut
         out those that follow, and one from long ago would make the history seem that old."""
         now, before, self._misdated = self._clock.now(), self._misdated, {}
-        earliest, latest = now - _OLDEST_SECONDS, now + _MOST_AHEAD_SECONDS
-        for each in readings:
-            if earliest < each.at < latest:
-                yield each
-            elif each.at > 0:
-                self._misdated[each.key] = each.at
-                if before.get(each.key) != each.at:
-                    yield replace(each, at=now // 1)
+        times = samples["at"]
+        sane = (now - _OLDEST_SECONDS < times) & (times < now + _MOST_AHEAD_SECONDS)
+        for index in np.flatnonzero(~sane & (times > 0)).tolist():
+            key, at, *_ = samples.item(index)
+            self._misdated[key] = at
+            if before.get(key) != at:
+                times[index], sane[index] = now // 1, True
+        return samples.compress(sane)

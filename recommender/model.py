@@ -145,7 +145,7 @@ class UsageModel:
             name: row for name, row in self.current(vpa).items() if not vpa.policy_for(name).off
         }
         try:
-            settings = self.settings.of(vpa)
+            settings = self.settings.followed(vpa)
         except ValueError as error:
             return RecommendationRequest(replace(vpa, problem=vpa.problem or str(error)), rows)
         pods = self.tracker.pods_of.get(vpa.target, ()) if vpa.target else ()

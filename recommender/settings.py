@@ -25,6 +25,8 @@ class SettingsSync:
         self._history = tracker.history
         # By VPA UID, the strategy that its annotation named in the last pass.
         self._annotated: dict[str, str] = {}
+        # By namespace and name, those that this pass began with, if they could be told.
+        self._followed: dict[tuple[str, str], Settings] = {}
 
     def of(self, vpa: Autoscaler) -> Settings | None:
         """None while labels that they depend on are unseen. Raises ValueError."""
@@ -32,6 +34,10 @@ class SettingsSync:
         settings = policies.settings_of(vpa)
         unseen = policies.cache and vpa.target and policies.lacks_labels(vpa.target)
         return None if unseen else settings
+
+    def followed(self, vpa: Autoscaler) -> Settings | None:
+        """As `of`, for the steps of a pass that come after `follow`."""
+        return self._followed.get((vpa.namespace, vpa.name)) or self.of(vpa)
 
     def follow(self, served: list[Autoscaler]) -> None:
         # Oldest last, so that of two VPAs on one workload it has the say.
@@ -46,16 +52,16 @@ class SettingsSync:
                 history.set_rules(row, memory_rules(vpa.policy_for(name), history.default_rules))
 
     def _follow_choices(self, served: list[Autoscaler]) -> None:
-        runs: list[tuple[Settings | None, list[int]]] = []
+        chosen, self._followed = [], {}
         for vpa in served:
             try:
                 settings = self.of(vpa)
             except ValueError:
                 settings = None
-            if not runs or runs[-1][0] is not settings:
-                runs.append((settings, []))
-            runs[-1][1].extend(self._history.containers(vpa.target).values())
-        self._history.follow_settings([(each, np.array(rows, np.int64)) for each, rows in runs])
+            if settings:
+                self._followed[vpa.namespace, vpa.name] = settings
+            chosen.append((settings, self._history.containers(vpa.target).values()))
+        self._history.follow_settings(chosen)
 
     def _note_switches(self, served: list[Autoscaler]) -> None:
         """An edit of a VPA's own choice of strategy is no passing absence, so it gets no grace."""

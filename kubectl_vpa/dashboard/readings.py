@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from kubectl_vpa.output.charts import Point
 from kubectl_vpa.report.targets import TargetWorkload
-from recommender.history.tracker import Reading
+from recommender.history.samples import Reading
 from vpa.model.reference import Ref
 from vpa.model.resources import CPU, MEMORY
 

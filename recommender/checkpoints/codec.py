@@ -150,7 +150,8 @@ def encode(snapshot: Snapshot, *, now: float, reset: str = "") -> tuple[dict[str
         total_cpu=[as_stored(hour) for hour in snapshot.total_cpu],
     )
     strategies = {name: each.as_fields() for name, each in snapshot.states.items()}
-    return status, msgspec.json.encode(msgspec.to_builtins(state) | strategies).decode()
+    whole = msgspec.to_builtins(state) | strategies if strategies else state
+    return status, msgspec.json.encode(whole).decode()
 
 
 def decode(checkpoint: Checkpoint, history: History, *, now: float) -> Loaded:

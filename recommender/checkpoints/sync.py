@@ -1,5 +1,6 @@
 """When history is loaded from checkpoints, saved to them, and thrown away."""
 
+import sys
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
@@ -93,7 +94,7 @@ class CheckpointSync:
             if key not in new:
                 continue
             synced, vpa = read.setdefault(key, new[key]), by_key[key]
-            container = checkpoint.spec.container_name
+            container = sys.intern(checkpoint.spec.container_name)
             synced.containers[container] = _SavedContainer(checkpoint.metadata.name, outdated=False)
             if (obeyed := codec.reset_of(checkpoint)) != vpa.reset:
                 synced.reset = obeyed
@@ -146,7 +147,7 @@ class CheckpointSync:
     def due(self, served: list[Autoscaler], turn: int | None) -> list[tuple[Autoscaler, str]]:
         """What to save in this pass, or all that is unsaved; the most valuable first."""
         due, rows = [], 0
-        changes = self._history.facts["changes"]
+        changes = self._history.facts["changes"].tolist()
         for vpa in served:
             if vpa.target is None or not self.loaded(vpa) or not self.enabled:
                 continue

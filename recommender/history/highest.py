@@ -67,15 +67,17 @@ class HighestMemory:
             self._earlier[row] = merged
 
     def marks(self, row: int, *, now: float) -> tuple[Mark, ...]:
-        facts = self._facts
-        latest = facts["slot_end"].item(row), math.ceil(facts["slot_bytes"].item(row))
-        since = now - facts["window"].item(row)
-        return lasting(each for each in (*self._earlier.get(row, ()), latest) if each[0] > since)
+        return lasting(self._in_window(row, now))
 
     def bytes_of(self, row: int, *, now: float) -> int:
         """0 if nothing is known of the window."""
-        marks = self.marks(row, now=now)
-        return marks[0][1] if marks else 0
+        return max([0, *(size for _, size in self._in_window(row, now))])
 
     def forget(self, row: int) -> None:
         self._earlier.pop(row, None)
+
+    def _in_window(self, row: int, now: float) -> list[Mark]:
+        facts = self._facts
+        latest = facts["slot_end"].item(row), math.ceil(facts["slot_bytes"].item(row))
+        since = now - facts["window"].item(row)
+        return [each for each in (*self._earlier.get(row, ()), latest) if each[0] > since]

@@ -70,9 +70,9 @@ class Histograms:
         self._weights: Floats = np.zeros((0, BUCKETS))
         self._totals: Floats = np.zeros(0)
         self._references: Floats = np.zeros(0)
-        # The last percentiles taken, and the rows for which they still hold. In most passes no
+        # Each row's last percentiles, their shares, and whether they still hold. In most passes no
         # memory peak is raised, so this spares half of the work.
-        self._shares: tuple[float, ...] = ()
+        self._shares: Floats = np.zeros((0, 0))
         self._found: Floats = np.zeros((0, 0))
         self._current: Bools = np.zeros(0, bool)
 
@@ -82,7 +82,8 @@ class Histograms:
             self._totals = grown(self._totals, rows)
             self._references = grown(self._references, rows, NEVER)
             self.half_lives = grown(self.half_lives, rows, self.half_life)
-            self._found, self._current = grown(self._found, rows), grown(self._current, rows)
+            self._shares, self._found = grown(self._shares, rows), grown(self._found, rows)
+            self._current = grown(self._current, rows)
 
     def clear(self, row: int) -> None:
         self._weights[row], self._totals[row], self._references[row] = 0, 0, NEVER
@@ -113,13 +114,14 @@ class Histograms:
 
     def percentiles(self, rows: Ints, shares: Sequence[float]) -> tuple[Floats, Bools]:
         """For each row the end of each share's bucket, and whether the row holds anything."""
-        if tuple(shares) != self._shares:
-            self._shares, self._found = tuple(shares), np.zeros((len(self._totals), len(shares)))
+        if len(shares) != self._shares.shape[1]:
+            self._shares, self._found = np.zeros((2, len(self._totals), len(shares)))
             self._current[:] = False
-        stale = rows[~self._current[rows]]
+        stale = rows[~self._current[rows] | (self._shares[rows] != shares).any(axis=1)]
         for start in range(0, len(stale), _BLOCK_ROWS):
             block = stale[start : start + _BLOCK_ROWS]
-            self._found[block], self._current[block] = self._percentiles(block), True
+            self._found[block] = self._percentiles(block, shares)
+        self._shares[stale], self._current[stale] = shares, True
         found = self._found[rows]
         return found, found[:, 0] > 0
 
@@ -150,7 +152,7 @@ class Histograms:
         seconds = self.half_lives[rows]
         return NEVER + np.floor((times - NEVER) / seconds + 0.5) * seconds
 
-    def _percentiles(self, rows: Ints) -> Floats:
+    def _percentiles(self, rows: Ints, shares: Sequence[float]) -> Floats:
         """Zeros for an empty row."""
         weights, totals = self._weights[rows], self._totals[rows]
         occupied = weights >= EPSILON
@@ -159,7 +161,7 @@ class Histograms:
         np.copyto(weights, 0, where=low[:, None].astype(np.uint8) > _COLUMNS)
         running = weights.cumsum(axis=1, out=weights)
         running[:, -1] = np.inf  # Rounding may leave the sum short of the total.
-        reached = [(running >= (share * totals)[:, None]).argmax(axis=1) for share in self._shares]
+        reached = [(running >= (share * totals)[:, None]).argmax(axis=1) for share in shares]
         found: Floats = self.ends[np.minimum(np.maximum(reached, low), high)] * occupied.any(axis=1)
         return found.T
 

@@ -5,10 +5,12 @@ A *row* is all that is known of one container name of one workload, and outlives
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import groupby
 
 import numpy as np
+from msgspec import Struct
 
 from recommender.history.coverage import Spans, merged
 from recommender.history.highest import COLUMNS, HighestMemory, Mark
@@ -39,8 +41,7 @@ class MemoryRules:
         return self.interval_seconds * self.interval_count
 
 
-@dataclass(frozen=True, slots=True)
-class Peak:
+class Peak(Struct, frozen=True, gc=False):
     """A stream's highest memory in an interval. It may still be replaced by a higher one."""
 
     interval_end: float
@@ -126,6 +127,8 @@ class History:
         self.lowest_requests: dict[int, tuple[int, int]] = {}
         self._streams = Table(
             row=0,
+            # That of its samples; 0 if they do not come by key.
+            key=0,
             started_at=-math.inf,
             cpu_at=-math.inf,
             millis=-1.0,
@@ -194,7 +197,7 @@ class History:
             self.facts["window"][row] = rules.window_seconds
             self.facts["floor_until"][row] = -math.inf
 
-    def follow_settings(self, chosen: Sequence[tuple[Settings | None, Ints]]) -> None:
+    def follow_settings(self, chosen: Iterable[tuple[Settings | None, Iterable[int]]]) -> None:
         """Once a pass. Rows whose settings cannot be told (None) go on learning as they did.
 
         A row that is named twice takes the later half-lives, and follows both strategies.
@@ -203,20 +206,24 @@ class History:
         wanted = current.copy()
         named, unknown = np.zeros((2, wanted.shape[1]), bool)
         using = {name: np.zeros_like(named) for name in self.states}
-        for settings, rows in chosen:
-            if settings is None:
+        for choice, alike in groupby(chosen, lambda each: self._choice_in(each[0])):
+            rows = np.array([row for _, own in alike for row in own], np.int64)
+            if choice is None:
                 wanted[:, rows], unknown[rows] = current[:, rows], True
                 continue
-            wanted[0, rows], wanted[1, rows] = self.half_lives_for(settings)
+            strategy, (wanted[0, rows], wanted[1, rows]) = choice
             named[rows] = True
-            if settings.strategy in using:
-                using[settings.strategy][rows] = True
+            if strategy in using:
+                using[strategy][rows] = True
         changed = (wanted != current).any(axis=0)
         for pair in np.unique(wanted[:, changed], axis=1).T:
             self.set_half_lives(np.flatnonzero(changed & (pair == wanted.T).all(axis=1)), *pair)
         for name, uses in using.items():
             self.states[name].count_down(np.flatnonzero(named & ~unknown & ~uses))
             self.states[name].follow(np.flatnonzero(uses), self.facts["first_at"][uses])
+
+    def _choice_in(self, settings: Settings | None) -> tuple[str, tuple[float, float]] | None:
+        return None if settings is None else (settings.strategy, self.half_lives_for(settings))
 
     def half_lives_for(self, settings: Settings) -> tuple[float, float]:
         cpu, memory = settings.cpu_half_life, settings.memory_half_life
@@ -239,10 +246,18 @@ class History:
         self.memory.set_half_life(rows, memory_seconds, last_at[rows])
         self.memory.add(*samples)
 
-    def open_stream(self, row: int) -> int:
+    def open_stream(self, row: int, key: int = 0) -> int:
         stream = self._streams.allocate()
-        self._streams["row"][stream] = row
+        self._streams["row"][stream], self._streams["key"][stream] = row, key
         return stream
+
+    def streams_for(self, keys: Ints) -> tuple[Ints, Ints]:
+        """The streams that have one of these keys, and the last place at which each finds it."""
+        streams = np.flatnonzero(self._streams["key"] if len(keys) else ())
+        wanted, order = self._streams["key"][streams], keys.argsort(kind="stable")
+        places = order[keys[order].searchsorted(wanted, side="right") - 1]
+        found = keys[places] == wanted
+        return streams[found], places[found]
 
     def resume_stream(self, stream: int, counted_until: float, peak: Peak | None) -> None:
         """Carry on where a checkpoint left off, so that nothing is counted twice."""
@@ -349,12 +364,12 @@ class History:
 
     def snapshot(self, row: int, streams: dict[str, int], *, now: float) -> Snapshot:
         """`streams` are the row's, by pod name."""
-        columns = [self._streams[name] for name in ("interval_end", "peak", "used_peak")]
-        peaks = {
-            pod: Peak(*(float(column[stream]) for column in columns))
-            for pod, stream in streams.items()
-            if columns[0][stream] > now
-        }
+        own = np.fromiter(streams.values(), np.int64)
+        columns = (
+            self._streams[name][own].tolist() for name in ("interval_end", "peak", "used_peak")
+        )
+        latest = zip(streams, map(Peak, *columns), strict=True)
+        peaks = {pod: peak for pod, peak in latest if peak.interval_end > now}
         count = int(self.facts["count"][row])
         first_at, last_at = (float(self.facts[name][row]) for name in ("first_at", "last_at"))
         return Snapshot(

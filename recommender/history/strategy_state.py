@@ -101,7 +101,11 @@ class StrategyState:
 
     def reserve(self, rows: int) -> None:
         if rows > len(self.followed):
-            self.cpu, self.memory = grown(self.cpu, rows), grown(self.memory, rows)
+            # Most rows have no record, and zeros cost no memory until they are written.
+            kept = np.flatnonzero(self.followed)
+            cpu, memory = np.zeros(rows, self.cpu.dtype), np.zeros(rows, self.memory.dtype)
+            cpu[kept], memory[kept] = self.cpu[kept], self.memory[kept]
+            self.cpu, self.memory = cpu, memory
             self.followed, self._chosen = grown(self.followed, rows), grown(self._chosen, rows)
             self._grace = grown(self._grace, rows)
 

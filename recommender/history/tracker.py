@@ -1,35 +1,22 @@
 """Which containers of which pods feed which rows of the history."""
 
-from collections.abc import Iterable
-from itertools import chain
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
-import numpy as np
 from msgspec import Struct
 
 from recommender.history.history import History, Peak, Snapshot
 from recommender.history.oom import Oom
-from recommender.history.table import Floats, Ints
+from recommender.history.samples import key_of
+from recommender.history.table import Floats, Ints, Records
 from vpa.model.pod import Pod, PodSpec
 from vpa.model.reference import Ref
 from vpa.model.resources import CPU
 
-MISSING = -1.0
-
-
-class Reading(Struct, frozen=True, gc=False):
-    """One container's usage. A resource that the source left out is MISSING, which is not 0."""
-
-    namespace: str
-    pod: str
-    container: str
-    at: float
-    cpu_millis: float
-    memory_bytes: float
-
-    @property
-    def key(self) -> tuple[str, str, str]:
-        return self.namespace, self.pod, self.container
+# A workload, and the name of a container that feeds its history.
+_Feed = tuple[Ref, str]
 
 
 class Accepted(NamedTuple):
@@ -41,25 +28,27 @@ class Accepted(NamedTuple):
     memory_bytes: Floats
 
 
-class _Feed(Struct, frozen=True, gc=False):
-    """One container of a pod, as a stream into one workload's history."""
-
-    workload: Ref
-    container: str
-    stream: int
-
-
 class _Source(Struct, gc=False):
-    """One pod's feeds, and what they were worked out from."""
+    """One pod's feeds, the stream of each, and what they were worked out from."""
 
     feeds: tuple[_Feed, ...] = ()
+    streams: tuple[int, ...] = ()
     spec: PodSpec | None = None
     workloads: list[Ref] = []
     # The number of the last `follow` that saw the pod.
     seen: int = -1
 
+    def __iter__(self) -> Iterator[tuple[_Feed, int]]:
+        return zip(self.feeds, self.streams, strict=True)
+
 
 _UNKNOWN = _Source()
+
+
+@lru_cache(maxsize=1024)
+def _held_once(feeds: tuple[_Feed, ...]) -> tuple[_Feed, ...]:
+    """Replicas have the same."""
+    return feeds
 
 
 class PodTracker:
@@ -68,77 +57,72 @@ class PodTracker:
     def __init__(self, history: History) -> None:
         self.history = history
         self.pods_of: dict[Ref, list[Pod]] = {}
-        # By name, so that a StatefulSet's re-created pod carries on its predecessor's interval.
-        self._sources: dict[tuple[str, str], _Source] = {}
+        # By namespace and name: a StatefulSet's re-created pod carries on the last one's interval.
+        self._sources: dict[str, dict[str, _Source]] = defaultdict(dict)
         self._follows = 0
         self._resumed: dict[int, tuple[float, dict[str, Peak]]] = {}
 
     def attach(self, pod: Pod, workloads: list[Ref]) -> None:
         """Have the pod's containers feed the history of these workloads, and of no others."""
-        key = pod.namespace, pod.name
-        source = self._sources.get(key, _UNKNOWN)
+        source = self._sources[pod.namespace].get(pod.name, _UNKNOWN)
         if source.spec is pod.spec and source.workloads == workloads:
             return
-        streams = {(feed.workload, feed.container): feed.stream for feed in source.feeds}
-        wanted = ((ref, container.name) for ref in workloads for container in pod.spec.lasting)
-        feeds = tuple(
-            _Feed(*each, streams.pop(each) if each in streams else self._open(pod, *each))
-            for each in wanted
+        before = dict(source)
+        feeds = tuple((ref, each.name) for ref in workloads for each in pod.spec.lasting)
+        streams = tuple(
+            before.pop(each) if each in before else self._open(pod, *each) for each in feeds
         )
-        self._sources[key] = _Source(feeds, pod.spec, workloads, source.seen)
-        for stream in streams.values():
+        source = _Source(_held_once(feeds), streams, pod.spec, workloads, source.seen)
+        self._sources[pod.namespace][pod.name] = source
+        for stream in before.values():
             self.history.close_stream(stream)
 
     def follow(self, pods: Iterable[Pod]) -> None:
         """Take these, each of them attached, to be all of the cluster's pods."""
-        self.pods_of = {}
+        pods_of = defaultdict(list)
         self._follows += 1
         for pod in pods:
-            source = self._sources[pod.namespace, pod.name]
+            source = self._sources[pod.namespace][pod.name]
             source.seen = self._follows
             for workload in source.workloads:
-                self.pods_of.setdefault(workload, []).append(pod)
+                pods_of[workload].append(pod)
+        self.pods_of = dict(pods_of)
         self._resumed.clear()
 
     def tracks(self, namespace: str, pod: str) -> bool:
-        return bool(self._feeds(namespace, pod))
+        return bool(self._source(namespace, pod).feeds)
 
     def follows(self, pod: Pod) -> bool:
         """Whether the last `follow` saw it, whomever it counts for."""
-        return self._sources.get((pod.namespace, pod.name), _UNKNOWN).seen == self._follows
+        return self._source(pod.namespace, pod.name).seen == self._follows
 
     def note_containers(self, workload: Ref) -> None:
         """When they last started, and their CPU limits, which only a strategy's state asks."""
+        actual = None
         for pod in self.pods_of.get(workload, ()):
+            if pod.actual is not actual:  # Replicas share theirs.
+                actual = pod.actual
+                stated = ((each.name, each.resources.limits.get(CPU)) for each in actual.lasting)
+                limits = {name: limit.millis for name, limit in stated if limit}
             since = {status.name: status.running_since for status in pod.statuses}
-            limits = {each.name: each.resources.limits.get(CPU) for each in pod.actual.lasting}
-            for feed in self._feeds(pod.namespace, pod.name):
-                limit = limits.get(feed.container)
-                self.history.note_cpu_limits(feed.stream, limit.millis if limit else 0)
-                if at := since.get(feed.container):
-                    self.history.note_start(feed.stream, at)
+            for (_, container), stream in self._source(pod.namespace, pod.name):
+                self.history.note_cpu_limits(stream, limits.get(container, 0))
+                if at := since.get(container):
+                    self.history.note_start(stream, at)
 
     def drop_vanished(self) -> None:
         """Call after a pass's usage and kills are in, since those may be of pods that are gone."""
-        for key in [key for key, each in self._sources.items() if each.seen != self._follows]:
-            for feed in self._sources.pop(key).feeds:
-                self.history.close_stream(feed.stream)
+        for namespace, sources in list(self._sources.items()):
+            for name in [name for name, each in sources.items() if each.seen != self._follows]:
+                for stream in sources.pop(name).streams:
+                    self.history.close_stream(stream)
+            if not sources:
+                del self._sources[namespace]
 
-    def locate(self, readings: Iterable[Reading]) -> Floats:
-        """A row of stream, time, millicores and bytes for each stream that a reading is for."""
-        source_of = self._sources.get
-        samples = [
-            (feed.stream, each.at, each.cpu_millis, each.memory_bytes)
-            for each in readings
-            for feed in source_of((each.namespace, each.pod), _UNKNOWN).feeds
-            if feed.container == each.container
-        ]
-        return np.fromiter(chain.from_iterable(samples), float, 4 * len(samples)).reshape(-1, 4)
-
-    def add_usage(self, located: Floats) -> Accepted:
+    def add_usage(self, samples: Records) -> Accepted:
         """Of two samples for one stream, the last counts."""
-        streams, last = np.unique(located[::-1, 0].astype(np.int64), return_index=True)
-        times, millis, used_bytes = located[::-1, 1:][last].T
+        streams, places = self.history.streams_for(samples["key"])
+        times, millis, used_bytes = (samples[name][places] for name in ("at", "millis", "bytes"))
         rows = self.history.rows_of(streams)
         cpu = self.history.add_cpu(streams, times, millis)
         memory = self.history.add_memory(streams, times, used_bytes)
@@ -147,18 +131,18 @@ class PodTracker:
     def add_oom(self, namespace: str, pod: str, container: str, oom: Oom) -> dict[Ref, int]:
         """Gives the memory need that was recorded for each of the pod's workloads."""
         return {
-            feed.workload: need
-            for feed in self._feeds(namespace, pod)
-            if feed.container == container and (need := self.history.add_oom(feed.stream, oom))
+            workload: need
+            for (workload, name), stream in self._source(namespace, pod)
+            if name == container and (need := self.history.add_oom(stream, oom))
         }
 
     def streams(self, workload: Ref, container: str) -> dict[str, int]:
         """A row's streams, by pod name."""
+        feed = workload, container
         return {
-            pod.name: feed.stream
+            pod.name: source.streams[source.feeds.index(feed)]
             for pod in self.pods_of.get(workload, ())
-            for feed in self._feeds(pod.namespace, pod.name)
-            if (feed.workload, feed.container) == (workload, container)
+            if feed in (source := self._source(pod.namespace, pod.name)).feeds
         }
 
     def snapshot(self, workload: Ref, container: str, *, now: float) -> Snapshot:
@@ -184,21 +168,20 @@ class PodTracker:
 
     def forget(self, workload: Ref, container: str) -> None:
         for pod in self.pods_of.get(workload, ()):
-            source = self._sources.get((pod.namespace, pod.name), _UNKNOWN)
-            for feed in source.feeds:
-                if (feed.workload, feed.container) == (workload, container):
-                    self.history.close_stream(feed.stream)
-                    source.feeds = tuple(other for other in source.feeds if other is not feed)
-                    source.spec = None  # So that the next `attach` opens it again.
+            source = self._source(pod.namespace, pod.name)
+            if (workload, container) in (streams := dict(source)):
+                self.history.close_stream(streams.pop((workload, container)))
+                source.feeds, source.streams = tuple(streams), tuple(streams.values())
+                source.spec = None  # So that the next `attach` opens it again.
         self._resumed.pop(self.history.rows[workload][container], None)  # Rows are used again.
         self.history.forget(workload, container)
 
-    def _feeds(self, namespace: str, pod: str) -> tuple[_Feed, ...]:
-        return self._sources.get((namespace, pod), _UNKNOWN).feeds
+    def _source(self, namespace: str, pod: str) -> _Source:
+        return self._sources[namespace].get(pod, _UNKNOWN)
 
     def _open(self, pod: Pod, workload: Ref, container: str) -> int:
         row = self.history.row(workload, container)
-        stream = self.history.open_stream(row)
+        stream = self.history.open_stream(row, key_of(pod.namespace, pod.name, container))
         if row in self._resumed:
             counted_until, peaks = self._resumed[row]
             self.history.resume_stream(stream, counted_until, peaks.get(pod.name))

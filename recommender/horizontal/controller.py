@@ -12,7 +12,7 @@ from recommender.history.coverage import BackfillStatus
 from recommender.horizontal.observe import replicas_of, scaled_workload
 from recommender.horizontal.pacing import advise
 from recommender.horizontal.records import FEATURE, TotalDemandRecords
-from recommender.horizontal.replicas import total_of, under
+from recommender.horizontal.replicas import Replica, total_of, under
 from recommender.model import UsageModel
 from vpa.kube import kinds
 from vpa.kube.cluster import Cluster
@@ -41,6 +41,8 @@ class _Scaled(NamedTuple):
     target: Ref
     settings: Settings
     metrics: list[CpuMetric]
+    # By container, as this pass has measured them.
+    replicas: dict[str, list[Replica]]
 
 
 class HorizontalController:
@@ -76,7 +78,9 @@ class HorizontalController:
             for each in some:
                 for container, row in history.containers(each.target).items():
                     begins[row] = history.facts["first_at"].item(row)
-                    replicas = replicas_of(tracker, each.target, container)
+                    replicas = each.replicas[container] = replicas_of(
+                        tracker, each.target, container
+                    )
                     if total := total_of(replicas, history.interval_seconds):
                         at, sample = total
                         history.totals.add(row, at, under(each.metrics, container, sample))
@@ -106,7 +110,7 @@ class HorizontalController:
         self._scaled, self._unknown = [], []
         for vpa in vpas:
             try:
-                settings = None if vpa.problem else self._model.settings.of(vpa)
+                settings = None if vpa.problem else self._model.settings.followed(vpa)
             except ValueError:
                 settings = None
             if settings is None:
@@ -116,7 +120,7 @@ class HorizontalController:
                     await self._cluster.demand(cache, tasks)
                 found = sorted(self._autoscalers.where(vpa.target), key=lambda each: each.name)
                 if metrics := [metric for each in found for metric in each.cpu_metrics]:
-                    self._scaled.append(_Scaled(vpa, vpa.target, settings, metrics))
+                    self._scaled.append(_Scaled(vpa, vpa.target, settings, metrics, {}))
                 elif not (self._autoscalers.available or self._autoscalers.forbidden):
                     self._unknown.append(vpa)
 
@@ -129,6 +133,7 @@ class HorizontalController:
             scaled.settings,
             scaled.metrics,
             model.current(vpa),
+            scaled.replicas,
             model.tracker,
             self._post,
             template=self._template(scaled.target),

@@ -1,7 +1,8 @@
 """Reading a workload's pods, history and policy into what the decisions take."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import TypeVar
 
 from recommender.history.tracker import PodTracker
 from recommender.horizontal.pacing import ScaledWorkload
@@ -16,16 +17,18 @@ from vpa.model.reference import Ref
 from vpa.model.resources import CPU
 from vpa.model.settings import Settings
 
+T = TypeVar("T")
+
 
 def replicas_of(tracker: PodTracker, workload: Ref, container: str) -> list[Replica]:
     streams, replicas = tracker.streams(workload, container), []
-    for pod in tracker.pods_of.get(workload, ()):
-        if pod.live and pod.name in streams:
-            status = pod.status_of(container)
-            started_at = (status and status.running_since) or pod.started_at or -math.inf
-            sample = tracker.history.latest_cpu(streams[pod.name])
-            limit = _amounts(pod.actual, container)[1] or math.inf
-            replicas.append(Replica(pod.ready, started_at, *sample, limit))
+    pods = [pod for pod in tracker.pods_of.get(workload, ()) if pod.live and pod.name in streams]
+    limits = _per_spec([pod.actual for pod in pods], lambda spec: _amounts(spec, container)[1])
+    for pod, limit in zip(pods, limits, strict=True):
+        status = pod.status_of(container)
+        started_at = (status and status.running_since) or pod.started_at or -math.inf
+        sample = tracker.history.latest_cpu(streams[pod.name])
+        replicas.append(Replica(pod.ready, started_at, *sample, limit or math.inf))
     return replicas
 
 
@@ -34,6 +37,7 @@ def scaled_workload(
     settings: Settings,
     metrics: Sequence[CpuMetric],
     rows: Mapping[str, int],
+    measured: Mapping[str, Sequence[Replica]],
     tracker: PodTracker,
     post: PostProcessing,
     *,
@@ -48,7 +52,7 @@ def scaled_workload(
     pods = [pod for pod in tracker.pods_of.get(vpa.target, ()) if pod.live and not pod.boosted]
     containers = {}
     for name, row in sorted(rows.items()):
-        policy, replicas = vpa.policy_for(name), replicas_of(tracker, vpa.target, name)
+        policy, replicas = vpa.policy_for(name), measured.get(name, ())
         most = policy.max_allowed.get(CPU) or post.max_allowed.get(CPU)
         whole = vpa.annotations.get(f"{INTEGER_CPU_ANNOTATION_PREFIX}{name}_integerCPU") == "true"
         limit = _limit(pods, name, settings, requests_only=policy.requests_only)
@@ -70,15 +74,15 @@ def scaled_workload(
         for metric in metrics
         if any(each.controlled and metric.measures(name) for name, each in containers.items())
     ]
-    requests = [
-        {each.name: amount_in(each.resources.requests, CPU) for each in pod.spec.lasting}
-        for pod in pods
-    ]
+    requests = _per_spec(
+        [pod.spec for pod in pods],
+        lambda spec: {each.name: amount_in(each.resources.requests, CPU) for each in spec.lasting},
+    )
     return ScaledWorkload(metrics, containers, requests, _obstacle(pods, metrics, loading=loading))
 
 
 def _limit(pods: Sequence[Pod], name: str, settings: Settings, *, requests_only: bool) -> Limit:
-    amounts = [each for pod in pods if all(each := _amounts(pod.spec, name))]
+    amounts = list(filter(all, _per_spec([pod.spec for pod in pods], lambda s: _amounts(s, name))))
     if not amounts:
         return NO_LIMIT
     if requests_only or settings.cpu_limit == "keep":
@@ -89,6 +93,12 @@ def _limit(pods: Sequence[Pod], name: str, settings: Settings, *, requests_only:
         return Limit(1, stated or min(limit - request for request, limit in amounts), ceiling)
     # Under `raise-only` and `remove` too, there are pods whose limit falls with the request.
     return Limit(min(limit / request for request, limit in amounts), 0, ceiling)
+
+
+def _per_spec(specs: list[PodSpec], read: Callable[[PodSpec], T]) -> list[T]:
+    """Replicas share their spec, so each is read once."""
+    found = {key: read(spec) for key, spec in {id(spec): spec for spec in specs}.items()}
+    return [found[id(spec)] for spec in specs]
 
 
 def _amounts(spec: PodSpec | None, name: str) -> tuple[int, int]:

@@ -105,23 +105,20 @@ class QualityMetrics:
     def observe_changes(
         self, found: list[RecommendationResult], pods_of: Mapping[Ref, list[Pod]]
     ) -> None:
-        changes: dict[tuple[str, str, str], list[float]] = {}
         for result in found:
             vpa = result.vpa
             pods = len(pods_of.get(vpa.target, ())) if vpa.target else 0
-            size = str(max(0, pods.bit_length() - 1))
+            mode, size = str(vpa.mode), str(max(0, pods.bit_length() - 1))
             for name, advice in result.advice.items():
                 old = vpa.status.advice.get(name)
                 for resource, was in old.uncapped.items() if old else ():
                     if was.nanos > 0 and resource in advice.uncapped:
                         change = advice.uncapped[resource].nanos / was.nanos - 1
-                        changes.setdefault((vpa.mode.value, resource, size), []).append(change)
-        for labels, values in changes.items():
-            self._changes.observe_all(np.array(values), *labels)
+                        self._changes.observe((mode, resource, size), change)
 
     def _observe(self, resource: str, rows: Ints, usage: Floats, *, is_oom: bool) -> None:
         modes, oom = self._modes[rows], (label(is_oom),) if resource == MEMORY else ()
-        for index in np.unique(modes[modes != _UNSCALED]):
+        for index in np.flatnonzero(np.bincount(modes[modes != _UNSCALED])):
             mode, theirs = _MODES[index].value, modes == index
             used, advised = usage[theirs], self._targets[resource][rows[theirs]]
             has, excess = advised > 0, used - advised

@@ -27,8 +27,8 @@ State = tuple[str, ...]
 
 def state_of(result: RecommendationResult) -> State:
     """The labels that a VPA is counted under."""
-    facts = result.has_pods, bool(result.target_problem)
-    return result.vpa.mode.value, label(bool(result.advice)), "v1", *map(label, facts)
+    advised, unsupported = label(bool(result.advice)), label(bool(result.target_problem))
+    return str(result.vpa.mode), advised, "v1", label(result.has_pods), unsupported
 
 
 class RecommenderMetrics:

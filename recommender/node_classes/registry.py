@@ -37,12 +37,12 @@ class ClassRegistry:
         # Those that still have a record, but not their label, their place or any node lately.
         self.forgotten: list[Autoscaler] = []
         # By a DaemonSet and the name of a node.
-        self._keys: dict[tuple[Ref | None, str], list[Ref]] = {}
+        self._keys: dict[Ref | None, dict[str, list[Ref]]] = {}
         # By VPA UID, so that each problem is logged once.
         self._problems: dict[str, str] = {}
 
     def keys_for(self, pod: Pod) -> list[Ref]:
-        return self._keys.get((pod.owner, pod.node), []) if self._keys else []
+        return self._keys[pod.owner].get(pod.node, []) if pod.owner in self._keys else []
 
     def follow(self, served: list[Autoscaler], pods: Iterable[Pod], *, now: float) -> None:
         """Once a pass, before its pods are attached."""
@@ -110,7 +110,7 @@ class ClassRegistry:
         self.forgotten += [_keyed(vpa, each) for each in recorded if each.nodes not in kept]
         for name, own in classes.items():
             if own in kept and (key := kept[own].target):
-                keys = self._keys.setdefault((vpa.target, name), [])
+                keys = self._keys.setdefault(vpa.target, {}).setdefault(name, [])
                 keys += [key] * (key not in keys)  # Two VPAs may have the same classes.
         over = len(present) > node_class.MOST_CLASSES
         return f"{label} has more than {node_class.MOST_CLASSES} values" * over

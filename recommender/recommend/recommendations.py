@@ -1,17 +1,26 @@
 """From a strategy's estimates to the advice in a status: minimums, rounding and caps."""
 
-import itertools
 from collections import defaultdict
-from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Container, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from operator import attrgetter
+from typing import Any
 
 import numpy as np
+from msgspec import Struct
 from msgspec.structs import astuple
 
 from recommender.history.history import History
 from recommender.history.table import Ints
 from recommender.recommend.minimums import NO_REQUESTS, Requests
-from recommender.strategies.strategy import TARGET, Batch, Estimate, Strategy, floored
+from recommender.strategies.strategy import (
+    TARGET,
+    Batch,
+    Estimate,
+    Strategy,
+    StrategySettings,
+    floored,
+)
 from vpa.model.autoscaler import INTEGER_CPU_ANNOTATION_PREFIX, Autoscaler
 from vpa.model.pod import Pod
 from vpa.model.quantity import Quantity
@@ -21,6 +30,9 @@ from vpa.model.status import Recommendation
 
 _BINARY_UNITS = (2**40, 2**30, 2**20, 2**10)
 _UNITS = {each: astuple(quantity_of(each, 1)) for each in RESOURCES}
+# A container's three amounts of each resource, where there is an estimate.
+_Amounts = Sequence[list[int] | None]
+_deciding = attrgetter(*StrategySettings._fields)
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,8 +48,7 @@ class PostProcessing:
     max_allowed: ResourceList
 
 
-@dataclass(frozen=True, slots=True)
-class RecommendationRequest:
+class RecommendationRequest(Struct, frozen=True, gc=False):
     """A VPA, and the history row of each container that it gives advice for."""
 
     vpa: Autoscaler
@@ -49,7 +60,7 @@ class RecommendationRequest:
     # As for `Batch`.
     in_place: bool = False
     # By container, the requests above which the pod minimums do not lift its advice.
-    enough: Mapping[str, Requests] = field(default_factory=dict)
+    enough: Mapping[str, Requests] = {}
 
 
 def resizes_in_place(vpa: Autoscaler, pods: Iterable[Pod], containers: Container[str]) -> bool:
@@ -70,30 +81,39 @@ def recommend(
     *,
     now: float,
 ) -> list[dict[str, Recommendation]]:
-    # Equal settings are one object, so most of a cluster is one batch.
-    batches: dict[tuple[int, bool], list[int]] = defaultdict(list)
+    batches: dict[tuple[tuple[Any, ...], bool], list[int]] = defaultdict(list)
     for index, each in enumerate(requests):
-        batches[id(each.settings), each.in_place].append(index)
-    advised: list[dict[str, Recommendation]] = [{} for _ in requests]
-    for (_, in_place), indexes in batches.items():
-        alike, settings = [requests[index] for index in indexes], requests[indexes[0]].settings
-        amounts: Iterator[Sequence[list[int] | None]] = itertools.repeat((None, None))
-        if settings is not None:
-            rows = np.array([row for each in alike for row in each.rows.values()], np.int64)
-            siblings = np.array([len(each.rows) for each in alike for _ in each.rows], np.int64)
-            batch = Batch(history, rows, settings, in_place, now)
-            enough = _enough(alike) if settings.pod_minimums == "if-needed" else None
-            found = rounded(strategies[settings.strategy].estimate(batch), siblings, post, enough)
-            amounts = zip(*map(_listed, found), strict=True)
+        if each.settings is not None:
+            batches[_deciding(each.settings), each.in_place].append(index)
+    amounts: list[dict[str, _Amounts]] = [{} for _ in requests]
+    for (deciding, in_place), indexes in batches.items():
+        alike, settings = [requests[index] for index in indexes], StrategySettings(*deciding)
+        rows = np.array([row for each in alike for row in each.rows.values()], np.int64)
+        siblings = np.array([len(each.rows) for each in alike for _ in each.rows], np.int64)
+        found = strategies[settings.strategy].estimate(
+            Batch(history, rows, settings, in_place, now)
+        )
+        pairs = zip(*map(_listed, rounded(found, siblings, post, _enough(alike))), strict=True)
         for index, request in zip(indexes, alike, strict=True):
-            for name in request.rows:
-                if (advice := recommendation_for(request, name, next(amounts), post)) is not None:
-                    advised[index][name] = advice
-    return advised
+            amounts[index] = dict(zip(request.rows, pairs, strict=False))
+    return [
+        {
+            name: advice
+            for name in request.rows
+            if (advice := recommendation_for(request, name, own.get(name, (None, None)), post))
+        }
+        for request, own in zip(requests, amounts, strict=True)
+    ]
 
 
 def _enough(requests: Sequence[RecommendationRequest]) -> Ints:
-    pairs = [each.enough.get(name, NO_REQUESTS) for each in requests for name in each.rows]
+    pairs = [
+        each.enough.get(name, NO_REQUESTS)
+        if each.settings and each.settings.pod_minimums == "if-needed"
+        else NO_REQUESTS
+        for each in requests
+        for name in each.rows
+    ]
     return np.array(pairs, np.int64).reshape(-1, 2)
 
 
@@ -130,7 +150,7 @@ def _listed(estimate: Estimate) -> list[list[int] | None]:
 def recommendation_for(
     request: RecommendationRequest,
     container: str,
-    amounts: Sequence[list[int] | None],
+    amounts: _Amounts,
     post: PostProcessing,
 ) -> Recommendation | None:
     vpa = request.vpa

@@ -1,12 +1,15 @@
 """The recommender's part of a VPA's status, and when it is worth a write."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from functools import lru_cache
+
+from msgspec import Struct
 
 from recommender.history.coverage import BackfillStatus
 from vpa.model import status as types
 from vpa.model.autoscaler import Autoscaler
 from vpa.model.pod import Pod
+from vpa.model.quantity import Quantity
 from vpa.model.resources import MEMORY, ResourceList
 from vpa.model.status import (
     Condition,
@@ -30,10 +33,11 @@ _OWNED = (
 _NO_PODS = "No pods match this VPA object"
 # Bounds that are left too close would have the updater disturb the next pod that starts.
 _MOST_WIDENING = 1.25
+# Many VPAs share a second, both of a pass and of their first sample.
+_instant = lru_cache(maxsize=1024)(format_instant)
 
 
-@dataclass(frozen=True, slots=True)
-class RecommendationResult:
+class RecommendationResult(Struct, frozen=True, gc=False):
     """What one pass knows about one VPA."""
 
     vpa: Autoscaler
@@ -46,7 +50,7 @@ class RecommendationResult:
     # None unless history comes from Prometheus.
     backfill: BackfillStatus | None = None
     # By container, the resources for whose first usage some advice is being withheld.
-    awaited: Mapping[str, list[str]] = field(default_factory=dict)
+    awaited: Mapping[str, list[str]] = {}
 
     @property
     def awaits_history(self) -> bool:
@@ -54,7 +58,7 @@ class RecommendationResult:
 
 
 def new_status(result: RecommendationResult, stored: Status, *, now: float) -> Status:
-    instant = format_instant(now)
+    instant = _instant(now // 1)
     conditions = merge_conditions(stored, _conditions(result), owned=_OWNED, instant=instant)
     return Status(result.advice, conditions, result.vpa.generation)
 
@@ -86,7 +90,7 @@ def _conditions(result: RecommendationResult) -> Iterator[Condition]:
     if result.backfill:
         yield _fetching(result.backfill)
     if result.first_sample_at is not None:
-        note = history_note(format_instant(result.first_sample_at))
+        note = history_note(_instant(result.first_sample_at))
         if result.confident:
             yield condition(types.LOW_CONFIDENCE, False, "EnoughHistory", note)
         else:
@@ -115,32 +119,32 @@ def matters(old: Status, new: Status, pods: Iterable[Pod]) -> bool:
         return True
     if old.advice.keys() != new.advice.keys():
         return True
-    specs = {id(pod.actual): pod.actual for pod in pods}.values()  # Replicas share theirs.
     for name, now in new.advice.items():
         was = old.advice[name]
         if (was.target, was.uncapped) != (now.target, now.uncapped):
             return True
         if _exceeds(was.lower, now.lower) or _exceeds(now.upper, was.upper):
             return True
-        # The updater's decision rests on which side of a bound a pod's request lies.
-        for container in filter(None, (spec.container(name) for spec in specs)):
-            requests = container.resources.requests
-            if _outside(requests, was) != _outside(requests, now):
-                return True
+    # The updater's decision rests on which side of a bound a pod's request lies.
+    for spec in {id(pod.actual): pod.actual for pod in pods}.values():  # Replicas share theirs.
+        for container in spec.containers:
+            if container.name in new.advice:
+                was, now = old.advice[container.name], new.advice[container.name]
+                for name, has in container.resources.requests.items():
+                    if _is_outside(was, name, has) != _is_outside(now, name, has):
+                        return True
     return False
 
 
-def _outside(requests: ResourceList, advice: Recommendation) -> list[bool]:
-    return [
-        has < advice.lower.get(name, has) or advice.upper.get(name, has) < has
-        for name, has in requests.items()
-    ]
+def _is_outside(advice: Recommendation, name: str, has: Quantity) -> bool:
+    return not advice.lower.get(name, has).nanos <= has.nanos <= advice.upper.get(name, has).nanos
 
 
 def _exceeds(high: ResourceList, low: ResourceList) -> bool:
-    return high.keys() != low.keys() or any(
-        high[name].nanos > _MOST_WIDENING * low[name].nanos for name in high
-    )
+    for name, each in high.items():
+        if name not in low or each.nanos > _MOST_WIDENING * low[name].nanos:
+            return True
+    return len(high) != len(low)
 
 
 def memory_rose(old: Recommendation | None, new: Recommendation) -> bool:

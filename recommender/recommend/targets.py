@@ -46,9 +46,11 @@ def current_containers(
         if workload and workload.template
         else set()
     )
+    if names.issuperset(rows):
+        return dict(rows)
     if pods:
-        newest = max(pod.created_at for pod in pods)
-        names |= container_names(pod for pod in pods if pod.created_at == newest)
+        newest = max([pod.created_at for pod in pods])
+        names |= container_names([pod for pod in pods if pod.created_at == newest])
     else:
         # An injected sidecar is in no template. Until a pod shows that it is gone, it is not.
         names |= set(vpa.status.advice or rows)

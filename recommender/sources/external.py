@@ -9,9 +9,9 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from recommender.history.tracker import MISSING, Reading
+from recommender.history.samples import MISSING, Reading
 from recommender.sources.flags import SourceFlags
-from recommender.sources.source import SourceError, usage_amount
+from recommender.sources.source import Source, SourceError, usage_amount
 from vpa.kube.client import ApiError, Client
 from vpa.kube.reflector import Page
 from vpa.model.resources import CPU
@@ -33,7 +33,7 @@ class _Item(Struct, gc=False, rename="camel"):
 _decode = msgspec.json.Decoder(_Item).decode
 
 
-class ExternalMetrics:
+class ExternalMetrics(Source):
     """One request for each namespace and metric. The items' own labels say whose they are."""
 
     def __init__(

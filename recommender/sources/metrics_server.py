@@ -1,21 +1,26 @@
 """Usage from the `metrics.k8s.io` API."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
 from itertools import chain
+from typing import TypeVar
 
 import msgspec
+import numpy as np
 from msgspec import Struct
 
-from recommender.history.tracker import MISSING, Reading
+from recommender.history.samples import MISSING, Reading, as_samples
+from recommender.history.table import Records
 from recommender.sources.list_parts import ListParts
-from recommender.sources.source import SourceError, usage_amount
+from recommender.sources.source import Source, SourceError, usage_amount
 from vpa.kube.client import ApiError, Client
 from vpa.kube.kinds import POD_METRICS
 from vpa.model.resources import CPU, MEMORY
 from vpa.runtime.logs import Logger
 
 log = Logger(__name__)
+
+T = TypeVar("T")
 
 # So few digits cannot be above the most that an amount may be.
 _SHORT = 13
@@ -43,18 +48,24 @@ class _PodMetrics(Struct, gc=False):
     containers: list[_Container] | None = None
 
 
-class MetricsServer:
+class MetricsServer(Source):
+    """metrics-server does not page, and its answer for 100,000 pods is 45 MB."""
+
     def __init__(self, client: Client, namespace: str) -> None:
         self._client = client
         self._path = POD_METRICS.path(namespace)
 
     async def read(self, *, timeout: float) -> Iterator[Reading]:
-        """metrics-server does not page, and its answer for 100,000 pods is 45 MB.
+        """As Readings that would be no less, so they wait as MessagePack until asked for."""
+        packed = await self._read(msgspec.msgpack.encode, timeout)
+        return chain.from_iterable(map(msgspec.msgpack.Decoder(list[Reading]).decode, packed))
 
-        As Readings that would be no less, so they wait as MessagePack until they are asked for.
-        """
-        packed: list[bytes] = []
-        parts = ListParts(_PodMetrics, _KEYS, lambda pods: packed.append(_pack(pods)))
+    async def read_samples(self, *, timeout: float) -> Records:
+        return np.concatenate(await self._read(as_samples, timeout))
+
+    async def _read(self, pack: Callable[[list[Reading]], T], timeout: float) -> list[T]:
+        packed: list[T] = []
+        parts = ListParts(_PodMetrics, _KEYS, lambda pods: packed.append(pack(_readings(pods))))
         try:
             rest = await self._client.request(
                 "GET", self._path, timeout=timeout, attempts=1, consume=parts.consume
@@ -64,27 +75,23 @@ class MetricsServer:
             raise SourceError(
                 f"Cannot read metrics.k8s.io ({error}); check that metrics-server is running"
             ) from None
-        return chain.from_iterable(map(_unpack, packed))
+        return packed
 
 
-def _pack(pods: Iterable[_PodMetrics]) -> bytes:
-    """The fields of a Reading for each container, one after the other."""
-    fields: list[object] = []
+def _readings(pods: Iterable[_PodMetrics]) -> list[Reading]:
+    readings = []
     for pod in pods:
         try:
             meta, at = pod.metadata, pod.timestamp.timestamp()
             for container in pod.containers or ():
                 if usage := container.usage:
                     millis, used_bytes = _millis(usage.cpu), _bytes(usage.memory)
-                    fields += meta.namespace, meta.name, container.name, at, millis, used_bytes
+                    readings.append(
+                        Reading(meta.namespace, meta.name, container.name, at, millis, used_bytes)
+                    )
         except ValueError as error:
             log.debug("Skipping unreadable pod metrics", cause=error)
-    return msgspec.msgpack.encode(fields)
-
-
-def _unpack(packed: bytes) -> Iterator[Reading]:
-    fields = iter(msgspec.msgpack.decode(packed))
-    return map(Reading, *[fields] * len(Reading.__struct_fields__))
+    return readings
 
 
 # metrics-server's own spellings skip the general parser: each is seen once, by the thousand.

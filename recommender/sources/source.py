@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Sequence
 from typing import Protocol
 
-from recommender.history.tracker import Reading
+from recommender.history.samples import Reading, as_samples
+from recommender.history.table import Records
 from vpa.model.quantity import parse_quantity
 from vpa.model.resources import MOST_AMOUNT, amount_of
 
@@ -25,6 +26,10 @@ class Source(Protocol):
 
     async def read(self, *, timeout: float) -> Iterable[Reading]:
         """Each container's latest usage, or a SourceError within the time."""
+
+    async def read_samples(self, *, timeout: float) -> Records:
+        """The same as columns."""
+        return as_samples(list(await self.read(timeout=timeout)))
 
 
 def usage_amount(resource: str, text: str) -> float:

@@ -6,7 +6,16 @@ import numpy as np
 
 from recommender.history.history import History
 from recommender.history.table import Floats, Ints
-from recommender.strategies.strategy import LOWER, TARGET, UPPER, Batch, Estimate, Step, floored
+from recommender.strategies.strategy import (
+    LOWER,
+    TARGET,
+    UPPER,
+    Batch,
+    Estimate,
+    Step,
+    StrategySettings,
+    floored,
+)
 from vpa.model.resources import CPU, MEMORY
 from vpa.model.settings import Settings
 from vpa.model.times import MINUTE
@@ -62,7 +71,7 @@ class Classic:
         ]
         return steps if bare.known[0] else []
 
-    def _tuning(self, settings: Settings, resource: str) -> Tuning:
+    def _tuning(self, settings: Settings | StrategySettings, resource: str) -> Tuning:
         if resource == CPU:
             return self.cpu.but(settings.cpu_percentile, settings.cpu_margin)
         return self.memory.but(settings.memory_percentile, settings.memory_margin)

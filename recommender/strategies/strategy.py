@@ -15,13 +15,23 @@ from vpa.model.settings import Settings
 LOWER, TARGET, UPPER = range(3)
 
 
+class StrategySettings(NamedTuple):
+    """Those that decide an estimate. VPAs that differ only in others share a batch."""
+
+    strategy: str
+    cpu_percentile: float | None
+    memory_percentile: float | None
+    cpu_margin: float | None
+    memory_margin: float | None
+
+
 @dataclass(frozen=True, slots=True)
 class Batch:
     """Rows of the history that have the same settings, and so are estimated together."""
 
     history: History
     rows: Ints
-    settings: Settings
+    settings: Settings | StrategySettings
     # Whether their pods are resized without a restart, so that a change costs little.
     in_place: bool
     now: float

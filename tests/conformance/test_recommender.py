@@ -6,7 +6,7 @@ import pytest
 
 from recommender.flags import Flags
 from recommender.history.oom import Oom
-from recommender.history.tracker import Reading
+from recommender.history.samples import Reading, as_samples
 from recommender.loop import Recommender
 from tests.conformance.cases import every
 from tests.support.offline import Offline, flags_from, instant
@@ -126,8 +126,8 @@ async def replay(given):
         elif event[0] == "oom":
             model.tracker.add_oom("default", pod, container, Oom(at, event[1]))
         else:
-            located = model.tracker.locate([Reading("default", pod, container, at, *event)])
-            model.tracker.add_usage(located)
+            samples = as_samples([Reading("default", pod, container, at, *event)])
+            model.tracker.add_usage(samples)
     await recommender.run_pass()
     return world
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from recommender.history.tracker import MISSING
+from recommender.history.samples import MISSING
 from tests.prometheus.rig import MIB, STEADY, Rig, advice, condition
 from tests.prometheus.victoria import on_both
 from vpa.kube.client import ApiError

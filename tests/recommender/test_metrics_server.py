@@ -7,7 +7,7 @@ import random
 import msgspec
 import pytest
 
-from recommender.history.tracker import Reading
+from recommender.history.samples import Reading
 from recommender.sources import list_parts
 from recommender.sources.list_parts import ListParts
 from recommender.sources.metrics_server import MetricsServer

@@ -1,7 +1,7 @@
 """What a VerticalPodAutoscaler's status holds: advice and conditions."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from contextlib import suppress
 from datetime import datetime
 
@@ -59,17 +59,16 @@ def condition(type_: str, value: bool, reason: str = "", message: str = "") -> C
 
 
 def merge_conditions(
-    stored: Status, ours: Iterable[Condition], *, owned: Iterable[str], instant: str
+    stored: Status, ours: Iterable[Condition], *, owned: Container[str], instant: str
 ) -> tuple[Condition, ...]:
     """Replace the `owned` types with `ours`, keeping everyone else's and all unchanged times."""
-    merged = {each.type: each for each in stored.conditions}
-    for type_ in owned:
-        merged.pop(type_, None)
+    before = {each.type: each for each in stored.conditions}
+    merged = {type_: each for type_, each in before.items() if type_ not in owned}
     for new in ours:
-        old = stored.condition(new.type)
+        old = before.get(new.type)
         since = old.last_transition_time if old and old.status == new.status else None
         merged[new.type] = structs.replace(new, last_transition_time=since or instant)
-    return tuple(merged[type_] for type_ in sorted(merged))
+    return tuple([merged[type_] for type_ in sorted(merged)])
 
 
 def history_note(first_sample_instant: str) -> str:

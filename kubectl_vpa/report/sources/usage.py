@@ -7,8 +7,8 @@ import numpy as np
 
 from kubectl_vpa.report.targets import Source, TargetWorkload, Usage
 from recommender.history.history import History, Snapshot
+from recommender.history.samples import MISSING, Reading
 from recommender.history.table import Floats
-from recommender.history.tracker import MISSING, Reading
 from recommender.strategies.classic import confidence
 from vpa.model.resources import CPU, MEMORY
 from vpa.model.times import DAY

@@ -3,16 +3,16 @@
 import asyncio
 import math
 
-from recommender.history.tracker import MISSING, Reading
+from recommender.history.samples import MISSING, Reading
 from recommender.sources.prometheus.connection import Connection
 from recommender.sources.prometheus.discovery import Discovery, Schema, in_scope
-from recommender.sources.source import SourceError
+from recommender.sources.source import Source, SourceError
 from vpa.model.resources import MOST_AMOUNT
 from vpa.prometheus.promql import highest, latest_rate, of_newest, peak
 from vpa.runtime.clock import Clock
 
 
-class PrometheusUsage:
+class PrometheusUsage(Source):
     def __init__(
         self,
         connection: Connection,
