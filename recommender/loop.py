@@ -24,6 +24,7 @@ from vpa.kube.client import ApiError
 from vpa.kube.policies import Policies
 from vpa.kube.reflector import explain_refusal
 from vpa.kube.wire.pod import decode_pod
+from vpa.kube.wire.state import decode_recommender_record
 from vpa.model.autoscaler import Autoscaler
 from vpa.program import Context
 from vpa.runtime.errors import FatalError
@@ -72,13 +73,19 @@ class Recommender:
             lambda: {vpa.namespace for vpa in self.model.served()},
         )
         self._feeder = UsageFeeder(source, self.model, self._metrics, self._quality, self._clock)
+        records = cluster.watch(
+            kinds.STATE,
+            decode_recommender_record,
+            needed_for="recording memory peaks, and the settings size-by and hpa: size",
+            when=kinds.STATE.group,
+        )
         self._publisher = Publisher(
-            flags, cluster, self.model, self._checkpoints, self._metrics, self._quality
+            flags, cluster, records, self.model, self._checkpoints, self._metrics, self._quality
         )
         self._classes = ClassRegistry(
-            self.model.history, self.model.settings, self._kills.nodes, self._publisher.records
+            self.model.history, self.model.settings, self._kills.nodes, records
         )
-        self._horizontal = HorizontalController(flags, cluster, self.model)
+        self._horizontal = HorizontalController(flags, cluster, records, self.model)
         self._policy_controller = PolicyController(cluster, self._policies)
         # Half a pass, so that a source that hangs does not hold up kills and statuses for long.
         self._usage_timeout = min(max(flags.recommender_interval / 2, 5), 30)
@@ -118,7 +125,7 @@ class Recommender:
         watch.lap("LoadVPAs")
 
         attaching = self.model.attach(
-            (pod for pod in self.pods if not pod.pending), self._classes.keys_for
+            (pod for pod in self.pods if not pod.pending), self._classes.keys
         )
         attached = [pod async for some in in_slices(attaching, _PODS_A_SLICE) for pod in some]
         self.model.follow(attached, served)

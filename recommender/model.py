@@ -1,7 +1,7 @@
 """The recommender without its I/O: pods, usage and kills in, recommendations out."""
 
 import math
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 
 import numpy as np
 from msgspec.structs import replace
@@ -60,12 +60,15 @@ class UsageModel:
         return [vpa for vpa in self._cluster.autoscalers if serves(name, vpa)]
 
     def attach(
-        self, pods: Iterable[Pod], class_keys: Callable[[Pod], list[Ref]] = lambda _: []
+        self, pods: Iterable[Pod], class_keys: Mapping[Ref | None, Mapping[str, list[Ref]]] = {}
     ) -> Iterator[Pod]:
         """Gives each pod back once it feeds the right history, so that the caller sets the pace."""
         name, others = self._flags.recommender_name, not self._flags.memory_saver
         for pod, workloads in targets.assign(pods, self._cluster, name, others=others):
-            self.tracker.attach(pod, workloads + keys if (keys := class_keys(pod)) else workloads)
+            by_node = class_keys.get(pod.owner)
+            self.tracker.attach(
+                pod, workloads + by_node.get(pod.node, []) if by_node else workloads
+            )
             yield pod
 
     def follow(self, attached: Iterable[Pod], served: list[Autoscaler]) -> None:

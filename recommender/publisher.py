@@ -12,7 +12,6 @@ from recommender.history.coverage import BackfillStatus
 from recommender.metrics.quality import QualityMetrics
 from recommender.metrics.recommender import RecommenderMetrics, State, state_of
 from recommender.model import UsageModel
-from recommender.node_classes.writer import ClassWriter
 from recommender.peaks.writer import PeakWriter
 from recommender.recommend.status import (
     RecommendationResult,
@@ -20,10 +19,12 @@ from recommender.recommend.status import (
     memory_rose,
     new_status,
 )
+from recommender.records import RecordField, Records
 from vpa.kube.client import ApiError
 from vpa.kube.cluster import Cluster
 from vpa.kube.status import patch_status
 from vpa.kube.wire.autoscaler import encode_status
+from vpa.kube.wire.state import encode_class
 from vpa.model.autoscaler import Autoscaler
 from vpa.model.reference import Ref
 from vpa.model.state import ClassAdvice
@@ -52,6 +53,7 @@ class Publisher:
         self,
         flags: Flags,
         cluster: Cluster,
+        records: Records,
         model: UsageModel,
         checkpoints: CheckpointSync,
         metrics: RecommenderMetrics,
@@ -67,9 +69,15 @@ class Publisher:
         # Not from 0, or a process that restarts often would never get to some VPAs' turn.
         self._passes = int(self._clock.now() // flags.recommender_interval)
         self._backlog = Backlog()
-        self._peaks = PeakWriter(cluster, model.tracker, checkpoints)
-        self.records = self._peaks.records
-        self._classes = ClassWriter(cluster, self.records)
+        self._records = records
+        self._peaks = PeakWriter(cluster, records, model.tracker, checkpoints)
+        self._classes = RecordField(
+            cluster,
+            records,
+            "nodeClass",
+            manager="vpa-recommender-node-class",
+            needed_for="the setting size-by",
+        )
 
     async def write_statuses(
         self,
@@ -123,6 +131,7 @@ class Publisher:
             )
 
     async def forget_classes(self, classes: list[Autoscaler]) -> None:
+        """The updater deletes their records in time."""
         for each in classes:
             await self._classes.write(each, None)
 
@@ -186,7 +195,10 @@ class Publisher:
             await self._checkpoints.save(vpa, container)
 
     async def _write_class(self, result: RecommendationResult) -> None:
-        vpa, stored = result.vpa, self._classes.stored(result.vpa)
+        """A class has no VPA's status for its advice to be in, so that goes to its record."""
+        vpa = result.vpa
+        record = self._records.get(vpa.namespace, vpa.name)
+        stored = record.node_class if record else None
         assert vpa.node_class
         begins = result.first_sample_at and float(int(result.first_sample_at))
         new = ClassAdvice(
@@ -194,7 +206,7 @@ class Publisher:
         )
         same = stored and (stored.recommender, stored.history_begins) == (new.recommender, begins)
         if not (stored and same) or self._is_due(vpa, Status(stored.advice), Status(new.advice)):
-            await self._classes.write(vpa, new)
+            await self._classes.write(vpa, encode_class(new))
 
     def _is_due(self, vpa: Autoscaler, old: Status, new: Status) -> bool:
         if has_turn(vpa.uid, self._passes, every=_REFRESH_PASSES):

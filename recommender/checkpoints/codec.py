@@ -245,7 +245,7 @@ def _instant(at: float | None) -> str | None:
 
 def _encode_histogram(histogram: Histogram) -> dict[str, Any]:
     encoded: dict[str, Any] = {"referenceTimestamp": _instant(histogram.reference)}
-    occupied = np.flatnonzero(histogram.weights >= EPSILON)
+    occupied = (histogram.weights >= EPSILON).nonzero()[0]
     if len(occupied):
         low, high = int(occupied[0]), int(occupied[-1])
         weights = histogram.weights[low : high + 1]

@@ -125,12 +125,11 @@ class Histograms:
         found = self._found[rows]
         return found, found[:, 0] > 0
 
-    def take(self, row: int, *, less: Sequence[tuple[float, float]] = ()) -> Histogram:
-        """A copy of a row, less some samples of weight 1, given as value and time."""
+    def take(self, row: int, *, less: tuple[Floats, Floats] | None = None) -> Histogram:
+        """A copy of a row, less some samples of weight 1, given as values and times."""
         weights, total = self._weights[row].copy(), float(self._totals[row])
-        if less:
-            values, times = np.array(less).T
-            removed = self._growth(np.full(len(less), row), times)
+        if less and len(less[0]):
+            values, removed = less[0], self._growth(row, less[1])
             np.subtract.at(weights, self.bucket_of(values), removed)
             # What is left of a sum after its terms are taken away again is rounding error.
             weights[weights < max(EPSILON, total * 1e-12)] = 0
@@ -146,7 +145,7 @@ class Histograms:
         self._current[row] = False
 
     def bucket_of(self, values: Floats) -> Ints:
-        return np.searchsorted(self._thresholds, values, side="right")
+        return self._thresholds.searchsorted(values, side="right")
 
     def _reference_for(self, rows: Ints, times: Floats) -> Floats:
         seconds = self.half_lives[rows]
@@ -165,7 +164,7 @@ class Histograms:
         found: Floats = self.ends[np.minimum(np.maximum(reached, low), high)] * occupied.any(axis=1)
         return found.T
 
-    def _growth(self, rows: Ints, times: Floats) -> Floats:
+    def _growth(self, rows: Ints | int, times: Floats) -> Floats:
         return np.exp2((times - self._references[rows]) / self.half_lives[rows])
 
     def _accumulate(self, rows: Ints, values: Floats, weights: Floats) -> Ints:

@@ -7,7 +7,7 @@ A *row* is all that is known of one container name of one workload, and outlives
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import groupby
+from itertools import compress, groupby
 
 import numpy as np
 from msgspec import Struct
@@ -26,6 +26,7 @@ from vpa.model.settings import Settings
 CPU_WEIGHT = 0.1
 PEAK_WEIGHT = 1.0
 _NO_PEAK = -1.0
+_PEAK_COLUMNS = "interval_end", "peak", "used_peak"
 
 
 @dataclass(frozen=True, slots=True)
@@ -365,24 +366,23 @@ class History:
     def snapshot(self, row: int, streams: dict[str, int], *, now: float) -> Snapshot:
         """`streams` are the row's, by pod name."""
         own = np.fromiter(streams.values(), np.int64)
-        columns = (
-            self._streams[name][own].tolist() for name in ("interval_end", "peak", "used_peak")
-        )
-        latest = zip(streams, map(Peak, *columns), strict=True)
-        peaks = {pod: peak for pod, peak in latest if peak.interval_end > now}
+        still_open = self._streams["interval_end"][own] > now
+        own, pods = own[still_open], compress(streams, still_open.tolist())
+        ends, sizes, used = (self._streams[name][own] for name in _PEAK_COLUMNS)
+        peaks = map(Peak, ends.tolist(), sizes.tolist(), used.tolist())
         count = int(self.facts["count"][row])
         first_at, last_at = (float(self.facts[name][row]) for name in ("first_at", "last_at"))
         return Snapshot(
             cpu=self.cpu.take(row),
-            memory=self.memory.take(row, less=[(p.bytes, p.interval_end) for p in peaks.values()]),
+            memory=self.memory.take(row, less=(sizes, ends)),
             first_at=first_at if math.isfinite(first_at) else None,
             last_at=last_at if math.isfinite(last_at) else None,
             count=count,
-            peaks=peaks,
+            peaks=dict(zip(pods, peaks, strict=True)),
             floors=self.floors(row, now=now),
             covered=self.covered(row),
             half_lives=self.half_lives(row),
-            states={name: own for name, each in self.states.items() if (own := each.take(row))},
+            states={name: it for name, each in self.states.items() if (it := each.take(row))},
             sampled_by=float(self.facts["sampled_by"][row]),
             highest=self.highest.marks(row, now=now),
             lowest_requests=self.lowest_requests.get(row, (0, 0)),

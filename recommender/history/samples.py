@@ -8,8 +8,8 @@ from msgspec import Struct
 from recommender.history.table import Records
 
 MISSING = -1.0
-# The three names that tell whose a sample is are kept as their 64-bit hash, which takes little
-# memory and can be looked up for all samples at once.
+# `key` is the 64-bit hash of a Reading's, which takes little memory and can be looked up for all
+# samples at once.
 _SAMPLE = np.dtype([("key", np.int64), ("at", float), ("millis", float), ("bytes", float)])
 
 
@@ -28,13 +28,9 @@ class Reading(Struct, frozen=True, gc=False, array_like=True):
         return self.namespace, self.pod, self.container
 
 
-def key_of(namespace: str, pod: str, container: str) -> int:
-    return hash((namespace, pod, container))
-
-
 def as_samples(readings: Sequence[Reading]) -> Records:
     samples = np.empty(len(readings), _SAMPLE)
-    samples["key"] = [key_of(each.namespace, each.pod, each.container) for each in readings]
+    samples["key"] = [hash((each.namespace, each.pod, each.container)) for each in readings]
     samples["at"] = [each.at for each in readings]
     samples["millis"] = [each.cpu_millis for each in readings]
     samples["bytes"] = [each.memory_bytes for each in readings]

@@ -9,7 +9,6 @@ from msgspec import Struct
 
 from recommender.history.history import History, Peak, Snapshot
 from recommender.history.oom import Oom
-from recommender.history.samples import key_of
 from recommender.history.table import Floats, Ints, Records
 from vpa.model.pod import Pod, PodSpec
 from vpa.model.reference import Ref
@@ -181,7 +180,7 @@ class PodTracker:
 
     def _open(self, pod: Pod, workload: Ref, container: str) -> int:
         row = self.history.row(workload, container)
-        stream = self.history.open_stream(row, key_of(pod.namespace, pod.name, container))
+        stream = self.history.open_stream(row, hash((pod.namespace, pod.name, container)))
         if row in self._resumed:
             counted_until, peaks = self._resumed[row]
             self.history.resume_stream(stream, counted_until, peaks.get(pod.name))

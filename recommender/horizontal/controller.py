@@ -11,12 +11,13 @@ from recommender.flags import Flags
 from recommender.history.coverage import BackfillStatus
 from recommender.horizontal.observe import replicas_of, scaled_workload
 from recommender.horizontal.pacing import advise
-from recommender.horizontal.records import FEATURE, TotalDemandRecords
 from recommender.horizontal.replicas import Replica, total_of, under
 from recommender.model import UsageModel
+from recommender.records import RecordField, Records
 from vpa.kube import kinds
 from vpa.kube.cluster import Cluster
 from vpa.kube.wire.horizontal import decode_horizontal
+from vpa.kube.wire.total_demand import wire_total_demand
 from vpa.model.autoscaler import Autoscaler
 from vpa.model.horizontal import CpuMetric, TotalDemandAdvice
 from vpa.model.pod import PodSpec
@@ -29,6 +30,7 @@ from vpa.runtime.workers import for_each, in_slices
 
 log = Logger(__name__)
 
+_FEATURE = "the setting hpa: size"
 _VPAS_A_SLICE = 50
 # A message names the goal, which drifts. That alone is written once in so many passes.
 _REFRESH_PASSES = 60
@@ -51,7 +53,7 @@ class HorizontalController:
     The status takes its CPU from the record, so it never has a step that the guard cannot tell.
     """
 
-    def __init__(self, flags: Flags, cluster: Cluster, model: UsageModel) -> None:
+    def __init__(self, flags: Flags, cluster: Cluster, records: Records, model: UsageModel) -> None:
         self._flags = flags
         self._post = flags.post_processing()
         self._cluster = cluster
@@ -60,10 +62,13 @@ class HorizontalController:
             kinds.HPA,
             decode_horizontal,
             index=lambda each: each.target,
-            needed_for=FEATURE,
+            needed_for=_FEATURE,
             on_demand=True,
         )
-        self._records = TotalDemandRecords(cluster)
+        self._records = records
+        self._field = RecordField(
+            cluster, records, "totalDemand", manager="vpa-recommender-hpa", needed_for=_FEATURE
+        )
         self._scaled: list[_Scaled] = []
         # Those of which it cannot be told whether they are. What they have stands.
         self._unknown: list[Autoscaler] = []
@@ -92,7 +97,7 @@ class HorizontalController:
         """Before the statuses are worked out."""
         self._passes += 1
         kept = [*self._unknown, *(each.vpa for each in self._scaled)]
-        if self._records.cache.available and (self._scaled or self._records.cache):
+        if self._records.available:
             due: list[tuple[Autoscaler, TotalDemandAdvice | None]] = []
             async for some in in_slices(self._scaled, _VPAS_A_SLICE):
                 for each in some:
@@ -100,11 +105,15 @@ class HorizontalController:
                         advice = self._advice(each, backfills or {})
                         due += [(each.vpa, advice)] if self._is_due(each.vpa, advice) else []
             uids = {vpa.uid for vpa in kept}
-            due += [(vpa, None) for vpa in vpas if vpa.uid not in uids and self._records.of(vpa)]
+            due += [(vpa, None) for vpa in vpas if vpa.uid not in uids and self._recorded(vpa)]
             await self._write(due)
         self._model.cpu_from_totals = {
-            vpa.uid: recorded.targets for vpa in kept if (recorded := self._records.of(vpa))
+            vpa.uid: recorded.targets for vpa in kept if (recorded := self._recorded(vpa))
         }
+
+    def _recorded(self, vpa: Autoscaler) -> TotalDemandAdvice | None:
+        record = self._records.get(vpa.namespace, vpa.name)
+        return record.total_demand if record else None
 
     async def _select(self, vpas: list[Autoscaler], tasks: asyncio.TaskGroup) -> None:
         self._scaled, self._unknown = [], []
@@ -116,8 +125,7 @@ class HorizontalController:
             if settings is None:
                 self._unknown.append(vpa)
             elif settings.hpa == "size" and vpa.target:
-                for cache in (self._autoscalers, self._records.cache):
-                    await self._cluster.demand(cache, tasks)
+                await self._cluster.demand(self._autoscalers, tasks)
                 found = sorted(self._autoscalers.where(vpa.target), key=lambda each: each.name)
                 if metrics := [metric for each in found for metric in each.cpu_metrics]:
                     self._scaled.append(_Scaled(vpa, vpa.target, settings, metrics, {}))
@@ -142,7 +150,7 @@ class HorizontalController:
         )
         if not workload.metrics:
             return None
-        last = self._records.of(vpa)
+        last = self._recorded(vpa)
         advice = advise(workload, last, now=now)
         # The status may still be a step behind, if it could not be written.
         previous = {
@@ -159,7 +167,7 @@ class HorizontalController:
         return next((each.template for each in found if each and each.template), None)
 
     def _is_due(self, vpa: Autoscaler, advice: TotalDemandAdvice | None) -> bool:
-        last = self._records.of(vpa)
+        last = self._recorded(vpa)
         if not (last and advice):
             return last is not advice
         if (last.reason, last.targets) != (advice.reason, advice.targets):
@@ -173,7 +181,8 @@ class HorizontalController:
         deadline = clock.monotonic() + span
 
         async def write(each: tuple[Autoscaler, TotalDemandAdvice | None]) -> None:
+            vpa, advice = each
             if clock.monotonic() <= deadline:
-                await self._records.write(*each)
+                await self._field.write(vpa, advice and wire_total_demand(advice))
 
         await for_each(due, write, workers=self._flags.update_worker_count)

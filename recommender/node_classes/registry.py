@@ -8,14 +8,15 @@ from msgspec import structs
 
 from recommender.history.history import History
 from recommender.node_classes.plan import chosen
+from recommender.records import Records
 from recommender.settings import SettingsSync
 from vpa.kube.reflector import Cache
 from vpa.model import node_class
 from vpa.model.autoscaler import Autoscaler
-from vpa.model.node import Node
+from vpa.model.node import Node, NodeClass
 from vpa.model.pod import Pod
 from vpa.model.reference import Ref
-from vpa.model.state import ClassAdvice, RecordedPeaks
+from vpa.model.state import ClassAdvice
 from vpa.runtime.logs import Logger
 
 log = Logger(__name__)
@@ -29,27 +30,24 @@ class ClassRegistry:
         history: History,
         settings: SettingsSync,
         nodes: Cache[Node],
-        records: Cache[RecordedPeaks],
+        records: Records,
     ) -> None:
         self._history, self._settings = history, settings
         self._nodes, self._records = nodes, records
         self.autoscalers: list[Autoscaler] = []
         # Those that still have a record, but not their label, their place or any node lately.
         self.forgotten: list[Autoscaler] = []
-        # By a DaemonSet and the name of a node.
-        self._keys: dict[Ref | None, dict[str, list[Ref]]] = {}
+        # By a DaemonSet and the name of a node, the histories that its pod feeds beside its own.
+        self.keys: dict[Ref | None, dict[str, list[Ref]]] = {}
         # By VPA UID, so that each problem is logged once.
         self._problems: dict[str, str] = {}
-
-    def keys_for(self, pod: Pod) -> list[Ref]:
-        return self._keys[pod.owner].get(pod.node, []) if pod.owner in self._keys else []
 
     def follow(self, served: list[Autoscaler], pods: Iterable[Pod], *, now: float) -> None:
         """Once a pass, before its pods are attached."""
         before: dict[str, list[Autoscaler]] = defaultdict(list)
         for each in self.autoscalers:
             before[each.real.uid].append(each)
-        self.autoscalers, self.forgotten, self._keys = [], [], {}
+        self.autoscalers, self.forgotten, self.keys = [], [], {}
         problems, self._problems = self._problems, {}
         daemons = [each for each in served if each.target and each.target.kind == "DaemonSet"]
         recorded = node_class.by_vpa(self._records) if daemons else {}
@@ -92,8 +90,12 @@ class ClassRegistry:
         if not (self._nodes.available and self._records.available):
             self.autoscalers += [_keyed(vpa, each) for each in recorded]  # Their checkpoints stay.
             return "size-by needs to list and watch nodes and VerticalPodAutoscalerStates"
-        classes = {node.name: own for node in nodes if (own := node_class.class_of(node, label))}
-        present = {classes[node.name]: node.allocatable for node in nodes if node.name in classes}
+        by_value: dict[str, list[Node]] = defaultdict(list)
+        for node in nodes:
+            if label in node.labels:
+                by_value[node.labels[label]].append(node)
+        classes = {NodeClass(label, value): own for value, own in by_value.items()}
+        present = {each: own[-1].allocatable for each, own in classes.items()}
         stored = {each.nodes: each for each in recorded}
         # A class from a record has had no pass yet in which its checkpoints could be loaded.
         sampled_at = dict.fromkeys(stored, now)
@@ -108,10 +110,12 @@ class ClassRegistry:
         }
         self.autoscalers += kept.values()
         self.forgotten += [_keyed(vpa, each) for each in recorded if each.nodes not in kept]
-        for name, own in classes.items():
-            if own in kept and (key := kept[own].target):
-                keys = self._keys.setdefault(vpa.target, {}).setdefault(name, [])
-                keys += [key] * (key not in keys)  # Two VPAs may have the same classes.
+        keys = self.keys.setdefault(vpa.target, {})
+        for own, each in kept.items():
+            for node in classes.get(own, ()):
+                # Two VPAs may have the same classes.
+                if each.target and each.target not in keys.setdefault(node.name, []):
+                    keys[node.name].append(each.target)
         over = len(present) > node_class.MOST_CLASSES
         return f"{label} has more than {node_class.MOST_CLASSES} values" * over
 

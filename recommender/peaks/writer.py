@@ -1,6 +1,5 @@
 """Writing the peaks that have moved, as far as a pass has requests and time for it."""
 
-import math
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
@@ -8,26 +7,19 @@ from recommender.checkpoints.sync import CheckpointSync
 from recommender.history.coverage import BackfillStatus
 from recommender.history.tracker import PodTracker
 from recommender.peaks.plan import Peaks, has_fallen, risen, to_store
-from vpa.kube.client import ApiError
+from recommender.records import RecordField, Records
 from vpa.kube.cluster import Cluster
 from vpa.kube.kinds import STATE
-from vpa.kube.permission import Permission
-from vpa.kube.records import apply_record
-from vpa.kube.wire.state import decode_peaks
 from vpa.model.autoscaler import Autoscaler, Mode
 from vpa.model.reference import Ref
 from vpa.model.resources import MEMORY, quantity_of
-from vpa.model.times import MINUTE
 from vpa.runtime.backlog import Backlog
 from vpa.runtime.logs import Logger
 from vpa.runtime.workers import for_each, in_slices
 
 log = Logger(__name__)
 
-_FEATURE = "recording memory peaks"
-_MANAGER = "vpa-recommender"
 _VPAS_A_SLICE = 1000
-_AFTER_REFUSAL_SECONDS = 10 * MINUTE
 
 
 class _Due(NamedTuple):
@@ -41,18 +33,22 @@ class _Due(NamedTuple):
 class PeakWriter:
     """Keeps `status.recommender.memoryPeaks` of each VPA's record in step with its history."""
 
-    def __init__(self, cluster: Cluster, tracker: PodTracker, checkpoints: CheckpointSync) -> None:
+    def __init__(
+        self, cluster: Cluster, records: Records, tracker: PodTracker, checkpoints: CheckpointSync
+    ) -> None:
         self._cluster = cluster
         self._clock = cluster.clock
         self._tracker = tracker
         self._checkpoints = checkpoints
-        self.records = cluster.watch(STATE, decode_peaks, needed_for=_FEATURE, when=STATE.group)
-        self._may_write = Permission(
-            f"create and patch {STATE}", needed_for=_FEATURE, clock=cluster.clock
+        self._records = records
+        self._field = RecordField(
+            cluster,
+            records,
+            "memoryPeaks",
+            manager="vpa-recommender",
+            needed_for="recording memory peaks",
         )
         self._backlog = Backlog()
-        # By VPA UID, when a write that the API server has refused may be tried again.
-        self._retry_at: dict[str, float] = {}
         self._warned = False
 
     async def write(
@@ -65,10 +61,10 @@ class PeakWriter:
         workers: int,
     ) -> int:
         """Gives how many requests it has made."""
-        if not self.records.available:
+        if not self._records.available:
             self._warn_once()
             return 0
-        if not self._may_write.worth_trying:
+        if not self._field.permission.worth_trying:
             return 0
         due, spent = await self._due(vpas, backfills), 0
 
@@ -77,7 +73,7 @@ class PeakWriter:
             for each in due:
                 # The first goes however short the time, or a short time-out would write nothing.
                 out = spent and (spent >= most_requests or self._clock.monotonic() >= deadline)
-                if out or not self._may_write.worth_trying:
+                if out or not self._field.permission.worth_trying:
                     self._backlog.put_off(each.vpa.uid)
                     continue
                 unsaved = [name for name in each.to_save if self._checkpoints.lags(each.vpa, name)]
@@ -92,16 +88,10 @@ class PeakWriter:
     ) -> list[_Due]:
         """The most urgent first: a rise protects pods, unless the VPA sizes none."""
         self._backlog.begin_pass()
-        now, before, self._retry_at = self._clock.monotonic(), self._retry_at, {}
         due = []
         async for some in in_slices(vpas, _VPAS_A_SLICE):
-            for vpa in some:
-                if (found := self._change(vpa, backfills)) is None:
-                    continue
-                if vpa.uid in before:
-                    self._retry_at[vpa.uid] = before[vpa.uid]
-                if now >= before.get(vpa.uid, -math.inf):
-                    due.append(found)
+            changes = filter(None, (self._change(vpa, backfills) for vpa in some))
+            due += [each for each in changes if self._field.worth_trying(each.vpa)]
         waited = self._backlog.waited
         return sorted(due, key=lambda d: (not d.rises, d.vpa.mode is Mode.OFF, -waited(d.vpa.uid)))
 
@@ -109,7 +99,7 @@ class PeakWriter:
         if vpa.target is None:
             return None
         history, now = self._tracker.history, self._clock.now()
-        record = self.records.get(vpa.namespace, vpa.name)
+        record = self._records.get(vpa.namespace, vpa.name)
         stored = record.bytes_by_container if record else {}
         rows = history.containers(vpa.target).items()
         used = {
@@ -134,32 +124,12 @@ class PeakWriter:
             for container in due.to_save:
                 await self._checkpoints.save(vpa, container)
             peaks = {name: str(quantity_of(MEMORY, size)) for name, size in due.peaks.items()}
-            status = {"recommender": {"memoryPeaks": peaks}}
-            try:
-                await apply_record(
-                    self._cluster.client, self.records, vpa, status, manager=_MANAGER
-                )
-            except ApiError as error:
-                self._note_failure(vpa, error)
-                return
-            self._may_write.note_success()
-            self._retry_at.pop(vpa.uid, None)
-
-    def _note_failure(self, vpa: Autoscaler, error: ApiError) -> None:
-        if error.denied:
-            self._may_write.note_denial(quietly=True)
-            self._warn_once()
-            return
-        # A CRD that lacks the field fails every write in every pass, so only the first is told.
-        if not self._retry_at:
-            log.warning("Could not record memory peaks", vpa=vpa, cause=error)
-        pause = 0 if error.transient and vpa.uid not in self._retry_at else _AFTER_REFUSAL_SECONDS
-        self._retry_at[vpa.uid] = self._clock.monotonic() + pause
+            await self._field.write(vpa, peaks)
 
     def _warn_once(self) -> None:
-        if not (self._warned or self.records.forbidden):
+        if not (self._warned or self._records.forbidden):
             self._warned = True
             log.warning(
                 "Memory peaks are not recorded, so the guard peak has none to go by",
-                needs=f"the CRD {STATE}, and to list, watch, create and patch them",
+                needs=f"the CRD {STATE}",
             )

@@ -73,7 +73,8 @@ class PolicyController:
     async def _plan(self) -> Plan | None:
         cluster, policies = self._cluster, self._policies
         planner = Planner(cluster.autoscalers, policies.selecting, cluster)
-        every = in_order(each for cache in cluster.workloads.values() for each in cache)
+        listed = (each for cache in cluster.workloads.values() for each in cache)
+        every = in_order(filter(planner.concerns, listed))
         async for some in in_slices(every, _WORKLOADS_A_SLICE):
             if not self._sees_all():
                 return None

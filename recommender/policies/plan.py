@@ -157,6 +157,10 @@ class Planner:
                 # A VPA on a Deployment's ReplicaSet speaks for that Deployment too.
                 self._covered.update(owner_chain(each.target, directory))
 
+    def concerns(self, workload: Workload) -> bool:
+        """Most are old ReplicaSets and Jobs, which no policy selects."""
+        return not workload.owner or workload.ref in self._managed
+
     def add(self, workload: Workload) -> None:
         """Call it with the workloads `in_order`."""
         result, ref = self._plan, workload.ref

@@ -158,7 +158,7 @@ async def test_a_step_that_cannot_be_recorded_is_not_published(caplog):
     await service.live(HOUR, every=60)
     await service.run(8)
     assert service.cpu() == PER_REPLICA
-    assert caplog.text.count("Could not record advice from total demand") == 2
+    assert caplog.text.count("Could not write to a VPA's record") == 1
 
 
 async def test_the_record_covers_a_status_that_lags():

@@ -68,11 +68,3 @@ class TotalDemandAdvice(Struct, frozen=True, gc=False):
             self.targets[container],
             self.previous.get(container),
         )
-
-
-class RecordedTotalDemand(Struct, frozen=True, gc=False):
-    """That part of a VerticalPodAutoscalerState."""
-
-    namespace: str
-    name: str
-    advice: TotalDemandAdvice

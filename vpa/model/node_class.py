@@ -17,7 +17,7 @@ from vpa.model.ownership import serves
 from vpa.model.pod import Pod
 from vpa.model.reference import Ref
 from vpa.model.settings import Settings
-from vpa.model.state import ClassAdvice, RecordedPeaks, StateRecord
+from vpa.model.state import ClassAdvice, RecommenderRecord, StateRecord
 from vpa.model.status import (
     APPLIED,
     LOW_CONFIDENCE,
@@ -120,7 +120,7 @@ def for_pod(
     return vpa
 
 
-def by_vpa(records: Iterable[StateRecord | RecordedPeaks]) -> RecordedClasses:
+def by_vpa(records: Iterable[StateRecord | RecommenderRecord]) -> RecordedClasses:
     found = defaultdict(list)
     for record in records:
         if record.node_class:

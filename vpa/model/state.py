@@ -71,13 +71,14 @@ class ClassAdvice(Struct, frozen=True, gc=False):
     history_begins: float | None = None
 
 
-class RecordedPeaks(Struct, frozen=True, gc=False):
+class RecommenderRecord(Struct, frozen=True, gc=False):
     """The recommender's part of a VerticalPodAutoscalerState."""
 
     namespace: str
     name: str
     bytes_by_container: Mapping[str, int]
     node_class: ClassAdvice | None = None
+    total_demand: TotalDemandAdvice | None = None
 
 
 class StateRecord(Struct, frozen=True, gc=False):

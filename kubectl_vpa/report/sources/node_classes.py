@@ -7,7 +7,7 @@ from vpa.kube import kinds
 from vpa.kube.client import ApiError
 from vpa.kube.cluster import Cluster
 from vpa.kube.wire.node import decode_node
-from vpa.kube.wire.state import decode_peaks
+from vpa.kube.wire.state import decode_recommender_record
 from vpa.model import node_class
 
 
@@ -18,7 +18,7 @@ async def by_node_class(
     if not any(labels):
         return targets
     nodes = cluster.watch(kinds.NODE, decode_node, scoped=False)
-    records = cluster.watch(kinds.STATE, decode_peaks)
+    records = cluster.watch(kinds.STATE, decode_recommender_record)
     try:
         await nodes.fill()
         await records.fill()

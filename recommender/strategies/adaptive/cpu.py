@@ -52,7 +52,7 @@ def observe(
     state["slot_throttled"] += seconds * at_limit
     # By the sample, since a slot's mean would hide bursts that `classic` sees and covers.
     cpu_score.add(state, seconds, millis, at_limit)
-    full = slots.full(state)
+    full = np.flatnonzero(slots.full(state))
     if len(full) == len(state):
         _close_slot(state, usage.limit, classic)
     elif len(full):

@@ -52,7 +52,9 @@ def observe(
     _raise_peak(state, highest_bytes)
     state["floor"] *= state["age"] <= state["floor_until"]
     state["slot_peak"] = peak = np.maximum(state["slot_peak"], highest_bytes)
-    spans = slots.close_slots(state)
+    # 0, which changes no average, where the slot is not full.
+    spans = state["slot_seconds"] * slots.full(state)
+    state["slot_seconds"] -= spans
     if spans.any():
         level, noise = state["level"], state["noise"]
         np.copyto(level, peak, where=spans == state["age"])

@@ -8,7 +8,7 @@ is one longer slot.
 import numpy as np
 
 from recommender.history.replicas import longest_pause
-from recommender.history.table import Bools, Floats, Ints, Records
+from recommender.history.table import Bools, Floats, Records
 from vpa.model.times import DAY, MINUTE
 
 WEEK = 7 * DAY
@@ -49,15 +49,8 @@ def by_variant(state: Records, name: str) -> Floats:
     return np.array([state[variant + name] for variant in VARIANTS])
 
 
-def full(state: Records) -> Ints:
-    return np.flatnonzero(state["slot_seconds"] >= SLOT)
-
-
-def close_slots(state: Records) -> Floats:
-    """The length of each slot that is full; 0, which changes no average, for the others."""
-    spans: Floats = np.where(state["slot_seconds"] >= SLOT, state["slot_seconds"], 0)
-    state["slot_seconds"] -= spans
-    return spans
+def full(state: Records) -> Bools:
+    return state["slot_seconds"] >= SLOT
 
 
 def turn_days(state: Records, over: Bools) -> None:

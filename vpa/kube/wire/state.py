@@ -20,7 +20,7 @@ from vpa.model.state import (
     Bounds,
     ClassAdvice,
     Floor,
-    RecordedPeaks,
+    RecommenderRecord,
     RunningSize,
     SizeHold,
     StateRecord,
@@ -123,15 +123,16 @@ def decode_for_sizing(raw: Raw | bytes) -> StateRecord:
     return _record(_decode(raw), b"")
 
 
-def decode_peaks(raw: Raw | bytes) -> RecordedPeaks:
+def decode_recommender_record(raw: Raw | bytes) -> RecommenderRecord:
     wire = _decode_peaks(raw)
     peaks = resource_list(wire.status.recommender.memory_peaks)
     sizes = {name: each.whole for name, each in peaks.items()}
-    return RecordedPeaks(
+    return RecommenderRecord(
         sys.intern(wire.metadata.namespace),
         wire.metadata.name,
         sizes,
         _node_class(wire.status.recommender),
+        total_demand(wire.status.recommender.total_demand),
     )
 
 

@@ -3,11 +3,8 @@
 from collections.abc import Mapping
 from datetime import UTC, datetime
 
-import msgspec
-from msgspec import Raw, field
-
-from vpa.kube.wire.common import Meta, Wire, WireResourceList, resource_list
-from vpa.model.horizontal import RecordedTotalDemand, TotalDemandAdvice
+from vpa.kube.wire.common import Wire, WireResourceList, resource_list
+from vpa.model.horizontal import TotalDemandAdvice
 from vpa.model.resources import CPU, quantity_of
 
 
@@ -17,26 +14,6 @@ class WireTotalDemand(Wire, omit_defaults=True):
     since: datetime | None = None
     targets: WireResourceList = None
     previous: WireResourceList = None
-
-
-class _Recommender(Wire):
-    total_demand: WireTotalDemand | None = None
-
-
-class _Status(Wire):
-    recommender: _Recommender = field(default_factory=_Recommender)
-
-
-class _State(Wire):
-    metadata: Meta
-    status: _Status = field(default_factory=_Status)
-
-
-def decode_total_demand(raw: Raw | bytes) -> RecordedTotalDemand | None:
-    wire = msgspec.json.decode(raw, type=_State)
-    advice = total_demand(wire.status.recommender.total_demand)
-    meta = wire.metadata
-    return RecordedTotalDemand(meta.namespace, meta.name, advice) if advice else None
 
 
 def total_demand(wire: WireTotalDemand | None) -> TotalDemandAdvice | None:
