@@ -61,6 +61,7 @@ spec:
                 size:
                   description: Requests and limits, by container. Absent, they are the template's.
                   type: object
+                  x-kubernetes-map-type: atomic
                   maxProperties: 1000
                   additionalProperties:
                     type: object

@@ -35,6 +35,9 @@ spec:
                 updater:
                   description: The updater's fields.
                   type: object
+                  # Each part has one writer, which applies it whole. Merged field by field, an object
+                  # that loses its last field would become null, and the API server would refuse it.
+                  x-kubernetes-map-type: atomic
                   properties:
                     target: &reference
                       description: A workload in this namespace.
@@ -329,6 +332,7 @@ spec:
                     nodeClass:
                       description: With the setting size-by, the VPA and the nodes that this record is for, and their advice.
                       type: object
+                      x-kubernetes-map-type: atomic
                       required: [vpa, label, value]
                       properties:
                         vpa: {type: string}
@@ -350,6 +354,7 @@ spec:
                     totalDemand:
                       description: With the setting hpa size, the CPU advice under an HPA.
                       type: object
+                      x-kubernetes-map-type: atomic
                       properties:
                         reason: {type: string}
                         message: {type: string}
@@ -368,4 +373,5 @@ spec:
                     memoryPeaks:
                       description: By container, the most that any replica has used in the window.
                       type: object
+                      x-kubernetes-map-type: atomic
                       additionalProperties: {type: string}

@@ -469,6 +469,7 @@ spec:
                 size:
                   description: Requests and limits, by container. Absent, they are the template's.
                   type: object
+                  x-kubernetes-map-type: atomic
                   maxProperties: 1000
                   additionalProperties:
                     type: object
@@ -864,6 +865,9 @@ spec:
                 updater:
                   description: The updater's fields.
                   type: object
+                  # Each part has one writer, which applies it whole. Merged field by field, an object
+                  # that loses its last field would become null, and the API server would refuse it.
+                  x-kubernetes-map-type: atomic
                   properties:
                     target: &reference
                       description: A workload in this namespace.
@@ -1158,6 +1162,7 @@ spec:
                     nodeClass:
                       description: With the setting size-by, the VPA and the nodes that this record is for, and their advice.
                       type: object
+                      x-kubernetes-map-type: atomic
                       required: [vpa, label, value]
                       properties:
                         vpa: {type: string}
@@ -1179,6 +1184,7 @@ spec:
                     totalDemand:
                       description: With the setting hpa size, the CPU advice under an HPA.
                       type: object
+                      x-kubernetes-map-type: atomic
                       properties:
                         reason: {type: string}
                         message: {type: string}
@@ -1197,4 +1203,5 @@ spec:
                     memoryPeaks:
                       description: By container, the most that any replica has used in the window.
                       type: object
+                      x-kubernetes-map-type: atomic
                       additionalProperties: {type: string}

@@ -31,8 +31,7 @@ class ClassWriter:
         """With None it is no class any more, and the updater deletes the record in time."""
         if not self._may_write.worth_trying or self._cluster.client.read_only:
             return
-        fields = {"nodeClass": encode_class(advice)} if advice else {}
-        status = {"recommender": fields}
+        status = {"recommender": {"nodeClass": encode_class(advice)}} if advice else None
         try:
             await apply_record(self._cluster.client, self._records, vpa, status, manager=_MANAGER)
         except ApiError as error:

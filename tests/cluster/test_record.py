@@ -138,3 +138,26 @@ def test_a_controller_manager_that_is_away_is_waited_for(stage, kind):
     pods = stage.wait_for_size("web", 3, memory="512Mi")
     stage.wait_for_reason("UpToDate")
     assert (stage.evictions(), {requests(pod)["memory"] for pod in pods}) == (3, {"512Mi"})
+
+
+_AT = "2026-01-01T00:00:00Z"
+_SAVINGS = {"since": _AT, "totals": {"at": _AT}}
+
+
+@pytest.mark.parametrize(
+    ("owner", "part", "full", "emptied"),
+    [
+        ("updater", "savings", _SAVINGS | {"rate": {"cpuMillis": 5}}, _SAVINGS | {"rate": {}}),
+        ("updater", "probation", {"blamed": 1}, {}),
+        ("updater", "lastGood", {"size": {"app": {"limits": {"cpu": "1"}}}}, {"size": {"app": {}}}),
+        ("recommender", "totalDemand", {"targets": {"app": "1"}}, {"targets": {}}),
+        ("recommender", "memoryPeaks", {"app": "1Gi"}, {}),
+    ],
+)
+def test_a_part_of_the_record_may_become_empty(sandbox, namespace, owner, part, full, emptied):
+    head = {"apiVersion": STATE.api_version, "kind": STATE.name}
+    head["metadata"] = {"namespace": namespace, "name": "web"}
+    for value in full, emptied:
+        stored = sandbox.apply(head | {"status": {owner: {part: value}}})
+        assert stored["status"] == {owner: {part: value}}
+    assert not sandbox.apply(head).get("status")
