@@ -15,7 +15,9 @@ from recommender.sources.source import SourceError
 from vpa.kube import kinds
 from vpa.kube.cluster import Cluster
 from vpa.kube.overrides import Overrides
+from vpa.kube.reflector import Cache
 from vpa.kube.wire.state import decode_state
+from vpa.model.state import StateRecord
 
 _METRICS_SECONDS = 10.0
 
@@ -25,8 +27,13 @@ async def read(
 ) -> Snapshot:
     async with access.open() as cluster:
         cluster.client.may_write = lambda: False
+        # These come first, so that no page tells of a rollback that its advised size predates.
+        later = [each.kind for each in cluster.caches]
+        records = cluster.watch(kinds.STATE, decode_state, needed_for="changes and floors")
+        overrides = Overrides(cluster)
+        notes = list(map(_not_listed, await fill(cluster, skipped=later)))
         report, targets = await read_report(cluster, access, flags, prices)
-        workloads, notes = await _details(cluster, report, targets)
+        workloads = _details(cluster, records, overrides, report, targets)
         readings = last.readings if last else Readings()
         if not flags:
             source = MetricsServer(cluster.client, cluster.scope.namespace)
@@ -39,16 +46,18 @@ async def read(
     return Snapshot(report, workloads, readings, notes)
 
 
-async def _details(
-    cluster: Cluster, report: Report, targets: list[TargetWorkload]
-) -> tuple[dict[Address, Details], list[str]]:
-    records = cluster.watch(kinds.STATE, decode_state, needed_for="changes and floors")
-    overrides = Overrides(cluster)
-    notes = [
-        f"You may not list {kind}, so {'changes and floors' if kind is kinds.STATE else 'stops'} "
-        "may be missing here"
-        for kind in await fill(cluster)
-    ]
+def _not_listed(kind: kinds.Kind) -> str:
+    missing = "changes and floors" if kind is kinds.STATE else "stops"
+    return f"You may not list {kind}, so {missing} may be missing here"
+
+
+def _details(
+    cluster: Cluster,
+    records: Cache[StateRecord],
+    overrides: Overrides,
+    report: Report,
+    targets: list[TargetWorkload],
+) -> dict[Address, Details]:
     rows: dict[Address, list[Row]] = defaultdict(list)
     for row in report.rows:
         rows[address_of(row.workload)].append(row)
@@ -63,4 +72,4 @@ async def _details(
             found[address] = Details(rows[address], stored, overrides.deciding(ref.namespace, ref))
         if record := records.get(ref.namespace, vpa.name):
             found[address].records[str(vpa.node_class or "")] = record
-    return found, notes
+    return found

@@ -113,7 +113,7 @@ def _floor_text(floor: Floor) -> str:
         for side, quantities in (("request", size.requests), ("limit", size.limits))
         for resource, quantity in quantities.items()
     ]
-    until = f" until {moment(floor.until)}" if floor.until < math.inf else ""
+    until = f" until {moment(floor.until)} at the latest" if floor.until < math.inf else ""
     return f"{floor.message}. At least: {', '.join(least)}{until}"
 
 

@@ -31,6 +31,12 @@ def test_no_cluster(sandbox, tmp_path, words):
     assert "s3cret" not in one_line(run(tmp_path / "config", *words))
 
 
+def test_an_outage_reads_the_same_each_time(sandbox, tmp_path):
+    (tmp_path / "config").write_text(kubeconfig_text(f"https://127.0.0.1:{sandbox.free_port()}"))
+    line = one_line(run(tmp_path / "config", "report"))
+    assert "cannot reach the cluster" in line and "SSLContext" not in line
+
+
 def test_no_kubeconfig(tmp_path):
     result = run("", "doctor", env={"HOME": str(tmp_path)})
     assert f"no kubeconfig at {tmp_path}/.kube/config" in one_line(result)

@@ -278,3 +278,10 @@ def test_the_node_page_draws_each_pool(browser):
     assert browser.texts("#caveats p")[0] == "Not counted: 1 pod without a node."
     assert (browser.fetched(), browser.complaints(), browser.overflows()) == ([], [], False)
     assert "The cluster has no nodes" in nodes.as_html(estimated(), HEADING)
+
+
+def test_a_size_that_is_only_rounded_is_no_change_and_no_waste(browser):
+    sized = measure(933 * MIB - 9000, 933 * MIB, limit=933 * MIB - 9000, advised_limit=933 * MIB)
+    browser.show(page_of(row("web", measure(250, 250, waste=1), sized)))
+    assert browser.texts("#containers td.memory") == ["933Mi" + "limit 933Mi"]
+    assert not browser.texts("#most-wasted a")

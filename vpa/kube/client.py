@@ -246,7 +246,9 @@ class Client:
             raise ApiError(0, f"{method} {path} failed{via}: {cause}") from None
         except (aiohttp.ClientError, OSError) as error:
             self._note_outage()
-            raise ApiError(0, f"{method} {path} failed: {error}") from None
+            # aiohttp names the TLS context by its address, which makes each cause look new.
+            cause = re.sub(r" ssl:<.*?>", "", str(error))
+            raise ApiError(0, f"{method} {path} failed: {cause}") from None
 
     async def _failure(self, body: bytes, status: int) -> ApiError:
         # Only once the body is read: a plugin's prompt may outlast the request's deadline.

@@ -64,10 +64,14 @@ def page_values(report: Report) -> dict[str, object]:
 
 
 def _most_wasted(report: Report) -> list[_Ranked]:
-    """Whatever their finding, since a container can waste one resource and lack the other."""
+    """Also those at risk, since a container can waste one resource and lack the other."""
     ranked = []
     for number, row in enumerate(report.rows):
-        shares = {r: m.waste / (m.requested or 1) for r, m in row.measures.items() if m.waste}
+        shares = {
+            resource: each.waste / (each.requested or 1)
+            for resource, each in row.measures.items()
+            if each.waste and each.finding is not Finding.FITS
+        }
         if shares:
             ranked.append(_Ranked(number, row, max(shares, key=shares.__getitem__)))
     return ranked
