@@ -118,7 +118,9 @@ class Programs:
 
     async def fill(self) -> None:
         if hidden := sorted(set(map(str, await fill(self._cluster)))):
-            self._note(f"You may not list all {', '.join(hidden)}, so they are left out.")
+            self._note(
+                f"You may not list all {', '.join(hidden)}, so sizes may not allow for them."
+            )
 
     async def pods_on_nodes(self, observer: Observer) -> list[Pod]:
         """Of all namespaces, if that is allowed. In a large cluster they take long to read."""

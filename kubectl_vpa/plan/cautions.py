@@ -2,23 +2,17 @@
 
 from collections.abc import Iterator, Sequence
 
-from msgspec import Raw, Struct, field, json
-
+from kubectl_vpa.cluster.budgets import SpentBudget
 from kubectl_vpa.plan.course import Course
 from kubectl_vpa.plan.record import Remark
 from updater.plan.actions import Rollout
-from vpa.kube.kinds import Kind
-from vpa.kube.wire.common import LabelSelector, Meta, Wire, selector
 from vpa.model.comparison import limits_of
 from vpa.model.footprint import qos_of
 from vpa.model.pod import PodSpec
 from vpa.model.resources import CPU, MEMORY
-from vpa.model.selector import Selector
 from vpa.model.settings import CLASSIC_SETTINGS
 from vpa.model.status import LOW_CONFIDENCE, history_start
 from vpa.model.times import DAY
-
-DISRUPTION_BUDGET = Kind("PodDisruptionBudget", "policy/v1", "poddisruptionbudgets")
 
 _LOWER_LIMIT = {
     MEMORY: Remark("LowerMemoryLimit", "a memory limit falls, and usage above it is an OOM kill"),
@@ -31,35 +25,6 @@ _LITTLE_HISTORY = Remark(
 _OF_THE_RECOMMENDER = {
     name.replace("_", "-") for name in (*CLASSIC_SETTINGS, "strategy", "pod_minimums")
 }
-
-
-class SpentBudget(Struct, frozen=True):
-    """A PodDisruptionBudget that allows no disruption at the moment."""
-
-    namespace: str
-    name: str
-    selector: Selector
-
-
-class _Spec(Wire):
-    selector: LabelSelector | None = None
-
-
-class _Status(Wire):
-    disruptions_allowed: int = 0
-
-
-class _Budget(Wire):
-    metadata: Meta
-    spec: _Spec = field(default_factory=_Spec)
-    status: _Status = field(default_factory=_Status)
-
-
-def decode_spent_budget(raw: Raw) -> SpentBudget | None:
-    wire = json.decode(raw, type=_Budget)
-    if wire.status.disruptions_allowed or wire.spec.selector is None:
-        return None
-    return SpentBudget(wire.metadata.namespace, wire.metadata.name, selector(wire.spec.selector))
 
 
 def of_sizes(changes: Sequence[tuple[PodSpec, PodSpec]]) -> Iterator[Remark]:

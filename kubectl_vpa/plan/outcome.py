@@ -7,6 +7,7 @@ from itertools import filterfalse
 
 from msgspec import json
 
+from kubectl_vpa.cluster.budgets import SpentBudget
 from kubectl_vpa.cluster.programs import StandIns
 from kubectl_vpa.plan import cautions
 from kubectl_vpa.plan.course import Course, Fate, is_served
@@ -49,7 +50,7 @@ def workload_plan(
     course: Course,
     new_pod: Sizing | None,
     settings: Settings | None,
-    spent: Sequence[cautions.SpentBudget],
+    spent: Sequence[SpentBudget],
 ) -> WorkloadPlan:
     """The `settings` are those that it would have, with nothing lifted."""
     today, supposed = subject.group.vpa, course.selection.context.workload.stored

@@ -5,12 +5,12 @@ from dataclasses import replace
 
 from msgspec import structs
 
+from kubectl_vpa.cluster.budgets import DISRUPTION_BUDGET, decode_spent_budget
 from kubectl_vpa.cluster.connection import fill
 from kubectl_vpa.cluster.installation import Installation, find_installation
 from kubectl_vpa.cluster.names import autoscaler_named, names
 from kubectl_vpa.cluster.programs import Programs, StandIns
 from kubectl_vpa.plan.caches import suppose
-from kubectl_vpa.plan.cautions import DISRUPTION_BUDGET, decode_spent_budget
 from kubectl_vpa.plan.course import Course, size_of_next_pod
 from kubectl_vpa.plan.hypothesis import (
     Hypothesis,

@@ -11,6 +11,7 @@ from kubectl_vpa.report import words
 from kubectl_vpa.report.findings.rows import Prices, rows_of
 from kubectl_vpa.report.findings.totals import Heading, Report, summarize
 from kubectl_vpa.report.sources.checkpoints import add_checkpoints
+from kubectl_vpa.report.sources.claims import add_claims
 from kubectl_vpa.report.sources.installed import Installed
 from kubectl_vpa.report.sources.node_classes import by_node_class
 from kubectl_vpa.report.sources.usage import add_readings
@@ -34,6 +35,7 @@ async def read_report(
     cluster: Cluster, access: ClusterOptions, flags: Flags | None, prices: Prices | None
 ) -> tuple[Report, list[TargetWorkload]]:
     heading, targets = await collect(cluster, access, flags)
+    await add_claims(targets, cluster)
     rows = [row for each in targets for row in rows_of(each, prices, now=heading.at)]
     return summarize(heading, rows, prices), targets
 

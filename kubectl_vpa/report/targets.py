@@ -2,21 +2,23 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
 from msgspec import structs
 
+from kubectl_vpa.cluster.budgets import SpentBudget
 from kubectl_vpa.report.sizing import PodSizer
 from recommender.flags import Flags
 from recommender.history.oom import Floor
 from recommender.history.table import Floats
 from vpa.model.autoscaler import Autoscaler, Mode
+from vpa.model.footprint import amount_in
 from vpa.model.node_class import history_key
 from vpa.model.ownership import Directory, autoscalers_of, controlling, owner_chain
 from vpa.model.pod import Pod
 from vpa.model.reference import Ref
-from vpa.model.resources import MEMORY
+from vpa.model.resources import MEMORY, Resources
 from vpa.model.selector import Selector
 from vpa.model.settings import DEFAULT_SETTINGS, Settings
 from vpa.model.status import Recommendation
@@ -51,10 +53,22 @@ class Usage:
     # Where only a histogram's bucket is known, these are its start, and the figure is its end.
     high_above: float | None = None
     peak_above: float | None = None
+    # The busiest pod now, where a live reading was taken. A history may be hours old.
+    live: float = 0
 
     @property
     def high_at_least(self) -> float:
         return self.high if self.high_above is None else self.high_above
+
+    @property
+    def high_or_live(self) -> float:
+        return max(self.high_at_least, self.live)
+
+    def with_peak(self, measured: float) -> "Usage":
+        """A bucket stays if the measurement lies in it or below, since it may hold a higher one."""
+        if measured < (self.peak or 0):
+            return self
+        return replace(self, peak=measured, peak_above=None)
 
     @property
     def peak_at_least(self) -> float:
@@ -79,6 +93,10 @@ class TargetWorkload:
     # By container: the OOM kills that its history has, and the share of throttled CPU periods.
     kills: dict[str, list[Floor]] = field(default_factory=dict)
     throttled: dict[str, float] = field(default_factory=dict)
+    # By container, its `resources.claims`, by which it holds devices.
+    claims: Mapping[str, list[dict[str, str]]] = field(default_factory=dict)
+    # The PodDisruptionBudgets of its namespace that allow no disruption.
+    spent_budgets: Sequence[SpentBudget] = ()
     from_prometheus: bool = False
     # The advice for the whole day, where the status follows the hour.
     lasting_advice: Mapping[str, Recommendation] | None = None
@@ -111,6 +129,11 @@ class TargetWorkload:
         return bool(override and override.reverts)
 
     @property
+    def follows_advice(self) -> bool:
+        """Whether its pods would, once its VPA is switched on."""
+        return not (self.vpa.problem or self.settings.opt_out or self.reverted)
+
+    @property
     def memory_peaks(self) -> dict[str, float]:
         """Those that a recommender with this history would record, by container."""
         return {
@@ -134,6 +157,13 @@ class TargetWorkload:
         specs = [*([template] if template else []), *(pod.spec for pod in self.live_pods)]
         names = [container.name for spec in specs for container in spec.lasting]
         return list(dict.fromkeys([*names, *(() if self.live_pods else self.vpa.status.advice)]))
+
+    def pod_request(self, resource: str) -> int:
+        """What a pod's own `spec.resources` reserve for all its containers, or 0."""
+        template = self.workload.template if self.workload else None
+        spec = next((pod.actual for pod in self.pods if pod.live), template)
+        own = spec.resources if spec else Resources()
+        return amount_in({**own.limits, **own.requests}, resource)
 
     def margin(self, resource: str) -> float:
         settings = self.advice_settings

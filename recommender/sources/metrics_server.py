@@ -61,9 +61,9 @@ class MetricsServer:
             )
             parts.finish(rest)
         except (ApiError, msgspec.DecodeError) as error:
-            raise SourceError(
-                f"Cannot read metrics.k8s.io ({error}); check that metrics-server is running"
-            ) from None
+            denied = isinstance(error, ApiError) and error.denied
+            fix = "grant that permission" if denied else "check that metrics-server is running"
+            raise SourceError(f"Cannot read metrics.k8s.io ({error}); {fix}") from None
         return chain.from_iterable(map(_unpack, packed))
 
 

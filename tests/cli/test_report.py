@@ -275,7 +275,7 @@ def test_advice_is_shown_without_any_source_of_usage(shop):
     result = shop.run("-o", "json", kubeconfig=reader)
     (row,) = json.loads(result.stdout)["containers"]
     assert (row["cpu"]["waste"], row["cpu"]["usage"]) == (1.5, None)
-    assert "usage is missing" in result.stderr
+    assert "usage is missing" in result.stderr and "grant that permission" in result.stderr
 
 
 WRONG = {
@@ -481,6 +481,16 @@ def test_throttling_in_prometheus_is_a_risk(shop):
     )
     cpu = shop.rows(*flags)["web/app"]["cpu"]
     assert cpu["finding"] == "at-risk" and "throttled in 40%" in cpu["why"]
+
+
+def test_a_burst_of_minutes_is_a_cpu_peak(shop):
+    shop.deploy("web", manifests.container(cpu="2", cpu_limit="4"), replicas=0)
+    flags, now = shop.remember("other", Load(0, 0), days=1), int(time.time())
+    load = Load(lambda at: 3 if at % 3600 < 180 else 0.05, 500 * MIB)
+    past = Scrape(every_seconds=60).deployment(shop.namespace, "web", load, now - DAY / 4, now)
+    shop.sandbox.prometheus().write(past)
+    cpu = shop.rows(*flags)["web/app"]["cpu"]
+    assert cpu["usage"] < 1 and (cpu["peak"], cpu["advisedLimit"]) == (3, 3)
 
 
 def test_a_container_that_was_killed_before_any_scrape_gets_advice(shop):

@@ -241,6 +241,38 @@ def test_paths_that_clash_change_nothing(tmp_path):
         assert values == shared and cause in notes and "stays as it is" in notes
 
 
+def test_a_path_that_also_fits_a_container_without_a_size_is_refused(tmp_path):
+    values, notes = written(tmp_path, [patch(WEB, app="1")], "size")
+    assert values is None and "api:app=size" in notes and "only one has a size" in notes
+    assert written(tmp_path, [patch(WEB, app="1")], "deployment/web=size")[0] == {"size": cpu("1")}
+
+
+def test_values_and_the_block_keep_all_that_is_not_advised(sandbox, namespace, tmp_path):
+    shop, others = Shop(sandbox, namespace), {"nvidia.com/gpu": "1", "ephemeral-storage": "2Gi"}
+    claims = [{"name": "gpu", "request": "one"}]
+    own = BIG["resources"] | {"limits": BIG["resources"]["limits"] | others, "claims": claims}
+    made = manifests.deployment(
+        namespace,
+        "web",
+        BIG | {"resources": own},
+        replicas=0,
+        initContainers=[manifests.container("migrate"), manifests.container("wait", cpu="5m")],
+        resourceClaims=[{"name": "gpu", "resourceClaimTemplateName": "gpu"}],
+    )
+    made["metadata"]["annotations"] = {NAME: "store"}
+    sandbox.apply(made)
+    shop.advise(container_policies=[{"containerName": "*", "controlledResources": ["cpu"]}])
+    whole = own | {
+        "requests": {"cpu": "250m", "memory": "1Gi"},
+        "limits": own["limits"] | {"cpu": "500m"},
+    }
+    assert shop.rows()["web/app"]["resources"] == whole
+    for _ in range(2):  # The second run reads the first's file.
+        said = shop.run("--helm-values", tmp_path).stderr
+        assert yaml.safe_load((tmp_path / namespace / "store.yaml").read_text())["resources"] == whole
+    assert "init container migrate of" in said and "init container wait" not in said
+
+
 def test_a_flag_for_nothing_and_a_bad_annotation_are_told(tmp_path):
     members = {WEB: Member(RELEASE, {"app": ()}, "app=a[0]")}
     values, notes = written(tmp_path, [patch(WEB, app="1")], "ap=b", members=members)

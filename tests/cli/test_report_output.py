@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 import yaml
+from rich.console import Console
 
 from kubectl_vpa.output import terminal
 from kubectl_vpa.report.findings.rows import Prices, rows_of
@@ -17,6 +18,8 @@ from kubectl_vpa.report.formats.markdown import as_markdown
 from kubectl_vpa.report.formats.page import as_html
 from kubectl_vpa.report.formats.spreadsheet import as_csv
 from kubectl_vpa.report.formats.table import print_table
+from kubectl_vpa.report.realised import formats as realised
+from kubectl_vpa.report.realised.figures import Line, Saved
 from kubectl_vpa.report.targets import TargetWorkload
 from tests.cli.reporting import sizer_for
 from tests.support.objects import advice, recommendation
@@ -103,6 +106,19 @@ CONFIDENCES = {
 @pytest.mark.parametrize("status, expected", CONFIDENCES.values(), ids=CONFIDENCES)
 def test_confidence(status, expected):
     assert report(subject(status=status)).rows[0].confidence == expected
+
+
+@pytest.mark.parametrize("columns", [80, 160])
+def test_what_was_saved_splits_no_word(columns, monkeypatch, capsys):
+    monkeypatch.setattr(terminal, "console", lambda: Console(width=columns))
+    saved = Saved(12345, 67890, 1, 2)
+    line = Line(Ref("online-shop", "Deployment", "checkout-service"), saved, int(NOW))
+    realised.print_table(realised.Realised(int(NOW), 0, "", "", PRICES, [line], saved, []))
+    table = capsys.readouterr().out.partition("In all")[0]
+    assert {"CORE-HOURS", "Deployment/checkout-service", "2027-01-15", "12,345"} <= {
+        each.rstrip(",") for each in table.split()
+    }
+    assert max(map(len, table.splitlines())) <= columns
 
 
 def test_a_pod_that_is_not_on_a_node_wastes_nothing():

@@ -143,20 +143,25 @@ def policy(**fields):
     return {"container_policies": [{"containerName": "*", **fields}]}
 
 
-def row_for(container, advised, *more, pods=2, used=None, facts=None, status=None, **given):
+def target_for(container, advised, *more, pods=2, used=None, facts=None, status=None, **given):
     """`used` has the high and the peak of each resource, in millicores and MiB."""
     settings = {f"snug.vpa/{key}": each for key, each in given.pop("settings", {}).items()}
-    workload = manifests.deployment("n", "web", container, replicas=pods)
+    spec = given.pop("spec", {})
+    workload = manifests.deployment("n", "web", container, replicas=pods, **spec)
     world = World(workload, *more, settings=settings, advised=advised, **{"mode": "Off"} | given)
     pod = world.pod(container) | {"status": {"phase": "Running"} | (status or {})}
-    pod["spec"]["nodeName"] = "node"
+    pod["spec"] |= spec | {"nodeName": "node"}
     target = world.target(*[pod] * pods)
     for resource, (high, peak) in (used or {}).items():
         unit = MIB if resource == "memory" else 1
         target.usage["app", resource] = Usage(Source.PROMETHEUS, high * unit, peak=peak * unit)
     for name, value in (facts or {}).items():
         getattr(target, name)["app"] = value
-    (row,) = rows_of(target, None, now=NOW)
+    return target
+
+
+def row_for(*given, **more):
+    (row,) = rows_of(target_for(*given, **more), None, now=NOW)
     return row
 
 
@@ -278,6 +283,7 @@ CAPPED = FITTING | {"uncappedTarget": {"cpu": "1700m", "memory": "1Gi"}}
 RISKS = {
     "usage that fits": (FITTING, {"used": {"cpu": (870, 1500), "memory": (890, 900)}}, ""),
     "bursts that the advice allows for": (FITTING, {"used": {"cpu": (1080, 1500)}}, ""),
+    "but not any": (FITTING, {"used": {"cpu": (1850, 1900)}}, "uses 1.85 and requests 1"),
     "advice alone": (MORE, {"used": {"cpu": (500, 600)}}, ""),
     "no pods": (MORE, {"used": {"cpu": (1300, 1300)}, "pods": 0}, ""),
     "above the request": (MORE, {"used": {"cpu": (1300, 1300)}}, "uses 1.3 and requests 1"),

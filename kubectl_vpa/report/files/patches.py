@@ -1,6 +1,6 @@
 """From advised sizes to strategic merge patches of workloads' templates."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -25,6 +25,8 @@ class Patch:
     body: dict[str, Any]
     # For whoever reviews it.
     comments: list[str]
+    # By container, its whole `resources`, for where they replace the old ones and do not merge.
+    blocks: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,6 +64,8 @@ def _patch(target: TargetWorkload, *, now: float) -> Patch:
     ref, workload = target.ref, target.workload
     if target.settings.opt_out:
         raise ValueError("it has opted out")
+    if target.reverted:
+        raise ValueError("it is reverted, so also delete any patch or values that it has by now")
     if workload is None or workload.template is None:
         raise ValueError("its pod template cannot be read")
     if workload.owner:
@@ -81,7 +85,14 @@ def _patch(target: TargetWorkload, *, now: float) -> Patch:
         "metadata": {"name": ref.name, "namespace": ref.namespace},
         "spec": {"jobTemplate": {"spec": spec}} if ref.kind == "CronJob" else spec,
     }
-    return Patch(ref, body, [*dict.fromkeys(each.message for each in advised.held), *doubts])
+    comments = [
+        *(f"{key[1]} of {key[0]} is at risk: {'; '.join(e)}" for key, e in advised.risks.items()),
+        *dict.fromkeys(each.message for each in advised.held),
+        *doubts,
+        *filter(None, [advised.qos_change]),
+    ]
+    blocks = {each.name: advised.block(each) for each in workload.template.lasting}
+    return Patch(ref, body, comments, blocks)
 
 
 def _lists(

@@ -1,20 +1,20 @@
 """What to write in a workload's template: one size for rows, patches and values alike."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
 
 from msgspec import structs
 
 from kubectl_vpa.cluster.next_pod import pod_from, replacement_of
-from kubectl_vpa.report.findings import minimums
-from kubectl_vpa.report.targets import TargetWorkload
-from vpa.model.footprint import amount_in, footprint, successor
+from kubectl_vpa.report.findings import floors, minimums, risk
+from kubectl_vpa.report.targets import Source, TargetWorkload
+from vpa.model.footprint import amount_in, footprint, qos_of, successor
 from vpa.model.guards import ClusterView
 from vpa.model.limit_range import LimitRange
 from vpa.model.pod import Container, Pod, PodSpec
 from vpa.model.quantity import Quantity
-from vpa.model.reasons import Reason
 from vpa.model.resources import (
     MEMORY,
     MIB,
@@ -23,7 +23,6 @@ from vpa.model.resources import (
     Resources,
     amount_of,
     quantity_of,
-    readable,
     rounded_up,
 )
 from vpa.model.sizing import Restriction
@@ -43,8 +42,13 @@ class Advised:
     held: list[Restriction]
     # By container and resource, why the advice itself was not taken.
     doubts: Mapping[tuple[str, str], str]
+    # The same, for the evidence against each that is at risk.
+    risks: Mapping[tuple[str, str], list[str]] = field(default_factory=dict)
+    # Empty if pods of this size have the template's QoS class.
+    qos_change: str = ""
+    claims: Mapping[str, list[dict[str, str]]] = field(default_factory=dict)
 
-    def block(self, container: Container) -> dict[str, dict[str, str]]:
+    def block(self, container: Container) -> dict[str, Any]:
         """Its whole `resources:`, with whatever else it has."""
         if not (size := self.sizes.get(container.name)):
             return {}
@@ -52,11 +56,13 @@ class Advised:
         kept = own.only(sorted({*own.requests, *own.limits} - size.requests.keys()))
         whole = size.updated(kept)
         sides = {"requests": whole.requests, "limits": whole.limits}
-        return {
+        block: dict[str, Any] = {
             side: {name: str(values[name]) for name in sorted(values, key=_cpu_and_memory_first)}
             for side, values in sides.items()
             if values
         }
+        claims = self.claims.get(container.name)
+        return block | ({"claims": claims} if claims else {})
 
 
 def _cpu_and_memory_first(resource: str) -> tuple[bool, str]:
@@ -65,20 +71,26 @@ def _cpu_and_memory_first(resource: str) -> tuple[bool, str]:
 
 def advised_size(target: TargetWorkload, *, now: float) -> Advised:
     sizer = target.sizer
-    if not (sizer and target.vpa.status.advice) or target.vpa.problem:
+    if not (sizer and target.vpa.status.advice and target.follows_advice):
         return Advised({}, [], {})
     if (pod := _new_pod(target, sizer.view)) is None:
         return Advised({}, [], {})
-    advice, doubts = {}, {}
+    advice, doubts, risks = {}, {}, {}
+    least: list[Restriction] = []
     for container in pod.spec.lasting:
         wanted: dict[str, Quantity] = {}
         for resource in RESOURCES:
             request, doubts[container.name, resource] = _wanted(target, container, resource)
-            wanted |= {resource: request} if request else {}
+            if not request:
+                continue
+            wanted[resource] = request
+            if evidence := risk.evidence(target, container.name, resource, now=now):
+                risks[container.name, resource] = evidence
+                least.append(floors.at_risk(target, container, resource))
+            least += floors.under_peak(target, container, resource, now=now)
         advice[container.name] = Recommendation(wanted)
     vpa = structs.replace(target.vpa, status=structs.replace(target.vpa.status, advice=advice))
-    floors, peaks = list(_peak_floors(target, pod.spec, advice)), target.memory_peaks
-    sizing = sizer.lasting(vpa, target.settings, pod, peaks, floors, now=now)
+    sizing = sizer.lasting(vpa, target.settings, pod, target.memory_peaks, least, now=now)
     after = _in_whole_mebibytes(pod.spec, sizing.after, sizer.view.limit_range(pod.namespace))
     sizes = {
         each.name: each.resources.only(controlled)
@@ -88,9 +100,14 @@ def advised_size(target: TargetWorkload, *, now: float) -> Advised:
     for before in pod.spec.lasting:
         limit = sizes.get(before.name, Resources()).limits.get(MEMORY)
         lowered = limit and limit < before.resources.limits.get(MEMORY, limit)
-        if lowered and not _peak(target, before.name, MEMORY):
+        if lowered and not _has_memory_history(target, before.name):
             doubts[before.name, MEMORY] = "no history could be read to check the limit for peaks"
-    return Advised(sizes, sizing.held, {key: text for key, text in doubts.items() if text})
+    was, becomes = qos_of(pod.spec), qos_of(after)
+    change = f"The advised size changes the pods' QoS class from {was} to {becomes}"
+    doubts = {key: text for key, text in doubts.items() if text}
+    return Advised(
+        sizes, sizing.held, doubts, risks, "" if was is becomes else change, target.claims
+    )
 
 
 def _new_pod(target: TargetWorkload, view: ClusterView) -> Pod | None:
@@ -131,34 +148,10 @@ def _wanted(
     return rounded_up(resource, max(needed, min(amount_of(resource, request), amount))), ""
 
 
-def _peak(target: TargetWorkload, container: str, resource: str) -> float:
-    """0 if no history tells of one."""
-    usage = target.usage.get((container, resource))
-    peak = (usage and usage.peak) or 0
-    if resource == MEMORY and target.sizer:
-        return max(peak, amount_in(target.sizer.view.record(target.vpa).memory_peaks, container))
-    return peak
-
-
-def _peak_floors(
-    target: TargetWorkload, spec: PodSpec, advice: Mapping[str, Recommendation]
-) -> Iterator[Restriction]:
-    """The guard `peak` is only for memory, can be turned off, and gives way to `maxAllowed`."""
-    for container in spec.lasting:
-        name = container.name
-        for resource in advice[name].target.keys() & container.resources.limits.keys():
-            if peak := _peak(target, name, resource):
-                # A limit at the very peak slows CPU a little, but kills for memory.
-                room = target.margin(resource) if resource == MEMORY else 0
-                least = rounded_up(resource, peak * (1 + room))
-                message = (
-                    f"the {resource} limit of container {name} is not lowered below its peak, "
-                    f"{readable(resource, rounded_up(resource, peak))}"
-                )
-                floor = {name: min(least, container.resources.limits[resource])}
-                yield Restriction(
-                    resource, Reason.PEAK, message, limit_at_least=floor, restores=True
-                )
+def _has_memory_history(target: TargetWorkload, container: str) -> bool:
+    if (usage := target.usage.get((container, MEMORY))) and usage.source is not Source.METRICS:
+        return True
+    return bool(target.sizer and container in target.sizer.view.record(target.vpa).memory_peaks)
 
 
 def _in_whole_mebibytes(before: PodSpec, after: PodSpec, ranges: LimitRange) -> PodSpec:

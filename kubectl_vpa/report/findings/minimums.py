@@ -39,7 +39,7 @@ def needed(target: TargetWorkload, container: str, resource: str) -> float | Non
         return None
     margin = target.margin(resource)
     kills = () if resource == CPU else target.kills.get(container, ())
-    return max([usage.high_at_least * (1 + margin), *(each.need_bytes for each in kills)])
+    return max([usage.high_or_live * (1 + margin), *(each.need_bytes for each in kills)])
 
 
 def how_to_avoid(resource: str) -> str:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from msgspec import structs
 
 from kubectl_vpa.output.terminal import span
+from kubectl_vpa.report.sizing import switched_on
 from kubectl_vpa.report.targets import TargetWorkload
 from updater.flags import Flags
 from updater.plan.causes import cause_of, meets_eviction_requirements
@@ -14,6 +15,7 @@ from updater.plan.timer import Timer
 from updater.snapshot.sizer import Assessment, Sizer
 from vpa.model.autoscaler import Mode
 from vpa.model.comparison import same_size
+from vpa.model.footprint import qos_of
 from vpa.model.guards.direction import may_fall_at
 from vpa.model.pod import Pod, PodSpec
 from vpa.model.reasons import Reason
@@ -39,7 +41,7 @@ class Ending:
 def endings(target: TargetWorkload, *, now: float) -> list[Ending] | None:
     """One for each live pod. None if its VPA would not be followed."""
     settings = target.settings
-    if target.sizer is None or target.vpa.problem or settings.opt_out or target.reverted:
+    if target.sizer is None or not target.follows_advice:
         return None
     if not (pods := target.live_pods):
         return []
@@ -85,7 +87,8 @@ class _Course:
         held = [each for each in held if each.reason is not Reason.MAX_DECREASE]
         if not steps:
             return Ending(pod.actual, held)
-        return Ending(last.actual, held, [*self._waits(pod, first)], [*self._decrease_waits(steps)])
+        waits = self._waits(pod, first, last.actual)
+        return Ending(last.actual, held, [*waits], [*self._decrease_waits(steps)])
 
     @property
     def _resizes(self) -> bool:
@@ -102,20 +105,35 @@ class _Course:
         aged, vpa = structs.replace(pod, started_at=started_at), self.target.vpa
         return bool(cause_of(aged, assessment.priority, vpa, self.flags, Timer(self.now)))
 
-    def _waits(self, pod: Pod, first: Assessment) -> Iterator[str]:
-        if cause := self._why_not_evicted(first):
-            yield f"the size comes with the next rollout or run, since {cause}"
+    def _waits(self, pod: Pod, first: Assessment, end: PodSpec) -> Iterator[str]:
+        obstacle = self._why_not_resized(pod, end) if self._resizes else ""
+        replaced = bool(obstacle) or not self._resizes
+        because = f"{obstacle}, and " if obstacle else ""
+        if replaced and (cause := self._why_not_evicted(first)):
+            yield f"the size comes with the next rollout or run, since {because}{cause}"
+        elif replaced and (budget := self._spent_budget(pod)):
+            yield f"the size waits, since {because}PodDisruptionBudget {budget} allows no eviction"
         elif not self._is_due(pod, first, started_at=pod.started_at):
             age = span(self.flags.in_recommendation_bounds_eviction_lifetime_threshold)
             yield f"a pod within the advice's bounds changes once it is {age} old"
 
+    def _why_not_resized(self, pod: Pod, end: PodSpec) -> str:
+        if obstacle := self.sizer.resize_obstacle(pod):
+            return obstacle.message
+        was, becomes = qos_of(pod.actual), qos_of(end)
+        return "" if was is becomes else f"no resize can make a {was} pod {becomes}"
+
+    def _spent_budget(self, pod: Pod) -> str:
+        """A rollout evicts no pod, so no budget holds it."""
+        target = self.target
+        budgets = () if target.settings.replace_by == "rollout" else target.spent_budgets
+        return next((each.name for each in budgets if each.selector.matches(pod.labels)), "")
+
     def _why_not_evicted(self, first: Assessment) -> str:
-        target, vpa = self.target, self.target.vpa
+        target, vpa = self.target, switched_on(self.target.vpa)
         least = vpa.min_replicas or self.flags.min_replicas
-        if vpa.mode is Mode.INITIAL:
-            return "the mode is Initial"
-        if self._resizes:
-            return ""
+        if not vpa.mode.evicts:
+            return f"the mode is {vpa.mode}"
         if target.ref.kind in ("Job", "CronJob"):
             return "a Job's pods are not evicted"
         if len(target.live_pods) < least and target.settings.replace_by != "rollout":

@@ -4,9 +4,11 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import Any
 
 from kubectl_vpa.report.findings import risk
 from kubectl_vpa.report.findings.advised import Advised, advised_size
+from kubectl_vpa.report.findings.moves import Move, moves_of
 from kubectl_vpa.report.findings.outcome import Ending, endings
 from kubectl_vpa.report.findings.reasons import reasons
 from kubectl_vpa.report.targets import TargetWorkload, Usage
@@ -105,14 +107,19 @@ class Row:
     node_class: str = ""
     # The HorizontalPodAutoscaler that scales its workload.
     hpa: str = ""
-    # Its whole `resources:` block as advised, by `requests` and `limits`. Empty without advice.
-    resources: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    # Its whole `resources:` as advised, to put in place of the manifest's. Empty without advice.
+    block: Mapping[str, Any] = field(default_factory=dict)
     # It is added by a webhook, so no template has it.
     injected: bool = False
 
     @property
     def name(self) -> str:
         return self.workload.name + (f" ({self.node_class})" if self.node_class else "")
+
+    @property
+    def resources(self) -> dict[str, Mapping[str, str]]:
+        """The block's `requests` and `limits`."""
+        return {side: each for side, each in self.block.items() if side != "claims"}
 
     @property
     def finding(self) -> Finding:
@@ -138,6 +145,8 @@ def rows_of(target: TargetWorkload, prices: Prices | None, *, now: float) -> Ite
         remark = _remark(target, name)
         if not (remark or running or planned):
             remark = "No pod runs and no template has it, so its request is unknown"
+        remark = remark or ("Its pods have different requests" if differ else "")
+        qos_change = advised.qos_change if name in advised.sizes else ""
         written = planned or next(iter(running), None)
         yield Row(
             workload=target.ref,
@@ -148,10 +157,10 @@ def rows_of(target: TargetWorkload, prices: Prices | None, *, now: float) -> Ite
             confidence=_confidence(target, seconds),
             history_seconds=seconds,
             money=_money(target.ref, measures, prices),
-            remark=remark or ("Its pods have different requests" if differ else ""),
+            remark=". ".join(filter(None, (remark, qos_change))),
             node_class=str(target.vpa.node_class or ""),
             hpa=hpa,
-            resources=advised.block(written) if written else {},
+            block=advised.block(written) if written else {},
             injected=bool(name and template and not planned),
         )
 
@@ -181,23 +190,19 @@ def _measure(
     stated = Counter(each for each in known if each[0]) or Counter(known)
     request, limit = stated.most_common(1)[0][0] if stated else (None, None)
     new, wanted = advised.sizes.get(name, Resources()), amount(advice.target)
-    # Each pod's request, and where that ends.
-    moves = [
-        (has, gets)
-        for pod, end in zip(target.live_pods, ends or (), strict=False)
-        if (before := pod.actual.container(name)) and (has := size(before)[0])
-        if (gets := size(end.spec.container(name) or before)[0])
-    ]
+    pods = [(pod.actual, end.spec) for pod, end in zip(target.live_pods, ends or (), strict=False)]
+    moves = list(moves_of(pods, name, resource))
     waste = shortfall = None
     if request is not None and wanted is not None and ends is not None:
-        waste = sum(max(0, has - gets) for has, gets in moves)
-        shortfall = sum(max(0, gets - has) for has, gets in moves)
+        waste = sum(each.waste for each in moves)
+        shortfall = sum(each.shortfall for each in moves)
     # Where no pod will move, it is the template that may be too large.
-    judged = moves or [(request or 0, amount(new.requests) or wanted or 0)]
+    judged = moves or [Move(request or 0, amount(new.requests) or wanted or 0)]
     evidence = risk.evidence(target, name, resource, now=now)
-    why = reasons(target, name, resource, moves, ends or (), advised)
+    why = reasons(target, name, resource, moves, ends or (), advised, now=now)
+    requests = [each or target.pod_request(resource) or None for each, _ in known]
     return Measure(
-        finding=Finding.AT_RISK if evidence else _finding([r for r, _ in known], wanted, judged),
+        finding=Finding.AT_RISK if evidence else _finding(requests, wanted, judged),
         request=request,
         limit=limit,
         usage=target.usage.get((name, resource)),
@@ -213,14 +218,12 @@ def _measure(
     )
 
 
-def _finding(
-    requests: list[int | None], advice: int | None, moves: list[tuple[int, int]]
-) -> Finding:
+def _finding(requests: list[int | None], advice: int | None, moves: list[Move]) -> Finding:
     if None in requests or (advice is not None and not requests):
         return Finding.NO_REQUEST
     if advice is None:
         return Finding.NO_ADVICE
-    over = any(gets < has * (1 - risk.CLOSE_ENOUGH) for has, gets in moves)
+    over = any(gets < has * (1 - risk.CLOSE_ENOUGH) for has, gets, _ in moves)
     return Finding.OVERSIZED if over else Finding.FITS
 
 
@@ -270,9 +273,9 @@ def _remark(target: TargetWorkload, container: str) -> str:
     if target.workload is None and not target.pods:
         return f"{target.ref} was not found; correct the VPA's targetRef, or delete the VPA"
     if target.settings.opt_out:
-        return "It has opted out, so its waste and shortfall are not counted"
+        return "It has opted out, so it gets no size, and its waste and shortfall are not counted"
     if target.reverted:
-        return "It is reverted, so its waste and shortfall are not counted until `vpa resume`"
+        return "It is reverted, so until `vpa resume` it gets no size, and its waste is not counted"
     if container in vpa.status.advice:
         return _stale(target)
     if vpa.policy_for(container).off:

@@ -1,6 +1,7 @@
 """JSON and YAML: one shape, in cores, bytes and seconds. docs/report.md promises it to scripts."""
 
 import json
+from copy import deepcopy
 from typing import Any
 
 import yaml
@@ -66,7 +67,7 @@ def container(row: Row) -> Document:
         **({"nodeClass": row.node_class} if row.node_class else {}),
         "hpa": row.hpa or None,
         "injected": row.injected,
-        "resources": {side: dict(each) for side, each in row.resources.items()} or None,
+        "resources": deepcopy(row.block) or None,
     }
 
 

@@ -28,23 +28,23 @@ def print_table(report: Report) -> None:
     console = terminal.console()
     width = console.width
     parts = [
-        _wrapped([words.summary(report)], width, "bold"),
+        wrapped([words.summary(report)], width, "bold"),
         _section("At risk", words.risks(report), width),
         _containers(report, width),
         _section("Why not the advice", words.holds(report), width),
         _section("Remarks", words.remarks(report), width),
         _namespaces(report, width),
-        _wrapped(filter(None, (_LEGEND, words.basis(report.heading))), width),
+        wrapped(filter(None, (_LEGEND, words.basis(report.heading))), width),
     ]
     lines = [line for part in parts if part for line in (Text(), *part)]
     console.print(Text("\n").join(lines[1:]), soft_wrap=True)
 
 
 def _section(title: str, texts: list[str], width: int) -> list[Text]:
-    return [Text(title.upper(), "bold"), *_wrapped(texts, width)] if texts else []
+    return [Text(title.upper(), "bold"), *wrapped(texts, width)] if texts else []
 
 
-def _wrapped(texts: Iterable[str], width: int, style: str = "") -> list[Text]:
+def wrapped(texts: Iterable[str], width: int, style: str = "") -> list[Text]:
     wrapper = TextWrapper(max(width, 20), subsequent_indent="    ", break_on_hyphens=False)
     return [Text(line, style) for each in texts for line in wrapper.wrap(terminal.clean(each))]
 
@@ -54,15 +54,15 @@ def _containers(report: Report, width: int) -> list[Text]:
     headings, cells = words.container_table(report)
     # As kubectl does, name the namespace only where there can be several.
     first = 1 if report.heading.namespace else 0
-    wide = list(_table(headings[first:], [each[first:] for each in cells], headings[3:-2]))
-    if _fits(wide, width):
+    wide = list(aligned(headings[first:], [each[first:] for each in cells], headings[3:-2]))
+    if fits(wide, width):
         return wide
     figures = [
         [f"  {words.NAMES[resource]}", *words.measure_cells(resource, measure)]
         for row in report.rows
         for resource, measure in row.measures.items()
     ]
-    _, heading, *rest = _table(["", *words.FIGURES], figures, words.FIGURES)
+    _, heading, *rest = aligned(["", *words.FIGURES], figures, words.FIGURES)
     lines, each = [heading], len(RESOURCES)
     for index, row in enumerate(report.rows):
         lines += [*_title(row, report, width), *rest[index * each : (index + 1) * each]]
@@ -79,7 +79,7 @@ def _title(row: Row, report: Report, width: int) -> list[Text]:
         )
     if row.confidence:
         facts.append(f"confidence {words.confidence(row)}")
-    lines = _wrapped([f"{where}{words.workload(row)} {row.container}: {', '.join(facts)}"], width)
+    lines = wrapped([f"{where}{words.workload(row)} {row.container}: {', '.join(facts)}"], width)
     for line in lines:
         line.highlight_regex(f"(?<=: ){finding}", _STYLES.get(finding))
     return lines
@@ -90,17 +90,17 @@ def _namespaces(report: Report, width: int) -> list[Text]:
     for dropped in range(len(_SPARE) + 1):
         kept = [heading not in _SPARE[:dropped] for heading in headings]
         rows = [list(compress(each, kept)) for each in cells]
-        lines = list(_table(list(compress(headings, kept)), rows, headings[1:]))
-        if _fits(lines, width):
+        lines = list(aligned(list(compress(headings, kept)), rows, headings[1:]))
+        if fits(lines, width):
             break
     return lines
 
 
-def _fits(lines: list[Text], width: int) -> bool:
+def fits(lines: list[Text], width: int) -> bool:
     return all(line.cell_len <= width for line in lines)
 
 
-def _table(headings: list[str], rows: list[list[str]], numbers: Sequence[str]) -> Iterator[Text]:
+def aligned(headings: list[str], rows: list[list[str]], numbers: Sequence[str]) -> Iterator[Text]:
     """Not rich's Table, which takes seconds over a thousand rows."""
     stacked = [["", *heading.upper().split(" ", 1)][-2:] for heading in headings]
     grid = [*zip(*stacked, strict=True), *([terminal.clean(each) for each in row] for row in rows)]

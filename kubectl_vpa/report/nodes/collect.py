@@ -43,7 +43,7 @@ class Estimator:
     def sized(self, target: TargetWorkload, *, now: float) -> Advised:
         """What would take the place of each of its pods."""
         vpa, sizer, peaks = target.vpa, target.sizer, target.memory_peaks
-        if vpa.problem or target.settings.opt_out or not (sizer and vpa.status.advice):
+        if not (sizer and vpa.status.advice and target.follows_advice):
             return {}
         advised: dict[tuple[str, str], PodSpec] = {}
         sized: dict[object, PodSpec] = {}

@@ -15,6 +15,7 @@ from kubectl_vpa.report import words
 from kubectl_vpa.report.findings.rows import Prices
 from kubectl_vpa.report.formats.markdown import escaped, markdown_table
 from kubectl_vpa.report.formats.spreadsheet import inert
+from kubectl_vpa.report.formats.table import aligned, fits, wrapped
 from kubectl_vpa.report.realised.figures import Line, Saved
 from vpa.model.times import format_instant
 
@@ -43,12 +44,16 @@ class Realised:
 def print_table(report: Realised) -> None:
     headings, rows = _grid(report)
     first = 1 if report.namespace else 0
-    names = [each.upper() for each in headings]
-    grid = terminal.table(*names[first:], right=names[3:])
-    for cells in rows:
-        grid.add_row(*cells[first:])
-    console = terminal.console()
-    console.print(grid)
+    console, figures = terminal.console(), headings[3:]
+    lines = list(aligned(headings[first:], [each[first:] for each in rows], figures))
+    if not fits(lines, console.width):
+        # A line for each workload's name, and one for its figures.
+        top, heading, *rest = aligned(["", *figures], [["", *each[3:]] for each in rows], figures)
+        lines = [top, heading]
+        for cells, line in zip(rows, rest, strict=True):
+            title = f"{' '.join(cells[first:2])}, since {cells[2]}"
+            lines += [*wrapped([title], console.width), line]
+    console.print(*lines, sep="\n", soft_wrap=True)
     console.print("", *_remarks(report), terminal.text(_summary(report), "bold"), METHOD, sep="\n")
 
 

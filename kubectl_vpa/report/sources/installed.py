@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from msgspec import structs
 
+from kubectl_vpa.cluster.budgets import DISRUPTION_BUDGET, decode_spent_budget
 from kubectl_vpa.cluster.installation import Installation
 from kubectl_vpa.cluster.programs import Programs
 from kubectl_vpa.report.flags import over_installed
@@ -35,8 +36,12 @@ class Installed:
             target.tuning = self._tuning(target.vpa)
             sizing = self._policies_over(target.sizer.flags.settings)
             served.append((target, sizing, self._policies_over(target.tuning.default_settings())))
+        spent = self._cluster.watch(
+            DISRUPTION_BUDGET, decode_spent_budget, index=lambda b: b.namespace, needed_for="waits"
+        )
         await self.programs.fill()
         for target, sizing, recommending in served:
+            target.spent_budgets = spent.where(target.ref.namespace)
             target.settings, problem = _settings(sizing, target.vpa)
             target.advice_settings = _settings(recommending, target.vpa)[0]
             if problem and not target.vpa.problem:

@@ -1,5 +1,6 @@
 """Advice from Prometheus alone, by the recommender's own loading and arithmetic."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -7,6 +8,7 @@ from msgspec import structs
 from rich.progress import Progress
 
 from kubectl_vpa.output import terminal
+from kubectl_vpa.report.sources.cpu_peaks import Peaks, read_cpu_peaks
 from kubectl_vpa.report.sources.recommending import advice_from, follows_the_hour
 from kubectl_vpa.report.sources.usage import add_history, with_samples
 from kubectl_vpa.report.targets import Source, TargetWorkload
@@ -18,8 +20,10 @@ from recommender.sources.prometheus.builder import BackfillRequest, whole_histor
 from recommender.sources.prometheus.busiest import BusiestReplicas
 from recommender.sources.prometheus.grid import Grid, grid_over
 from recommender.sources.prometheus.loader import HistoryLoader, live_objects
+from recommender.sources.prometheus.reader import Page
 from recommender.sources.source import SourceError
 from vpa.kube.cluster import Cluster
+from vpa.model.reference import Ref
 from vpa.model.resources import CPU, MOST_AMOUNT
 from vpa.model.status import (
     LOW_CONFIDENCE,
@@ -35,6 +39,19 @@ from vpa.runtime.errors import FatalError
 
 _THROTTLED = "container_cpu_cfs_throttled_periods_total"
 _PERIODS = "container_cpu_cfs_periods_total"
+
+
+class _Busiest(BusiestReplicas):
+    """With the CPU peaks, and whose each pod of the namespace that is being read was."""
+
+    def __init__(self, grid: Grid) -> None:
+        super().__init__(grid)
+        self.cpu_peaks = Peaks()
+        self.workloads_of: dict[str, Sequence[Ref]] = {}
+
+    def add(self, page: Page, workloads_of: Mapping[str, Sequence[Ref]]) -> None:
+        super().add(page, workloads_of)
+        self.workloads_of.update(workloads_of)
 
 
 async def add_advice(
@@ -75,7 +92,7 @@ async def add_advice(
 
 
 def _measure(
-    target: TargetWorkload, history: History, busiest: BusiestReplicas, times: Floats, *, now: float
+    target: TargetWorkload, history: History, busiest: _Busiest, times: Floats, *, now: float
 ) -> None:
     cpu_life, memory_life = history.half_lives_for(target.advice_settings)
     for (name, resource), usage in target.usage.items():
@@ -84,6 +101,7 @@ def _measure(
             # Rounded, since rates are a hair off.
             millis = np.minimum(np.round(cores * 1000, 3), MOST_AMOUNT)
             usage = with_samples(usage, times, millis, half_life=cpu_life)
+            usage = usage.with_peak(busiest.cpu_peaks.get((target.ref, name), 0))
         else:
             interval = history.default_rules.interval_seconds
             usage = with_samples(usage, times, used_bytes, half_life=memory_life, interval=interval)
@@ -106,8 +124,8 @@ async def _load(
     cluster: Cluster,
     flags: Flags,
     grid: Grid,
-) -> tuple[BusiestReplicas, list[str]]:
-    loader, busiest = await HistoryLoader.connect(flags, now=grid.end), BusiestReplicas(grid)
+) -> tuple[_Busiest, list[str]]:
+    loader, busiest = await HistoryLoader.connect(flags, now=grid.end), _Busiest(grid)
     requests: dict[str, list[BackfillRequest]] = {}
     for target in targets:
         # Nothing that `vpa reset` was told to forget.
@@ -115,6 +133,7 @@ async def _load(
         need = whole_history(history, target.advice_settings, min(start, grid.end - 1), grid.end)
         requests.setdefault(target.ref.namespace, []).append(BackfillRequest(target.ref, {}, need))
     gaps: dict[str, set[str]] = {}
+    notes: list[str] = []
     console = terminal.console(stderr=True)
     with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
         for namespace in progress.track(requests, description="Reading Prometheus"):
@@ -123,7 +142,8 @@ async def _load(
             live = live_objects(cluster, namespace, (each.ref for each in theirs), pods)
             state = await loader.state_metrics(namespace, now=grid.end)
             throttled = await _throttled(loader, namespace, now=grid.end)
-            for target in (each for each in targets if each.ref.namespace == namespace):
+            asked = [each for each in targets if each.ref.namespace == namespace]
+            for target in asked:
                 for name, share in (e for p in target.live_pods for e in throttled.get(p.name, ())):
                     target.throttled[name] = max(share, target.throttled.get(name, 0))
                 lacking = state.gaps.about(target.workload.template if target.workload else None)
@@ -132,7 +152,11 @@ async def _load(
             async for _, results in loading:
                 for result in results:
                     history.merge(history.row(result.workload, result.container), result.snapshot)
-    notes = []
+            try:
+                busiest.cpu_peaks |= await read_cpu_peaks(loader, asked, busiest.workloads_of, grid)
+            except SourceError as error:
+                notes.append(f"CPU peaks in namespace {namespace} are only long means: {error}")
+            busiest.workloads_of.clear()
     for lacking in filter(None, gaps):
         first, *rest = sorted(gaps[lacking])
         where = f"{first} and {len(rest)} more" if rest else first

@@ -80,7 +80,7 @@ def with_samples(
 
 
 def add_readings(targets: Iterable[TargetWorkload], readings: Iterable[Reading]) -> None:
-    """For whatever has no history, or only a bucket of one."""
+    """They stand in for a history or its bucket, and no peak is below them."""
     by_container = {reading.key: reading for reading in readings}
     for target in targets:
         for container in target.containers:
@@ -90,12 +90,15 @@ def add_readings(targets: Iterable[TargetWorkload], readings: Iterable[Reading])
                 (CPU, [each.cpu_millis for each in theirs]),
                 (MEMORY, [each.memory_bytes for each in theirs]),
             ):
-                known = [amount for amount in amounts if amount != MISSING]
+                if not (known := [amount for amount in amounts if amount != MISSING]):
+                    continue
                 if usage := target.usage.get((container, resource)):
-                    target.usage[container, resource] = _resolved(usage, known)
-                elif known:
+                    usage = _resolved(usage, known)
+                else:
                     bars = [(each, each, known.count(each)) for each in sorted(set(known))]
-                    target.usage[container, resource] = Usage(Source.METRICS, max(known), bars)
+                    usage = Usage(Source.METRICS, max(known), bars)
+                most = max(known)
+                target.usage[container, resource] = replace(usage.with_peak(most), live=most)
 
 
 def _resolved(usage: Usage, measured: Sequence[float]) -> Usage:

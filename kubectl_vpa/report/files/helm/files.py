@@ -34,7 +34,10 @@ def write_values(root: Path, sizes: dict[Release, list[Size]]) -> list[str]:
         latest = {(each.workload, each.container): each for each in old}
         for size in new:
             key = size.workload, size.container
-            latest[key] = size.after(latest.get(key))
+            if size.resources is None:
+                latest.setdefault(key, size)
+            else:
+                latest[key] = size.after(latest.get(key))
         every = sorted(latest.values(), key=str)
         try:
             values = values_of(every)
@@ -42,6 +45,7 @@ def write_values(root: Path, sizes: dict[Release, list[Size]]) -> list[str]:
             kept = f"; {root / name} stays as it is, so delete it to start anew" if old else ""
             notes.append(f"no values for release {release}: {error}{kept}")
             continue
+        every = [each for each in every if each.resources is not None]
         if any(each.nulls for each in every):
             notes.append(f"{root / name}: {_NULLS}")
         comments = [line for s in every for line in (str(s), *(f"  {c}" for c in s.comments))]

@@ -14,7 +14,9 @@ from vpa.kube.client import ApiError
 from vpa.kube.reflector import pages
 from vpa.kube.wire.common import Meta, Wire
 from vpa.kube.wire.workload import decode_workload
+from vpa.model.pod import PodSpec, Role
 from vpa.model.reference import Ref
+from vpa.model.resources import Resources
 
 # Both parts become a file's name, and an annotation may hold any text.
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,199}")
@@ -37,6 +39,8 @@ class Member(NamedTuple):
     # Those that Snug can size, with advice or without, and the resources that each has a limit for.
     containers: Mapping[str, Collection[str]]
     annotation: str = ""
+    # For each, the init containers whose resources are the same or none, as if from the same path.
+    alike: Mapping[str, Collection[str]] = {}
 
 
 class Releases(NamedTuple):
@@ -88,6 +92,12 @@ def _member(kind: str, raw: Raw) -> dict[Ref, Member]:
     if meta.controller or not (release := release_of(meta)):
         return {}
     workload = decode_workload(kind, raw)
-    lasting = workload.template.lasting if workload.template else ()
-    limits = {each.name: each.resources.limits for each in lasting}
-    return {workload.ref: Member(release, limits, (meta.annotations or {}).get(ANNOTATION, ""))}
+    template = workload.template or PodSpec()
+    inits = [each for each in template.containers if each.role is Role.INIT]
+    limits = {each.name: each.resources.limits for each in template.lasting}
+    alike = {
+        each.name: [init.name for init in inits if init.resources in (each.resources, Resources())]
+        for each in template.lasting
+    }
+    annotation = (meta.annotations or {}).get(ANNOTATION, "")
+    return {workload.ref: Member(release, limits, annotation, alike)}

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
 from itertools import combinations
 from typing import Any, NamedTuple
 
@@ -13,7 +14,7 @@ from kubectl_vpa.report.files.helm.paths import (
     parse_annotation,
     path_for,
 )
-from kubectl_vpa.report.files.helm.releases import Release, Releases
+from kubectl_vpa.report.files.helm.releases import Member, Release, Releases
 from kubectl_vpa.report.files.patches import Patch
 from kubectl_vpa.report.words import count
 from vpa.model.reference import Ref
@@ -28,6 +29,7 @@ class Size(NamedTuple):
     workload: Ref
     container: str
     keys: Keys
+    # None for a container that has a path but no size.
     resources: Any
     comments: list[str]
     # The resources that the container has a limit for now.
@@ -74,6 +76,11 @@ def place(
                 limited = member.containers.get(container, ())
                 size = Size(ref, container, keys, resources, comments, limited)
                 sizes.setdefault(release, []).append(size)
+                notes += (
+                    f"init container {init} of {ref} may get the size of {container} too, if the "
+                    f"chart gives both {format_keys(keys)}; check with `helm template`"
+                    for init in member.alike.get(container, ())
+                )
                 continue
             where = "" if releases.namespace else f"{ref.namespace}/"
             notes.append(
@@ -82,6 +89,9 @@ def place(
                 f"--helm-path={where}{ref.kind.lower()}/{ref.name}:{container}=PATH, "
                 "where PATH is like server.resources"
             )
+    for ref, member in releases.members.items():
+        if placed := sizes.get(member.release):
+            placed += _without_size(ref, member, placed, flags)
     if others := [each.target for each in patches if each.target not in releases.members]:
         notes.append(
             f"no values for {count(len(others), 'workload')} in no Helm release, "
@@ -90,17 +100,35 @@ def place(
     return sizes, notes
 
 
+def _without_size(
+    ref: Ref, member: Member, placed: list[Size], flags: list[PathRule]
+) -> list[Size]:
+    annotated = []
+    with suppress(ValueError):
+        annotated = parse_annotation(member.annotation)
+    sized = {each.container for each in placed if each.workload == ref}
+    return [
+        Size(ref, name, keys, None, [])
+        for name in member.containers
+        if name not in sized and (keys := path_for(ref, name, flags, annotated))
+    ]
+
+
 def values_of(sizes: Iterable[Size]) -> dict[str, Any]:
     """Raises ValueError if no one file can hold them all."""
     sizes = list(sizes)
     for one, other in combinations(sizes, 2):
+        if one.resources is other.resources is None:
+            continue
         shorter, longer = sorted((one.keys, other.keys), key=len)
         if shorter == longer and one.resources != other.resources:
-            raise ValueError(f"{one} and {other} share a path, but differ in size")
+            unsized = None in (one.resources, other.resources)
+            cause = "only one has a size in this report" if unsized else "differ in size"
+            raise ValueError(f"{one} and {other} share a path, but {cause}")
         if shorter != longer and longer[: len(shorter)] == shorter:
             raise ValueError(f"of {one} and {other}, one path lies inside the other")
     values: dict[str, Any] = {}
-    for size in sizes:
+    for size in (each for each in sizes if each.resources is not None):
         parent = values
         for key in size.keys[:-1]:
             parent = parent.setdefault(key, {})
@@ -120,4 +148,7 @@ def _resources_in(patch: Patch) -> Iterator[tuple[str, Any]]:
     pod = (spec["jobTemplate"]["spec"] if "jobTemplate" in spec else spec)["template"]["spec"]
     for entry in (*pod.get("initContainers", ()), *pod.get("containers", ())):
         if "resources" in entry:
-            yield entry["name"], entry["resources"]
+            # Many a chart takes its values in place of a preset, so they must lack nothing.
+            whole, own = patch.blocks.get(entry["name"], {}), entry["resources"]
+            sides = {side: {**whole.get(side, {}), **each} for side, each in own.items()}
+            yield entry["name"], {**whole, **sides}
