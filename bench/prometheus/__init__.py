@@ -1,0 +1,1 @@
+"""What it costs to load history from a real Prometheus."""
