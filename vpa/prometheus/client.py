@@ -7,9 +7,10 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import suppress
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from http import HTTPStatus
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 import msgspec
 import requests
@@ -37,12 +38,28 @@ Observer = Callable[[str, str, float], None]
 
 
 class _Envelope(msgspec.Struct, rename="camel"):
-    """What a reply says beside its data."""
+    """A reply, with its data left as text."""
 
     status: str
+    data: msgspec.Raw = msgspec.Raw()
     error: str = ""
     warnings: list[str] | None = None
     is_partial: bool = False  # VictoriaMetrics says it this way.
+
+
+class _Data(msgspec.Struct, Generic[T]):
+    result: T
+
+
+@dataclass(frozen=True, slots=True)
+class _Reply:
+    """As much of a response as prometheus-api-client reads. It spares parsing the text twice."""
+
+    data: msgspec.Raw
+    status_code = HTTPStatus.OK
+
+    def json(self) -> dict[str, Any]:
+        return {"data": {"result": self.data}}
 
 
 class _TlsAdapter(HTTPAdapter):
@@ -74,26 +91,31 @@ class _Session(requests.Session):
         self.verify, self.cert = access.verify, access.certificate
         self.headers["User-Agent"] = f"{program}/{__version__} (snug)"
         self.headers.update(access.headers)
+        # Once, or requests would search the whole environment twice for each query.
+        found = self.merge_environment_settings(access.address.shown, {}, None, self.verify, None)
+        self.proxies, self.verify = found["proxies"], found["verify"]
+        self.trust_env = False
 
     def request(  # type: ignore[override]
         self, method: str, url: str, params: dict[str, Any], **options: Any
-    ) -> requests.Response:
+    ) -> _Reply:
         extra = self._extra_params
         response = self._answer(url, params | extra, **options)
+        reply = self._checked(response)
         if _OF_VICTORIA_METRICS in response.headers and not extra:
             # Or it answers for 30 s before the time that was asked for. Others must not be sent
             # this: Google's service refuses a parameter that it does not know.
             self._extra_params = {"nocache": "1"}
-            return self._answer(url, params | self._extra_params, **options)
-        return response
+            return self._checked(self._answer(url, params | self._extra_params, **options))
+        return reply
 
     def _answer(self, url: str, params: dict[str, Any], **options: Any) -> requests.Response:
         if self._posts:
             response = self._timed("POST", url, data=params, **options)
             self._posts = response.status_code not in _NO_POST
             if self._posts:
-                return self._checked(response)
-        return self._checked(self._timed("GET", url, params=params, **options))
+                return response
+        return self._timed("GET", url, params=params, **options)
 
     def _timed(self, method: str, url: str, **options: Any) -> requests.Response:
         started = time.perf_counter()
@@ -117,7 +139,7 @@ class _Session(requests.Session):
                     )
         response._content = bytes(body)  # requests has no limit of its own.
 
-    def _checked(self, response: requests.Response) -> requests.Response:
+    def _checked(self, response: requests.Response) -> _Reply:
         status, login = response.status_code, self._access.login
         who = f"Prometheus at {self._access.address.shown}"
         if status in _NO_LOGIN:
@@ -142,7 +164,7 @@ class _Session(requests.Session):
         if warnings or answer.is_partial:
             detail = self._detail(min(warnings, default="isPartial"), response)
             raise PrometheusError(f"{who} gave a partial response, with the warning: {detail}")
-        return response
+        return _Reply(answer.data)
 
     def _detail(self, text: str, response: requests.Response) -> str:
         sent = str(response.request.headers.get("Authorization", ""))
@@ -152,7 +174,10 @@ class _Session(requests.Session):
 
 
 class Client:
-    """Raises PrometheusError. A `decode` gets the reply's `result`, in the query's thread."""
+    """Raises PrometheusError. A `decode` gets the reply's `result`, in the query's thread.
+
+    That comes as a `result_type`, which is one that msgspec can decode.
+    """
 
     def __init__(
         self,
@@ -161,7 +186,9 @@ class Client:
         *,
         observe: Observer | None = None,
         most_bytes: int | None = None,
+        result_type: Any = Any,
     ) -> None:
+        self._decoder = msgspec.json.Decoder(_Data[result_type])
         self._access = access
         self.name = f"Prometheus at {access.address.shown}"
         if access.verify is False:
@@ -183,14 +210,14 @@ class Client:
 
     async def instant(self, query: str, at: float, decode: Callable[[Any], T]) -> T:
         params = {"time": f"{at:.3f}"}
-        return await self._ask(lambda: decode(self._client.custom_query(query, params)))
+        return await self._ask(lambda: self._client.custom_query(query, params), decode)
 
     async def range(
         self, query: str, first: int, last: int, step: int, decode: Callable[[Any], T]
     ) -> T:
         start, end = datetime.fromtimestamp(first, UTC), datetime.fromtimestamp(last, UTC)
         return await self._ask(
-            lambda: decode(self._client.custom_query_range(query, start, end, step))
+            lambda: self._client.custom_query_range(query, start, end, step), decode
         )
 
     def _authorize(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
@@ -198,13 +225,13 @@ class Client:
             request.headers["Authorization"] = self._access.login.authorization()
         return request
 
-    async def _ask(self, query: Callable[[], T]) -> T:
+    async def _ask(self, query: Callable[[], msgspec.Raw], decode: Callable[[Any], T]) -> T:
         answer: Future[T] = Future()
 
         def work() -> None:
             if answer.set_running_or_notify_cancel():
                 try:
-                    answer.set_result(query())
+                    answer.set_result(decode(self._decoder.decode(query()).result))
                 except Exception as error:
                     answer.set_exception(error)
 
@@ -224,13 +251,11 @@ class Client:
                 f"TLS to {self.name} failed ({_cause(error)}); "
                 "check --prometheus-ca-file and --prometheus-cert-file"
             ) from None
-        except requests.JSONDecodeError:
-            raise PrometheusError(f"{self.name} sent a reply that is not JSON") from None
         except OSError as error:
             raise Unreachable(
                 f"Cannot reach {self.name} ({_cause(error)}); check --prometheus-address"
             ) from None
-        except (LookupError, TypeError, ValueError):
+        except (LookupError, TypeError, ValueError, msgspec.DecodeError):
             raise PrometheusError(
                 f"{self.name} sent a reply that holds no list of series"
             ) from None

@@ -1,9 +1,8 @@
 """PromQL text. Every name that comes from the cluster passes through `quoted`."""
 
-import itertools
 import json
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -14,6 +13,7 @@ STRING = r""""(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'|`[^`]*`"""
 LOOKBACK_SECONDS = 300
 # Without `honor_labels`, this comes before each label of a series that its target has too.
 EXPORTED = "exported_"
+TAG = "snug_found"
 # What cAdvisor's labels may be for the namespace, the pod and the container.
 LABEL_FORMS = (
     ("namespace", "pod", "container"),
@@ -25,7 +25,8 @@ LABEL_FORMS = (
 )
 
 _MOST_PODS_A_QUERY = 100
-_MOST_QUERY_LETTERS = 2000  # A proxy that takes no POST must fit three such lists in a URL.
+_MOST_QUERY_LETTERS = 6000  # In lists of names. A proxy that takes no POST must fit them in a URL.
+_ESCAPES = str.maketrans({sign: f"\\{sign}" for sign in r"\.+*?()|[]{}^$"})
 _MATCHER = re.compile(
     rf"""\s*({LABEL_NAME})\s*(=~|!~|!=|=)\s*(?:({STRING})|([^\s,"'`{{}}=]+))\s*(?:,|$)"""
 )
@@ -58,15 +59,31 @@ def unequal(label: str, value: str) -> Matcher:
 
 def among(label: str, values: Iterable[str]) -> Matcher:
     # `re.escape` also escapes hyphens, which keeps Prometheus from seeing a set of plain words.
-    words = (re.sub(r"[\\.+*?()|\[\]{}^$]", r"\\\g<0>", value) for value in values)
+    words = (value.translate(_ESCAPES) for value in values)
     return Matcher(label, "=~", quoted("|".join(words)))
 
 
-def in_lists(pods: Collection[str], most: int = _MOST_PODS_A_QUERY) -> Iterator[list[str]]:
-    """As many at a time as one query may name."""
-    by_length = _MOST_QUERY_LETTERS // max(map(len, pods), default=1)
-    size, remaining = max(1, min(most, _MOST_PODS_A_QUERY, by_length)), iter(pods)
-    while some := list(itertools.islice(remaining, size)):
+def in_lists(
+    pods: Iterable[str],
+    most: int = _MOST_PODS_A_QUERY,
+    containers: Mapping[str, Iterable[str]] | None = None,
+    *,
+    repeats: int = 3,
+) -> Iterator[list[str]]:
+    """As many at a time as one query may name, with their `containers`, in so many selectors."""
+    most, room = min(most, _MOST_PODS_A_QUERY), _MOST_QUERY_LETTERS // repeats
+    some: list[str] = []
+    named: set[str] = set()
+    letters = 0
+    for pod in pods:
+        names = {pod, *(containers[pod] if containers else ())}
+        letters += sum(len(name) + 1 for name in names - named)
+        if some and (len(some) >= most or letters > room):
+            yield some
+            some, named, letters = [], set(), sum(len(name) + 1 for name in names)
+        some.append(pod)
+        named |= names
+    if some:
         yield some
 
 
@@ -95,6 +112,13 @@ class Selection:
     def where(self, *more: Matcher) -> "Selection":
         return replace(self, matchers=(*self.matchers, *more))
 
+    def or_without(self, label: str) -> "Selection":
+        """Less its `label!=""`, for which Prometheus reads the index of every value there is."""
+        return replace(self, matchers=tuple(m for m in self.matchers if m != unequal(label, "")))
+
+    def naming(self, label: str, values: Iterable[str]) -> "Selection":
+        return self.or_without(label).where(among(label, values))
+
     def earlier(self, seconds: int) -> "Selection":
         return replace(self, offset_seconds=self.offset_seconds + seconds)
 
@@ -121,6 +145,14 @@ def parse_selection(text: str) -> Selection | None:
 def highest(labels: Iterable[str], expression: str) -> str:
     """Never a sum: a restarted container's old series lingers, and two jobs may scrape one node."""
     return f"max by ({','.join(labels)}) ({expression})"
+
+
+def tagged(expressions: Mapping[str, str]) -> str:
+    """Several in one query. Each series has the name of its expression in the label `TAG`."""
+    return " or ".join(
+        f'label_replace({expression}, "{TAG}", {quoted(name)}, "", "")'
+        for name, expression in expressions.items()
+    )
 
 
 def peak(series: Selection, seconds: float) -> str:

@@ -1,7 +1,7 @@
 """Loading history beside the passes, for each workload that has a VPA and lacks it."""
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import AsyncIterator, Iterable
 
 from recommender.history.coverage import BackfillStatus
 from recommender.history.tracker import PodTracker
@@ -17,6 +17,7 @@ from recommender.sources.prometheus.discovery import Discovery
 from recommender.sources.prometheus.grid import grid_over
 from recommender.sources.prometheus.loader import HistoryLoader, live_objects
 from recommender.sources.prometheus.state_metrics import Gaps
+from recommender.sources.prometheus.states import Batch, with_states
 from recommender.sources.source import SourceError
 from vpa.kube.cluster import Cluster
 from vpa.model.pod import Pod
@@ -73,6 +74,19 @@ class Backfill:
             await asyncio.wait([self._round], timeout=patience)
 
     async def _load(self, workloads: list[Ref]) -> None:
+        gaps: dict[str, Gaps] = {}
+        try:
+            async for batch in with_states(self._read(workloads, gaps), self._tracker.history):
+                self._finish(*batch, gaps)
+        except Exception:  # Left to the task group, it would end the program.
+            log.exception("Loading history failed")
+            self._fail(workloads, "Loading history failed; the recommender's log has the cause")
+        if loaded := sum(self.states[each].loaded for each in workloads if each in self.states):
+            log.info("Loaded history from Prometheus", workloads=loaded)
+        self._logged &= {state.problem for state in self.states.values()}
+
+    async def _read(self, workloads: list[Ref], gaps: dict[str, Gaps]) -> AsyncIterator[Batch]:
+        """Notes each namespace's `gaps`, and the workloads for which Prometheus fails."""
         try:
             schema = await self._discovery.schema(now=self._cluster.clock.now())
             loader = HistoryLoader(self._flags, self._connection, schema)
@@ -83,25 +97,21 @@ class Backfill:
             live = self._live_objects(by_namespace)
             for namespace, theirs in by_namespace.items():
                 try:
-                    await self._load_namespace(loader, theirs, live[namespace])
+                    async for batch in self._read_namespace(loader, theirs, live[namespace], gaps):
+                        yield batch
                 except Unreachable:
                     raise
                 except SourceError as error:
                     self._fail(theirs, str(error))
         except SourceError as error:
             self._fail(workloads, str(error))
-        except Exception:  # Left to the task group, it would end the program.
-            log.exception("Loading history failed")
-            self._fail(workloads, "Loading history failed; the recommender's log has the cause")
-        if loaded := sum(self.states[each].loaded for each in workloads if each in self.states):
-            log.info("Loaded history from Prometheus", workloads=loaded)
-        self._logged &= {state.problem for state in self.states.values()}
 
-    async def _load_namespace(
-        self, loader: HistoryLoader, workloads: list[Ref], live: LiveObjects
-    ) -> None:
+    async def _read_namespace(
+        self, loader: HistoryLoader, workloads: list[Ref], live: LiveObjects, gaps: dict[str, Gaps]
+    ) -> AsyncIterator[Batch]:
         end, resolution = int(self._cluster.clock.now()), self._flags.history_resolution
         state = await loader.state_metrics(workloads[0].namespace, now=end)
+        gaps[state.scope] = state.gaps
         # After a restart most lack only minutes, and should not be read for days.
         brief: list[tuple[float, BackfillRequest]] = []
         long: list[tuple[float, BackfillRequest]] = []
@@ -112,18 +122,17 @@ class Backfill:
             start = max([end - self._flags.history_length, *resets])
             request = self._request(workload, min(start, end - 1), end)
             if (since := request.since) is None:
-                self._finish([request], [], state.gaps)
+                self._finish([request], [], gaps)
             else:
                 (brief if end - since < resolution else long).append((since, request))
         for group in filter(None, (brief, long)):
             grid = grid_over(min(since for since, _ in group), end, resolution)
             requests = [request for _, request in group]
-            history = self._tracker.history
-            async for batch, results in loader.load(state, requests, live, grid, history):
-                self._finish(batch, results, state.gaps)
+            async for batch in loader.read(state, requests, live, grid, self._tracker.history):
+                yield batch
 
     def _finish(
-        self, requests: list[BackfillRequest], results: list[BackfillResult], gaps: Gaps
+        self, requests: list[BackfillRequest], results: list[BackfillResult], gaps: dict[str, Gaps]
     ) -> None:
         """No await in here: a workload gets all of its history or none, so a retry is safe."""
         history = self._tracker.history
@@ -138,7 +147,7 @@ class Backfill:
         for request in requests:
             if request.workload in self.states:
                 found = self._cluster.workload(request.workload)
-                lacking = gaps.about(found.template if found else None)
+                lacking = gaps[request.workload.namespace].about(found.template if found else None)
                 self.states[request.workload] = BackfillStatus(loaded=True, gaps=lacking)
                 rows = history.rows.get(request.workload, {})
                 for container, need in request.containers.items():

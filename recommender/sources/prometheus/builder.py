@@ -1,7 +1,8 @@
 """From points to what a workload's history gains. Nothing here touches the live history."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -10,11 +11,10 @@ from recommender.history.coverage import Spans, merged, seconds_within, uncovere
 from recommender.history.highest import Mark, lasting, slot_seconds
 from recommender.history.history import CPU_WEIGHT, PEAK_WEIGHT, History, MemoryRules, Snapshot
 from recommender.history.oom import Floor, Oom, as_believed, memory_need
-from recommender.history.strategy_state import SavedState
-from recommender.history.table import Floats
+from recommender.history.table import Bools, Floats
 from recommender.sources.prometheus.grid import Grid
-from recommender.sources.prometheus.reader import Key, Page, Points
-from recommender.sources.prometheus.timeline import Timeline, replay
+from recommender.sources.prometheus.reader import Key, Page, Usage
+from recommender.sources.prometheus.timeline import Timeline
 from recommender.sources.prometheus.totals import TotalsBuilder
 from vpa.model.reference import Ref
 from vpa.model.resources import MOST_AMOUNT
@@ -66,9 +66,11 @@ class BackfillResult:
     snapshot: Snapshot
     # By pod: memory from within the interval of its open peak, which is not another peak.
     open_peaks: dict[str, float]
+    # By strategy, what has yet to be replayed to give the snapshot its states.
+    timelines: dict[str, Timeline]
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class _PendingRow:
     """One row's points so far, as far as the scratch history does not hold them."""
 
@@ -81,12 +83,15 @@ class _PendingRow:
     last_at: float = -np.inf
     # The end of its first step with a point, which may be long after `first_at`.
     sampled_by: float = np.inf
-    states: dict[str, SavedState] = field(default_factory=dict)
     floors: list[Floor] = field(default_factory=list)
     open_peaks: dict[str, float] = field(default_factory=dict)
     highest: tuple[Mark, ...] = ()
     doubted_at: float = -np.inf
     totals: TotalsBuilder | None = None
+
+
+# A row, and one of its pods.
+_Line = tuple[_PendingRow, str]
 
 
 class BackfillBuilder:
@@ -104,12 +109,18 @@ class BackfillBuilder:
         self._requests = {request.workload: request for request in requests}
         self._workloads_of = workloads_of
         self._rows: dict[tuple[Ref, str], _PendingRow] = {}
-        # For each row and pod, the highest memory in each interval, counted back from the end.
-        self._peaks: dict[tuple[int, str], tuple[_PendingRow, Floats]] = {}
+        # By row, pod and the end of an interval, the highest memory in that interval.
+        self._peaks: dict[tuple[int, str, float], float] = {}
 
     def add(self, page: Page) -> None:
-        self._add_cpu(page.cpu)
-        self._add_memory(page.memory)
+        times = page.piece.times
+        first = int(self._grid.places(times)[0])
+        points = slice(first, first + len(times))
+        for lines, cores in self._lines(page.cpu):
+            self._add_cpu(lines, times, cores)
+            _feed_cpu(lines, times, points, np.minimum(cores * 1000, MOST_AMOUNT))
+        for lines, used_bytes in self._lines(page.memory):
+            self._add_memory(lines, times, points, np.minimum(used_bytes, MOST_AMOUNT))
         for kill in page.kills:
             self._add_kill(*kill)
         if page.last:
@@ -117,11 +128,6 @@ class BackfillBuilder:
 
     def results(self) -> list[BackfillResult]:
         results = []
-        for name in self._scratch.states:
-            rows = [row for row in self._rows.values() if name in row.timelines]
-            learned = replay(self._scratch, name, [row.timelines[name] for row in rows], self._grid)
-            for row, saved in zip(rows, learned, strict=True):
-                row.states[name] = saved
         for (workload, container), row in self._rows.items():
             sampled = row.minutes > 0
             snapshot = Snapshot(
@@ -134,47 +140,60 @@ class BackfillBuilder:
                 floors=row.floors,
                 covered=merged(row.need.spans),
                 half_lives=row.need.half_lives,
-                states=row.states,
                 sampled_by=float(row.sampled_by),
                 highest=row.highest,
                 total_cpu=row.totals.hours() if row.totals else (),
             )
-            results.append(BackfillResult(workload, container, snapshot, row.open_peaks))
+            results.append(
+                BackfillResult(workload, container, snapshot, row.open_peaks, row.timelines)
+            )
         return results
 
-    def _add_cpu(self, found: Iterable[Points]) -> None:
-        step, parts = self._grid.step, []
-        for key, times, cores in found:
+    def _lines(self, usage: Usage) -> Iterator[tuple[list[_Line], Floats]]:
+        """The lines that some row wants, in groups whose rows have the same rules."""
+        groups: dict[MemoryRules, dict[tuple[_PendingRow, int], str]] = {}
+        for number, key in enumerate(usage.keys):
             for row in self._rows_of(key):
-                for timeline in row.timelines.values():
-                    timeline.add_cpu(key[0], times, np.minimum(cores * 1000, MOST_AMOUNT))
-                if row.totals:
-                    row.totals.add(key[0], times, np.minimum(cores * 1000, MOST_AMOUNT))
-                # A point stands for a sample a minute, less the minutes that the row has seen.
-                minutes = seconds_within(row.need.spans, times - step, times) / MINUTE
-                new = minutes > 0
-                if new.any():
-                    at = times[new]
-                    row.minutes += minutes.sum()
-                    row.sampled_by = min(row.sampled_by, at[0])
-                    row.first_at = min(row.first_at, max(at[0] - step, row.need.spans[0][0]))
-                    row.last_at = max(row.last_at, min(at[-1], row.need.spans[-1][1]))
-                    parts.append((np.full(len(at), row.index), cores[new], at, minutes[new]))
-        if parts:
-            rows, cores, times, minutes = map(np.concatenate, zip(*parts, strict=True))
-            # Whole millicores, as live samples are. Rounded first, since rates are a hair off.
-            millis = np.ceil(np.round(np.minimum(cores, MOST_AMOUNT / 1000) * 1000, 3))
-            self._scratch.cpu.add(rows, millis / 1000, times - step / 2, minutes * CPU_WEIGHT)
+                groups.setdefault(row.need.rules, {})[row, number] = key[0]
+        for group in groups.values():
+            lines = [(row, pod) for (row, _), pod in group.items()]
+            yield lines, usage.values[[number for _, number in group]]
 
-    def _add_memory(self, found: Iterable[Points]) -> None:
-        for key, times, used_bytes in found:
-            used_bytes = np.minimum(used_bytes, MOST_AMOUNT)
-            for row in self._rows_of(key):
-                if self._raise(row, key[0], times, used_bytes):
-                    row.sampled_by = min(row.sampled_by, times[0])
-                    self._note_used(row, times, used_bytes)
-                for timeline in row.timelines.values():
-                    timeline.add_memory(times, used_bytes)
+    def _new_seconds(self, lines: list[_Line], times: Floats, values: Floats) -> Floats:
+        """For each value, how much of its step the row has not seen. 0 where there is none."""
+        spans, starts = [row.need.spans for row, _ in lines], times - self._grid.step
+        within = {each: seconds_within(each, starts, times) for each in set(spans)}
+        return np.where(values >= 0, [within[each] for each in spans], 0)
+
+    def _add_cpu(self, lines: list[_Line], times: Floats, cores: Floats) -> None:
+        # A point stands for a sample a minute, less the minutes that the row has seen.
+        step, minutes = self._grid.step, self._new_seconds(lines, times, cores) / MINUTE
+        new = minutes > 0
+        firsts, lasts = times[new.argmax(axis=1)], times[::-1][new[:, ::-1].argmax(axis=1)]
+        summaries = np.array([minutes.sum(axis=1), firsts, lasts]).T.tolist()
+        for (row, _), (total, first, last) in zip(lines, summaries, strict=True):
+            if total:
+                row.minutes += total
+                row.sampled_by = min(row.sampled_by, first)
+                row.first_at = min(row.first_at, max(first - step, row.need.spans[0][0]))
+                row.last_at = max(row.last_at, min(last, row.need.spans[-1][1]))
+        numbers, points = np.nonzero(new)
+        rows = np.array([row.index for row, _ in lines])[numbers]
+        # Whole millicores, as live samples are. Rounded first, since rates are a hair off.
+        millis = np.ceil(np.round(np.minimum(cores[new], MOST_AMOUNT / 1000) * 1000, 3))
+        weights = minutes[new] * CPU_WEIGHT
+        self._scratch.cpu.add(rows, millis / 1000, times[points] - step / 2, weights)
+
+    def _add_memory(
+        self, lines: list[_Line], times: Floats, points: slice, used_bytes: Floats
+    ) -> None:
+        new = self._raise(lines, times, used_bytes)
+        self._note_used(lines, times, np.where(new[:, None], used_bytes, np.nan))
+        firsts = np.where(new, times[(used_bytes >= 0).argmax(axis=1)], np.inf)
+        for (row, _), first in zip(lines, firsts.tolist(), strict=True):
+            row.sampled_by = min(row.sampled_by, first)
+        for timeline, numbers in _by_timeline(lines).items():
+            timeline.add_memory(points, used_bytes[numbers])
 
     def _add_kill(self, key: Key, seen: Oom, used_bytes: float) -> None:
         """The need comes from the sizes of that time alone, so reading it again adds nothing."""
@@ -182,69 +201,91 @@ class BackfillBuilder:
             most = max([used_bytes, *(each for _, each in row.highest)])
             oom, row.doubted_at = as_believed(seen, most, row.doubted_at)
             need = memory_need(oom, used_bytes, row.need.rules.bump, [])
-            if self._raise(row, key[0], np.array([oom.at]), np.array([float(need)])):
+            lines, times = [(row, key[0])], np.array([oom.at])
+            if self._raise(lines, times, np.array([[need]], float)).any():
                 row.floors.append(Floor(oom.at, need, oom.child))
-                self._note_used(row, np.array([oom.at]), np.array([float(oom.used_bytes)]))
+                self._note_used(lines, times, np.array([[oom.used_bytes]], float))
             for timeline in row.timelines.values():
                 timeline.add_kill(oom.at, oom.limit_hit_bytes, need)
 
-    def _note_used(self, row: _PendingRow, times: Floats, used_bytes: Floats) -> None:
-        """The times are in order."""
-        window = row.need.rules.window_seconds
-        seconds = slot_seconds(window)
-        ends = np.ceil(times / seconds) * seconds
-        firsts = np.flatnonzero(np.append(True, ends[1:] != ends[:-1]))
-        found = zip(
-            ends[firsts].tolist(), np.fmax.reduceat(used_bytes, firsts).tolist(), strict=True
-        )
-        since = self._grid.end - window
-        marks = [(end, math.ceil(most)) for end, most in found if end > since and most > 0]
-        row.highest = lasting([*row.highest, *marks])
+    def _raise(self, lines: list[_Line], times: Floats, values: Floats) -> Bools:
+        """Gives for each line whether any of its points was new to the row."""
+        grid, interval = self._grid, lines[0][0].need.rules.interval_seconds
+        new = self._new_seconds(lines, times, values) > 0
+        open_since = np.array([[row.need.open_since.get(pod, np.inf)] for row, pod in lines])
+        still_open = new & (times - grid.step / 2 >= open_since)
+        for number in np.flatnonzero(still_open.any(axis=1)):
+            (row, pod), most = lines[number], values[number, still_open[number]].max()
+            row.open_peaks[pod] = max(row.open_peaks.get(pod, 0.0), most)
+        # Intervals are counted back from the end.
+        ends = grid.end - np.floor((grid.end - times) / interval) * interval
+        for number, end, most in _highest_by(ends, np.where(new & ~still_open, values, np.nan)):
+            row, pod = lines[number]
+            self._peaks[row.index, pod, end] = max(self._peaks.get((row.index, pod, end), 0), most)
+        any_new: Bools = np.any(new, axis=1)
+        return any_new
+
+    def _note_used(self, lines: list[_Line], times: Floats, used_bytes: Floats) -> None:
+        window = lines[0][0].need.rules.window_seconds
+        seconds, marks = slot_seconds(window), defaultdict(list)
+        for number, end, most in _highest_by(np.ceil(times / seconds) * seconds, used_bytes):
+            if end > self._grid.end - window:
+                marks[lines[number][0]].append((end, math.ceil(most)))
+        for row, found in marks.items():
+            row.highest = lasting([*row.highest, *found])
 
     def _close_pods(self) -> None:
-        parts = []
-        for row, peaks in self._peaks.values():
-            back = np.flatnonzero(peaks >= 0)
-            ends = self._grid.end - back * row.need.rules.interval_seconds
-            parts.append((np.full(len(back), row.index), peaks[back], ends))
+        if self._peaks:
+            rows, _, ends = map(np.array, zip(*self._peaks, strict=True))
+            self._scratch.memory.add(rows, np.array([*self._peaks.values()]), ends, PEAK_WEIGHT)
         self._peaks.clear()
-        if parts:
-            rows, values, ends = map(np.concatenate, zip(*parts, strict=True))
-            self._scratch.memory.add(rows, values, ends, PEAK_WEIGHT)
 
     def _rows_of(self, key: Key) -> Iterable[_PendingRow]:
         pod, container = key
         for workload in self._workloads_of.get(pod, ()):
-            request = self._requests[workload]
-            need = request.containers.get(container, request.others)
-            if need and need.starts:
-                if (workload, container) not in self._rows:
-                    index = self._scratch.row(workload, container)
-                    if need.half_lives:
-                        self._scratch.set_half_lives(np.array([index]), *need.half_lives)
-                    timelines = {
-                        name: Timeline(self._grid, spans)
-                        for name, spans in need.state_spans.items()
-                    }
-                    row = self._rows[workload, container] = _PendingRow(index, need, timelines)
-                    if need.total_spans:
-                        row.totals = TotalsBuilder(self._grid, need.total_spans[0][0])
-                yield self._rows[workload, container]
+            if row := self._rows.get((workload, container)) or self._new_row(workload, container):
+                yield row
 
-    def _raise(self, row: _PendingRow, pod: str, times: Floats, values: Floats) -> bool:
-        """Gives whether any of the points was new to the row."""
-        grid, interval = self._grid, row.need.rules.interval_seconds
-        new = seconds_within(row.need.spans, times - grid.step, times) > 0
-        still_open = new & (times - grid.step / 2 >= row.need.open_since.get(pod, np.inf))
-        if still_open.any():
-            row.open_peaks[pod] = max(row.open_peaks.get(pod, 0.0), values[still_open].max())
-        closed = new & ~still_open
-        if (row.index, pod) not in self._peaks:
-            self._peaks[row.index, pod] = row, np.full(int(grid.seconds / interval) + 1, -1.0)
-        peaks = self._peaks[row.index, pod][1]
-        back = ((grid.end - times[closed]) / interval).astype(np.int64)
-        np.maximum.at(peaks, np.clip(back, 0, len(peaks) - 1), values[closed])
-        return bool(new.any())
+    def _new_row(self, workload: Ref, container: str) -> _PendingRow | None:
+        request = self._requests[workload]
+        need = request.containers.get(container, request.others)
+        if not (need and need.starts):
+            return None
+        index = self._scratch.row(workload, container)
+        if need.half_lives:
+            self._scratch.set_half_lives(np.array([index]), *need.half_lives)
+        timelines = {name: Timeline(self._grid, spans) for name, spans in need.state_spans.items()}
+        row = self._rows[workload, container] = _PendingRow(index, need, timelines)
+        if need.total_spans:
+            row.totals = TotalsBuilder(self._grid, need.total_spans[0][0])
+        return row
+
+
+def _feed_cpu(lines: list[_Line], times: Floats, points: slice, millis: Floats) -> None:
+    """To the timelines and the totals, which only some rows have."""
+    for timeline, numbers in _by_timeline(lines).items():
+        timeline.add_cpu([lines[number][1] for number in numbers], points, millis[numbers])
+    for number, (row, pod) in enumerate(lines):
+        if row.totals:
+            seen = millis[number] >= 0
+            row.totals.add(pod, times[seen], millis[number, seen])
+
+
+def _by_timeline(lines: list[_Line]) -> dict[Timeline, list[int]]:
+    """The numbers of the lines that feed each."""
+    numbers = defaultdict(list)
+    for number, (row, _) in enumerate(lines):
+        for timeline in row.timelines.values():
+            numbers[timeline].append(number)
+    return numbers
+
+
+def _highest_by(ends: Floats, values: Floats) -> Iterator[tuple[int, float, float]]:
+    """Each line's number, with each of its columns' `ends` and the highest value that has it."""
+    distinct, firsts = np.unique(ends, return_index=True)
+    highest = np.fmax.reduceat(values, firsts, axis=1)
+    numbers, places = found = np.nonzero(highest >= 0)
+    return zip(numbers.tolist(), distinct[places].tolist(), highest[found].tolist(), strict=True)
 
 
 def whole_history(history: History, settings: Settings, start: float, end: float) -> MissingHistory:

@@ -20,8 +20,9 @@ class BusiestReplicas:
         )
 
     def add(self, page: Page, workloads_of: Mapping[str, Sequence[Ref]]) -> None:
+        points = self._grid.places(page.piece.times)
         for resource, found in enumerate((page.cpu, page.memory)):
-            for (pod, container), times, values in found:
+            for (pod, container), values in zip(*found, strict=True):
                 for workload in workloads_of.get(pod, ()):
-                    series = self.series[workload, container]
-                    np.fmax.at(series[resource], self._grid.places(times), values)
+                    series = self.series[workload, container][resource]
+                    series[points] = np.fmax(series[points], values)

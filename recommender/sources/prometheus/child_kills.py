@@ -17,8 +17,6 @@ from recommender.sources.source import SourceError
 from vpa.model.times import HOUR
 from vpa.prometheus.promql import (
     LOOKBACK_SECONDS,
-    among,
-    equal,
     in_lists,
     latest,
 )
@@ -91,7 +89,7 @@ class ChildKillPoller:
         horizon = max(last, now - _LONGEST_CATCH_UP_SECONDS) - LOOKBACK_SECONDS
         every = counter(schema).where(in_scope(schema, self._namespace))
         found = await self._ask(f"{latest(every, now - horizon)} > 0", now)
-        schema.refuse_mixed(found)
+        schema.refuse_mixed(each.labels for each in found)
         counts = {_identity(each): each.values[-1] for each in found}
         changed: dict[str, set[str]] = {}
         for each in found:
@@ -119,7 +117,7 @@ class ChildKillPoller:
         self, schema: Schema, namespace: str, pods: Collection[str], horizon: float, now: float
     ) -> list[_Rise]:
         """Those that a scrape after the horizon showed."""
-        theirs = counter(schema).where(equal(schema.namespace, namespace), among(schema.pod, pods))
+        theirs = schema.within(namespace, counter(schema)).naming(schema.pod, pods)
         start = horizon - LOOKBACK_SECONDS
         scraped = await self._ask(theirs.over(now - start), now)
         unexplained = any(each.times[0] > horizon and each.values[0] for each in scraped)

@@ -1,7 +1,8 @@
 """The recommender's queries to Prometheus: counted, and answered as arrays."""
 
+import itertools
 from collections.abc import Awaitable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
@@ -27,9 +28,19 @@ class Series(NamedTuple):
     values: Floats
 
 
+class _Item(msgspec.Struct, gc=False):
+    """A series of a reply, with its points or its one point left as text."""
+
+    metric: dict[str, str]
+    values: msgspec.Raw = msgspec.Raw()
+    value: msgspec.Raw = msgspec.Raw()
+
+
 class Connection:
     def __init__(self, access: Access, registry: CollectorRegistry) -> None:
-        self._client = Client(access, "vpa-recommender", observe=self._observe)
+        self._client = Client(
+            access, "vpa-recommender", observe=self._observe, result_type=list[_Item] | None
+        )
         self.name = self._client.name
         prefix, labels = "vpa_recommender_prometheus_client_api_requests", ["code", "method"]
         self._count = ExactCounter(f"{prefix}_count", "Queries to Prometheus.", labels, registry)
@@ -61,13 +72,21 @@ async def _as_source(answer: Awaitable[list[Series]]) -> list[Series]:
         raise SourceError(str(error)) from None
 
 
-def _all_series(result: Any) -> list[Series]:
-    return [_series(each) for each in result or ()]
-
-
-def _series(item: dict[str, Any]) -> Series:
-    points = item["values"] if "values" in item else [item["value"]]
-    times = np.array([point[0] for point in points], float)
-    values = np.array([float(point[1]) for point in points])
-    usable = np.isfinite(values) & (values >= 0)
-    return Series(msgspec.convert(item["metric"], dict[str, str]), times[usable], values[usable])
+def _all_series(items: list[_Item] | None) -> list[Series]:
+    """Points are most of a reply, so all of them are parsed as one flat list of numbers."""
+    if not items:
+        return []
+    texts = [bytes(each.values or each.value).translate(None, b'[]" \t\r\n') for each in items]
+    counts = [(text.count(b",") + 1) // 2 for text in texts]
+    flat = b",".join(filter(None, texts))
+    for word in (b"NaN", b"+Inf", b"-Inf"):  # JSON has no such numbers.
+        flat = flat.replace(word, b"-1")
+    numbers = msgspec.json.decode(b"[%b]" % flat, type=list[float])
+    times, values = np.fromiter(numbers, float, len(numbers)).reshape(sum(counts), 2).T
+    usable = np.flatnonzero(values >= 0)
+    times, values = times[usable], values[usable]
+    bounds = np.searchsorted(usable, np.cumsum([0, *counts])).tolist()
+    return [
+        Series(each.metric, times[start:end], values[start:end])
+        for each, (start, end) in zip(items, itertools.pairwise(bounds), strict=True)
+    ]

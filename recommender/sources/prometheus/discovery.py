@@ -1,11 +1,11 @@
 """Which labels this Prometheus uses, and whether it holds more than one cluster."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from recommender.sources.flags import SourceFlags
-from recommender.sources.prometheus.connection import Connection, Series
+from recommender.sources.prometheus.connection import Connection
 from recommender.sources.source import SourceError
 from vpa.model.times import HOUR, MINUTE
 from vpa.prometheus.promql import EXPORTED, LABEL_FORMS, Matcher, Selection, equal, peak, unequal
@@ -42,12 +42,18 @@ class Schema:
         """What to group by, so that `refuse_mixed` can still tell clusters apart."""
         return *self.identity, *self.cluster_labels
 
-    def refuse_mixed(self, found: Iterable[Series], seen: dict[str, str] | None = None) -> None:
+    def within(self, namespace: str, series: Selection) -> Selection:
+        """Its series in one namespace or, if that is empty, in all. Some may be of no pod."""
+        return series.or_without(self.pod).where(in_scope(self, namespace))
+
+    def refuse_mixed(
+        self, found: Iterable[Mapping[str, str]], seen: dict[str, str] | None = None
+    ) -> None:
         """The series must have been grouped by `cluster_labels`. `seen` spans several replies."""
         seen = {} if seen is None else seen
-        for series in found:
+        for labels in found:
             for label in self.cluster_labels:
-                value = series.labels.get(label)
+                value = labels.get(label)
                 if value and seen.setdefault(label, value) != value:
                     raise _mixed([label])
 
@@ -137,7 +143,7 @@ class Discovery:
     async def _refuse_clusters(self, schema: Schema, recent: str, now: float) -> None:
         if schema.cluster_labels:
             query = f"count by ({','.join(schema.cluster_labels)}) ({recent})"
-            schema.refuse_mixed(await self._connection.instant(query, now))
+            schema.refuse_mixed(each.labels for each in await self._connection.instant(query, now))
 
     async def _refuse_twins(self, schema: Schema, memory: Selection, now: float) -> None:
         """Whatever the label is called, one container does not run twice for half an hour."""

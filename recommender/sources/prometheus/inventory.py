@@ -1,6 +1,6 @@
 """Asking Prometheus which pods a namespace had, and what it knows of their owners and labels."""
 
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Container, Mapping
 
 from recommender.sources.flags import SourceFlags
 from recommender.sources.prometheus.attribution import Name, PodInventory
@@ -35,19 +35,11 @@ async def read_namespaces(
 
 
 async def read_inventory(
-    reader: Reader, flags: SourceFlags, running: Container[str], killed: Iterable[str] = ()
+    reader: Reader, flags: SourceFlags, pods: set[str], running: Container[str]
 ) -> PodInventory:
-    """Owners and labels are asked for only if some pod is not `running` any more.
-
-    A pod may have been `killed` before its usage was first scraped.
-    """
-    connection, schema, state, grid = reader.connection, reader.schema, reader.state, reader.grid
-    inventory = PodInventory(set(killed))
-    memory = schema.memory.where(equal(schema.namespace, reader.namespace))
-    for piece in grid.pieces():
-        query = highest([schema.pod], peak(memory, piece.seconds))
-        found = await connection.instant(query, piece.end)
-        inventory.pods.update(each.labels.get(schema.pod, "") for each in found)
+    """Owners and labels are asked for only if some pod is not `running` any more."""
+    connection, state, grid = reader.connection, reader.state, reader.grid
+    inventory = PodInventory(pods)
     gone = [pod for pod in inventory.pods if pod not in running]
     if not gone:
         return inventory

@@ -65,7 +65,7 @@ class PrometheusUsage:
     ) -> dict[tuple[str, str, str], float]:
         query = highest(schema.grouping, expression)
         found = await self._connection.instant(query, now)
-        schema.refuse_mixed(found)
+        schema.refuse_mixed(each.labels for each in found)
         namespace, pod, container = schema.identity
         return {
             (labels.get(namespace, ""), labels.get(pod, ""), labels.get(container, "")): values[-1]

@@ -12,7 +12,7 @@ from prometheus_client import CollectorRegistry
 from recommender.history.history import History
 from recommender.sources.flags import SourceFlags
 from recommender.sources.prometheus.attribution import LiveObjects, attribute, guess_workloads
-from recommender.sources.prometheus.builder import BackfillBuilder, BackfillRequest, BackfillResult
+from recommender.sources.prometheus.builder import BackfillBuilder, BackfillRequest
 from recommender.sources.prometheus.busiest import BusiestReplicas
 from recommender.sources.prometheus.connection import Connection
 from recommender.sources.prometheus.discovery import Discovery, Schema
@@ -20,6 +20,7 @@ from recommender.sources.prometheus.grid import Grid
 from recommender.sources.prometheus.inventory import read_inventory, read_namespaces
 from recommender.sources.prometheus.reader import Reader
 from recommender.sources.prometheus.state_metrics import StateMetrics, find_state_metrics
+from recommender.sources.prometheus.states import Batch, with_states
 from vpa.kube.cluster import Cluster
 from vpa.model.reference import Ref
 
@@ -50,7 +51,7 @@ class HistoryLoader:
             longest_seconds=self.flags.history_length,
         )
 
-    async def load(
+    def load(
         self,
         state: StateMetrics,
         requests: list[BackfillRequest],
@@ -58,24 +59,39 @@ class HistoryLoader:
         grid: Grid,
         history: History,
         busiest: BusiestReplicas | None = None,
-    ) -> AsyncIterator[tuple[list[BackfillRequest], list[BackfillResult]]]:
+    ) -> AsyncIterator[Batch]:
         """For workloads of one namespace, a batch at a time. Each comes whole or not at all.
 
         The results are for merging into `history`, which is left as it is.
         """
+        return with_states(self.read(state, requests, live, grid, history, busiest), history)
+
+    async def read(
+        self,
+        state: StateMetrics,
+        requests: list[BackfillRequest],
+        live: LiveObjects,
+        grid: Grid,
+        history: History,
+        busiest: BusiestReplicas | None = None,
+    ) -> AsyncIterator[Batch]:
+        """As `load`, for a caller that passes many namespaces through one `with_states`."""
         reader = Reader(self.connection, self.schema, state, grid)
-        kills = await reader.kills()
-        inventory = await read_inventory(reader, self.flags, live.pods, (pod for pod, _ in kills))
+        found, kills = await reader.pods_and_kills()
+        inventory = await read_inventory(reader, self.flags, found, live.pods)
         targets = [request.workload for request in requests]
         pods = await asyncio.to_thread(attribute, inventory, live, targets)
         for first in range(0, len(requests), _WORKLOADS_A_BATCH):
             batch = requests[first : first + _WORKLOADS_A_BATCH]
             workloads_of: dict[str, list[Ref]] = {}
+            containers: dict[str, set[str]] = {}
             for request in batch:
                 for pod in pods[request.workload]:
                     workloads_of.setdefault(pod, []).append(request.workload)
+                    containers.setdefault(pod, set()).update(request.containers)
+            named = None if any(request.others for request in batch) else containers
             builder = BackfillBuilder(history.empty_copy(), grid, batch, workloads_of)
-            async for page in reader.read(workloads_of, kills):
+            async for page in reader.read(workloads_of, kills, named):
                 builder.add(page)
                 if busiest:
                     busiest.add(page, workloads_of)
@@ -87,7 +103,8 @@ class HistoryLoader:
         for namespace in await read_namespaces(self.connection, self.schema, scope, grid):
             state = await self.state_metrics(namespace, now=grid.end)
             reader = Reader(self.connection, self.schema, state, grid)
-            workloads_of = guess_workloads(await read_inventory(reader, self.flags, ()), namespace)
+            inventory = await read_inventory(reader, self.flags, await reader.pods(), ())
+            workloads_of = guess_workloads(inventory, namespace)
             async for page in reader.read(workloads_of, {}):
                 busiest.add(page, workloads_of)
         return busiest

@@ -1,12 +1,15 @@
 """Reading the usage and the OOM kills of some pods of one namespace."""
 
-from collections.abc import AsyncIterator, Collection, Iterator
+from collections import defaultdict
+from collections.abc import AsyncIterator, Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import numpy as np
+
 from recommender.history.oom import Oom
 from recommender.history.table import Floats
-from recommender.sources.prometheus.connection import Connection, Series
+from recommender.sources.prometheus.connection import Connection
 from recommender.sources.prometheus.discovery import Schema
 from recommender.sources.prometheus.grid import Grid
 from recommender.sources.prometheus.oom_events import (
@@ -17,11 +20,12 @@ from recommender.sources.prometheus.oom_events import (
     run_of,
 )
 from recommender.sources.prometheus.state_metrics import INIT, MAIN, StateMetrics
-from recommender.sources.prometheus.steps import Rollup, read_highest, read_steps
+from recommender.sources.prometheus.steps import Rollup, Steps, read_highest, read_steps
 from recommender.sources.prometheus.terminations import Terminations
 from vpa.model.resources import MOST_AMOUNT
 from vpa.prometheus.promql import (
     LOOKBACK_SECONDS,
+    TAG,
     Selection,
     among,
     equal,
@@ -30,26 +34,41 @@ from vpa.prometheus.promql import (
     latest,
     mean_rate,
     peak,
+    tagged,
 )
 
 # This bounds a reply's size, and with it our memory and how long parsing holds up the loop.
 _POD_POINTS_A_QUERY = 20_000
 
+# The tags of the pods that have usage, and of those whose counter of kills is above 0.
+_USED, _COUNTED = "used", "counted"
+
 # A pod and one of its containers.
 Key = tuple[str, str]
-# Times, and cores or bytes.
-Points = tuple[Key, Floats, Floats]
 # With the memory that was in use then.
 _Kill = tuple[Key, Oom, float]
 # The ends of the steps with a kill, and for each whether it was of a child process.
 Kills = dict[Key, dict[float, bool]]
 
 
+class Usage(NamedTuple):
+    """A line of cores or bytes for each key, with a column for each point. NaN is none."""
+
+    keys: list[Key]
+    values: Floats
+
+    def at(self, key: Key, point: int) -> int:
+        """0 if it has none."""
+        value = self.values[self.keys.index(key), point] if key in self.keys else 0
+        return int(min(np.nan_to_num(value), MOST_AMOUNT))
+
+
 class Page(NamedTuple):
     """The usage of some pods in one piece of the grid. Their pages come oldest first."""
 
-    cpu: list[Points]
-    memory: list[Points]
+    piece: Grid
+    cpu: Usage
+    memory: Usage
     kills: list[_Kill]
     # Whether these pods have no more.
     last: bool
@@ -69,27 +88,50 @@ class Reader:
     def namespace(self) -> str:
         return self.state.scope
 
-    async def kills(self) -> Kills:
-        ended = await Terminations(self.connection, self.state, self.grid).read()
+    @property
+    def _most_pods(self) -> int:
+        return _POD_POINTS_A_QUERY // self.grid.piece_points
+
+    async def pods(self) -> set[str]:
+        """Those that have usage."""
+        return (await self._find_pods(lambda _: {}))[_USED]
+
+    async def pods_and_kills(self) -> tuple[set[str], Kills]:
+        """A pod may have been killed before its usage was first scraped."""
+        terminations = Terminations(self.connection, self.state, self.grid)
+        counts = self.schema.within(self.namespace, counter(self.schema))
+
+        def signs(seconds: float) -> dict[str, str]:
+            counted = highest([self.schema.pod], f"{peak(counts, seconds)} > 0")
+            return {_COUNTED: counted, **terminations.signs(seconds)}
+
+        pods = await self._find_pods(signs)
+        ended = await terminations.read(pods)
         kills = {key: dict.fromkeys(times, False) for key, times in ended.items()}
         # The counter rises for a container's own death too, though maybe not in the same step.
         near = max(self.grid.step, LOOKBACK_SECONDS)
-        for key, at in await self._counted_kills():
+        for key, at in await self._counted_kills(counts, pods[_COUNTED]):
             if all(abs(at - other) > near for other in ended.get(key, ())):
                 kills.setdefault(key, {})[at] = True
-        return kills
+        return pods[_USED] | {pod for pod, _ in kills}, kills
 
-    async def _counted_kills(self) -> list[tuple[Key, float]]:
+    async def _find_pods(self, signs: Callable[[float], dict[str, str]]) -> dict[str, set[str]]:
+        """By tag, the pods that have usage, and those that each of the `signs` finds."""
+        schema, pods = self.schema, defaultdict(set)
+        memory = schema.within(self.namespace, schema.memory)
+        for piece in self.grid.pieces():
+            used = highest([schema.pod], peak(memory, piece.seconds))
+            query = tagged({_USED: used, **signs(piece.seconds)})
+            for labels, _, _ in await self.connection.instant(query, piece.end):
+                # Whatever the pod's label is called, it is the only other one.
+                pods[labels.pop(TAG, "")].update(labels.values())
+        return pods
+
+    async def _counted_kills(self, every: Selection, pods: set[str]) -> list[tuple[Key, float]]:
         """The kills that cAdvisor shows. Few pods have any, so only theirs are read by the step."""
         schema, grid = self.schema, self.grid
-        every = counter(schema).where(equal(schema.namespace, self.namespace))
-        pods: set[str] = set()
-        for piece in grid.pieces():
-            query = highest([schema.pod], f"{peak(every, piece.seconds)} > 0")
-            found = await self.connection.instant(query, piece.end)
-            pods.update(each.labels.get(schema.pod, "") for each in found)
         kills = []
-        for some in self._chunks(sorted(pods)):
+        for some in in_lists(sorted(pods), self._most_pods):
             theirs = every.where(among(schema.pod, some))
             # Where a chart drops `id`, a run that is long dead must not stand for the present one.
             query = " or ".join(
@@ -99,49 +141,60 @@ class Reader:
             found = await self.connection.instant(query, grid.start)
             counts = {run_of(schema, each.labels): each.values.max(initial=0) for each in found}
             for piece in grid.pieces():
-                found = await self._steps(run_labels(schema), latest, theirs, piece)
-                for labels, times, values in (each for each in found if len(each.times)):
+                steps = await self._steps(run_labels(schema), latest, theirs, piece)
+                for labels, line in zip(*steps, strict=True):
+                    times, values = piece.times[line >= 0], line[line >= 0]
                     _, pod, container, *_ = run = run_of(schema, labels)
                     before = piece.start, counts.get(run, 0)
                     kills += [((pod, container), at) for _, at in rises(times, values, before)]
                     counts[run] = values[-1]
         return kills
 
-    async def read(self, pods: Collection[str], kills: Kills) -> AsyncIterator[Page]:
+    async def read(
+        self,
+        pods: Collection[str],
+        kills: Kills,
+        containers: Mapping[str, Collection[str]] | None = None,
+    ) -> AsyncIterator[Page]:
+        """Of all their containers, unless `containers` names each pod's, which is cheaper."""
         schema = self.schema
-        for some in self._chunks(pods):
-            which = equal(schema.namespace, self.namespace), among(schema.pod, some)
+        for some in in_lists(pods, self._most_pods, containers):
+            which = [
+                schema.within(self.namespace, each).naming(schema.pod, some)
+                for each in (schema.cpu, schema.memory)
+            ]
+            if containers:
+                names = sorted({name for pod in some for name in containers[pod]})
+                which = [each.naming(schema.container, names) for each in which]
             theirs = {each: times for each, times in kills.items() if each[0] in some}
             for piece in self.grid.pieces():
-                cpu = await self._usage(mean_rate, schema.cpu.where(*which), piece)
-                memory = await self._usage(peak, schema.memory.where(*which), piece)
+                cpu = await self._usage(mean_rate, which[0], piece)
+                memory = await self._usage(peak, which[1], piece)
                 sized = await self._sized_kills(theirs, piece, memory)
-                yield Page(cpu, memory, sized, last=piece.end == self.grid.end)
+                yield Page(piece, cpu, memory, sized, last=piece.end == self.grid.end)
 
-    async def _usage(self, over: Rollup, series: Selection, piece: Grid) -> list[Points]:
+    async def _usage(self, over: Rollup, series: Selection, piece: Grid) -> Usage:
         key = self.schema.pod, self.schema.container
         found = await self._steps((*key, *self.schema.cluster_labels), over, series, piece)
-        self.schema.refuse_mixed(found, self._clusters)
-        return _points(found, key)
+        self.schema.refuse_mixed(found.labels, self._clusters)
+        return _keyed(found, *key)
 
-    async def _sized_kills(self, kills: Kills, piece: Grid, memory: list[Points]) -> list[_Kill]:
+    async def _sized_kills(self, kills: Kills, piece: Grid, memory: Usage) -> list[_Kill]:
         due = [(key, at) for key in kills for at in kills[key] if piece.start < at <= piece.end]
         if not due:
             return []
         pods = {pod for (pod, _), _ in due}
         requests = await self._sizes("requests", pods, piece)
         limits = await self._sizes("limits", pods, piece)
-        used = {key: (times, values) for key, times, values in memory}
         sized: list[_Kill] = []
         for key, at in sorted(due):
-            request, limit, usage = (_at(each.get(key), at) for each in (requests, limits, used))
+            point = round((at - piece.first) / piece.step)
+            request, limit, usage = (each.at(key, point) for each in (requests, limits, memory))
             if request or limit or usage:
                 sized.append((key, Oom(at, request, limit, child=kills[key][at]), usage))
         return sized
 
-    async def _sizes(
-        self, kind: str, pods: set[str], piece: Grid
-    ) -> dict[Key, tuple[Floats, Floats]]:
+    async def _sizes(self, kind: str, pods: set[str], piece: Grid) -> Usage:
         state, key = self.state, (self.state.pod, self.state.container)
         which = equal("resource", "memory"), among(state.pod, sorted(pods))
         sizes = [state.series(f"{each}_resource_{kind}").where(*which) for each in (MAIN, INIT)]
@@ -153,28 +206,14 @@ class Reader:
                 for each in sizes
             )
 
-        found = await read_steps(self.connection, query, piece, of=self.grid)
-        return {each: (times, values) for each, times, values in _points(found, key)}
+        return _keyed(await read_steps(self.connection, query, piece, of=self.grid), *key)
 
     async def _steps(
         self, by: tuple[str, ...], over: Rollup, series: Selection, piece: Grid
-    ) -> list[Series]:
+    ) -> Steps:
         return await read_highest(self.connection, by, over, series, piece, of=self.grid)
 
-    def _chunks(self, pods: Collection[str]) -> Iterator[list[str]]:
-        return in_lists(pods, _POD_POINTS_A_QUERY // self.grid.piece_points)
 
-
-def _points(found: list[Series], key: tuple[str, str]) -> list[Points]:
-    return [
-        ((labels.get(key[0], ""), labels.get(key[1], "")), times, values)
-        for labels, times, values in found
-        if len(times)
-    ]
-
-
-def _at(points: tuple[Floats, Floats] | None, at: float) -> int:
-    if points is None:
-        return 0
-    times, values = points
-    return int(min(values[times == at].max(initial=0), MOST_AMOUNT))
+def _keyed(found: Steps, pod: str, container: str) -> Usage:
+    keys = [(labels.get(pod, ""), labels.get(container, "")) for labels in found.labels]
+    return Usage(keys, found.values)

@@ -4,11 +4,21 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from recommender.sources.prometheus.connection import Connection, Series
-from recommender.sources.prometheus.discovery import Schema, in_scope, names_a_cluster
+from recommender.sources.prometheus.discovery import Schema, names_a_cluster
 from recommender.sources.prometheus.oom_events import counter
 from vpa.model.pod import PodSpec, Role
 from vpa.model.times import DAY
-from vpa.prometheus.promql import EXPORTED, Matcher, Selection, among, equal, peak, unequal
+from vpa.prometheus.promql import (
+    EXPORTED,
+    TAG,
+    Matcher,
+    Selection,
+    among,
+    equal,
+    peak,
+    tagged,
+    unequal,
+)
 
 # What the names of containers' series begin with. A native sidecar is an init container.
 MAIN, INIT = "kube_pod_container", "kube_pod_init_container"
@@ -23,7 +33,6 @@ _OF_A_CONTAINER = {"pod", "container", "node", "id", "name", "image", "cpu"}
 # These differ from one scrape job to the next, within one cluster.
 _OF_A_SCRAPE = {"job", "instance", "service", "endpoint", "metrics_path"}
 _LIMITS = "resource_limits"
-_FINDING = "snug_found"
 _NO_CHILD_KILLS = "OOM kills of child processes cannot be seen (no container_oom_events_total)"
 
 
@@ -66,8 +75,11 @@ async def find_state_metrics(
     connection: Connection, schema: Schema, scope: str, *, now: float, longest_seconds: float = DAY
 ) -> StateMetrics:
     """Judged by the last day or, if that has no usage, by the longest time."""
-    here, seconds = in_scope(schema, scope), DAY
-    cadvisor = {"usage": schema.memory.where(here), "kills": counter(schema).where(here)}
+    seconds = DAY
+    cadvisor = {
+        "usage": schema.within(scope, schema.memory),
+        "kills": schema.within(scope, counter(schema)),
+    }
     counted = await _samples(connection, cadvisor, seconds, now)
     if "usage" not in counted and longest_seconds > seconds:
         seconds = longest_seconds
@@ -136,11 +148,8 @@ async def _samples(
     connection: Connection, wanted: dict[str, Selection], seconds: float, now: float
 ) -> dict[str, Series]:
     """The highest series of each selection that has any."""
-    query = " or ".join(
-        f'label_replace(topk(1, {peak(series, seconds)}), "{_FINDING}", "{name}", "", "")'
-        for name, series in wanted.items()
-    )
-    return {each.labels.get(_FINDING, ""): each for each in await connection.instant(query, now)}
+    query = tagged({name: f"topk(1, {peak(series, seconds)})" for name, series in wanted.items()})
+    return {each.labels.get(TAG, ""): each for each in await connection.instant(query, now)}
 
 
 def _gaps(found: dict[str, Series], matchers: tuple[Matcher, ...], *, has_counter: bool) -> Gaps:

@@ -1,9 +1,11 @@
 """Range queries whose points are those of our grid, whatever stands before Prometheus."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
+from recommender.history.table import Floats
 from recommender.sources.prometheus.connection import Connection, Series
 from recommender.sources.prometheus.grid import Grid
 from vpa.prometheus.promql import Selection, highest
@@ -14,6 +16,13 @@ Query = Callable[[int], str]
 Rollup = Callable[[Selection, float], str]
 
 
+class Steps(NamedTuple):
+    """A line of values for each series, with a column for each point. NaN is none."""
+
+    labels: list[dict[str, str]]
+    values: Floats
+
+
 async def read_highest(
     connection: Connection,
     by: tuple[str, ...],
@@ -22,16 +31,14 @@ async def read_highest(
     piece: Grid,
     *,
     of: Grid,
-) -> list[Series]:
+) -> Steps:
     def query(back: int) -> str:
         return highest(by, over(series.earlier(back), piece.step))
 
     return await read_steps(connection, query, piece, of=of)
 
 
-async def read_steps(
-    connection: Connection, query: Query, piece: Grid, *, of: Grid
-) -> list[Series]:
+async def read_steps(connection: Connection, query: Query, piece: Grid, *, of: Grid) -> Steps:
     """Thanos, Mimir and VictoriaMetrics may move a range to multiples of its step.
 
     So we ask for the next multiples ourselves, and look back from them by the difference. For the
@@ -39,21 +46,23 @@ async def read_steps(
     """
     ahead, last = -piece.end % piece.step, piece.end == of.end
     until = piece.end - piece.step if last else piece.end
-    found = []
+    replies = []
     if piece.first <= until:
         moved = await connection.range(query(ahead), piece.first + ahead, until + ahead, piece.step)
-        found = [Series(labels, times - ahead, values) for labels, times, values in moved]
-    if not last:
-        return found
-    joined = {frozenset(each.labels.items()): each for each in found}
-    for each in await connection.instant(query(0), piece.end):
-        key = frozenset(each.labels.items())
-        if (earlier := joined.get(key)) is None:
-            joined[key] = each
-        else:
-            times, values = (
-                np.append(earlier.times, each.times),
-                np.append(earlier.values, each.values),
-            )
-            joined[key] = Series(each.labels, times, values)
-    return list(joined.values())
+        replies.append((moved, ahead))
+    if last:
+        replies.append((await connection.instant(query(0), piece.end), 0))
+    return _aligned(replies, piece)
+
+
+def _aligned(replies: list[tuple[list[Series], int]], piece: Grid) -> Steps:
+    """Each reply comes with the seconds by which its times are ahead."""
+    line_of: dict[frozenset[tuple[str, str]], int] = {}
+    values = np.full((sum(len(found) for found, _ in replies), piece.points), np.nan)
+    for found, ahead in replies:
+        if found := [each for each in found if len(each.times)]:
+            labels, times, amounts = zip(*found, strict=True)
+            lines = [line_of.setdefault(frozenset(each.items()), len(line_of)) for each in labels]
+            points = piece.places(np.concatenate(times) - ahead)
+            values[np.repeat(lines, list(map(len, times))), points] = np.concatenate(amounts)
+    return Steps(list(map(dict, line_of)), values[: len(line_of)])

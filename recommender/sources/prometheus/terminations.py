@@ -6,7 +6,7 @@ for a rise, and each new pod of kube-state-metrics begins new series.
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,9 +22,10 @@ from recommender.sources.prometheus.state_metrics import (
     RESTARTS,
     StateMetrics,
 )
-from recommender.sources.prometheus.steps import Rollup, read_highest
+from recommender.sources.prometheus.steps import Rollup, read_steps
 from vpa.prometheus.promql import (
     LOOKBACK_SECONDS,
+    TAG,
     Selection,
     among,
     equal,
@@ -32,12 +33,14 @@ from vpa.prometheus.promql import (
     in_lists,
     latest,
     peak,
+    tagged,
     unequal,
 )
 
 _KILLED = equal("reason", "OOMKilled")
 # What came before the first step is read from at least this long a time.
 _BEFORE_SECONDS = 600
+_SELECTORS_A_QUERY = 6
 
 # A pod, one of its containers and, unless the chart drops it, the pod's UID.
 _Container = tuple[str, ...]
@@ -83,11 +86,21 @@ class Terminations:
     state: StateMetrics
     grid: Grid
 
-    async def read(self) -> dict[tuple[str, str], set[float]]:
-        """By pod and container, the ends of the steps with a kill."""
+    def signs(self, seconds: float) -> dict[str, str]:
+        """By family of series, the query for the pods that show a kill in so long a time."""
+
+        def killed(family: str) -> str:
+            reasons = (self.state.series(f"{family}_{each}") for each in (LAST_REASON, REASON))
+            shown = (_shown(each.where(_KILLED), seconds) for each in reasons)
+            return highest([self.state.pod], " or ".join(shown))
+
+        return {family: killed(family) for family in (MAIN, INIT)}
+
+    async def read(self, pods: Mapping[str, set[str]]) -> dict[tuple[str, str], set[float]]:
+        """By pod and container, the ends of the steps with a kill. `signs` finds `pods`."""
         kills: dict[tuple[str, str], set[float]] = {}
         for family in (MAIN, INIT):
-            for some in in_lists(sorted(await self._killed_pods(family))):
+            for some in in_lists(sorted(pods[family]), repeats=_SELECTORS_A_QUERY):
                 for (pod, container, _), steps in (await self._statuses(family, some)).items():
                     # Number 0 is the time before the grid.
                     for number in filter(None, steps_with_a_kill(steps)):
@@ -95,47 +108,49 @@ class Terminations:
                         kills.setdefault((pod, container), set()).add(at)
         return kills
 
-    async def _killed_pods(self, family: str) -> set[str]:
-        reasons = [
-            self.state.series(f"{family}_{each}").where(_KILLED) for each in (LAST_REASON, REASON)
-        ]
-        pods: set[str] = set()
-        for piece in self.grid.pieces():
-            query = " or ".join(
-                highest([self.state.pod], _shown(each, piece.seconds)) for each in reasons
-            )
-            found = await self.connection.instant(query, piece.end)
-            pods.update(each.labels.get(self.state.pod, "") for each in found)
-        return pods
-
     async def _statuses(self, family: str, pods: list[str]) -> dict[_Container, Iterator[Seen]]:
         now, last, count = (
             self.state.series(f"{family}_{each}").where(among(self.state.pod, pods))
             for each in (REASON, LAST_REASON, RESTARTS)
         )
-        dead = await self._by_step(now.where(_KILLED), _shown)
-        before = await self._by_step(last.where(_KILLED), _shown)
-        other = await self._by_step(last.where(unequal("reason", "OOMKilled")), _shown)
-        at_end = await self._by_step(last.where(_KILLED), _shown_at_the_end)
-        restarts = await self._by_step(count, peak)
+        wanted: dict[str, tuple[Selection, Rollup]] = {
+            "dead": (now.where(_KILLED), _shown),
+            "before": (last.where(_KILLED), _shown),
+            "other": (last.where(unequal("reason", "OOMKilled")), _shown),
+            "at_end": (last.where(_KILLED), _shown_at_the_end),
+            "restarts": (count, peak),
+        }
         statuses: dict[_Container, Iterator[Seen]] = {}
-        for key in dead.keys() | before.keys():
-            still = (at_end[key] > 0) | ((before[key] > 0) & np.isnan(other[key]))
-            columns = dead[key] > 0, before[key] > 0, still, restarts[key]
+        for key, (dead, before, other, at_end, restarts) in (await self._by_step(wanted)).items():
+            still = (at_end > 0) | ((before > 0) & np.isnan(other))
+            columns = dead > 0, before > 0, still, restarts
             statuses[key] = map(Seen, *(each.tolist() for each in columns))
         return statuses
 
-    async def _by_step(self, series: Selection, over: Rollup) -> dict[_Container, Floats]:
-        """A value for the time before the grid, and one for each step. NaN is none."""
+    async def _by_step(
+        self, wanted: Mapping[str, tuple[Selection, Rollup]]
+    ) -> dict[_Container, Floats]:
+        """A line for each: a value for the time before the grid, and one a step. NaN is none."""
         grid, by = self.grid, (self.state.pod, self.state.container, "uid")
-        query = highest(by, over(series, max(grid.step, _BEFORE_SECONDS)))
-        found = await self.connection.instant(query, grid.start)
+        shape = len(wanted), grid.points + 1
+        points: dict[_Container, Floats] = defaultdict(lambda: np.full(shape, np.nan))
+
+        def query(back: int, seconds: float = grid.step) -> str:
+            parts = {name: over(of.earlier(back), seconds) for name, (of, over) in wanted.items()}
+            return tagged({name: highest(by, part) for name, part in parts.items()})
+
+        def line(labels: dict[str, str]) -> Floats:
+            key = tuple(labels.get(name, "") for name in by)
+            found: Floats = points[key][list(wanted).index(labels[TAG])]
+            return found
+
+        before = query(0, max(grid.step, _BEFORE_SECONDS))
+        for labels, _, values in await self.connection.instant(before, grid.start):
+            line(labels)[: len(values)] = values
         for piece in grid.pieces():
-            found += await read_highest(self.connection, by, over, series, piece, of=grid)
-        points: dict[_Container, Floats] = defaultdict(lambda: np.full(grid.points + 1, np.nan))
-        for labels, times, values in found:
-            numbers = np.rint((times - grid.start) / grid.step).astype(int)
-            points[tuple(labels.get(name, "") for name in by)][numbers] = values
+            steps = await read_steps(self.connection, query, piece, of=grid)
+            for labels, values in zip(*steps, strict=True):
+                line(labels)[1 + grid.places(piece.times)] = values
         return points
 
 

@@ -6,16 +6,19 @@ from recommender.history.coverage import Spans, seconds_within
 from recommender.history.history import CPU_WEIGHT, History
 from recommender.history.replicas import START_UP_SECONDS
 from recommender.history.strategy_state import ReplicaCpu, SavedState, StrategyState
-from recommender.history.table import Bools, Floats
+from recommender.history.table import Floats
 from recommender.sources.prometheus.grid import Grid
+from vpa.runtime.workers import in_slices
+
+_POINTS_A_SLICE = 16
 
 
 class Timeline:
     """One row's replicas, summed up for each point of the grid that lies within `spans`."""
 
     def __init__(self, grid: Grid, spans: Spans) -> None:
-        self._grid = grid
-        self._spans = spans
+        self.grid = grid
+        self._wanted = seconds_within(spans, grid.times - grid.step, grid.times) > 0
         self._first_seen: dict[str, float] = {}
         # The first four fields of `ReplicaCpu`.
         self.cpu = np.zeros((4, grid.points))
@@ -23,37 +26,36 @@ class Timeline:
         # The point, the limit that was hit, and the need that it showed.
         self.kills: list[tuple[int, int, int]] = []
 
-    def add_cpu(self, pod: str, times: Floats, millis: Floats) -> None:
-        """A pod's points come oldest first."""
-        if not (wanted := self._within(times)).any():
-            return
-        times, millis = times[wanted], millis[wanted]
-        first = self._first_seen.setdefault(pod, times[0])
+    def add_cpu(self, pods: list[str], points: slice, millis: Floats) -> None:
+        """A line for each pod. A pod's points come oldest first."""
+        grid, seen = self.grid, self._wanted[points] & (millis >= 0)
+        times = grid.times[points]
+        for pod, at in zip(pods, np.where(seen, times, np.inf).min(axis=1).tolist(), strict=True):
+            self._first_seen[pod] = min(self._first_seen.get(pod, at), at)
+        first = np.array([[self._first_seen[pod]] for pod in pods])
         # One that is there from the first point on started before it.
-        warm = (times >= first + START_UP_SECONDS) | (first <= self._grid.first)
-        points, millis = self._grid.places(times[warm]), millis[warm]
-        self.cpu[:3, points] += millis ** np.arange(3)[:, None]
-        self.cpu[3, points] = np.maximum(self.cpu[3, points], millis)
+        warm = seen & ((times >= first + START_UP_SECONDS) | (first <= grid.first))
+        millis = np.where(warm, millis, 0)
+        self.cpu[:3, points] += np.sum([warm, millis, millis**2], axis=1)
+        self.cpu[3, points] = np.maximum(self.cpu[3, points], millis.max(axis=0))
 
-    def add_memory(self, times: Floats, used_bytes: Floats) -> None:
-        wanted = self._within(times)
-        np.maximum.at(self.memory, self._grid.places(times[wanted]), used_bytes[wanted])
+    def add_memory(self, points: slice, used_bytes: Floats) -> None:
+        """A line for each pod."""
+        memory = self.memory[points]
+        np.fmax(memory, np.fmax.reduce(used_bytes), out=memory, where=self._wanted[points])
 
     def add_kill(self, at: float, limit_hit_bytes: int, need_bytes: int) -> None:
-        if self._within(times := np.array([at])).any():
-            self.kills.append((int(self._grid.places(times)[0]), limit_hit_bytes, need_bytes))
-
-    def _within(self, times: Floats) -> Bools:
-        return seconds_within(self._spans, times - self._grid.step, times) > 0
+        if self._wanted[point := int(self.grid.places(np.array(at)))]:
+            self.kills.append((point, limit_hit_bytes, need_bytes))
 
 
-def replay(like: History, name: str, timelines: list[Timeline], grid: Grid) -> list[SavedState]:
+async def replay(like: History, name: str, timelines: list[Timeline]) -> list[SavedState]:
     """What a strategy would have learned live, for all rows at once.
 
-    It has no memory histograms to compare itself with, since the kills were not under its advice.
+    Their grids may differ only in when they end. It has no memory histograms to compare itself
+    with, since the kills were not under its advice.
     """
-    if not timelines:
-        return []
+    grid, firsts = timelines[0].grid, np.array([each.grid.first for each in timelines], float)
     empty, every = like.empty_copy(), np.arange(len(timelines))
     state = StrategyState(like.states[name].rules, grid.step, empty.cpu, empty.memory)
     for each in (state, empty.cpu, empty.memory):
@@ -65,14 +67,15 @@ def replay(like: History, name: str, timelines: list[Timeline], grid: Grid) -> l
     for row, timeline in enumerate(timelines):
         for point, limit, need in timeline.kills:
             kills.setdefault(point, []).append((row, limit, need))
-    for point, at in enumerate(grid.times):
-        times = np.full(len(every), at)
-        rows = np.flatnonzero(cpu[0, point])
-        usage = ReplicaCpu._make([*cpu[:, point, rows], np.zeros(len(rows))])
-        state.add_cpu(rows, times[rows], usage)
-        empty.cpu.add(rows, usage.total / usage.replicas / 1000, times[rows], CPU_WEIGHT)
-        rows = np.flatnonzero(memory[point] >= 0)
-        state.add_memory(rows, times[rows], memory[point, rows])
-        for kill in kills.get(point, ()):
-            state.add_kill(*kill)
+    async for points in in_slices(range(grid.points), _POINTS_A_SLICE):
+        for point in points:
+            times = firsts + point * grid.step
+            rows = np.flatnonzero(cpu[0, point])
+            usage = ReplicaCpu._make([*cpu[:, point, rows], np.zeros(len(rows))])
+            state.add_cpu(rows, times[rows], usage)
+            empty.cpu.add(rows, usage.total / usage.replicas / 1000, times[rows], CPU_WEIGHT)
+            rows = np.flatnonzero(memory[point] >= 0)
+            state.add_memory(rows, times[rows], memory[point, rows])
+            for kill in kills.get(point, ()):
+                state.add_kill(*kill)
     return [SavedState(state.cpu[[row]], state.memory[[row]]) for row in range(len(every))]
