@@ -23,6 +23,8 @@ from vpa.model.settings import Settings
 from vpa.runtime.clock import Clock
 from vpa.runtime.flags import parse_flags
 
+_PROBE_SECONDS = 0.2
+
 
 class StoppedClock(Clock):
     def __init__(self, at: float) -> None:
@@ -65,8 +67,8 @@ async def load(arguments: list[str], now: int, workloads: list[list[str]]) -> di
         await backfill.advance(list(history.rows), tasks, patience=0)
         while len(asyncio.all_tasks()) > 1:
             asleep = time.perf_counter()
-            await asyncio.sleep(0.1)
-            stall = max(stall, time.perf_counter() - asleep - 0.1)
+            await asyncio.sleep(_PROBE_SECONDS)
+            stall = max(stall, time.perf_counter() - asleep - _PROBE_SECONDS)
     return {
         "CPU s": time.process_time() - cpu,
         "clock s": time.perf_counter() - wall,

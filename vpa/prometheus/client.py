@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import string
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -30,7 +31,8 @@ _NO_LOGIN = (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN)
 _HARMLESS = ("PromQL info", "PromQL warning")
 # Headers by which a server gives itself away.
 _OF_VICTORIA_METRICS, _OF_AMAZON = "X-Server-Hostname", "X-Amzn-RequestId"
-
+_FORM = {"Content-Type": "application/x-www-form-urlencoded"}
+_PLAIN = f"{string.ascii_letters}{string.digits}_.-~%".encode()
 
 T = TypeVar("T")
 # Is told each reply's status code and method, and the seconds that it took.
@@ -111,7 +113,8 @@ class _Session(requests.Session):
 
     def _answer(self, url: str, params: dict[str, Any], **options: Any) -> requests.Response:
         if self._posts:
-            response = self._timed("POST", url, data=params, **options)
+            form = b"&".join(b"%b=%b" % (key.encode(), _escaped(params[key])) for key in params)
+            response = self._timed("POST", url, data=form, **options | {"headers": _FORM})
             self._posts = response.status_code not in _NO_POST
             if self._posts:
                 return response
@@ -259,6 +262,14 @@ class Client:
             raise PrometheusError(
                 f"{self.name} sent a reply that holds no list of series"
             ) from None
+
+
+def _escaped(value: object) -> bytes:
+    """As `urllib.parse.quote`, which goes letter by letter through every list of pods."""
+    text = str(value).encode().replace(b"%", b"%25")
+    for byte in set(text.translate(None, _PLAIN)):
+        text = text.replace(bytes([byte]), b"%%%02X" % byte)
+    return text
 
 
 def _cause(error: BaseException) -> str:

@@ -1,6 +1,7 @@
 """Loading history beside the passes, for each workload that has a VPA and lacks it."""
 
 import asyncio
+import math
 from collections.abc import AsyncIterator, Iterable
 
 from recommender.history.coverage import BackfillStatus
@@ -116,10 +117,7 @@ class Backfill:
         brief: list[tuple[float, BackfillRequest]] = []
         long: list[tuple[float, BackfillRequest]] = []
         for workload in workloads:
-            resets = (
-                read_instant(vpa.reset) or 0 for vpa in self._cluster.autoscalers_for(workload)
-            )
-            start = max([end - self._flags.history_length, *resets])
+            start = max(end - self._flags.history_length, self._reset_at(workload))
             request = self._request(workload, min(start, end - 1), end)
             if (since := request.since) is None:
                 self._finish([request], [], gaps)
@@ -136,8 +134,9 @@ class Backfill:
     ) -> None:
         """No await in here: a workload gets all of its history or none, so a retry is safe."""
         history = self._tracker.history
+        due = {each.workload for each in requests if self._is_still_wanted(each)}
         for result in results:
-            if result.workload in self.states:
+            if result.workload in due:
                 row = history.row(result.workload, result.container)
                 history.merge(row, result.snapshot, new=True)
                 for pod, stream in self._tracker.streams(result.workload, result.container).items():
@@ -145,7 +144,7 @@ class Backfill:
                         history.raise_open_peak(stream, result.open_peaks[pod])
                 self.changed.add((result.workload, result.container))
         for request in requests:
-            if request.workload in self.states:
+            if request.workload in due:
                 found = self._cluster.workload(request.workload)
                 lacking = gaps[request.workload.namespace].about(found.template if found else None)
                 self.states[request.workload] = BackfillStatus(loaded=True, gaps=lacking)
@@ -155,6 +154,17 @@ class Backfill:
                         history.states[strategy].unfilled.discard(rows[container])
                     if need.total_spans and container in rows:
                         history.totals.unfilled.discard(rows[container])
+
+    def _is_still_wanted(self, request: BackfillRequest) -> bool:
+        """Not if the VPA has gone since it was asked for, or been told to forget that time."""
+        since, now = request.since or math.inf, self._cluster.clock.now()
+        # A request that follows a reset at once begins a second before it.
+        forgotten = since + 1 < self._reset_at(request.workload) <= now
+        return request.workload in self.states and not forgotten
+
+    def _reset_at(self, workload: Ref) -> float:
+        vpas = self._cluster.autoscalers_for(workload)
+        return max((read_instant(vpa.reset) or 0 for vpa in vpas), default=0)
 
     def _fail(self, workloads: list[Ref], problem: str) -> None:
         self._discovery.forget()

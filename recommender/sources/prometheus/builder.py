@@ -214,7 +214,7 @@ class BackfillBuilder:
         new = self._new_seconds(lines, times, values) > 0
         open_since = np.array([[row.need.open_since.get(pod, np.inf)] for row, pod in lines])
         still_open = new & (times - grid.step / 2 >= open_since)
-        for number in np.flatnonzero(still_open.any(axis=1)):
+        for number in np.flatnonzero(still_open.any(axis=1)).tolist():
             (row, pod), most = lines[number], values[number, still_open[number]].max()
             row.open_peaks[pod] = max(row.open_peaks.get(pod, 0.0), most)
         # Intervals are counted back from the end.

@@ -117,7 +117,8 @@ class Reader:
 
     async def _find_pods(self, signs: Callable[[float], dict[str, str]]) -> dict[str, set[str]]:
         """By tag, the pods that have usage, and those that each of the `signs` finds."""
-        schema, pods = self.schema, defaultdict(set)
+        schema = self.schema
+        pods: dict[str, set[str]] = defaultdict(set)
         memory = schema.within(self.namespace, schema.memory)
         for piece in self.grid.pieces():
             used = highest([schema.pod], peak(memory, piece.seconds))

@@ -9,8 +9,9 @@ from collections.abc import AsyncIterator
 from dataclasses import replace
 
 from recommender.history.history import History
+from recommender.history.strategy_state import SavedState
 from recommender.sources.prometheus.builder import BackfillRequest, BackfillResult
-from recommender.sources.prometheus.timeline import replay
+from recommender.sources.prometheus.timeline import Timeline, replay
 
 # Some workloads, with all that they gain.
 Batch = tuple[list[BackfillRequest], list[BackfillResult]]
@@ -47,7 +48,7 @@ async def _replayed(results: list[BackfillResult], like: History) -> list[Backfi
     for each in results:
         for name, timeline in each.timelines.items():
             alike[name, timeline.grid.step, timeline.grid.points].append(timeline)
-    learned = {}
+    learned: dict[Timeline, SavedState] = {}
     for (name, _, _), timelines in alike.items():
         learned.update(zip(timelines, await replay(like, name, timelines), strict=True))
     replayed = []

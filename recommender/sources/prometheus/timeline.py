@@ -61,21 +61,21 @@ async def replay(like: History, name: str, timelines: list[Timeline]) -> list[Sa
     for each in (state, empty.cpu, empty.memory):
         each.reserve(len(every))
     state.follow(every, np.zeros(len(every)))
-    cpu = np.stack([each.cpu for each in timelines], axis=-1)
-    memory = np.stack([each.memory for each in timelines], axis=-1)
     kills: dict[int, list[tuple[int, int, int]]] = {}
     for row, timeline in enumerate(timelines):
         for point, limit, need in timeline.kills:
             kills.setdefault(point, []).append((row, limit, need))
     async for points in in_slices(range(grid.points), _POINTS_A_SLICE):
-        for point in points:
+        cpu = np.stack([each.cpu[:, points[0] : points[-1] + 1] for each in timelines]).T
+        memory = np.stack([each.memory[points[0] : points[-1] + 1] for each in timelines]).T
+        for point, millis, used_bytes in zip(points, cpu, memory, strict=True):
             times = firsts + point * grid.step
-            rows = np.flatnonzero(cpu[0, point])
-            usage = ReplicaCpu._make([*cpu[:, point, rows], np.zeros(len(rows))])
+            rows = np.flatnonzero(millis[0])
+            usage = ReplicaCpu._make([*millis[:, rows], np.zeros(len(rows))])
             state.add_cpu(rows, times[rows], usage)
             empty.cpu.add(rows, usage.total / usage.replicas / 1000, times[rows], CPU_WEIGHT)
-            rows = np.flatnonzero(memory[point] >= 0)
-            state.add_memory(rows, times[rows], memory[point, rows])
+            rows = np.flatnonzero(used_bytes >= 0)
+            state.add_memory(rows, times[rows], used_bytes[rows])
             for kill in kills.get(point, ()):
                 state.add_kill(*kill)
     return [SavedState(state.cpu[[row]], state.memory[[row]]) for row in range(len(every))]
