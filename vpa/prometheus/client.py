@@ -32,7 +32,7 @@ _HARMLESS = ("PromQL info", "PromQL warning")
 # Headers by which a server gives itself away.
 _OF_VICTORIA_METRICS, _OF_AMAZON = "X-Server-Hostname", "X-Amzn-RequestId"
 _FORM = {"Content-Type": "application/x-www-form-urlencoded"}
-_PLAIN = f"{string.ascii_letters}{string.digits}_.-~%".encode()
+_PLAIN = f"{string.ascii_letters}{string.digits}_.-~%".encode()  # `%` is escaped first.
 
 T = TypeVar("T")
 # Is told each reply's status code and method, and the seconds that it took.

@@ -13,6 +13,7 @@ STRING = r""""(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'|`[^`]*`"""
 LOOKBACK_SECONDS = 300
 # Without `honor_labels`, this comes before each label of a series that its target has too.
 EXPORTED = "exported_"
+# The label that tells the parts of a `tagged` query apart.
 TAG = "snug_found"
 # What cAdvisor's labels may be for the namespace, the pod and the container.
 LABEL_FORMS = (
