@@ -71,8 +71,9 @@ async def check_usage(snapshot: InstallationSnapshot) -> AsyncIterator[Finding]:
 async def _metrics_server(snapshot: InstallationSnapshot) -> Finding:
     path = POD_METRICS.path(snapshot.cluster.scope.namespace)
     try:
+        # metrics-server does not page, so the answer is dropped as it comes.
         await snapshot.cluster.client.request(
-            "GET", path, params={"limit": "1"}, timeout=_DEADLINE_SECONDS, attempts=1
+            "GET", path, timeout=_DEADLINE_SECONDS, attempts=1, consume=bytearray.clear
         )
     except ApiError as error:
         if error.status == HTTPStatus.FORBIDDEN:

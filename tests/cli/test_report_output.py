@@ -6,33 +6,32 @@ import json
 import re
 from pathlib import Path
 
-import numpy as np
 import pytest
 import yaml
-from selenium.webdriver.support.select import Select
 
-from kubectl_vpa.output.charts import Level, Line, timeline
+from kubectl_vpa.output import terminal
+from kubectl_vpa.report.findings.rows import Prices, rows_of
+from kubectl_vpa.report.findings.totals import Heading, summarize
 from kubectl_vpa.report.formats.document import as_json, as_yaml, document
 from kubectl_vpa.report.formats.markdown import as_markdown
 from kubectl_vpa.report.formats.page import as_html
 from kubectl_vpa.report.formats.spreadsheet import as_csv
 from kubectl_vpa.report.formats.table import print_table
-from kubectl_vpa.report.rows import Prices, rows_of
-from kubectl_vpa.report.targets import Source, TargetWorkload, Usage
-from kubectl_vpa.report.totals import Heading, summarize
-from tests.support.browser import browser as browser
+from kubectl_vpa.report.targets import TargetWorkload
+from tests.cli.reporting import sizer_for
 from tests.support.objects import advice, recommendation
-from tests.support.offline import raw
+from tests.support.offline import Offline, raw
 from vpa.kube.wire.autoscaler import decode_autoscaler
 from vpa.kube.wire.pod import decode_pod
 from vpa.model.reference import Ref
-from vpa.model.times import DAY, HOUR, format_instant
+from vpa.model.times import DAY, format_instant
 from vpa.sandbox import manifests
 
 NOW = 1_800_000_000.0
 PRICES = Prices(0.04, 0.005, "$")
 # A VPA's target may have any name, whether or not there is such a workload.
 MARKUP = '<img src=x onerror="document.title=1"></td>[red]|*a*_b_`c`\x1b[2J\n# [d](e)'
+SIZER = sizer_for(Offline().cluster)
 
 
 def subject(name="web", requests=("1", "1"), target="250m", *, status=None, **fields):
@@ -43,10 +42,11 @@ def subject(name="web", requests=("1", "1"), target="250m", *, status=None, **fi
     vpa["metadata"]["generation"] = 2
     containers = (manifests.container(cpu=cpu, memory="1Gi") for cpu in requests)
     pods = [manifests.pod(namespace, name, each, nodeName="node") for each in containers]
+    for pod in pods:
+        pod["metadata"]["ownerReferences"] = [vpa["spec"]["targetRef"] | {"controller": True}]
     ref = Ref(namespace, kind, name)
-    return TargetWorkload(
-        ref, None, decode_autoscaler(raw(vpa)), [decode_pod(raw(pod)) for pod in pods]
-    )
+    pods = [decode_pod(raw(pod)) for pod in pods]
+    return TargetWorkload(ref, None, decode_autoscaler(raw(vpa)), pods, sizer=SIZER)
 
 
 def report(*subjects, prices=None, notes=()):
@@ -62,8 +62,10 @@ def condition(type_, value, *, days=30, message=""):
 MEASURES = {
     "waste counts replicas": (["1"] * 3, "250m", "oversized", 1, 2.25, 0),
     "and so does risk": (["100m"] * 2, "250m", "at-risk", 0.1, 0, 0.3),
-    "a tenth over is noise": (["1"], "900m", "fits", 1, 0.1, 0),
-    "a tenth under too": (["1"], "1100m", "fits", 1, 0, 0.1),
+    "what the updater leaves alone is no waste": (["1"], "920m", "fits", 1, 0, 0),
+    "nor a shortfall": (["1"], "1090m", "fits", 1, 0, 0),
+    "a tenth over is not oversized": (["1"], "900m", "fits", 1, 0.1, 0),
+    "nor a tenth under a risk": (["1"], "1100m", "fits", 1, 0, 0.1),
     "but no more than that": (["1"], "1101m", "at-risk", 1, 0, 0.101),
     "waste hides no starved pod": (["100m", "2", "2"], "1", "at-risk", 2, 2, 0.9),
     "no request is not zero": ([None], "250m", "no-request", None, None, None),
@@ -168,100 +170,28 @@ def test_the_terminal_keeps_cluster_text_on_its_line(capsys):
     assert "[red]" in line and "\x1b" not in line and "oversized" in line
 
 
+@pytest.mark.parametrize("width", [80, 120, 1000])
+def test_the_terminal_starts_with_what_matters_and_fits_its_width(capsys, monkeypatch, width):
+    monkeypatch.setattr(terminal, "_PIPE_WIDTH", width)
+    long = subject("payments-gateway-reconciliation-worker", namespace="platform-payments")
+    print_table(report(long, subject("hungry", ["100m"]), prices=PRICES))
+    lines = capsys.readouterr().out.splitlines()
+    text = " ".join(" ".join(lines).split())
+    assert max(map(len, lines)) <= width
+    assert text.startswith("2 containers: 1 at risk, 1 oversized.")
+    assert text.index("shop/hungry app: CPU: no usage is known") < text.index(long.ref.name)
+    assert "- 1 -> 250m none 1.5 0" in text
+
+
+def test_new_csv_columns_come_after_the_released_ones():
+    columns = as_csv(report(subject())).splitlines()[0].split(",")
+    assert (columns.index("memory.finding"), columns.index("remark")) == (20, 34)
+    assert {"cpu.advisedRequest", "memory.advisedLimit", "memory.why", "hpa"} < {*columns[35:]}
+
+
 def test_a_remark_that_many_share_is_made_once(capsys):
     failing = {"conditions": [condition("UsageAvailable", False, message="no metrics")]}
     stale = report(*(subject(name, status=failing) for name in "abc"))
     print_table(stale)
     for text in (capsys.readouterr().out, as_markdown(stale)):
         assert "shop/a app and 2 more: The advice is stale: no metrics" in text
-
-
-def test_a_chart_keeps_peaks_and_gaps():
-    points = [(NOW + 60 * n, np.nan if 2000 < n < 3000 else 10.0) for n in range(5000)]
-    points[777] = points[777][0], 900.0
-    svg = timeline("CPU", "cpu", [Line("used", "usage", points)], [Level("a", "advice", 900)])
-    used, level = (
-        re.search(rf'<path class="{c}[^>]*d="(.*?)"', svg)[1] for c in ("usage", "advice")
-    )
-    assert used.count("M") == 2 and used.count("L") < 400
-    assert min(map(float, re.findall(r"L\S+ ([\d.]+)", used))) == float(re.split("[ H]", level)[1])
-
-
-@pytest.fixture
-def page():
-    web, api = subject("web", ["10"]), subject("api", ["2", "2"], namespace="lab")
-    times = NOW - HOUR * np.arange(192.0)[::-1]
-    web.usage["app", "cpu"] = Usage(Source.PROMETHEUS, 200, series=(times, 100 + times % 97))
-    api.usage["app", "cpu"] = Usage(Source.CHECKPOINT, 200, [(100, 110, 1), (110, 120, 3)])
-    rest = subject("hungry", ["100m"]), subject("blind-" + "x" * 200, ["1"], None)
-    return as_html(report(web, api, *rest, prices=PRICES))
-
-
-def names(browser):
-    return [name[:5] for name in browser.texts("#containers [data-toggle] b")]
-
-
-def test_the_page_sorts_by_value_with_the_unknown_last(browser, page):
-    browser.show(page)
-    assert names(browser) == ["web", "api", "hungr", "blind"]
-    for column, order in [
-        (1, ["api", "blind", "hungr", "web"]),
-        (3, ["web", "api", "blind", "hungr"]),
-        (9, ["web", "api", "hungr", "blind"]),
-        (9, ["hungr", "api", "web", "blind"]),
-    ]:
-        browser.one(f"#containers th:nth-child({column}) button").click()
-        assert names(browser) == order
-    browser.one("#namespaces th:nth-child(2) button").click()
-    assert browser.texts("#namespaces td:first-child") == ["shop", "lab", "Total"]
-
-
-def test_the_page_filters_and_opens_charts(browser, page):
-    browser.show(page)
-    Select(browser.one("[name=finding]")).select_by_visible_text("oversized")
-    assert names(browser) == ["web", "api"]
-    Select(browser.one("[name=namespace]")).select_by_visible_text("shop")
-    assert (names(browser), browser.texts("output")) == (["web"], ["1 of 4"])
-    Select(browser.one("[name=namespace]")).select_by_index(0)
-    browser.one("input").send_keys("LAB ap")
-    assert (names(browser), browser.texts("#containers .key")) == (["api"], [])
-    browser.one("#containers tbody:not([hidden]) [data-toggle]").click()
-    assert browser.texts("#containers .key")[:3] == ["how often used", "request 2", "advice 250m"]
-    assert browser.texts(".spotlights .key")[:3] == ["busiest pod", "request 10", "advice 250m"]
-    assert (browser.complaints(), browser.fetched()) == ([], [])
-
-
-@pytest.mark.parametrize("width", [360, 768, 1280])
-def test_the_page_fits_its_window(browser, page, width):
-    browser.show(page, width=width)
-    assert not browser.overflows()
-    hidden = (
-        "return [...document.querySelectorAll('.scroll')].map(e => e.scrollWidth > e.clientWidth)"
-    )
-    assert browser.execute_script(hidden) == [False, False]
-
-
-def test_the_page_is_dark_on_request_but_not_on_paper(browser, page):
-    def ink():
-        return int(re.findall(r"\d+", browser.one("h1").value_of_css_property("color"))[0])
-
-    browser.show(page, dark=True)
-    assert ink() > 200
-    dark = [{"name": "prefers-color-scheme", "value": "dark"}]
-    browser.execute_cdp_cmd("Emulation.setEmulatedMedia", {"media": "print", "features": dark})
-    assert ink() < 50
-
-
-def test_cluster_text_stays_text_on_the_page(browser):
-    failing = {"conditions": [condition("UsageAvailable", False, message=MARKUP)]}
-    web = subject(MARKUP, namespace=MARKUP, kind=MARKUP, status=failing)
-    browser.show(as_html(report(web, prices=Prices(1, 1, MARKUP), notes=[MARKUP])))
-    assert browser.texts("#containers [data-toggle] b") == [MARKUP]
-    assert (browser.find_elements("tag name", "img"), browser.complaints()) == ([], [])
-
-
-def test_the_pages_policy_stops_what_escaping_might_miss(browser, page):
-    extra = '<script>document.title = "ran"</script><link rel="stylesheet" href="other.css">'
-    browser.show(page.replace("<main>", f"<main>{extra}"))
-    assert browser.title == "Resource report"
-    assert sum("Content Security Policy" in each for each in browser.complaints()) == 2

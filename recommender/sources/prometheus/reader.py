@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Collection, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -156,9 +157,14 @@ class Reader:
         pods: Collection[str],
         kills: Kills,
         containers: Mapping[str, Collection[str]] | None = None,
+        *,
+        of_jobs: bool = False,
     ) -> AsyncIterator[Page]:
-        """Of all their containers, unless `containers` names each pod's, which is cheaper."""
-        schema = self.schema
+        """Of all their containers, unless `containers` names each pod's, which is cheaper.
+
+        The CPU of a short run depends on where the steps cut it, so for Jobs they never move.
+        """
+        schema, rate = self.schema, partial(mean_rate, brief=of_jobs)
         for some in in_lists(pods, self._most_pods, containers):
             which = [
                 schema.within(self.namespace, each).naming(schema.pod, some)
@@ -169,14 +175,19 @@ class Reader:
                 which = [each.naming(schema.container, names) for each in which]
             theirs = {each: times for each, times in kills.items() if each[0] in some}
             for piece in self.grid.pieces():
-                cpu = await self._usage(mean_rate, which[0], piece)
+                cpu = await self._usage(rate, which[0], piece, by_the_clock=of_jobs)
                 memory = await self._usage(peak, which[1], piece)
                 sized = await self._sized_kills(theirs, piece, memory)
                 yield Page(piece, cpu, memory, sized, last=piece.end == self.grid.end)
 
-    async def _usage(self, over: Rollup, series: Selection, piece: Grid) -> Usage:
+    async def _usage(
+        self, over: Rollup, series: Selection, piece: Grid, *, by_the_clock: bool = False
+    ) -> Usage:
         key = self.schema.pod, self.schema.container
-        found = await self._steps((*key, *self.schema.cluster_labels), over, series, piece)
+        by = *key, *self.schema.cluster_labels
+        found = await read_highest(
+            self.connection, by, over, series, piece, of=self.grid, by_the_clock=by_the_clock
+        )
         self.schema.refuse_mixed(found.labels, self._clusters)
         return _keyed(found, *key)
 

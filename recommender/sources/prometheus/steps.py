@@ -31,14 +31,28 @@ async def read_highest(
     piece: Grid,
     *,
     of: Grid,
+    by_the_clock: bool = False,
 ) -> Steps:
+    """With `by_the_clock` the steps end at multiples of their length, whenever the grid does.
+
+    Each point then stands for the step in which it lies, and the last for what has passed of that.
+    """
+    if by_the_clock:
+        whole, begun = (
+            highest(by, over(series, seconds))
+            for seconds in (piece.step, piece.end % piece.step or piece.step)
+        )
+        return await read_steps(connection, lambda _: whole, piece, of=of, at_the_end=begun)
+
     def query(back: int) -> str:
         return highest(by, over(series.earlier(back), piece.step))
 
     return await read_steps(connection, query, piece, of=of)
 
 
-async def read_steps(connection: Connection, query: Query, piece: Grid, *, of: Grid) -> Steps:
+async def read_steps(
+    connection: Connection, query: Query, piece: Grid, *, of: Grid, at_the_end: str = ""
+) -> Steps:
     """Thanos, Mimir and VictoriaMetrics may move a range to multiples of its step.
 
     So we ask for the next multiples ourselves, and look back from them by the difference. For the
@@ -51,7 +65,7 @@ async def read_steps(connection: Connection, query: Query, piece: Grid, *, of: G
         moved = await connection.range(query(ahead), piece.first + ahead, until + ahead, piece.step)
         replies.append((moved, ahead))
     if last:
-        replies.append((await connection.instant(query(0), piece.end), 0))
+        replies.append((await connection.instant(at_the_end or query(0), piece.end), 0))
     return _aligned(replies, piece)
 
 
