@@ -21,6 +21,7 @@ NEVER = -62135596800.0  # Go's zero time, from which references are counted.
 _RATIO = 1.05
 _MOST_HALF_LIVES = 100
 _BLOCK_ROWS = 512  # Keeps scratch space in the CPU's cache.
+_WIDTH_STEP = 8
 _COLUMNS = np.arange(BUCKETS, dtype=np.uint8)
 
 
@@ -67,7 +68,8 @@ class Histograms:
         starts = [first_width * (_power(_RATIO, n) - 1) / (_RATIO - 1) for n in range(BUCKETS)]
         self.ends = np.array([*starts[1:], starts[-1]])
         self._thresholds = np.array([_threshold(n, first_width) for n in range(1, BUCKETS)])
-        self._weights: Floats = np.zeros((0, BUCKETS))
+        # Only as wide as its highest sample needs. Half of the buckets are for 14 cores and more.
+        self._weights: Floats = np.zeros((0, _WIDTH_STEP))
         self._totals: Floats = np.zeros(0)
         self._references: Floats = np.zeros(0)
         # Each row's last percentiles, their shares, and whether they still hold. In most passes no
@@ -127,7 +129,7 @@ class Histograms:
 
     def take(self, row: int, *, less: tuple[Floats, Floats] | None = None) -> Histogram:
         """A copy of a row, less some samples of weight 1, given as values and times."""
-        weights, total = self._weights[row].copy(), float(self._totals[row])
+        weights, total = grown(self._weights[row], BUCKETS), float(self._totals[row])
         if less and len(less[0]):
             values, removed = less[0], self._growth(row, less[1])
             np.subtract.at(weights, self.bucket_of(values), removed)
@@ -140,7 +142,8 @@ class Histograms:
         if other.reference > self._references[row]:
             self._rebase(np.array([row]), np.array([other.reference]))
         scale = math.exp2((other.reference - self._references[row]) / self.half_lives[row])
-        self._weights[row] += other.weights * scale
+        self._widen(other.weights.nonzero()[0])
+        self._weights[row] += other.weights[: self._weights.shape[1]] * scale
         self._totals[row] += other.total * scale
         self._current[row] = False
 
@@ -154,10 +157,10 @@ class Histograms:
     def _percentiles(self, rows: Ints, shares: Sequence[float]) -> Floats:
         """Zeros for an empty row."""
         weights, totals = self._weights[rows], self._totals[rows]
-        occupied = weights >= EPSILON
+        occupied, width = weights >= EPSILON, weights.shape[1]
         low = occupied.argmax(axis=1)
-        high = BUCKETS - 1 - occupied[:, ::-1].argmax(axis=1)
-        np.copyto(weights, 0, where=low[:, None].astype(np.uint8) > _COLUMNS)
+        high = width - 1 - occupied[:, ::-1].argmax(axis=1)
+        np.copyto(weights, 0, where=low[:, None].astype(np.uint8) > _COLUMNS[:width])
         running = weights.cumsum(axis=1, out=weights)
         running[:, -1] = np.inf  # Rounding may leave the sum short of the total.
         reached = [(running >= (share * totals)[:, None]).argmax(axis=1) for share in shares]
@@ -168,12 +171,22 @@ class Histograms:
         return np.exp2((times - self._references[rows]) / self.half_lives[rows])
 
     def _accumulate(self, rows: Ints, values: Floats, weights: Floats) -> Ints:
-        cells = rows * BUCKETS + self.bucket_of(values)
+        self._widen(buckets := self.bucket_of(values))
+        cells: Ints = rows * self._weights.shape[1] + buckets
         # `matrix[cells] += weights` would count a repeated cell once.
         np.add.at(self._weights.reshape(-1), cells, weights)
         np.add.at(self._totals, rows, weights)
         self._current[rows] = False
         return cells
+
+    def _widen(self, buckets: Ints) -> None:
+        (rows, width), highest = self._weights.shape, buckets.max(initial=0)
+        if highest >= width:
+            wider = np.zeros((rows, (highest // _WIDTH_STEP + 1) * _WIDTH_STEP))
+            # The rows that have never been used cost no memory while they are left alone.
+            used = np.flatnonzero(self._weights.any(axis=1)).max(initial=-1) + 1
+            wider[:used, :width] = self._weights[:used]
+            self._weights = wider
 
     def _rebase(self, rows: Ints, references: Floats) -> None:
         scales = np.exp2((self._references[rows] - references) / self.half_lives[rows])

@@ -40,7 +40,7 @@ class Table:
         if self._free:
             return self._free.pop()
         if self._used == self.capacity:
-            self.capacity = max(64, self.capacity * 3 // 2)
+            self.capacity = max(64, self.capacity * 5 // 4)
             for name, blank in self._blanks.items():
                 self._columns[name] = grown(self._columns[name], self.capacity, blank)
         self._used += 1

@@ -87,3 +87,19 @@ def test_rows_beyond_one_block_keep_their_own_answers():
     histograms.add(rows, rows / 100, np.full(len(rows), START), 0.1)
     found, _ = histograms.percentiles(rows[::-1], [0.9])
     assert found[::-1, 0].tolist() == [histograms.ends[bucket(row / 100)] for row in rows]
+
+
+@given(BATCHES)
+def test_a_high_sample_in_another_row_changes_nothing(batches):
+    narrow, wide = filled(batches), filled([[(ROWS, 1e6, START)], *batches])
+    rows = np.arange(ROWS)
+    assert (narrow.percentiles(rows, SHARES)[0] == wide.percentiles(rows, SHARES)[0]).all()
+    assert all((narrow.take(row).weights == wide.take(row).weights).all() for row in rows)
+
+
+def test_a_histogram_is_merged_whole_into_rows_that_have_held_only_less():
+    high = filled([[(0, 0.1, START), (0, 1e6, START)]]).take(0)
+    histograms = filled([[(1, 0.01, START)]])
+    histograms.merge(0, high)
+    assert histograms.take(0).weights.tolist() == high.weights.tolist()
+    assert histograms.take(1).weights.nonzero()[0].tolist() == [bucket(0.01)]

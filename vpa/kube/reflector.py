@@ -3,7 +3,7 @@
 import asyncio
 import math
 import random
-from collections.abc import AsyncIterator, Callable, Hashable, Iterator
+from collections.abc import AsyncIterator, Callable, Hashable, Iterable, Iterator, Mapping
 from http import HTTPStatus
 from typing import Any, Generic, Protocol, TypeVar
 
@@ -139,8 +139,10 @@ class Cache(Generic[T]):
         self._index_of = index
         self._clock = clock or Clock()
         self._waits = waits or Waits()
-        self._items: dict[Key, T] = {}
-        self._index: dict[Hashable, dict[Key, T]] = {}
+        # By namespace and then by name, and by `id`: a Key for each would take more memory.
+        self._items: dict[str, dict[str, T]] = {}
+        self._index: dict[Hashable, dict[int, T]] = {}
+        self._count = 0
         self._listeners: list[Callable[[T | None, T | None], None]] = []
         self._version = ""
         self._failures = 0  # Since a watch last worked.
@@ -153,13 +155,14 @@ class Cache(Generic[T]):
 
     def __iter__(self) -> Iterator[T]:
         """Iterate over a snapshot, so that the caller may await on the way."""
-        return iter(list(self._items.values()))
+        return iter([each for own in self._items.values() for each in own.values()])
 
     def __len__(self) -> int:
-        return len(self._items)
+        return self._count
 
     def get(self, namespace: str, name: str) -> T | None:
-        return self._items.get((namespace, name))
+        own = self._items.get(namespace)
+        return own.get(name) if own else None
 
     def where(self, value: Hashable) -> list[T]:
         """The objects for which `index` gave this value."""
@@ -196,12 +199,13 @@ class Cache(Generic[T]):
 
     async def fill(self) -> None:
         """List once, or raise ApiError. A command that reads and exits needs no more."""
-        gone = set(self._items)
+        gone = {namespace: set(own) for namespace, own in self._items.items()}
         async for page in pages(self._client, self._path, self._params):
             async for some in in_slices(page.items or (), _OBJECTS_A_SLICE):
-                gone.difference_update([self.put(raw) for raw in some])
-        for key in gone:
-            self.remove(key)
+                for namespace, name in map(self.put, some):
+                    if namespace in gone:
+                        gone[namespace].discard(name)
+        self._remove_all(gone)
         self._version = page.metadata.resource_version
         self.available = self.current = True
         self.synced.set()
@@ -273,33 +277,35 @@ class Cache(Generic[T]):
     def _do_without(self, error: ApiError) -> None:
         self.forbidden = error.status == HTTPStatus.FORBIDDEN
         self._permission.note_denial(quietly=not self.forbidden)
-        for key in list(self._items):
-            self.remove(key)
+        self._remove_all(self._items)
         self.available, self.current = False, True
         self.synced.set()
+
+    def _remove_all(self, names: Mapping[str, Iterable[str]]) -> None:
+        for key in [(namespace, name) for namespace, own in names.items() for name in own]:
+            self.remove(key)
 
     def _path_of(self, raw: Raw) -> str:
         return self.kind.path(*_key_of(raw))
 
     def store(self, key: Key, new: T | None) -> None:
         """Take in a record that has been decoded already; None removes it."""
-        old = self._items.get(key)
+        namespace, name = key
+        old = self.get(namespace, name)
         if new == old:  # As in most of a relist, and whenever a field changes that we do not read.
             return
         if new is None:
-            del self._items[key]
+            _drop(self._items, namespace, name)
         else:
-            self._items[key] = new
+            self._items.setdefault(namespace, {})[name] = new
+        self._count += (new is not None) - (old is not None)
         if self._index_of:
             if old is not None:
-                peers = self._index[value := self._index_of(old)]
-                del peers[key]
-                if not peers:
-                    del self._index[value]
+                _drop(self._index, self._index_of(old), id(old))
             if new is not None:
-                self._index.setdefault(self._index_of(new), {})[key] = new
+                self._index.setdefault(self._index_of(new), {})[id(new)] = new
         for listener in self._listeners:
-            with log.containing("Failed to follow a change", kind=self.kind, name=key[1]):
+            with log.containing("Failed to follow a change", kind=self.kind, name=name):
                 listener(old, new)
 
 
@@ -312,6 +318,12 @@ def explain_refusal(kind: Kind, error: ApiError) -> str:
     if kind not in (VPA, CHECKPOINT):
         fix = "check that the address is a Kubernetes API server's"
     return f"the cluster does not serve {kind}; {fix}"
+
+
+def _drop(groups: dict[Any, dict[Any, T]], group: Hashable, member: Hashable) -> None:
+    del groups[group][member]
+    if not groups[group]:
+        del groups[group]
 
 
 def _key_of(raw: Raw) -> Key:

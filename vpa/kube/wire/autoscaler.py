@@ -11,7 +11,14 @@ from typing import Any
 import msgspec
 from msgspec import Raw, field, structs
 
-from vpa.kube.wire.common import Meta, Wire, WireQuantity, WireResourceList, resource_list
+from vpa.kube.wire.common import (
+    Meta,
+    Wire,
+    WireQuantity,
+    WireResourceList,
+    resource_list,
+    shared_ref,
+)
 from vpa.model.autoscaler import (
     INTEGER_CPU_ANNOTATION_PREFIX,
     Autoscaler,
@@ -23,7 +30,6 @@ from vpa.model.autoscaler import (
 from vpa.model.guardrails import APPLIED_ANNOTATION
 from vpa.model.policy import is_policy
 from vpa.model.quantity import Quantity, parse_quantity
-from vpa.model.reference import reference
 from vpa.model.resources import RESOURCES, ResourceList, as_text
 from vpa.model.settings import ANNOTATION_PREFIX
 from vpa.model.slips import MAX_ALLOWED, slip
@@ -143,7 +149,7 @@ def decode_autoscaler(raw: Raw | bytes) -> Autoscaler:
         created_at=meta.created_at,
         manifest=msgspec.json.encode(_decode_manifest(raw)) if owned else b"",
         annotations=meta.annotations_under(_ANNOTATIONS),
-        target=reference(namespace, target.api_version, target.kind, target.name)
+        target=shared_ref(namespace, target.api_version, target.kind, target.name)
         if target
         else None,
         target_api_version=sys.intern(target.api_version) if target else "",

@@ -55,7 +55,7 @@ class Meta(Wire):
     def controller(self) -> Ref | None:
         for owner in self.owner_references or ():
             if owner.controller:
-                return _shared_ref((self.namespace, owner.api_version, owner.kind, owner.name))
+                return shared_ref(self.namespace, owner.api_version, owner.kind, owner.name)
         return None
 
     def annotations_under(self, prefixes: tuple[str, ...]) -> Mapping[str, str]:
@@ -115,10 +115,14 @@ def _shared_texts(texts: dict[str, str]) -> _Texts:
     return _Texts({sys.intern(key): value for key, value in texts.items()})
 
 
+def shared_ref(namespace: str, api_version: str, kind: str, name: str) -> Ref:
+    """A workload, what it owns and its VPA all hold the same."""
+    return _shared_ref(reference(sys.intern(namespace), api_version, sys.intern(kind), name))
+
+
 @shared
-def _shared_ref(parts: tuple[str, str, str, str]) -> Ref:
-    namespace, api_version, kind, name = parts
-    return reference(sys.intern(namespace), api_version, sys.intern(kind), name)
+def _shared_ref(ref: Ref) -> Ref:
+    return ref
 
 
 def resource_list(wire: WireResourceList) -> ResourceList:

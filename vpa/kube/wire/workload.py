@@ -1,7 +1,6 @@
 """The built-in workload kinds, and the scale subresource of any other."""
 
 import re
-import sys
 import zlib
 from typing import Any
 
@@ -9,7 +8,7 @@ import msgspec
 from msgspec import Raw, field
 
 from vpa.kube.wire.coexistence import decode_coexistence
-from vpa.kube.wire.common import LabelSelector, Meta, Wire, selector, shared_map
+from vpa.kube.wire.common import LabelSelector, Meta, Wire, selector, shared_map, shared_ref
 from vpa.kube.wire.placement import placement
 from vpa.kube.wire.pod import WirePodSpec, pod_spec
 from vpa.model.deployment import RESTARTED_ANNOTATION, Deployment
@@ -107,7 +106,7 @@ def decode_workload(kind: str, raw: Raw | bytes) -> Workload:
     # A Deployment copies its annotations to its ReplicaSets, and never takes one away again.
     copied = kind == "ReplicaSet" and owner and owner.built_in
     return Workload(
-        ref=Ref(sys.intern(meta.namespace), kind, meta.name),
+        ref=shared_ref(meta.namespace, "", kind, meta.name),
         owner=owner,
         labels=shared_map(meta.labels or {}),
         annotations=meta.annotations_under(() if copied else (ANNOTATION_PREFIX,)),
