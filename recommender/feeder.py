@@ -65,7 +65,7 @@ class UsageFeeder:
             samples = as_samples(error.readings)
         self._metrics.count_response(is_error=bool(problem))
         if len(samples := self._dated(samples)):
-            self._quality.observe_usage(self._model.tracker.add_usage(samples))
+            self._model.tracker.add_usage(samples, self._quality.observe_usage)
         if problem and not self.problem:
             log.warning("Usage is unavailable", cause=problem)
         elif self.problem and not problem:
@@ -106,4 +106,4 @@ class UsageFeeder:
             self._misdated[key] = at
             if before.get(key) != at:
                 times[index], sane[index] = now // 1, True
-        return samples.compress(sane)
+        return samples if sane.all() else samples.compress(sane)

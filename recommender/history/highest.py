@@ -17,7 +17,7 @@ Mark = tuple[float, int]
 
 _SLOTS_A_WINDOW = 8
 # The columns that `HighestMemory` needs in its table, beside `window`.
-COLUMNS = {"slot_end": -math.inf, "slot_bytes": 0.0}
+HIGHEST_COLUMNS = {"slot_end": -math.inf, "slot_bytes": 0.0}
 _SHORTEST_SLOT_SECONDS = 600
 
 
@@ -44,7 +44,7 @@ class HighestMemory:
         self._earlier: dict[int, tuple[Mark, ...]] = {}
 
     def add(self, rows: Ints, times: Floats, used_bytes: Floats) -> None:
-        latest, most, windows = (self._facts[name] for name in (*COLUMNS, "window"))
+        latest, most, windows = (self._facts[name] for name in (*HIGHEST_COLUMNS, "window"))
         seconds = slot_seconds(windows[rows])
         ends, used_bytes = np.ceil(times / seconds) * seconds, np.minimum(used_bytes, MOST_AMOUNT)
         if (ends != latest[rows]).any():

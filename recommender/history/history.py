@@ -13,9 +13,10 @@ import numpy as np
 from msgspec import Struct
 
 from recommender.history.coverage import Spans, merged
-from recommender.history.highest import COLUMNS, HighestMemory, Mark
+from recommender.history.floors import FLOOR_COLUMNS, OomFloors
+from recommender.history.highest import HIGHEST_COLUMNS, HighestMemory, Mark
 from recommender.history.histograms import Histogram, Histograms
-from recommender.history.oom import Bump, Floor, Oom, as_believed, memory_need, with_floor
+from recommender.history.oom import Bump, Floor, Oom, as_believed, memory_need
 from recommender.history.replicas import feed_cpu, feed_memory
 from recommender.history.strategy_state import SavedState, StateRules, StrategyState
 from recommender.history.table import Bools, Floats, Ints, Table
@@ -113,14 +114,11 @@ class History:
             count=0,
             changes=0,
             interval=float(rules.interval_seconds),
-            # The highest OOM floor, the highest of a child's, and when to work them out again.
-            floor=0,
-            child_floor=0,
-            floor_until=math.inf,
             # The latest kill that was too far above all usage to be believed. It is not saved.
             doubted_at=-math.inf,
             window=float(rules.window_seconds),
-            **COLUMNS,
+            **HIGHEST_COLUMNS,
+            **FLOOR_COLUMNS,
         )
         self.highest = HighestMemory(self.facts)
         self.totals = TotalCpu()
@@ -140,7 +138,7 @@ class History:
             used_peak=0.0,
         )
         self._rules: dict[int, MemoryRules] = {}
-        self._floors: dict[int, list[Floor]] = {}
+        self._floors = OomFloors(self.facts)
         # The time that checkpoints and Prometheus have accounted for.
         self._covered: dict[int, Spans] = {}
 
@@ -178,7 +176,7 @@ class History:
             state.drop(np.array([row]))
         self.facts.release(row)
         self._rules.pop(row, None)
-        self._floors.pop(row, None)
+        self._floors.forget(row)
         self._covered.pop(row, None)
         self.highest.forget(row)
         self.totals.forget(row)
@@ -196,7 +194,7 @@ class History:
             self._rules[row] = rules
             self.facts["interval"][row] = rules.interval_seconds
             self.facts["window"][row] = rules.window_seconds
-            self.facts["floor_until"][row] = -math.inf
+            self._floors.outdate(row)
 
     def follow_settings(self, chosen: Iterable[tuple[Settings | None, Iterable[int]]]) -> None:
         """Once a pass. Rows whose settings cannot be told (None) go on learning as they did.
@@ -339,29 +337,17 @@ class History:
             return None
         need = memory_need(oom, self._streams["used_peak"][stream], rules.bump, floors)
         self._raise_peaks(np.array([stream]), np.array([oom.at]), np.array([float(need)]))
-        self._set_floors(row, with_floor(floors, Floor(oom.at, need, oom.child)))
+        self._floors.add(row, Floor(oom.at, need, oom.child), now=oom.at)
         for state in self.states.values():
             state.add_kill(row, oom.limit_hit_bytes, need)
         self.facts["changes"][row] += 1
         return need
 
     def floors(self, row: int, *, now: float) -> list[Floor]:
-        if row not in self._floors:
-            return []
-        window = self.rules(row).window_seconds
-        return [floor for floor in self._floors[row] if now - floor.at < window]
+        return self._floors.of(row, now=now)
 
     def floor_bytes(self, rows: Ints, *, now: float) -> tuple[Ints, Ints]:
-        """Each row's highest floor, and its highest from the kill of a child process."""
-        needs, of_children = self.facts["floor"], self.facts["child_floor"]
-        until = self.facts["floor_until"]
-        for row in rows[until[rows] <= now].tolist():
-            floors = self.floors(row, now=now)
-            needs[row] = max((floor.need_bytes for floor in floors), default=0)
-            of_children[row] = max((each.need_bytes for each in floors if each.child), default=0)
-            oldest = min((floor.at for floor in floors), default=math.inf)
-            until[row] = oldest + self.rules(row).window_seconds
-        return needs[rows], of_children[rows]
+        return self._floors.highest_bytes(rows, now=now)
 
     def snapshot(self, row: int, streams: dict[str, int], *, now: float) -> Snapshot:
         """`streams` are the row's, by pod name."""
@@ -415,11 +401,7 @@ class History:
         if any(saved.lowest_requests):
             self.lowest_requests[row] = saved.lowest_requests
         for floor in saved.floors:
-            self._set_floors(row, with_floor(self._floors.get(row, []), floor))
-
-    def _set_floors(self, row: int, floors: list[Floor]) -> None:
-        self._floors[row] = floors
-        self.facts["floor_until"][row] = -math.inf
+            self._floors.add(row, floor)
 
     def _raise_peaks(self, streams: Ints, times: Floats, values: Floats) -> Bools:
         """Each stream has one sample an interval in the histogram: its peak so far."""

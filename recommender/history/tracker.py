@@ -1,7 +1,7 @@
 """Which containers of which pods feed which rows of the history."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -14,6 +14,8 @@ from vpa.model.pod import Pod, PodSpec
 from vpa.model.reference import Ref
 from vpa.model.resources import CPU
 
+# Adding a batch takes some 200 bytes of scratch space for each stream.
+STREAMS_A_BATCH = 25_000
 # A workload, and the name of a container that feeds its history.
 _Feed = tuple[Ref, str]
 
@@ -118,13 +120,26 @@ class PodTracker:
             if not sources:
                 del self._sources[namespace]
 
-    def add_usage(self, samples: Records) -> Accepted:
+    def add_usage(
+        self, samples: Records, observe: Callable[[Accepted], None] = lambda _: None
+    ) -> None:
         """Of two samples for one stream, the last counts."""
         streams, places = self.history.streams_for(samples["key"])
-        times, millis, used_bytes = (samples[name][places] for name in ("at", "millis", "bytes"))
-        rows = self.history.rows_of(streams)
-        cpu = self.history.add_cpu(streams, times, millis)
-        memory = self.history.add_memory(streams, times, used_bytes)
+        # By row, since a strategy's state takes in all of a row's replicas at once.
+        count = len(streams) // STREAMS_A_BATCH + 1
+        batches = self.history.rows_of(streams) % count
+        for batch in range(count):
+            own = batches == batch
+            observe(self._add(streams[own], samples.take(places[own])))
+
+    def _add(self, streams: Ints, samples: Records) -> Accepted:
+        rows, millis, used_bytes = (
+            self.history.rows_of(streams),
+            samples["millis"],
+            samples["bytes"],
+        )
+        cpu = self.history.add_cpu(streams, samples["at"], millis)
+        memory = self.history.add_memory(streams, samples["at"], used_bytes)
         return Accepted(rows[cpu], millis[cpu], rows[memory], used_bytes[memory])
 
     def add_oom(self, namespace: str, pod: str, container: str, oom: Oom) -> dict[Ref, int]:

@@ -7,7 +7,9 @@ import pytest
 import yaml
 
 from recommender.flags import STRATEGY_NAMES, Flags
+from recommender.history import tracker
 from recommender.strategies.strategy import TARGET, Batch
+from tests.support.recommending import World
 from vpa.model.quantity import parse_quantity
 from vpa.model.resources import RESOURCES
 from vpa.model.settings import DEFAULT_SETTINGS
@@ -60,3 +62,20 @@ async def test_its_explanation_ends_at_its_target(world, name):
     batch = Batch(history, np.array([0]), DEFAULT_SETTINGS, in_place=False, now=world.clock.at)
     explained = [strategy.explain(batch, resource)[-1].amount for resource in RESOURCES]
     assert explained == [each.amounts[0, TARGET] for each in strategy.estimate(batch)]
+
+
+@every_strategy
+async def test_it_learns_the_same_from_usage_that_is_added_in_batches(monkeypatch, name):
+    async def learned():
+        world = World()
+        world.restart("--recommender-interval=1h")
+        for workload in "abc":
+            world.deploy(workload, replicas=3, annotations={"snug.vpa/strategy": name})
+            world.use(f"{workload}-1", "app", cpu=f"{ord(workload) * 9}m", memory="1Gi")
+        await world.run(5, every=HOUR)
+        await world.recommender.save_all()
+        return world.objects
+
+    whole = await learned()
+    monkeypatch.setattr(tracker, "STREAMS_A_BATCH", 2)
+    assert await learned() == whole
