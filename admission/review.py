@@ -20,7 +20,7 @@ from admission.pods import (
 )
 from admission.scheduling import Scheduling
 from vpa.kube.cluster import Cluster
-from vpa.kube.cluster_view import NODE_GUARDS_OF_THE_UPDATER, CachedClusterView
+from vpa.kube.cluster_view import CachedClusterView
 from vpa.kube.kinds import JOB, POD, VPA
 from vpa.kube.policies import Policies
 from vpa.kube.validation import MOST_FINDINGS, Violation, violations, warnings
@@ -95,10 +95,10 @@ class Reviewer:
     def __init__(self, flags: Flags, cluster: Cluster) -> None:
         self._flags = flags
         self._cluster = cluster
-        # The webhook has no use for the updater's guards, nor for what they watch.
-        disabled = flags.disable_guards | NODE_GUARDS_OF_THE_UPDATER
         self._policies = Policies(cluster, flags.settings)
-        self._view = CachedClusterView(cluster, disabled, flags.largest_node, self._policies)
+        self._view = CachedClusterView(
+            cluster, flags.disable_guards, flags.largest_node, self._policies
+        )
         self.resize_discovery = self._view.resize_discovery
         self._first_pods = FirstPods(self._view)
         self._scheduling = Scheduling(

@@ -70,9 +70,15 @@ class Flags(ElectionFlags, SizingFlags, PrometheusFlags):
         FROM_ZERO,
     )
 
-    min_replicas: int = flag(INT, "2", "No pod of a smaller group is taken down.", FROM_ZERO)
+    min_replicas: int = flag(
+        INT, "2", "No pod is taken down while its controller has fewer.", FROM_ZERO
+    )
     eviction_tolerance: float = flag(
-        FLOAT, "0.5", "The share of a group that may be down.", UP_TO_ONE, _FROM_MINUS_ONE
+        FLOAT,
+        "0.5",
+        "The share of a controller's pods that may be down.",
+        UP_TO_ONE,
+        _FROM_MINUS_ONE,
     )
     eviction_rate_limit: float = flag(
         FLOAT, "-1", "Evictions a second, and resizes a second. 0 or less means no limit."

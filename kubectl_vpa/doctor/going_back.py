@@ -17,7 +17,7 @@ from recommender.flags import Flags
 from recommender.recommend.recommendations import RecommendationRequest, recommend
 from recommender.recommend.targets import memory_rules
 from vpa.kube.client import ApiError
-from vpa.kube.kinds import CHECKPOINT, NAMESPACE, POLICY, VPA, WORKLOADS
+from vpa.kube.kinds import CHECKPOINT, CLUSTER_OVERRIDE, NAMESPACE, OVERRIDE, POLICY, VPA, WORKLOADS
 from vpa.model.autoscaler import Autoscaler, Mode
 from vpa.model.ownership import serves
 from vpa.model.policy import InvalidSettings
@@ -43,20 +43,27 @@ async def check_oom_floors(snapshot: InstallationSnapshot) -> AsyncIterator[Find
 
 
 async def check_held_back(snapshot: InstallationSnapshot) -> AsyncIterator[Finding]:
-    """Upstream knows no settings, and would follow each VPA's mode."""
+    """Upstream knows no settings, stops or reverts, and would follow each VPA's mode."""
     findings = list(_unseen(snapshot))
     if hidden := set(snapshot.forbidden) & {POLICY, NAMESPACE, *WORKLOADS}:
         findings.append(forbidden(f"list {some(hidden)}, on which settings depend"))
+    if hidden := set(snapshot.forbidden) & {OVERRIDE, CLUSTER_OVERRIDE}:
+        findings.append(forbidden(f"list {some(hidden)}, which hold stops and reverts"))
     for vpa in snapshot.vpas:
+        if vpa.mode is Mode.OFF:
+            continue
         try:
             settings = snapshot.policies.settings_of(vpa)
         except InvalidSettings as error:
             settings = error.fallback
         held = {"opt-out": settings.opt_out, "dry-run": settings.dry_run, "paused": settings.paused}
-        if vpa.mode is not Mode.OFF and (name := next(filter(held.get, held), None)):
-            message = f"{vpa.target} has the setting {name}, which upstream would ignore"
+        causes = [f"has the setting {name}" for name in held if held[name]]
+        if override := snapshot.overrides.deciding(vpa.namespace, vpa.target):
+            causes.append(f"is under a {override.order.lower()}")
+        if causes:
+            message = f"{vpa.target} {causes[0]}, which upstream would ignore"
             findings.append(warning(message, f"set the mode of VPA {vpa} to Off"))
-    for finding in findings or [ok("no VPA is held back by opt-out, dry-run or paused")]:
+    for finding in findings or [ok("no VPA is held back by a setting, a stop or a revert")]:
         yield finding
 
 

@@ -22,7 +22,7 @@ from updater.flags import Flags as UpdaterFlags
 from updater.snapshot.cluster_autoscaler import CONFIG_MAP_NAME
 from vpa.kube import kinds
 from vpa.kube.client import ApiError, Client
-from vpa.kube.cluster_view import NODE_GUARDS_OF_THE_UPDATER
+from vpa.kube.cluster_view import NODE_GUARDS
 from vpa.kube.kinds import Kind
 from vpa.model.guards import size_hold
 from vpa.model.policy import InvalidSettings
@@ -110,8 +110,7 @@ def _sizing(flags: SizingFlags) -> Iterator[Need]:
     for guard, need in guards.items():
         if guard not in flags.disable_guards:
             yield need._replace(feature=f"guard {guard}")
-    own = NODE_GUARDS_OF_THE_UPDATER if isinstance(flags, UpdaterFlags) else ()
-    if {"node-size", *own} - flags.disable_guards:
+    if NODE_GUARDS - flags.disable_guards:
         yield Need(_FOLLOW, kinds.NODE, "", "the guards that look at nodes", _EVERYWHERE)
         yield Need(_FOLLOW, kinds.VOLUME, "", "pods that a volume ties to a node", _EVERYWHERE)
         yield Need(_FOLLOW, kinds.NODE_POOL, "", "Karpenter's NodePools", _EVERYWHERE)

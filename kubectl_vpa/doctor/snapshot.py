@@ -23,6 +23,7 @@ from vpa.kube import kinds, webhooks
 from vpa.kube.client import ApiError
 from vpa.kube.cluster import Cluster, Scope
 from vpa.kube.lease import LeaseObject, last_renewed
+from vpa.kube.overrides import Overrides
 from vpa.kube.policies import Policies
 from vpa.kube.webhooks import Hook, Registration
 from vpa.kube.wire.common import selector
@@ -56,6 +57,7 @@ class InstallationSnapshot:
     cluster: Cluster
     installation: Installation
     policies: Policies
+    overrides: Overrides
     # Empty if they may not be read.
     pods: list[Pod]
     now: float
@@ -152,6 +154,7 @@ async def read_snapshot(cluster: Cluster) -> InstallationSnapshot:
     if confined:
         cluster = Cluster(client, Scope(client.default_namespace), cluster.clock)
     policies = Policies(cluster, DEFAULT_SETTINGS)
+    overrides = Overrides(cluster)
     pods = cluster.watch(kinds.POD, decode_pod, needed_for="seeing injected sidecars")
     forbidden = await fill(cluster, optional=(kinds.VPA, *kinds.WORKLOADS))
 
@@ -176,6 +179,7 @@ async def read_snapshot(cluster: Cluster) -> InstallationSnapshot:
         cluster,
         installation,
         policies,
+        overrides,
         [pod for pod in pods if not pod.finished],
         now,
         confined,

@@ -11,7 +11,7 @@ from updater.snapshot.cluster import ClusterSnapshot, WebhookHealth
 from updater.snapshot.nodes import Nodes
 from updater.snapshot.sizer import Sizer
 from vpa.kube.cluster import Cluster
-from vpa.kube.cluster_view import NODE_GUARDS_OF_THE_UPDATER, CachedClusterView
+from vpa.kube.cluster_view import NODE_GUARDS, CachedClusterView
 from vpa.kube.policies import Policies
 from vpa.model.autoscaler import Autoscaler, Mode
 from vpa.model.guards import SizingRequest, restrictions_for
@@ -30,7 +30,7 @@ from vpa.model.workload import Workload
 
 # These fit a pod to the room that the cluster has today. A patch is applied some other day, and
 # the node estimate asks how much room a pod takes, not how much there is.
-_ROOM_GUARDS = frozenset({"quota", "node-size", "size-hold", *NODE_GUARDS_OF_THE_UPDATER})
+_ROOM_GUARDS = frozenset({"quota", "size-hold", *NODE_GUARDS})
 
 
 def switched_on(vpa: Autoscaler) -> Autoscaler:

@@ -362,6 +362,8 @@ async def test_what_going_back_to_upstream_loses(sandbox, namespace):
         return result.exit_code, " ".join(result.stdout.split())
 
     assert (await going_back())[1].endswith("No problems, no warnings.")
+    await asyncio.to_thread(run, sandbox.kubeconfig, "stop", "-n", namespace, "--yes")
+    assert "web is under a stop, which upstream would ignore" in (await going_back())[1]
     web["metadata"]["annotations"] = {"snug.vpa/opt-out": "true"}
     sandbox.apply(checkpoint, web)
     code, said = await going_back()

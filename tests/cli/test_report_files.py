@@ -269,7 +269,9 @@ def test_values_and_the_block_keep_all_that_is_not_advised(sandbox, namespace, t
     assert shop.rows()["web/app"]["resources"] == whole
     for _ in range(2):  # The second run reads the first's file.
         said = shop.run("--helm-values", tmp_path).stderr
-        assert yaml.safe_load((tmp_path / namespace / "store.yaml").read_text())["resources"] == whole
+        assert (
+            yaml.safe_load((tmp_path / namespace / "store.yaml").read_text())["resources"] == whole
+        )
     assert "init container migrate of" in said and "init container wait" not in said
 
 

@@ -106,6 +106,14 @@ async def test_each_class_gets_its_size_and_the_rest_the_workloads(agents, mode)
     }
 
 
+async def test_the_webhook_knows_a_pods_class_without_the_guard_node_size():
+    agents = Agents(shared=["--disable-guards=node-size"])
+    agents.start()
+    agents.advise_class("large", advice(cpu="900m", memory="1Gi"))
+    await agents.step(12)
+    assert (agents.by_class()["large"], agents.evictions["web"]) == ({"900m"}, 2)
+
+
 async def test_classes_take_pods_down_in_turn(agents):
     agents.start()
     for value in ("small", "large", "odd"):

@@ -32,7 +32,8 @@ from vpa.model.resizability import ResizeSupport
 from vpa.model.state import ClassAdvice, StateRecord
 from vpa.model.volume import Volume
 
-NODE_GUARDS_OF_THE_UPDATER = frozenset({"last-pod", "room", "drain"})
+# While one is on, both the updater and the webhook watch nodes, and so agree on a pod's class.
+NODE_GUARDS = frozenset({"node-size", "last-pod", "room", "drain"})
 _NO_RANGES = LimitRange()
 _NO_RECORD = StateRecord("", "")
 
@@ -85,7 +86,7 @@ class CachedClusterView:
                 cluster, policies, self._quotas, self._limit_ranges, self._horizontal
             )
         self._capacity = Capacity(largest)
-        if not set(disabled) >= {"node-size", *NODE_GUARDS_OF_THE_UPDATER}:
+        if not NODE_GUARDS.issubset(disabled):
             self._watch_nodes(cluster)
 
     @property
