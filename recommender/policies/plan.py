@@ -26,6 +26,8 @@ from vpa.runtime.gates import Gates
 _USUAL_KINDS = ("Deployment", "StatefulSet", "DaemonSet", "CronJob")
 _LONGEST_NAME = 200
 _EXAMPLES = 10
+# Among a VPA's owners, and in a status. Thousands of policies may overlap.
+_MOST_POLICIES_NAMED = 32
 _API_VERSIONS = {kind.name: kind.api_version for kind in kinds.WORKLOADS}
 # Only the webhook knows its gates, and its refusal reaches the status too.
 _ALL_GATES = Gates(cpu_startup_boost=True, in_place=True, per_vpa_config=True)
@@ -167,7 +169,7 @@ class Planner:
             matches = result.matches[policy.name]
             matches.count(ref)
             matches.own += covered
-            if policy is not policies[0]:
+            if policy is not policies[0] and len(matches.outranked_by) < _MOST_POLICIES_NAMED:
                 matches.outranked_by.add(policies[0].name)
         asking = [] if covered else [each for each in policies if each.creates]
         vpa = self._managed.pop(ref, None)
@@ -214,9 +216,10 @@ def _keep(result: Plan, vpa: Autoscaler, target: Ref, asking: list[Policy], *, s
 
 
 def _owners(asking: list[Policy]) -> list[Json]:
-    """All of them, since the garbage collector deletes a VPA once its last owner is gone."""
+    """Not just the first, since the garbage collector deletes a VPA once its last owner is gone."""
     head = {"apiVersion": kinds.POLICY.api_version, "kind": kinds.POLICY.name}
-    first, *rest = (head | {"name": each.name, "uid": each.uid} for each in asking)
+    named = asking[:_MOST_POLICIES_NAMED]
+    first, *rest = (head | {"name": each.name, "uid": each.uid} for each in named)
     return [{**first, "controller": True}, *rest]
 
 

@@ -204,6 +204,26 @@ async def test_a_status_counts_workloads_in_whatever_order_they_came():
     assert b == a | {"outrankedBy": ["a"]}
 
 
+async def test_a_vpa_has_only_the_first_of_many_policies_for_owners():
+    asking = [policy(f"p{n:02}", createAutoscalers={}) for n in range(40)]
+    world, _, controller = controlled(manifests.namespace(NS), WEB, *asking)
+    await controller.run_pass()
+    (created,) = world.client.sent("POST", "verticalpodautoscalers")
+    owners = [each["name"] for each in created.body["metadata"]["ownerReferences"]]
+    assert owners == [f"p{n:02}" for n in range(32)]
+
+
+async def test_a_status_names_only_some_of_many_policies_that_outrank_it():
+    teams, things = [f"t{n:02}" for n in range(40)], [policy("all", priority=-1)]
+    for team in teams:
+        things += [manifests.namespace(team, {"team": team}), manifests.deployment(team, "web")]
+        things.append(policy(team, namespaceSelector={"matchLabels": {"team": team}}))
+    world, _, controller = controlled(*things)
+    await controller.run_pass()
+    (written,) = world.client.sent("PATCH", "/all/status")
+    assert written.body["status"]["outrankedBy"] == teams[:32]
+
+
 async def test_policies_that_go_out_of_sight_during_a_pass_are_not_taken_for_removed():
     workloads = [f"web-{n}" for n in range(60)]
     things = [manifests.deployment(NS, name) for name in workloads]
