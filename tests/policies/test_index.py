@@ -135,6 +135,16 @@ async def test_it_agrees_with_a_scan(seed, most_policies):
                 assert claim.settings == (expected and expected[0])
 
 
+@pytest.mark.parametrize("sound", [0, 20])
+def test_the_mistake_that_is_named_does_not_depend_on_other_policies(sound):
+    world, wrong = Offline(), {"cpu-limit-ceiling": "0"}
+    policies = Policies(world.cluster, DEFAULT_SETTINGS)
+    world.put(manifests.vpa("a", "web"), *(objects.policy(f"p{n}") for n in range(sound)))
+    world.put(objects.policy("first", settings=wrong), objects.policy("last", settings=wrong))
+    with pytest.raises(InvalidSettings, match="AutoscalingPolicy last: "):
+        policies.settings_of(*world.cluster.autoscalers)
+
+
 def test_a_status_is_no_reason_to_look_at_workloads_again():
     world = Offline()
     policies, policy = Policies(world.cluster, DEFAULT_SETTINGS), objects.policy("all")

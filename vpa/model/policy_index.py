@@ -51,6 +51,10 @@ class PolicyIndex:
         selected = self._selected(kind, labels, around)
         if selected.bit_count() <= _FEW:
             return list(self._index.items(selected))
+        if mistaken := selected & self._giving[_MISTAKE]:
+            # Policies are applied from the last, so that one's mistake is the one to be named.
+            last = next(bit for _, bit in reversed(self._ranking) if bit & mistaken)
+            return list(self._index.items(last))
         rivals = {selected & giving for giving in self._giving.values()} - {0}
         return list({each.name: each for each in map(self._first, rivals)}.values())
 
