@@ -21,6 +21,8 @@ log = Logger(__name__)
 T = TypeVar("T")
 
 PART_BYTES = 2**17
+# What has been searched is searched again this far back, since a chunk may end within a cut.
+_OVERLAP_BYTES = 128
 _OPENING = b'{"items":['
 # The null shows that the array which was open at the cut is `items`.
 _CLOSING = b",null]}"
@@ -56,7 +58,7 @@ class ListParts(Generic[T]):
                 self._look_from, self._misses = PART_BYTES, 0
             else:  # Ever further on, or a malformed answer would be decoded once for each item.
                 self._look_from, self._misses = cut.end() + 2**self._misses, self._misses + 1
-        self._look_from = max(self._look_from, len(body))
+        self._look_from = max(self._look_from, len(body) - _OVERLAP_BYTES)
 
     def finish(self, rest: bytes) -> None:
         """Take what `consume` has left. Raises DecodeError unless the answer was a whole list."""

@@ -132,6 +132,17 @@ def test_little_is_held_wherever_the_chunks_end(seed):
     assert held < len(listed()) / 8
 
 
+def test_little_is_held_if_each_item_comes_by_itself():
+    received, body = [], bytearray(b'{"items":[null')
+    parts = ListParts(dict, ["metadata"], received.extend)
+    for each in PODS:
+        body += b"," + json.dumps(each).encode()
+        parts.consume(body)
+        assert len(body) < 2000
+    parts.finish(bytes(body + b"]}"))
+    assert received == PODS
+
+
 def test_no_beginning_of_an_answer_passes_for_a_whole_one():
     answer = listed(PODS[:6])
     for end in range(len(answer)):
