@@ -2,8 +2,10 @@
 
 import json
 
+import numpy as np
 import pytest
 
+from recommender.sources.prometheus.reader import Usage
 from recommender.sources.source import SourceError
 from tests.prometheus.rig import EMPTY, MIB, Front, Rig, condition, login, passing_on
 from tests.prometheus.test_access import connect
@@ -23,7 +25,7 @@ def matrix(*every):
 @pytest.mark.parametrize("indent", [None, 2])
 async def test_each_series_keeps_its_own_usable_points(front, indent):
     reply = matrix(
-        [[1, "NaN"], [2.5, "0.1"], [3, "+Inf"]],
+        [[1, "NaN"], [2.5, "0.1"], [3, "+Inf"], [4, "Inf"]],
         [],
         [[1, "-Inf"], [2, "-3"]],
         [[4, "1e+21"], [5, "0"]],
@@ -43,6 +45,12 @@ async def test_points_of_another_shape_are_refused(front, points):
     front.script = lambda _: (200, matrix(points, [[1, "1"]]))
     with pytest.raises(SourceError, match="no list of series"):
         await connect(front.url).range("up", 1, 5, 1)
+
+
+def test_usage_is_found_in_either_line_of_a_container_whose_labels_changed():
+    key = "web-0", "app"
+    usage = Usage([key, key], np.array([[np.nan, 7], [5, np.nan]]))
+    assert [usage.at(key, 0), usage.at(key, 1), usage.at(("web-1", "app"), 0)] == [5, 7, 0]
 
 
 async def test_the_environments_proxy_is_used(front, monkeypatch):

@@ -170,6 +170,25 @@ async def test_a_cron_jobs_advice_is_the_same_at_any_minute(prometheus, space, n
     assert 1.24 < amount(only) < 1.5  # A run's mean, with up to the margin and a bucket.
 
 
+@pytest.mark.parametrize("away", [50 * MINUTE, 2 * HOUR])
+async def test_a_run_at_the_start_of_an_absence_is_read(prometheus, space, now, start, away):
+    scrape, back = Scrape(every_seconds=30), now // (5 * HOUR) * 5 * HOUR - 5 * HOUR + 5 * MINUTE
+    for number, (began, cores) in enumerate([(back - 20 * HOUR, 0.1), (back - away + 120, 3)]):
+        job = f"report-{29000000 + number}"
+        life = Life(space, f"{job}-x2k4p", began, began + 20 * MINUTE)
+        prometheus.write(
+            [*scrape.container(life, Load(cores, MIB)), scrape.owner(life, "Job", job)]
+        )
+    rig = start({"history-length": "2d"}, at=int(back - away))
+    target = {"apiVersion": "batch/v1", "kind": "CronJob", "name": "report"}
+    rig.put(manifests.vpa(space, "report", targetRef=target))
+    await rig.run_pass()
+    assert amount(advice(rig.status("report"))["target"]["cpu"]) < 0.2
+    rig = start({"history-length": "2d"}, at=int(back), after=rig)
+    await rig.run_pass()
+    assert amount(advice(rig.status("report"))["target"]["cpu"]) > 3
+
+
 async def test_points_that_cannot_be_usage_are_skipped(prometheus, space, now, start):
     write_usual(prometheus, space, now, 1)
     for number, bad in enumerate([math.nan, math.inf, -math.inf, -5]):

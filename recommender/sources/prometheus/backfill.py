@@ -104,6 +104,7 @@ class Backfill:
                     raise
                 except SourceError as error:
                     self._fail(theirs, str(error))
+                    yield [], []  # Those that wait for their states have waited for this too.
         except SourceError as error:
             self._fail(workloads, str(error))
 

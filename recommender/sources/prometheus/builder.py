@@ -52,9 +52,13 @@ class BackfillRequest:
     others: MissingHistory | None
 
     @property
-    def since(self) -> float | None:
+    def starts(self) -> list[float]:
         needs = [*self.containers.values(), *([self.others] if self.others else [])]
-        return min((start for each in needs for start in each.starts), default=None)
+        return [start for each in needs for start in each.starts]
+
+    @property
+    def since(self) -> float | None:
+        return min(self.starts, default=None)
 
 
 @dataclass(frozen=True, slots=True)

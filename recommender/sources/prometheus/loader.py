@@ -91,9 +91,13 @@ class HistoryLoader:
                     containers.setdefault(pod, set()).update(request.containers)
             named = None if any(request.others for request in batch) else containers
             builder = BackfillBuilder(history.empty_copy(), grid, batch, workloads_of)
-            for of_jobs in (False, True):
-                some = [pod for pod, refs in workloads_of.items() if _are_jobs(refs) == of_jobs]
-                async for page in reader.read(some, kills, named, of_jobs=of_jobs):
+            oldest = grid.end - self.flags.history_length
+            clocked = {
+                pod for each in batch if _by_the_clock(each, oldest) for pod in pods[each.workload]
+            }
+            for by_the_clock in (False, True):
+                some = [pod for pod in workloads_of if (pod in clocked) == by_the_clock]
+                async for page in reader.read(some, kills, named, by_the_clock=by_the_clock):
                     builder.add(page)
                     if busiest:
                         busiest.add(page, workloads_of)
@@ -112,8 +116,13 @@ class HistoryLoader:
         return busiest
 
 
-def _are_jobs(workloads: list[Ref]) -> bool:
-    return any(each.kind in ("Job", "CronJob") for each in workloads)
+def _by_the_clock(request: BackfillRequest, oldest: float) -> bool:
+    """The CPU of a short run depends on where the steps cut it, so for Jobs they never move.
+
+    That leaves out up to a step at the start of each span, which a gap in history cannot afford.
+    """
+    whole = all(start <= oldest for start in request.starts)
+    return whole and request.workload.kind in ("Job", "CronJob")
 
 
 def live_objects(

@@ -60,8 +60,9 @@ class Usage(NamedTuple):
 
     def at(self, key: Key, point: int) -> int:
         """0 if it has none."""
-        value = self.values[self.keys.index(key), point] if key in self.keys else 0
-        return int(min(np.nan_to_num(value), MOST_AMOUNT))
+        # A label that was added since, such as the cluster's name, gives a key two lines.
+        lines = [line for line, each in enumerate(self.keys) if each == key]
+        return int(min(np.nan_to_num(self.values[lines, point]).max(initial=0), MOST_AMOUNT))
 
 
 class Page(NamedTuple):
@@ -143,7 +144,9 @@ class Reader:
             found = await self.connection.instant(query, grid.start)
             counts = {run_of(schema, each.labels): each.values.max(initial=0) for each in found}
             for piece in grid.pieces():
-                steps = await self._steps(run_labels(schema), latest, theirs, piece)
+                steps = await read_highest(
+                    self.connection, run_labels(schema), latest, theirs, piece, of=grid
+                )
                 for labels, line in zip(*steps, strict=True):
                     times, values = piece.times[line >= 0], line[line >= 0]
                     _, pod, container, *_ = run = run_of(schema, labels)
@@ -158,13 +161,10 @@ class Reader:
         kills: Kills,
         containers: Mapping[str, Collection[str]] | None = None,
         *,
-        of_jobs: bool = False,
+        by_the_clock: bool = False,
     ) -> AsyncIterator[Page]:
-        """Of all their containers, unless `containers` names each pod's, which is cheaper.
-
-        The CPU of a short run depends on where the steps cut it, so for Jobs they never move.
-        """
-        schema, rate = self.schema, partial(mean_rate, brief=of_jobs)
+        """Of all their containers, unless `containers` names each pod's, which is cheaper."""
+        schema, rate = self.schema, partial(mean_rate, brief=by_the_clock)
         for some in in_lists(pods, self._most_pods, containers):
             which = [
                 schema.within(self.namespace, each).naming(schema.pod, some)
@@ -175,7 +175,7 @@ class Reader:
                 which = [each.naming(schema.container, names) for each in which]
             theirs = {each: times for each, times in kills.items() if each[0] in some}
             for piece in self.grid.pieces():
-                cpu = await self._usage(rate, which[0], piece, by_the_clock=of_jobs)
+                cpu = await self._usage(rate, which[0], piece, by_the_clock=by_the_clock)
                 memory = await self._usage(peak, which[1], piece)
                 sized = await self._sized_kills(theirs, piece, memory)
                 yield Page(piece, cpu, memory, sized, last=piece.end == self.grid.end)
@@ -219,11 +219,6 @@ class Reader:
             )
 
         return _keyed(await read_steps(self.connection, query, piece, of=self.grid), *key)
-
-    async def _steps(
-        self, by: tuple[str, ...], over: Rollup, series: Selection, piece: Grid
-    ) -> Steps:
-        return await read_highest(self.connection, by, over, series, piece, of=self.grid)
 
 
 def _keyed(found: Steps, pod: str, container: str) -> Usage:
