@@ -93,7 +93,8 @@ class CheckpointSync:
             key = checkpoint.metadata.namespace, checkpoint.spec.vpa_object_name
             if key not in new:
                 continue
-            synced, vpa = read.setdefault(key, new[key]), by_key[key]
+            vpa = by_key[key]
+            synced = read.setdefault((vpa.namespace, vpa.name), new[key])
             container = sys.intern(checkpoint.spec.container_name)
             synced.containers[container] = _SavedContainer(checkpoint.metadata.name, outdated=False)
             if (obeyed := codec.reset_of(checkpoint)) != vpa.reset:

@@ -5,7 +5,7 @@ A *row* is all that is known of one container name of one workload, and outlives
 """
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import compress, groupby
 
@@ -250,13 +250,18 @@ class History:
         self._streams["row"][stream], self._streams["key"][stream] = row, key
         return stream
 
-    def streams_for(self, keys: Ints) -> tuple[Ints, Ints]:
-        """The streams that have one of these keys, and the last place at which each finds it."""
-        streams = np.flatnonzero(self._streams["key"] if len(keys) else ())
-        wanted, order = self._streams["key"][streams], keys.argsort(kind="stable")
-        places = order[keys[order].searchsorted(wanted, side="right") - 1]
-        found = keys[places] == wanted
-        return streams[found], places[found]
+    def streams_for(self, keys: Ints, batches: int) -> Iterator[tuple[Ints, Ints]]:
+        """The streams that have one of these keys, and the last place at which each finds it.
+
+        Those of one row are in one batch, since a strategy's state takes in its replicas at once.
+        """
+        order = keys.argsort(kind="stable")
+        ordered, own = keys[order], self._streams["key"]
+        for batch in range(batches):
+            streams = np.flatnonzero((self._streams["row"] % batches == batch) & (own != 0))
+            places = order[ordered.searchsorted(own[streams], side="right") - 1]
+            found = keys[places] == own[streams]
+            yield streams[found], places[found]
 
     def resume_stream(self, stream: int, counted_until: float, peak: Peak | None) -> None:
         """Carry on where a checkpoint left off, so that nothing is counted twice."""

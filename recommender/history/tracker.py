@@ -1,7 +1,9 @@
 """Which containers of which pods feed which rows of the history."""
 
+import math
+from array import array
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -14,8 +16,8 @@ from vpa.model.pod import Pod, PodSpec
 from vpa.model.reference import Ref
 from vpa.model.resources import CPU
 
-# Adding a batch takes some 200 bytes of scratch space for each stream.
-STREAMS_A_BATCH = 25_000
+# Adding a batch takes some 200 bytes of scratch space for each sample.
+SAMPLES_A_BATCH = 25_000
 # A workload, and the name of a container that feeds its history.
 _Feed = tuple[Ref, str]
 
@@ -33,11 +35,20 @@ class _Source(Struct, gc=False):
     """One pod's feeds, the stream of each, and what they were worked out from."""
 
     feeds: tuple[_Feed, ...] = ()
-    streams: tuple[int, ...] = ()
+    # A tuple of numbers would take three times the memory.
+    packed_streams: bytes = b""
     spec: PodSpec | None = None
     workloads: list[Ref] = []
     # The number of the last `follow` that saw the pod.
     seen: int = -1
+
+    @property
+    def streams(self) -> Sequence[int]:
+        return memoryview(self.packed_streams).cast("i")
+
+    def set_streams(self, by_feed: dict[_Feed, int]) -> None:
+        self.feeds = _held_once(tuple(by_feed))
+        self.packed_streams = array("i", by_feed.values()).tobytes()
 
     def __iter__(self) -> Iterator[tuple[_Feed, int]]:
         return zip(self.feeds, self.streams, strict=True)
@@ -69,11 +80,11 @@ class PodTracker:
         if source.spec is pod.spec and source.workloads == workloads:
             return
         before = dict(source)
-        feeds = tuple((ref, each.name) for ref in workloads for each in pod.spec.lasting)
-        streams = tuple(
-            before.pop(each) if each in before else self._open(pod, *each) for each in feeds
+        feeds = dict.fromkeys((ref, each.name) for ref in workloads for each in pod.spec.lasting)
+        source = _Source(spec=pod.spec, workloads=workloads, seen=source.seen)
+        source.set_streams(
+            {each: before.pop(each) if each in before else self._open(pod, *each) for each in feeds}
         )
-        source = _Source(_held_once(feeds), streams, pod.spec, workloads, source.seen)
         self._sources[pod.namespace][pod.name] = source
         for stream in before.values():
             self.history.close_stream(stream)
@@ -124,13 +135,9 @@ class PodTracker:
         self, samples: Records, observe: Callable[[Accepted], None] = lambda _: None
     ) -> None:
         """Of two samples for one stream, the last counts."""
-        streams, places = self.history.streams_for(samples["key"])
-        # By row, since a strategy's state takes in all of a row's replicas at once.
-        count = len(streams) // STREAMS_A_BATCH + 1
-        batches = self.history.rows_of(streams) % count
-        for batch in range(count):
-            own = batches == batch
-            observe(self._add(streams[own], samples.take(places[own])))
+        batches = math.ceil(len(samples) / SAMPLES_A_BATCH)
+        for streams, places in self.history.streams_for(samples["key"], batches):
+            observe(self._add(streams, samples.take(places)))
 
     def _add(self, streams: Ints, samples: Records) -> Accepted:
         rows, millis, used_bytes = (
@@ -185,7 +192,7 @@ class PodTracker:
             source = self._source(pod.namespace, pod.name)
             if (workload, container) in (streams := dict(source)):
                 self.history.close_stream(streams.pop((workload, container)))
-                source.feeds, source.streams = tuple(streams), tuple(streams.values())
+                source.set_streams(streams)
                 source.spec = None  # So that the next `attach` opens it again.
         self._resumed.pop(self.history.rows[workload][container], None)  # Rows are used again.
         self.history.forget(workload, container)

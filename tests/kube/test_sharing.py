@@ -3,7 +3,9 @@
 import weakref
 
 from tests.support.offline import raw
+from vpa.kube.wire.common import resource_list
 from vpa.kube.wire.pod import decode_pod
+from vpa.model.resources import as_text
 from vpa.sandbox.manifests import container, pod
 
 
@@ -29,3 +31,11 @@ def test_a_record_goes_with_the_last_replica():
     watched = [weakref.ref(each) for each in held]
     del held
     assert [each() for each in watched] == [None] * 5
+
+
+def test_equal_resource_lists_are_held_once_and_each_keeps_its_own_spelling():
+    first = resource_list({"cpu": "1", "memory": "1Gi"})
+    assert resource_list({"cpu": "1", "memory": "1Gi"}) is first
+    assert as_text(resource_list({"memory": "1", "cpu": "1Gi"})) == {"memory": "1", "cpu": "1Gi"}
+    spelled = [as_text(resource_list({"memory": each})) for each in (10**18, 1e18, "1E")]
+    assert [each["memory"] for each in spelled] == ["1E", "1e18", "1E"]

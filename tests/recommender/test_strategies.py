@@ -77,5 +77,5 @@ async def test_it_learns_the_same_from_usage_that_is_added_in_batches(monkeypatc
         return world.objects
 
     whole = await learned()
-    monkeypatch.setattr(tracker, "STREAMS_A_BATCH", 2)
+    monkeypatch.setattr(tracker, "SAMPLES_A_BATCH", 2)
     assert await learned() == whole

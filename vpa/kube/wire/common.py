@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable, Mapping
 from datetime import datetime
+from functools import lru_cache
 from hashlib import blake2b
 from typing import TypeVar
 from weakref import WeakValueDictionary
@@ -126,7 +127,14 @@ def _shared_ref(ref: Ref) -> Ref:
 
 
 def resource_list(wire: WireResourceList) -> ResourceList:
-    return {sys.intern(name): parse_quantity(str(text)) for name, text in (wire or {}).items()}
+    return _resource_list(tuple(wire), *wire.values()) if wire else _NONE.requests
+
+
+@lru_cache(maxsize=2048, typed=True)
+def _resource_list(names: tuple[str, ...], *amounts: WireQuantity) -> ResourceList:
+    """People request round sizes, and targets are buckets' ends, so many are held only once."""
+    pairs = zip(names, amounts, strict=True)
+    return {sys.intern(name): parse_quantity(str(amount)) for name, amount in pairs}
 
 
 def resources(wire: WireResources | None) -> Resources:
