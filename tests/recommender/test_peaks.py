@@ -207,4 +207,5 @@ async def test_without_records_all_else_works_and_it_is_said_once(world, refusal
     await world.run(30)
     assert world.memory_mib() > 512
     assert len(writes(world)) < 10
-    assert caplog.text.lower().count("memory peaks") == 1
+    (warning,) = (each for each in caplog.records if each.levelname == "WARNING")
+    assert "memory peaks" in warning.fields.get("feature", warning.message).lower()
