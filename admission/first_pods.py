@@ -1,7 +1,7 @@
 """Which new pod is the first to try a smaller size, before the updater has seen one that does."""
 
+from vpa.kube.cluster_view import CachedClusterView
 from vpa.model.autoscaler import Autoscaler
-from vpa.model.guards import ClusterView
 from vpa.model.pod import OBSERVED_ANNOTATION, Pod
 from vpa.model.state import Floor, StateRecord
 
@@ -9,9 +9,10 @@ from vpa.model.state import Floor, StateRecord
 class FirstPods:
     """One for each version of a record. The updater writes it before an eviction of its own."""
 
-    def __init__(self, view: ClusterView) -> None:
+    def __init__(self, view: CachedClusterView) -> None:
         self._view = view
-        self._taken: dict[tuple[str, str], tuple[Autoscaler, StateRecord]] = {}
+        self._taken: set[tuple[str, str]] = set()
+        view.states.listen(self._on_record)
 
     def claim(self, vpa: Autoscaler, pod: Pod, *, dry_run: bool) -> bool:
         record, key = self._view.record(vpa), (vpa.namespace, vpa.name)
@@ -21,12 +22,15 @@ class FirstPods:
         # We are called again when a later webhook changes the pod, and keep to our first answer.
         if OBSERVED_ANNOTATION in pod.annotations and _is_below(pod, floor):
             return True
-        self._taken = {k: (v, r) for k, (v, r) in self._taken.items() if self._view.record(v) is r}
         if key in self._taken:
             return False
         if not dry_run:
-            self._taken[key] = vpa, record
+            self._taken.add(key)
         return True
+
+    def _on_record(self, old: StateRecord | None, _: StateRecord | None) -> None:
+        if old:
+            self._taken.discard((old.namespace, old.name))
 
 
 def _is_below(pod: Pod, floor: Floor) -> bool:

@@ -77,7 +77,7 @@ class CachedClusterView:
                 needed_for="giving new pods what the other programs have learned",
                 when=kinds.STATE.group,
             )
-        self._states = states
+        self.states = states
         if self._quotas is not None:
             if policies is None:
                 raise TypeError("the guard quota needs the policies")
@@ -106,11 +106,11 @@ class CachedClusterView:
         return [] if self._horizontal is None else self._horizontal.where(target)
 
     def record(self, vpa: Autoscaler) -> StateRecord:
-        record = self._states.get(vpa.namespace, vpa.name)
+        record = self.states.get(vpa.namespace, vpa.name)
         return record or _NO_RECORD
 
     def node_classes(self, vpa: Autoscaler) -> list[ClassAdvice]:
-        return by_vpa(self._states).get((vpa.namespace, vpa.name), [])
+        return by_vpa(self.states).get((vpa.namespace, vpa.name), [])
 
     def override(self, vpa: Autoscaler) -> Override | None:
         return self.overrides.deciding(vpa.namespace, vpa.target)
