@@ -1,21 +1,20 @@
-"""The patch for a new pod."""
+"""The size of a new pod."""
 
 from collections.abc import Callable
 from dataclasses import replace
 
-from msgspec import structs
+from msgspec import Struct, structs
 
 from admission.flags import Flags
-from vpa.kube.wire.pod import WirePod, WirePodSpec
-from vpa.model.autoscaler import Autoscaler
+from vpa.kube.wire.pod import WirePodSpec
+from vpa.model.autoscaler import Autoscaler, Boost
 from vpa.model.boosts import boosted_containers
 from vpa.model.footprint import successor
 from vpa.model.guards import ClusterView, SizingRequest, obstacle_to_resizing, restrictions_for
 from vpa.model.guards.kueue import booking_of
 from vpa.model.node_class import for_pod, label_for, last_label
-from vpa.model.originals import as_annotations
 from vpa.model.ownership import autoscalers_of, controlling, owner_chain
-from vpa.model.patches import Operation, add, escaped, resource_operations
+from vpa.model.patches import Operation, escaped
 from vpa.model.pin import InEffect, in_effect, running_size, unless_edited
 from vpa.model.pod import (
     BOOST_ANNOTATION_PREFIX,
@@ -25,14 +24,12 @@ from vpa.model.pod import (
     Container,
     Pod,
     PodSpec,
-    Role,
 )
 from vpa.model.policy import InvalidSettings
-from vpa.model.quantity import MAX_INT64
-from vpa.model.resources import CPU, RESOURCES, Resources, amount_of
-from vpa.model.saved import dump_resources
+from vpa.model.quantity import Quantity
+from vpa.model.resources import CPU, RESOURCES, Resources
 from vpa.model.settings import Settings
-from vpa.model.sizing import Resized, Sizing
+from vpa.model.sizing import Resized, Restriction, Sizing
 
 _MOST_CONTAINERS = 1000
 
@@ -43,6 +40,29 @@ def check_container_count(spec: WirePodSpec) -> None:
         raise ValueError(f"it has more than {_MOST_CONTAINERS} containers")
 
 
+class GuardedPod(Struct, frozen=True):
+    """A new pod with what the guards ask of it. Its size depends on nothing but `inputs`."""
+
+    request: SizingRequest
+    restrictions: list[Restriction]
+    boosts: dict[str, Boost]
+    max_boost: Quantity | None
+    # The same pod as `_before_first_call` gives it.
+    rewound: "GuardedPod | None" = None
+
+    def size(self) -> Sizing:
+        if self.rewound and (again := self.rewound.size()).held:
+            return _from(self.request.spec, again)
+        return self.request.size(self.restrictions, boosts=self.boosts, max_boost=self.max_boost)
+
+    @property
+    def inputs(self) -> tuple[object, ...]:
+        """Besides the request's settings. The rest of the request is for the guards alone."""
+        of, rewound = self.request, self.rewound and self.rewound.inputs
+        asked = self.restrictions, self.boosts, self.max_boost
+        return of.spec, of.vpa, of.ranges, of.boosted, of.pin, asked, rewound
+
+
 def size_new_pod(
     pod: Pod,
     flags: Flags,
@@ -50,14 +70,27 @@ def size_new_pod(
     settings_of: Callable[[Autoscaler], Settings],
     *,
     now: float,
-    is_first: Callable[[Autoscaler], bool] = lambda _: True,
 ) -> tuple[Autoscaler, Sizing] | None:
+    guarded = guard_new_pod(pod, flags, view, settings_of, now=now)
+    return (guarded.request.vpa.real, guarded.size()) if guarded else None
+
+
+def guard_new_pod(
+    pod: Pod,
+    flags: Flags,
+    view: ClusterView,
+    settings_of: Callable[[Autoscaler], Settings],
+    *,
+    now: float,
+    is_first: Callable[[Autoscaler], bool] = lambda _: True,
+) -> GuardedPod | None:
+    """None if the pod is to be left as it is."""
     vpas = autoscalers_of(pod.owner, pod.labels, view.directory)
     owner = view.directory.workload(pod.owner) if pod.owner and pod.owner.built_in else None
     written = owner.template if owner else None
     if (effect := to_follow(vpas, pod.spec, written, view, settings_of, pod)) is None:
         return None
-    return effect.vpa.real, size_by(effect, pod, flags, view, now=now, first=is_first(effect.vpa))
+    return _guarded(effect, pod, flags, view, now=now, first=is_first(effect.vpa))
 
 
 def to_follow(
@@ -90,16 +123,9 @@ def to_follow(
     return effect if acts and not effect.settings.opt_out else None
 
 
-def size_by(
-    effect: InEffect,
-    pod: Pod,
-    flags: Flags,
-    view: ClusterView,
-    *,
-    now: float,
-    first: bool = True,
-) -> Sizing:
-    """Also for `vpa report`, which asks what a VPA would do that is `Off` or does not exist."""
+def _guarded(
+    effect: InEffect, pod: Pod, flags: Flags, view: ClusterView, *, now: float, first: bool
+) -> GuardedPod:
     (vpa, settings, pin), directory = effect, view.directory
     chain = owner_chain(pod.owner, directory)
     # We are called again when a later webhook changes the pod. A boost is never added twice.
@@ -126,15 +152,12 @@ def size_by(
         if container.name not in (*seen, *boosted) and (boost := vpa.boost_for(container.name))
     }
 
-    def size(request: SizingRequest) -> Sizing:
+    def guarded(request: SizingRequest, rewound: GuardedPod | None = None) -> GuardedPod:
         restrictions = restrictions_for(request, flags.disable_guards)
-        return request.size(restrictions, boosts=boosts, max_boost=flags.max_allowed_cpu_boost)
+        return GuardedPod(request, restrictions, boosts, flags.max_allowed_cpu_boost, rewound)
 
-    if rewound := _before_first_call(pod, request):
-        again = size(replace(request, spec=rewound))
-        if again.held:
-            return _from(pod.spec, again)
-    return size(request)
+    before = _before_first_call(pod, request)
+    return guarded(request, guarded(replace(request, spec=before)) if before else None)
 
 
 def _boosted_by_us(pod: Pod, view: ClusterView) -> list[str]:
@@ -146,6 +169,8 @@ def _boosted_by_us(pod: Pod, view: ClusterView) -> list[str]:
 
 def without_inherited_annotations(pod: Pod, view: ClusterView) -> list[Operation]:
     """A template that was copied from a running pod tells of what was done to that pod."""
+    if not pod.annotations:
+        return []
     ours = _boosted_by_us(pod, view)
     keys = [BOOST_ANNOTATION_PREFIX + name for name in pod.boosted if name not in ours]
     keys += pod.annotations.keys() & {UNCONFIRMED_ANNOTATION}
@@ -190,65 +215,3 @@ def _from(spec: PodSpec, sizing: Sizing) -> Sizing:
                 resized, container=old, requests=requests, limits=limits
             )
     return Sizing(spec, containers, sizing.held)
-
-
-def pod_patch(wire: WirePod, vpa: Autoscaler, sizing: Sizing) -> list[Operation]:
-    # Ordinary containers first, which is where readers of upstream's annotations expect them.
-    containers = sorted(sizing.before.lasting, key=lambda each: each.role is not Role.MAIN)
-    observed = ", ".join([container.name for container in containers])
-    annotations = wire.metadata.annotations
-    if annotations and annotations.get(OBSERVED_ANNOTATION) == observed and not sizing.changed:
-        return []
-    patch = [] if annotations is not None else [add("/metadata/annotations", {})]
-    parts = []
-    for container in containers:
-        if (resized := sizing.containers.get(container.name)) is None:
-            continue
-        main = container.role is Role.MAIN
-        if resized.boosted:
-            key = BOOST_ANNOTATION_PREFIX + container.name
-            patch.append(_annotate(key, dump_resources(container.resources)))
-        siblings = (wire.spec.containers if main else wire.spec.init_containers) or []
-        if siblings[container.index].resources is None:
-            patch.append(add(f"{container.path}/resources", {}))
-        patch += resource_operations(resized, container.resources)
-        notes = ", ".join(_notes(resized))
-        parts.append(f"{'' if main else 'init '}container {container.index}: {notes}")
-    # A second call must not take our own first answer for the original.
-    if any(each.off_ratio for each in sizing.containers.values()) and UPDATES_ANNOTATION not in (
-        annotations or {}
-    ):
-        before = {each.name: each.resources for each in containers if each.resources.limits}
-        patch += [_annotate(*each) for each in as_annotations(before, sizing.after).items()]
-    if parts:
-        summary = f"Pod resources updated by {vpa.name}: {'; '.join(parts)}"
-        patch.append(_annotate(UPDATES_ANNOTATION, summary))
-    return [*patch, _annotate(OBSERVED_ANNOTATION, observed)]
-
-
-def _annotate(key: str, value: str) -> Operation:
-    return add(f"/metadata/annotations/{escaped(key)}", value)
-
-
-def _notes(resized: Resized) -> list[str]:
-    """In upstream's words, which people's scripts look for."""
-    notes = list(resized.notes)
-    for resource in RESOURCES if resized.limits else ():
-        limit = resized.limits.get(resource)
-        if limit is not None:
-            if amount_of(resource, limit) == MAX_INT64:
-                notes.append(
-                    f"{resource}: failed to keep limit to request ratio; capping limit to int64"
-                )
-        elif not resized.container.resources.limits.get(resource):
-            notes.append(f"{resource}: limit NOT set since originalLimit is nil or 0")
-        elif not resized.requests.get(resource) and not resized.boosted:
-            notes.append(f"{resource}: limit NOT set since recommendedRequest is nil or 0")
-    for what, resources in (
-        ("request", resized.requests),
-        ("limit", resized.limits),
-        ("limit removed", resized.removed_limits),
-    ):
-        for resource in resources:
-            notes.append(f"{resource} {what}")
-    return notes

@@ -12,12 +12,8 @@ from msgspec import Raw, Struct, structs
 from admission.first_pods import FirstPods
 from admission.flags import Flags
 from admission.jobs import job_patch
-from admission.pods import (
-    check_container_count,
-    pod_patch,
-    size_new_pod,
-    without_inherited_annotations,
-)
+from admission.pod_patches import PodPatches
+from admission.pods import check_container_count, guard_new_pod, without_inherited_annotations
 from admission.scheduling import Scheduling
 from vpa.kube.cluster import Cluster
 from vpa.kube.cluster_view import NODE_GUARDS_OF_THE_UPDATER, CachedClusterView
@@ -101,6 +97,7 @@ class Reviewer:
         self._view = CachedClusterView(cluster, disabled, flags.largest_node, self._policies)
         self.resize_discovery = self._view.resize_discovery
         self._first_pods = FirstPods(self._view)
+        self._patches = PodPatches()
         self._scheduling = Scheduling(
             cluster, self._policies.namespaces, kube_system=flags.scheduling_policies_in_kube_system
         )
@@ -168,12 +165,12 @@ class Reviewer:
             pod = structs.replace(pod, placement=placement)
         settings_of, now = self._policies.settings_of, self._cluster.clock.now()
         is_first = partial(self._first_pods.claim, pod=pod, dry_run=request.dry_run)
-        sized = size_new_pod(pod, self._flags, self._view, settings_of, now=now, is_first=is_first)
-        if sized is None:
+        view = self._view
+        guarded = guard_new_pod(pod, self._flags, view, settings_of, now=now, is_first=is_first)
+        if guarded is None:
             return Answer("Pod")
-        return Answer(
-            "Pod", without_inherited_annotations(pod, self._view) + pod_patch(wire, *sized)
-        )
+        patch = self._patches.patch_for(wire, guarded)
+        return Answer("Pod", without_inherited_annotations(pod, view) + patch)
 
     def _answer_job(self, request: Request) -> Answer:
         cluster, flags = self._cluster, self._flags

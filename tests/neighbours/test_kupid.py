@@ -311,7 +311,7 @@ async def test_a_pod_that_cannot_be_sized_is_still_placed(monkeypatch):
     scenario = Scenario()
     scenario.workload(replicas=1)
     scenario.put(policy(**PLACED))
-    monkeypatch.setattr(review, "size_new_pod", lambda *_, **__: 1 / 0)
+    monkeypatch.setattr(review, "guard_new_pod", lambda *_, **__: 1 / 0)
     assert await failed_paths(scenario) == (["/spec/nodeSelector"], [])
 
 
