@@ -1,7 +1,7 @@
 """The patch that gives a new pod its size."""
 
 from collections import OrderedDict
-from hashlib import blake2b
+from hashlib import sha256
 
 import msgspec
 from msgspec import Struct
@@ -41,13 +41,10 @@ class PodPatches:
         # Settings count by their identity, and are held so that no others can take it.
         self._known: OrderedDict[bytes, tuple[bytes, Settings]] = OrderedDict()
 
-    def __len__(self) -> int:
-        return len(self._known)
-
     def patch_for(self, wire: WirePod, pod: GuardedPod) -> list[Operation]:
         written, settings = _written(wire), pod.request.settings
         # As JSON, since 1Ki equals 1024 but is written otherwise.
-        key = blake2b(msgspec.json.encode((written, pod.inputs, id(settings)))).digest()
+        key = sha256(msgspec.json.encode((written, pod.inputs, id(settings)))).digest()
         if known := self._known.get(key):
             self._known.move_to_end(key)
             return _decode(known[0])

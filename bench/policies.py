@@ -1,22 +1,25 @@
 """What many AutoscalingPolicies cost the webhook and the recommender.
 
 Run with `python -m bench.policies`. Each VPA has a Deployment and a pod, and each namespace a
-quota. Times are CPU. A start is the filling of the caches; the stall is the most that the
-recommender ran, in its start and two passes, without giving a probe its turn.
+quota. Times are CPU. A start is the filling of the caches; a review is all but its HTTP; the stall
+is the recommender's longest run, in its start and two passes, without giving a probe its turn.
 """
 
 import argparse
 import asyncio
+import sys
 from collections.abc import Callable
 from typing import Any
 
 from admission.flags import Flags
+from admission.review import Reviewer
 from bench.daemon_set import cpu_seconds
-from tests.support.objects import policy
+from bench.fleet.offline import as_webhook
+from bench.fleet.reviews import patch_in, review_of
+from tests.support.objects import advice, policy, recommendation
 from tests.support.offline import Offline
 from tests.support.recommending import World
-from vpa.kube.cluster_view import CachedClusterView
-from vpa.kube.policies import Policies
+from vpa.kube.kinds import POD, VPA
 from vpa.runtime.memory import tune_memory
 from vpa.runtime.workers import in_slices
 from vpa.sandbox import manifests
@@ -72,18 +75,20 @@ async def fill(put: Callable[..., None], things: list[Json]) -> None:
 
 
 async def webhook(things: list[Json], reviews: int) -> str:
-    world, flags = Offline(), Flags()
-    policies = Policies(world.cluster, flags.settings)
-    view = CachedClusterView(world.cluster, (), flags.largest_node, policies)
+    world = Offline()
+    answer = as_webhook(Reviewer(Flags(), world.cluster))
+    advised = {"status": recommendation(advice(cpu="150m", memory="300Mi"))}
+    things = [each | advised if each["kind"] == VPA.name else each for each in things]
     start = await cpu_seconds(fill(world.put, things))
-    vpas = list(world.cluster.autoscalers)[:reviews]
+    bodies = [review_of(each) for each in things if each["kind"] == POD.name][:reviews]
 
-    async def look_up() -> None:
-        for vpa in vpas:
-            policies.settings_of(vpa)
-            view.ledger(vpa.namespace)
+    async def review() -> None:
+        for body in bodies:
+            await answer(body)
 
-    cold, warm = [await cpu_seconds(look_up()) / len(vpas) * 1000 for _ in range(2)]
+    cold, warm = [await cpu_seconds(review()) / len(bodies) * 1000 for _ in range(2)]
+    if not patch_in(await answer(bodies[0])):
+        sys.exit("the webhook sized no pod")
     return f"{start:7.2f} s {cold:7.3f} ms {warm:7.3f} ms"
 
 
@@ -112,7 +117,7 @@ def main() -> None:
     parser.add_argument("--reviews", type=int, default=200)
     options = parser.parse_args()
     tune_memory()
-    print(f"{'':19}{'webhook: start, cold and warm look-up':38}recommender: start, 2 passes, stall")
+    print(f"{'':19}{'webhook: start, cold and warm review':38}recommender: start, 2 passes, stall")
     for count in options.policies:
         for shape in options.shapes if count else [""]:
             things = fleet(options.vpas, count, shape)
