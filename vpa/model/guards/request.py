@@ -129,6 +129,7 @@ class SizingRequest:
         boosts: Mapping[str, Boost] | None = None,
         max_boost: Quantity | None = None,
     ) -> Sizing:
+        """What this reads of a new pod must be among the webhook's `GuardedPod.inputs`."""
         return size_pod(
             self.spec,
             self.vpa,
