@@ -189,9 +189,10 @@ def _for_each_resource(*figures: str) -> list[str]:
 
 def measure_cells(resource: str, measure: Measure) -> list[str]:
     """One for each of `FIGURES`. An arrow leads from what pods have to what to set."""
+    unseen = measure.finding is Finding.NO_ADVICE and measure.request is None
 
     def change(has: int | None, gets: int | None) -> str:
-        old, new = (amount(resource, each, "none") for each in (has, gets))
+        old, new = (amount(resource, each, UNKNOWN if unseen else "none") for each in (has, gets))
         return old if measure.advised_request is None or old == new else f"{old} -> {new}"
 
     return [

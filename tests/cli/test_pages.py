@@ -28,6 +28,7 @@ MARKUP = '<img src=x onerror="document.title=1"></td></pre>&amp;'
 BLOCK = {
     "requests": {"cpu": "250m", "memory": "1055Mi", "example.com/gpu": "1"},
     "limits": {"cpu": "2", "memory": "1073741824", "example.com/gpu": "1"},
+    "claims": [{"name": "gpu"}],
 }
 WHAT_TO_DO = "Give it a VPA"
 

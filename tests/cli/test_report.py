@@ -493,14 +493,19 @@ def test_a_burst_of_minutes_is_a_cpu_peak(shop):
     assert cpu["usage"] < 1 and (cpu["peak"], cpu["advisedLimit"]) == (3, 3)
 
 
-def test_a_container_that_was_killed_before_any_scrape_gets_advice(shop):
+def test_a_kill_that_no_scrape_saw_is_a_peak_and_gives_advice(shop):
     now, scrape = int(time.time()), Scrape(every_seconds=900)
     flags = shop.remember("web", Load(0.5, 512 * MIB), days=1)
     life = Life(shop.namespace, "web-5d8f7c9b4d-x7k2p", now - DAY, now)
-    series = *scrape.pod(life, Load(0.5, 512 * MIB)), *scrape.oom_kill(life, now - 7200, MIB, "log")
+    series = [*scrape.pod(life, Load(0.5, 512 * MIB))]
+    for name, limit in (("log", MIB), ("app", GIB)):
+        series += scrape.oom_kill(life, now - 7200, limit, name)
     shop.sandbox.prometheus().write(series)
     shop.deploy("web", BIG, manifests.container("log"), replicas=0)
-    assert shop.rows(*flags)["web/log"]["memory"]["advice"] > 100 * MIB
+    rows = shop.rows(*flags)
+    log, app = (rows[f"web/{name}"]["memory"] for name in ("log", "app"))
+    assert log["advice"] > 100 * MIB
+    assert app["peak"] == GIB <= app["advisedLimit"]
 
 
 def test_prometheus_logins_never_show(shop, sandbox, tmp_path):
@@ -577,7 +582,7 @@ def test_patches_heed_limit_ranges_hpas_and_settings(shop, tmp_path):
             "limits": {"memory": "300Mi"},
         }
     patch = tmp_path / "sizes" / shop.namespace / "deployment-scaled.yaml"
-    assert "# cpu is left alone because HorizontalPodAutoscaler" in patch.read_text()
+    assert "# HorizontalPodAutoscaler scaled scales by the cpu" in patch.read_text()
 
 
 def test_patches_keep_earlier_ones_and_never_replace_a_strangers_file(shop, tmp_path):

@@ -21,6 +21,7 @@ from kubectl_vpa.report.formats.table import print_table
 from kubectl_vpa.report.realised import formats as realised
 from kubectl_vpa.report.realised.figures import Line, Saved
 from kubectl_vpa.report.targets import TargetWorkload
+from kubectl_vpa.report.words import measure_cells
 from tests.cli.reporting import sizer_for
 from tests.support.objects import advice, recommendation
 from tests.support.offline import Offline, raw
@@ -113,12 +114,18 @@ def test_what_was_saved_splits_no_word(columns, monkeypatch, capsys):
     monkeypatch.setattr(terminal, "console", lambda: Console(width=columns))
     saved = Saved(12345, 67890, 1, 2)
     line = Line(Ref("online-shop", "Deployment", "checkout-service"), saved, int(NOW))
-    realised.print_table(realised.Realised(int(NOW), 0, "", "", PRICES, [line], saved, []))
+    realised.print_table(realised.Realised(int(NOW), 0, "", "", "", PRICES, [line], saved, []))
     table = capsys.readouterr().out.partition("In all")[0]
     assert {"CORE-HOURS", "Deployment/checkout-service", "2027-01-15", "12,345"} <= {
         each.rstrip(",") for each in table.split()
     }
     assert max(map(len, table.splitlines())) <= columns
+
+
+def test_a_workload_that_is_gone_has_no_advice_and_an_unknown_request():
+    (row,) = report(subject(requests=())).rows
+    assert (row.finding, row.resources) == ("no-advice", {}) and "was not found" in row.remark
+    assert measure_cells("cpu", row.measures["cpu"]) == ["-"] * 5
 
 
 def test_a_pod_that_is_not_on_a_node_wastes_nothing():

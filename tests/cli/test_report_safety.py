@@ -199,7 +199,7 @@ def test_a_change_of_class_is_told(given):
 
 def test_a_size_that_saves_much_less_than_switching_on_says_so():
     why = row_for(GUARANTEED, LESS, used=PEAKS).measures["cpu"].why
-    assert "switching on would save 1.5, and the size to set only 200m" in why
+    assert "switching on would save 1.5, and the advised size only 200m" in why
     assert "would lower its limit to 250m, below its peak of 900m" in why
 
 
@@ -208,5 +208,5 @@ def test_a_workload_that_follows_no_advice_gets_no_size(cause, monkeypatch):
     monkeypatch.setattr(TargetWorkload, "reverted", cause == "is reverted")
     target = target_for(BIG, LESS, settings={"opt-out": str(cause == "has opted out").lower()})
     row, plan = rows(target)["app"], plan_patches([target], [], now=NOW)
-    assert (row.block, row.measures["cpu"].advised_request, plan.patches) == ({}, None, [])
+    assert (row.resources, row.measures["cpu"].advised_request, plan.patches) == ({}, None, [])
     assert cause in row.remark and cause in plan.notes[0]

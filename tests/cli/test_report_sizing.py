@@ -205,7 +205,7 @@ def test_an_hpas_headroom_is_not_waste():
     row = row_for(BIG, advised, hpa("n", "web"), used={"cpu": (600, 600)})
     cpu = row.measures["cpu"]
     assert (row.finding, row.hpa, cpu.waste, cpu.advised_request) == ("fits", "web", 0, 1000)
-    assert "HorizontalPodAutoscaler web" in cpu.why
+    assert cpu.why.startswith("HorizontalPodAutoscaler web scales by the cpu utilisation, so")
 
 
 @pytest.mark.parametrize("tight", ROOM.values(), ids=ROOM)
@@ -265,6 +265,19 @@ def test_the_pod_minimums_raise_no_template_and_are_no_risk(used, advised):
     memory = row.measures["memory"]
     assert (row.finding, memory.advised_request) == ("fits", advised * MIB)
     assert memory.shortfall == 2 * 230 * MIB and "pod-minimums: if-needed" in memory.why
+
+
+@pytest.mark.parametrize("template, advised", [(TINY, 20), (BIG, 250)])
+def test_pods_that_a_minimum_keeps_above_the_advised_size_say_so(template, advised):
+    world = World(manifests.deployment("n", "web", template), advised=MINIMUMS)
+    pod = world.pod(manifests.container(cpu="25m", memory="250Mi"))
+    pod["spec"]["nodeName"] = "node"
+    target = world.target(pod)
+    target.usage["app", "memory"] = Usage(Source.PROMETHEUS, 13 * MIB, peak=13 * MIB)
+    (row,) = rows_of(target, None, now=NOW)
+    memory = row.measures["memory"]
+    assert (memory.request, memory.advised_request) == (250 * MIB, advised * MIB)
+    assert ("pod-minimums: if-needed" in memory.why) == (advised < 250)
 
 
 def test_the_pod_minimums_lower_a_template_only_if_usage_is_known():

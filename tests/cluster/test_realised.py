@@ -57,5 +57,6 @@ def test_the_updater_counts_and_the_report_adds_up(sandbox, namespace, chart, br
     assert "Core-hours saved: 360. GiB-hours saved: -480." in shown("table")
     assert r"| \<b\>12 | 360 | -480 | 0 | 0 |" in shown("markdown")
     browser.show(shown("html"), width=390)
+    assert report["cluster"] == "sandbox" and "Cluster sandbox." in browser.one("header").text
     assert browser.texts(".figure") == ["<b>12", "360", "-480", "0", "0"]
     assert not (browser.overflows() or browser.complaints())

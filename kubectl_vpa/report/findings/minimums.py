@@ -42,8 +42,8 @@ def needed(target: TargetWorkload, container: str, resource: str) -> float | Non
     return max([usage.high_or_live * (1 + margin), *(each.need_bytes for each in kills)])
 
 
-def how_to_avoid(resource: str) -> str:
+def how_to_avoid(effect: str, resource: str) -> str:
     return (
-        "switching on would raise it to the recommender's pod minimum; the setting "
+        f"{effect} the recommender's pod minimum; the setting "
         f"pod-minimums: if-needed avoids that, as does a lower {_FLAGS[resource]}"
     )

@@ -43,8 +43,12 @@ def reasons(
         yield f"minAllowed keeps it at {amount(resource, least)} or more"
     elif minimums.is_minimum(target, advice, resource):
         needed = minimums.needed(target, name, resource) or 0
+        # Pods that have been raised already are above only the advised size.
+        enough = _advised_request(advised, name, resource) or given
         if any(max(has, needed) < gets <= given for has, gets, _ in moves):
-            yield minimums.how_to_avoid(resource)
+            yield minimums.how_to_avoid("switching on would raise it to", resource)
+        elif any(max(enough, needed) < gets <= given for _, gets, _ in moves):
+            yield minimums.how_to_avoid("while it is switched on, its pods get", resource)
     for held in (*(each.held for each in ends), advised.held):
         yield from (each.message for each in held if _concerns(each, name, resource))
     if doubt := advised.doubts.get((name, resource)):
@@ -58,6 +62,10 @@ def reasons(
         yield from end.decrease_waits if falls else ()
     if resource == CPU and target.lasting_advice is not None and (falls or rises):
         yield "adaptive follows demand, so the waste and the shortfall are this hour's"
+
+
+def _advised_request(advised: Advised, name: str, resource: str) -> int:
+    return amount_in(advised.sizes.get(name, Resources()).requests, resource)
 
 
 def _room_held(
@@ -80,13 +88,13 @@ def _room_held(
 def _beyond_the_advised(
     name: str, resource: str, moves: Sequence[Move], advised: Advised
 ) -> Iterator[str]:
-    if not (request := amount_in(advised.sizes.get(name, Resources()).requests, resource)):
+    if not (request := _advised_request(advised, name, resource)):
         return
     waste = sum(each.waste for each in moves)
     saved = sum(each._replace(gets=request).waste for each in moves)
     if saved < waste * _MUCH_LESS:
         part = f"only {amount(resource, saved)}" if saved else "nothing"
-        yield f"switching on would save {amount(resource, waste)}, and the size to set {part}"
+        yield f"switching on would save {amount(resource, waste)}, and the advised size {part}"
 
 
 def _limit_below_peak(

@@ -108,18 +108,13 @@ class Row:
     # The HorizontalPodAutoscaler that scales its workload.
     hpa: str = ""
     # Its whole `resources:` as advised, to put in place of the manifest's. Empty without advice.
-    block: Mapping[str, Any] = field(default_factory=dict)
+    resources: Mapping[str, Any] = field(default_factory=dict)
     # It is added by a webhook, so no template has it.
     injected: bool = False
 
     @property
     def name(self) -> str:
         return self.workload.name + (f" ({self.node_class})" if self.node_class else "")
-
-    @property
-    def resources(self) -> dict[str, Mapping[str, str]]:
-        """The block's `requests` and `limits`."""
-        return {side: each for side, each in self.block.items() if side != "claims"}
 
     @property
     def finding(self) -> Finding:
@@ -160,7 +155,7 @@ def rows_of(target: TargetWorkload, prices: Prices | None, *, now: float) -> Ite
             remark=". ".join(filter(None, (remark, qos_change))),
             node_class=str(target.vpa.node_class or ""),
             hpa=hpa,
-            block=advised.block(written) if written else {},
+            resources=advised.block(written) if written else {},
             injected=bool(name and template and not planned),
         )
 
@@ -219,9 +214,10 @@ def _measure(
 
 
 def _finding(requests: list[int | None], advice: int | None, moves: list[Move]) -> Finding:
-    if None in requests or (advice is not None and not requests):
+    if None in requests:
         return Finding.NO_REQUEST
-    if advice is None:
+    # With neither a pod nor a template, advice that is left in a status is for nothing.
+    if advice is None or not requests:
         return Finding.NO_ADVICE
     over = any(gets < has * (1 - risk.CLOSE_ENOUGH) for has, gets, _ in moves)
     return Finding.OVERSIZED if over else Finding.FITS

@@ -67,7 +67,7 @@ def container(row: Row) -> Document:
         **({"nodeClass": row.node_class} if row.node_class else {}),
         "hpa": row.hpa or None,
         "injected": row.injected,
-        "resources": deepcopy(row.block) or None,
+        "resources": deepcopy(row.resources) or None,
     }
 
 

@@ -109,8 +109,7 @@ def _first_steps(rows: Iterable[Row]) -> list[tuple[str, int]]:
 
 
 def _as_yaml(row: Row) -> str:
-    block = {part: dict(amounts) for part, amounts in row.resources.items()}
-    return yaml.dump({"resources": block}, Dumper=yaml.CSafeDumper, sort_keys=False)
+    return yaml.dump({"resources": row.resources}, Dumper=yaml.CSafeDumper, sort_keys=False)
 
 
 def _chart(row: Row, resource: str) -> Markup:

@@ -36,4 +36,5 @@ async def _read(access: ClusterOptions, prices: Prices | None, seconds: float) -
     if not lines:
         notes.append("no workload here has a VPA that is switched on; try -n, -A or another -l")
     namespace, selector = cluster.scope.namespace, str(access.selector)
-    return Realised(now, start, namespace, selector, prices, lines, total_of(lines), notes)
+    name = access.cluster_name(cluster.client.server)
+    return Realised(now, start, name, namespace, selector, prices, lines, total_of(lines), notes)

@@ -32,6 +32,7 @@ class Realised:
 
     at: int
     start: int
+    cluster: str
     # Empty for all of them.
     namespace: str
     selector: str
@@ -62,6 +63,7 @@ def _document(report: Realised) -> dict[str, Any]:
     return {
         "version": 1,
         "generatedAt": format_instant(report.at),
+        "cluster": report.cluster or None,
         "since": format_instant(report.start),
         "prices": prices
         and {
@@ -166,7 +168,8 @@ def _grid(report: Realised) -> tuple[list[str], list[list[str]]]:
 def _scope(report: Realised) -> str:
     where = f"Namespace {report.namespace}" if report.namespace else "All namespaces"
     labels = f" with {report.selector}" if report.selector else ""
-    return f"{where}{labels}, from {_minute(report.start)} to {_minute(report.at)} UTC."
+    cluster = f"Cluster {report.cluster}. " if report.cluster else ""
+    return f"{cluster}{where}{labels}, from {_minute(report.start)} to {_minute(report.at)} UTC."
 
 
 def _summary(report: Realised) -> str:

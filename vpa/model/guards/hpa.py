@@ -30,10 +30,10 @@ def restrict(request: SizingRequest, _: list[Restriction]) -> Iterator[Restricti
                     and each.resources.requests.get(resource)
                     and not (sizes and own and _is_from_total_demand(each, request))
                 }
-                subject = f"the {resource} of container {only}" if only else resource
+                whose = f" of container {only}" if only else ""
                 message = (
-                    f"{subject} is left alone because HorizontalPodAutoscaler {hpa.name} scales "
-                    f"by its utilisation; {_remedy(resource, request, own=own)}"
+                    f"HorizontalPodAutoscaler {hpa.name} scales by the {resource} utilisation"
+                    f"{whose}, so that request is left alone; {_remedy(resource, request, own=own)}"
                 )
                 for starved in sorted(set(measured.values())):
                     names = frozenset(name for name in measured if measured[name] == starved)
