@@ -439,7 +439,7 @@ def test_no_patch_sets_a_limit_below_a_peak(shop, tmp_path):
     shop.kustomized(tmp_path, "sizes", web)
 
 
-def test_an_hpa_is_named_in_every_format_and_its_headroom_is_no_saving(shop):
+def test_an_hpa_is_named_and_its_headroom_is_no_saving(shop):
     shop.deploy()
     scaler = hpa(shop.namespace, "web")
     scaler["metadata"]["name"], scaler["spec"]["minReplicas"] = "scaler", 2
@@ -449,8 +449,6 @@ def test_an_hpa_is_named_in_every_format_and_its_headroom_is_no_saving(shop):
     for source in (flags, ()):
         row = shop.rows(*source)["web/app"]
         assert (row["cpu"]["waste"], row["cpu"]["finding"], row["hpa"]) == (0, "fits", "scaler")
-    for name in ("table", "markdown", "csv", "yaml"):
-        assert "HorizontalPodAutoscaler scaler" in " ".join(shop.run("-o", name).stdout.split())
 
 
 def test_the_installed_programs_flags_are_the_base(shop, sandbox, chart):

@@ -269,7 +269,9 @@ def test_values_and_the_block_keep_all_that_is_not_advised(sandbox, namespace, t
     assert shop.rows()["web/app"]["resources"] == whole
     for _ in range(2):  # The second run reads the first's file.
         said = shop.run("--helm-values", tmp_path).stderr
-        assert yaml.safe_load((tmp_path / namespace / "store.yaml").read_text())["resources"] == whole
+        assert (
+            yaml.safe_load((tmp_path / namespace / "store.yaml").read_text())["resources"] == whole
+        )
     assert "init container migrate of" in said and "init container wait" not in said
 
 
@@ -284,11 +286,11 @@ def test_a_flag_for_nothing_and_a_bad_annotation_are_told(tmp_path):
     "edit", [lambda _: "mine: 1\n", lambda ours: ours + "mine: 1\n", lambda ours: ours + "{"]
 )
 def test_what_someone_else_wrote_is_never_lost(tmp_path, edit):
-    written(tmp_path, [patch(WEB, app="1")], "size")
+    written(tmp_path, [patch(WEB, app="1")], members=ALONE)
     path = tmp_path / "shop/store.yaml"
     path.write_text(text := edit(path.read_text()))
     with pytest.raises(FatalError, match="nothing was written"):
-        written(tmp_path, [patch(WEB, app="2")], "size")
+        written(tmp_path, [patch(WEB, app="2")], members=ALONE)
     assert path.read_text() == text
 
 

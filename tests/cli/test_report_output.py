@@ -23,7 +23,8 @@ from kubectl_vpa.report.realised.figures import Line, Saved
 from kubectl_vpa.report.targets import TargetWorkload
 from kubectl_vpa.report.words import measure_cells
 from tests.cli.reporting import sizer_for
-from tests.support.objects import advice, recommendation
+from tests.cli.test_report_sizing import BIG, LESS, target_for
+from tests.support.objects import advice, hpa, recommendation
 from tests.support.offline import Offline, raw
 from vpa.kube.wire.autoscaler import decode_autoscaler
 from vpa.kube.wire.pod import decode_pod
@@ -204,6 +205,14 @@ def test_the_terminal_starts_with_what_matters_and_fits_its_width(capsys, monkey
     assert text.startswith("2 containers: 1 at risk, 1 oversized.")
     assert text.index("shop/hungry app: CPU: no usage is known") < text.index(long.ref.name)
     assert "- 1 -> 250m none 1.5 0" in text
+
+
+def test_an_hpa_is_named_in_every_format(capsys):
+    scaled = report(target_for(BIG, LESS, hpa("n", "web")))
+    print_table(scaled)
+    texts = (each(scaled) for each in (as_markdown, as_csv, as_yaml, as_html))
+    for text in (capsys.readouterr().out, *texts):
+        assert "HorizontalPodAutoscaler web" in " ".join(text.split())
 
 
 def test_new_csv_columns_come_after_the_released_ones():

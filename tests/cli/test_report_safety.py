@@ -11,7 +11,7 @@ from kubectl_vpa.report.findings.rows import rows_of
 from kubectl_vpa.report.sources.usage import add_readings
 from kubectl_vpa.report.targets import Source, TargetWorkload, Usage
 from recommender.history.oom import Floor
-from recommender.sources.metrics_server import Reading
+from recommender.history.tracker import Reading
 from tests.cli.test_report_sizing import (
     BIG,
     GUARANTEED,
@@ -44,9 +44,7 @@ def comments(target):
 
 
 def read(target, millis, mebibytes):
-    fields = dict.fromkeys(Reading.__struct_fields__, 0)
-    fields |= {"key": ("n", "web-0", "app"), "cpu_millis": millis, "memory_bytes": mebibytes * MIB}
-    add_readings([target], [Reading(**fields)])
+    add_readings([target], [Reading("n", "web-0", "app", NOW, millis, mebibytes * MIB)])
 
 
 def test_a_container_that_was_just_killed_keeps_its_memory():
@@ -112,8 +110,9 @@ def test_nothing_at_risk_is_lowered_and_no_limit_is_set_below_usage():
         )
         seen = {key[1]: usage.peak for key, usage in target.usage.items()}
         read(target, millis := some() // 2, mebibytes := some() // 2)
+        measures = rows(target)["app"].measures
         for resource, live in (("cpu", millis), ("memory", mebibytes * MIB)):
-            each = rows(target)["app"].measures[resource]
+            each = measures[resource]
             if each.advised_limit not in (None, each.limit):
                 assert each.advised_limit >= max(live, seen.get(resource, 0)), seed
                 lowered += each.advised_limit < each.limit
@@ -201,6 +200,11 @@ def test_a_size_that_saves_much_less_than_switching_on_says_so():
     why = row_for(GUARANTEED, LESS, used=PEAKS).measures["cpu"].why
     assert "switching on would save 1.5, and the advised size only 200m" in why
     assert "would lower its limit to 250m, below its peak of 900m" in why
+
+
+def test_a_saving_that_is_lost_to_rounding_is_not_worth_a_reason():
+    memory = row_for(BIG, advice(cpu="250m", memory=str(GIB - 9000))).measures["memory"]
+    assert (memory.waste, memory.advised_request, memory.why) == (18000, GIB, "")
 
 
 @pytest.mark.parametrize("cause", ["is reverted", "has opted out"])

@@ -8,7 +8,7 @@ from kubectl_vpa.report.findings.advised import Advised
 from kubectl_vpa.report.findings.floors import peak_of
 from kubectl_vpa.report.findings.moves import Move
 from kubectl_vpa.report.findings.outcome import Ending
-from kubectl_vpa.report.findings.risk import is_capped
+from kubectl_vpa.report.findings.risk import CLOSE_ENOUGH, is_capped
 from kubectl_vpa.report.targets import TargetWorkload
 from vpa.model.footprint import amount_in
 from vpa.model.pod import Role
@@ -92,7 +92,8 @@ def _beyond_the_advised(
         return
     waste = sum(each.waste for each in moves)
     saved = sum(each._replace(gets=request).waste for each in moves)
-    if saved < waste * _MUCH_LESS:
+    matters = waste > sum(each.has for each in moves) * CLOSE_ENOUGH
+    if matters and saved < waste * _MUCH_LESS:
         part = f"only {amount(resource, saved)}" if saved else "nothing"
         yield f"switching on would save {amount(resource, waste)}, and the advised size {part}"
 
