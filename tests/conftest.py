@@ -74,6 +74,15 @@ def stock(sandbox):
     return install_stock(sandbox)
 
 
+@pytest.fixture(scope="session")
+def browser(tmp_path_factory):
+    """One Chromium for all tests, since its first page takes seconds. Each begins with `show`."""
+    from tests.support.browser import start_browser  # Selenium is slow to load.
+
+    with start_browser(tmp_path_factory.mktemp("browser")) as browser:
+        yield browser
+
+
 @pytest.fixture(autouse=True)
 def _tidy_after_dead_webhooks(request):
     used = {"chart", "stock"} & set(request.fixturenames)

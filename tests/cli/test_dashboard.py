@@ -20,7 +20,6 @@ from kubectl_vpa.dashboard.refresh import Refresher
 from kubectl_vpa.dashboard.server import is_loopback, serving
 from kubectl_vpa.dashboard.snapshot import Details, Snapshot, address_of
 from tests.cli.test_report_output import MARKUP, NOW, report, subject
-from tests.support.browser import browser as browser
 from vpa.kube.client import ApiError
 from vpa.kube.wire.state import decode_state
 from vpa.model.override import Order, Override

@@ -17,7 +17,6 @@ from kubectl_vpa.report.formats.page import as_html, page_values
 from kubectl_vpa.report.nodes import formats as nodes
 from kubectl_vpa.report.targets import Source, Usage
 from tests.cli.test_nodes import estimated, host, pod
-from tests.support.browser import browser as browser
 from vpa.model.reference import Ref
 from vpa.model.times import DAY, HOUR
 

@@ -228,13 +228,14 @@ def test_pods_count_once_and_as_they_run(shop, sandbox):
     shop.advise("gone")
 
     rows = shop.rows()
-    assert list(rows) == ["fleet/app", "gone/app", "fleet/proxy"]
+    assert list(rows) == ["fleet/app", "fleet/proxy", "gone/app"]
     assert (rows["fleet/app"]["vpa"], rows["fleet/app"]["cpu"]["waste"]) == ("first", 1.5)
     assert (rows["fleet/proxy"]["cpu"]["advice"], rows["fleet/proxy"]["cpu"]["waste"]) == (
         None,
         None,
     )
-    assert "was not found" in rows["gone/app"]["remark"]
+    gone = rows["gone/app"]
+    assert gone["finding"] == "no-advice" and "was not found" in gone["remark"]
 
 
 def test_fail_above_has_its_own_exit_code_and_still_reports(shop):
@@ -311,7 +312,7 @@ def test_prometheus_gives_the_recommenders_advice_with_no_crd_installed(tmp_path
         assert "--prometheus-address" in one_line(shop.run(), 1)
 
         rows = shop.rows(*flags, "--patches", tmp_path / "sizes")
-        assert list(rows) == ["web/app", "nightly/injected", "nightly/app", "web-new/app"]
+        assert list(rows) == ["web/app", "nightly/app", "nightly/injected", "web-new/app"]
         cpu, memory = rows["web/app"]["cpu"], rows["web/app"]["memory"]
         assert {"cpu": f"{cpu['advice'] * 1000:.0f}m", "memory": str(memory["advice"])} == STEADY
         assert (cpu["waste"], cpu["usageSource"]) == (0.826, "prometheus")

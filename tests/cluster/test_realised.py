@@ -8,7 +8,6 @@ import yaml
 
 from tests.cli.running import as_json, run
 from tests.cluster.stage import FAST, Stage, wait_for_lease
-from tests.support.browser import browser as browser
 from tests.support.objects import advice
 from vpa.kube.kinds import STATE
 from vpa.model.times import DAY, HOUR, format_instant

@@ -24,7 +24,7 @@ async def test_a_container_metric_holds_only_its_container(measured, sized):
     for pod in (await world.admitted(), *world.pods.values()):
         assert [requests(pod, name)["cpu"] for name in ("app", "proxy")] == sized
     assert world.reason() == "HPA"
-    assert measured is None or f"the cpu of container {measured}" in world.condition()["message"]
+    assert measured is None or f"of container {measured}," in world.condition()["message"]
 
 
 async def test_a_missing_request_is_supplied_and_then_stays():

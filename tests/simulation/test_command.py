@@ -10,7 +10,6 @@ from click.testing import CliRunner
 
 from kubectl_vpa.main import main
 from kubectl_vpa.simulate import example
-from tests.support.browser import browser  # noqa: F401
 from vpa.model.times import DAY
 from vpa.sandbox.series import Load, Scrape
 
@@ -89,7 +88,7 @@ def test_throttling_is_scored_under_a_cpu_limit(trace, tmp_path):
     assert ">540.0<" in (tmp_path / "page.html").read_text()
 
 
-def test_every_format_names_who_is_worse_off(trace, tmp_path, browser):  # noqa: F811
+def test_every_format_names_who_is_worse_off(trace, tmp_path, browser):
     rows = [f"{START + hour * 3600},large,9," for hour in range(48)]
     rows += [f"{START + hour * 3600},{NASTY}2,{0.5 if hour < 30 else 2}," for hour in range(48)]
     trace.write_text("\n".join(["timestamp,workload,cpu_cores,memory_bytes", *rows]))
@@ -161,7 +160,7 @@ def test_a_day_is_too_short(trace):
     assert "no workload has more than a day" in simulate(trace).stderr
 
 
-def test_the_page_loads_nothing_and_keeps_names_as_text(trace, tmp_path, browser):  # noqa: F811
+def test_the_page_loads_nothing_and_keeps_names_as_text(trace, tmp_path, browser):
     simulate(trace, "--html", tmp_path / "page.html")
     browser.show((tmp_path / "page.html").read_text(), width=375)
     assert browser.texts("summary") == ["web", NASTY]

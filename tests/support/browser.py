@@ -1,8 +1,10 @@
-"""A real Chromium for the HTML pages. A test module imports the fixture `browser`."""
+"""A real Chromium for the HTML pages."""
 
 import json
 import os
 import shutil
+from contextlib import contextmanager
+from unittest.mock import patch
 
 import pytest
 from selenium import webdriver
@@ -76,13 +78,18 @@ class Browser(webdriver.Chrome):
         return [url for url in urls if url != self._page.as_uri() and not url.startswith("data:")]
 
 
-@pytest.fixture(scope="module")
-def browser(tmp_path_factory):
+@contextmanager
+def start_browser(directory):
     chromium, chromedriver = shutil.which("chromium"), shutil.which("chromedriver")
     if not (chromium and chromedriver):
         give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
         give_up("needs chromium and chromedriver on PATH (Debian: chromium, chromium-driver)")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("no_proxy", "localhost,127.0.0.1")
-        with Browser(chromium, chromedriver, tmp_path_factory.mktemp("browser")) as browser:
-            yield browser
+    # Selenium looks for a proxy as it starts and stops. Other tests must not see this variable.
+    direct = patch.dict(os.environ, no_proxy="localhost,127.0.0.1")
+    with direct:
+        browser = Browser(chromium, chromedriver, directory)
+    try:
+        yield browser
+    finally:
+        with direct:
+            browser.quit()
