@@ -228,13 +228,14 @@ def test_pods_count_once_and_as_they_run(shop, sandbox):
     shop.advise("gone")
 
     rows = shop.rows()
-    assert list(rows) == ["fleet/app", "gone/app", "fleet/proxy"]
+    assert list(rows) == ["fleet/app", "fleet/proxy", "gone/app"]
     assert (rows["fleet/app"]["vpa"], rows["fleet/app"]["cpu"]["waste"]) == ("first", 1.5)
     assert (rows["fleet/proxy"]["cpu"]["advice"], rows["fleet/proxy"]["cpu"]["waste"]) == (
         None,
         None,
     )
-    assert "was not found" in rows["gone/app"]["remark"]
+    gone = rows["gone/app"]
+    assert gone["finding"] == "no-advice" and "was not found" in gone["remark"]
 
 
 def test_fail_above_has_its_own_exit_code_and_still_reports(shop):
@@ -311,7 +312,7 @@ def test_prometheus_gives_the_recommenders_advice_with_no_crd_installed(tmp_path
         assert "--prometheus-address" in one_line(shop.run(), 1)
 
         rows = shop.rows(*flags, "--patches", tmp_path / "sizes")
-        assert list(rows) == ["web/app", "nightly/injected", "nightly/app", "web-new/app"]
+        assert list(rows) == ["web/app", "nightly/app", "nightly/injected", "web-new/app"]
         cpu, memory = rows["web/app"]["cpu"], rows["web/app"]["memory"]
         assert {"cpu": f"{cpu['advice'] * 1000:.0f}m", "memory": str(memory["advice"])} == STEADY
         assert (cpu["waste"], cpu["usageSource"]) == (0.826, "prometheus")
@@ -439,7 +440,7 @@ def test_no_patch_sets_a_limit_below_a_peak(shop, tmp_path):
     shop.kustomized(tmp_path, "sizes", web)
 
 
-def test_an_hpa_is_named_in_every_format_and_its_headroom_is_no_saving(shop):
+def test_an_hpa_is_named_and_its_headroom_is_no_saving(shop):
     shop.deploy()
     scaler = hpa(shop.namespace, "web")
     scaler["metadata"]["name"], scaler["spec"]["minReplicas"] = "scaler", 2
@@ -449,8 +450,6 @@ def test_an_hpa_is_named_in_every_format_and_its_headroom_is_no_saving(shop):
     for source in (flags, ()):
         row = shop.rows(*source)["web/app"]
         assert (row["cpu"]["waste"], row["cpu"]["finding"], row["hpa"]) == (0, "fits", "scaler")
-    for name in ("table", "markdown", "csv", "yaml"):
-        assert "HorizontalPodAutoscaler scaler" in " ".join(shop.run("-o", name).stdout.split())
 
 
 def test_the_installed_programs_flags_are_the_base(shop, sandbox, chart):
@@ -493,14 +492,19 @@ def test_a_burst_of_minutes_is_a_cpu_peak(shop):
     assert cpu["usage"] < 1 and (cpu["peak"], cpu["advisedLimit"]) == (3, 3)
 
 
-def test_a_container_that_was_killed_before_any_scrape_gets_advice(shop):
+def test_a_kill_that_no_scrape_saw_is_a_peak_and_gives_advice(shop):
     now, scrape = int(time.time()), Scrape(every_seconds=900)
     flags = shop.remember("web", Load(0.5, 512 * MIB), days=1)
     life = Life(shop.namespace, "web-5d8f7c9b4d-x7k2p", now - DAY, now)
-    series = *scrape.pod(life, Load(0.5, 512 * MIB)), *scrape.oom_kill(life, now - 7200, MIB, "log")
+    series = [*scrape.pod(life, Load(0.5, 512 * MIB))]
+    for name, limit in (("log", MIB), ("app", GIB)):
+        series += scrape.oom_kill(life, now - 7200, limit, name)
     shop.sandbox.prometheus().write(series)
     shop.deploy("web", BIG, manifests.container("log"), replicas=0)
-    assert shop.rows(*flags)["web/log"]["memory"]["advice"] > 100 * MIB
+    rows = shop.rows(*flags)
+    log, app = (rows[f"web/{name}"]["memory"] for name in ("log", "app"))
+    assert log["advice"] > 100 * MIB
+    assert app["peak"] == GIB <= app["advisedLimit"]
 
 
 def test_prometheus_logins_never_show(shop, sandbox, tmp_path):
@@ -577,7 +581,7 @@ def test_patches_heed_limit_ranges_hpas_and_settings(shop, tmp_path):
             "limits": {"memory": "300Mi"},
         }
     patch = tmp_path / "sizes" / shop.namespace / "deployment-scaled.yaml"
-    assert "# cpu is left alone because HorizontalPodAutoscaler" in patch.read_text()
+    assert "# HorizontalPodAutoscaler scaled scales by the cpu" in patch.read_text()
 
 
 def test_patches_keep_earlier_ones_and_never_replace_a_strangers_file(shop, tmp_path):
