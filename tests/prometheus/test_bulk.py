@@ -7,14 +7,15 @@ import pytest
 
 from recommender.sources.prometheus.reader import Usage
 from recommender.sources.source import SourceError
-from tests.prometheus.rig import EMPTY, MIB, Front, Rig, condition, login, passing_on
+from tests.prometheus.rig import EMPTY, MIB, Front, Rig, advice, condition, login, passing_on
 from tests.prometheus.test_access import connect
 from vpa.model.autoscaler import RESET_ANNOTATION
 from vpa.model.reference import Ref
 from vpa.model.times import DAY, HOUR, MINUTE, format_instant
+from vpa.prometheus import promql
 from vpa.prometheus.promql import in_lists
 from vpa.sandbox import manifests
-from vpa.sandbox.series import Load, Scrape
+from vpa.sandbox.series import Life, Load, Scrape
 
 
 def matrix(*every):
@@ -141,3 +142,28 @@ async def test_a_reset_while_history_loads_is_obeyed(prometheus, space, now, sta
     front.script = passing_on(prometheus)
     await rig.run_pass()
     assert rig.snapshot().count == 2 * (2 * HOUR / MINUTE)  # Of each of two replicas.
+
+
+async def test_history_is_the_same_however_its_pods_are_split(
+    prometheus, space, now, start, front, monkeypatch
+):
+    for number in range(7):
+        life = Life(space, f"web-7d9f8c6b54-bbbb{'bcdfghj'[number]}", now - DAY, now)
+        prometheus.write(Scrape().container(life, Load(1 + number, (1 + number) * 512 * MIB)))
+    front.script = passing_on(prometheus)
+
+    async def learned(letters):
+        monkeypatch.setattr(promql, "_MOST_QUERY_LETTERS", letters)
+        front.asked.clear()
+        rig = start({"prometheus-address": front.url, "history-length": "1d"})
+        rig.deploy()
+        await rig.run_pass()
+        ranges = [each.form["query"] for each in front.asked if "step" in each.form]
+        assert max(each.count("web-") for each in ranges) * len(life.pod) < letters
+        of_cpu = sum("cpu" in each for each in ranges)
+        return (of_cpu, len(ranges) - of_cpu), (advice(rig.status()), rig.snapshot().count)
+
+    (few, whole), (many, split) = await learned(6000), await learned(140)
+    assert (few, many) == ((1, 1), (4, 2))
+    assert whole == split
+    assert whole[1] == 7 * DAY / MINUTE

@@ -72,7 +72,7 @@ def in_lists(
     repeats: int = 3,
 ) -> Iterator[list[str]]:
     """As many at a time as one query may name, with their `containers`, in so many selectors."""
-    most, room = min(most, _MOST_PODS_A_QUERY), _MOST_QUERY_LETTERS // repeats
+    room = _MOST_QUERY_LETTERS // repeats
     some: list[str] = []
     named: set[str] = set()
     letters = 0

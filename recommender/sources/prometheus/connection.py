@@ -79,8 +79,9 @@ def _all_series(items: list[_Item] | None) -> list[Series]:
     texts = [bytes(each.values or each.value).translate(None, b'[]" \t\r\n') for each in items]
     counts = [(text.count(b",") + 1) // 2 for text in texts]
     flat = b",".join(filter(None, texts))
-    for word in (b"NaN", b"+Inf", b"-Inf", b"Inf"):  # JSON has no such numbers.
-        flat = flat.replace(word, b"-1")
+    if b"N" in flat or b"I" in flat:  # One letter is found fifty times as fast as these words.
+        for word in (b"NaN", b"+Inf", b"-Inf", b"Inf"):  # JSON has no such numbers.
+            flat = flat.replace(word, b"-1")
     numbers = msgspec.json.decode(b"[%b]" % flat, type=list[float])
     times, values = np.fromiter(numbers, float, len(numbers)).reshape(sum(counts), 2).T
     usable = np.flatnonzero(values >= 0)

@@ -40,6 +40,8 @@ from vpa.prometheus.promql import (
 
 # This bounds a reply's size, and with it our memory and how long parsing holds up the loop.
 _POD_POINTS_A_QUERY = 20_000
+# From 256 names on, Prometheus compares them with every name that it has.
+_MOST_PODS_A_PAGE = 250
 
 # The tags of the pods that have usage, and of those whose counter of kills is above 0.
 _USED, _COUNTED = "used", "counted"
@@ -92,7 +94,7 @@ class Reader:
 
     @property
     def _most_pods(self) -> int:
-        return _POD_POINTS_A_QUERY // self.grid.piece_points
+        return min(_POD_POINTS_A_QUERY // self.grid.piece_points, _MOST_PODS_A_PAGE)
 
     async def pods(self) -> set[str]:
         """Those that have usage."""
@@ -165,31 +167,35 @@ class Reader:
     ) -> AsyncIterator[Page]:
         """Of all their containers, unless `containers` names each pod's, which is cheaper."""
         schema, rate = self.schema, partial(mean_rate, brief=by_the_clock)
-        for some in in_lists(pods, self._most_pods, containers):
-            which = [
-                schema.within(self.namespace, each).naming(schema.pod, some)
-                for each in (schema.cpu, schema.memory)
-            ]
-            if containers:
-                names = sorted({name for pod in some for name in containers[pod]})
-                which = [each.naming(schema.container, names) for each in which]
+
+        def named(series: Selection, some: list[str]) -> Selection:
+            which = schema.within(self.namespace, series).naming(schema.pod, some)
+            if not containers:
+                return which
+            names = sorted({name for pod in some for name in containers[pod]})
+            return which.naming(schema.container, names)
+
+        # A query for memory names its pods once, and one for CPU three times.
+        for some in in_lists(pods, self._most_pods, containers, repeats=1):
+            of_cpu = [named(schema.cpu, few) for few in in_lists(some, containers=containers)]
+            of_memory = [named(schema.memory, some)]
             theirs = {each: times for each, times in kills.items() if each[0] in some}
             for piece in self.grid.pieces():
-                cpu = await self._usage(rate, which[0], piece, by_the_clock=by_the_clock)
-                memory = await self._usage(peak, which[1], piece)
+                cpu = await self._usage(rate, of_cpu, piece, by_the_clock=by_the_clock)
+                memory = await self._usage(peak, of_memory, piece)
                 sized = await self._sized_kills(theirs, piece, memory)
                 yield Page(piece, cpu, memory, sized, last=piece.end == self.grid.end)
 
     async def _usage(
-        self, over: Rollup, series: Selection, piece: Grid, *, by_the_clock: bool = False
+        self, over: Rollup, parts: list[Selection], piece: Grid, *, by_the_clock: bool = False
     ) -> Usage:
         key = self.schema.pod, self.schema.container
         by = *key, *self.schema.cluster_labels
-        found = await read_highest(
-            self.connection, by, over, series, piece, of=self.grid, by_the_clock=by_the_clock
-        )
-        self.schema.refuse_mixed(found.labels, self._clusters)
-        return _keyed(found, *key)
+        read = partial(read_highest, self.connection, by, over, by_the_clock=by_the_clock)
+        found = [await read(series, piece, of=self.grid) for series in parts]
+        labels = [each for part in found for each in part.labels]
+        self.schema.refuse_mixed(labels, self._clusters)
+        return _keyed(Steps(labels, np.concatenate([part.values for part in found])), *key)
 
     async def _sized_kills(self, kills: Kills, piece: Grid, memory: Usage) -> list[_Kill]:
         due = [(key, at) for key in kills for at in kills[key] if piece.start < at <= piece.end]

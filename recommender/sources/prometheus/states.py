@@ -17,7 +17,7 @@ from recommender.sources.prometheus.timeline import Timeline, replay
 Batch = tuple[list[BackfillRequest], list[BackfillResult]]
 
 # These bound the memory of the timelines that wait, and the delay where Prometheus is slow.
-_MOST_WAITING_POINTS = 40_000
+_MOST_WAITING_POINTS = 120_000
 _LONGEST_WAIT_SECONDS = 30
 
 
