@@ -286,11 +286,11 @@ def test_a_flag_for_nothing_and_a_bad_annotation_are_told(tmp_path):
     "edit", [lambda _: "mine: 1\n", lambda ours: ours + "mine: 1\n", lambda ours: ours + "{"]
 )
 def test_what_someone_else_wrote_is_never_lost(tmp_path, edit):
-    written(tmp_path, [patch(WEB, app="1")], "size")
+    written(tmp_path, [patch(WEB, app="1")], members=ALONE)
     path = tmp_path / "shop/store.yaml"
     path.write_text(text := edit(path.read_text()))
     with pytest.raises(FatalError, match="nothing was written"):
-        written(tmp_path, [patch(WEB, app="2")], "size")
+        written(tmp_path, [patch(WEB, app="2")], members=ALONE)
     assert path.read_text() == text
 
 
