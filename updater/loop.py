@@ -81,7 +81,7 @@ class Updater:
         watch.lap("AdmissionInit")
         groups = await self.observer.pods_by_vpa()
         watch.lap("ListPods")
-        selections = await self._select(self._changes.due(groups, now=cluster.now), cluster)
+        selections = await self._select(await self._changes.due(groups, now=cluster.now), cluster)
         watch.lap("FilterPods")
         self._reapplier.allow(selections)
         await self._reapplier.catch_up()
@@ -99,6 +99,8 @@ class Updater:
     async def _select(self, due: list[VpaPods], cluster: ClusterSnapshot) -> list[Selection]:
         selections = []
         self._wanting_more.begin_pass()
+        for uid in filter(self._wanting_more.waited, self._changes.settled):
+            self._wanting_more.put_off(uid)  # It is held as it was.
         related = await self._related_states(due, cluster)
         async for some in in_slices(due, _WORKLOADS_A_SLICE):
             for group in some:
@@ -186,10 +188,12 @@ class Updater:
                 # last to drop it, or the webhook would fall back on the condition.
                 if state.back_off:
                     await self._states.save(workload, state)
-                quiet = inf if vpa.parent else await self._publisher.publish(workload, state, hold)
+                status, quiet = vpa.status, inf
+                if not vpa.parent:
+                    status, quiet = await self._publisher.publish(workload, state, hold)
                 until = min(made.look_again_at, workload.cluster.now + quiet)
                 if await self._states.save(workload, state) and until > workload.cluster.now:
-                    self._changes.settle(vpa.uid, until=until)
+                    self._changes.settle(workload, status, until=until)
 
         self._unreported.begin_pass()
         selections.sort(key=lambda each: -self._unreported.waited(each.context.vpa.uid))

@@ -135,7 +135,7 @@ def test_the_pods_of_many_daemon_sets_cost_a_few_looks_each(looks):
     rooms = cluster_of(NODES, *agents)
     for agent in agents:
         for name in map(str, range(NODES)):
-            assert rooms.rooms(Placement(terms=(named(name),)), agent.ref) == [Size(7100)]
+            assert rooms.rooms(Placement(terms=(named(name),)), agent.ref) == (Size(7100),)
     assert len(looks) <= 3 * len(agents) * NODES
 
 
@@ -144,7 +144,7 @@ def test_pods_that_are_tied_to_nodes_push_nothing_out_of_memory(looks, monkeypat
     rooms = cluster_of(NODES)
     for name in map(str, range(NODES)):
         for each in (Placement(), Placement(where(HOSTNAME_LABEL, name))):
-            assert rooms.rooms(each, WEB) == [Size(9000)]
+            assert rooms.rooms(each, WEB) == (Size(9000),)
     assert len(looks) == 2 * NODES
 
 
@@ -159,12 +159,12 @@ def test_one_placement_too_many_does_not_cost_all_the_others(looks, monkeypatch)
 def test_a_change_costs_a_look_at_what_has_changed(looks):
     agent = daemon_set("agent")
     rooms = cluster_of(NODES, agent)
-    assert rooms.rooms(Placement(), WEB) == [Size(8900)]
+    assert rooms.rooms(Placement(), WEB) == (Size(8900),)
     looks.clear()
     rooms.follow_node(None, Node("new", allocatable=Size(20_000)))
     rooms.follow_daemon_set(agent, daemon_set("agent", desired=NODES + 1))
     rooms.follow_pool(None, NodePool("spot", {}, (), (), Size(500)))
-    assert rooms.rooms(Placement(), WEB) == [Size(19_900), Size(400)]
+    assert rooms.rooms(Placement(), WEB) == (Size(19_900), Size(400))
     assert set(looks) == {"new"}
 
 

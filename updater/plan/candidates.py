@@ -1,5 +1,6 @@
 """Which of a workload's pods are due for an update, and why."""
 
+import math
 from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
@@ -41,7 +42,12 @@ def select(workload: WorkloadSnapshot, state: UpdateState) -> Selection:
         workload, state, replicas_by_owner(staying, workload, state), Timer(workload.cluster.now)
     )
     candidates, others, held, updating = [], {}, {}, workload.updating
+    # By likeness, when the oldest pod started that has been found up to date.
+    up_to_date: dict[object, float] = {}
     for pod in () if workload.problem or workload.stopped else staying:
+        like, started_at = _likeness(pod, context) if updating else None, pod.started_at or 0
+        if like and up_to_date.get(like, math.inf) <= started_at:
+            continue
         candidate = _due(pod, context) if updating or pod.annotations else None
         if pod.live and (pod.resize or pod.spec is not pod.actual):
             candidate = _revised(pod, context, candidate) or candidate
@@ -52,6 +58,8 @@ def select(workload: WorkloadSnapshot, state: UpdateState) -> Selection:
             held[id(sizing)] = sizing.held
             if pod.live and not candidate and (hold := unsettled(pod, sizing, context)):
                 others[pod.uid] = hold
+            elif like and not candidate:
+                up_to_date[like] = started_at
     resizes_left = state.probation.canaries or not all(each.obstacle for each in candidates)
     if workload.reverting and workload.resizing and resizes_left:
         # Resizes come first, since they end most of the harm and an eviction may not be allowed.
@@ -63,6 +71,22 @@ def select(workload: WorkloadSnapshot, state: UpdateState) -> Selection:
         context = replace(context, replicas=replicas_by_owner(every, workload, state))
     candidates.sort(key=lambda candidate: candidate.rank)
     return Selection(context, candidates, others, [r for each in held.values() for r in each])
+
+
+def _likeness(pod: Pod, context: PlanContext) -> object:
+    """Equal for pods that differ only in age. If one is up to date, so are the younger ones.
+
+    None for a pod that something is happening to.
+    """
+    workload, state = context.workload, context.state
+    steady = pod.ready and pod.live and pod.started_at and pod.spec is pod.actual and not pod.resize
+    followed = pod.uid in state.resizes.under_way or pod.uid in workload.unconfirmed
+    if not steady or followed or state.probation.rollback or workload.override:
+        return None
+    for status in pod.statuses:
+        if status.kill:
+            return None
+    return None if pod.gates or pod.boosted else workload.sizer.likeness(pod)
 
 
 def _due(pod: Pod, context: PlanContext) -> Candidate | None:

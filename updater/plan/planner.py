@@ -10,6 +10,7 @@ from updater.plan.budgets import Budgets
 from updater.plan.candidates import Selection
 from updater.plan.context import PlanContext
 from updater.plan.rules import decide
+from vpa.model.guards.direction import may_fall_at
 from vpa.model.reasons import Hold, Reason
 
 # What has been refused in this pass: by a pod's UID, by `likeness`, or by type of action.
@@ -29,6 +30,23 @@ _FOR_ALL_ALIKE = {
     Reason.NOT_READY,
     Reason.DRY_RUN,
     Reason.PROBATION,
+}
+
+# What keeps pods from their target until some object changes, or until a known instant. Any other
+# restriction follows from the review, or from all workloads of a namespace.
+_LASTING = {
+    Reason.CONTAINER_LIMIT,
+    Reason.DIRECTION,
+    Reason.HEAP,
+    Reason.HPA,
+    Reason.KUEUE,
+    Reason.LIMIT_FLOOR,
+    Reason.LIMIT_RANGE,
+    Reason.NODE_SIZE,
+    Reason.PEAK,
+    Reason.POD_RESOURCES,
+    Reason.READ_AT_START,
+    Reason.SHORT_HISTORY,
 }
 
 
@@ -66,9 +84,17 @@ def plan(selection: Selection, budgets: Budgets, refusals: Refusals | None = Non
                 holds[uid] = verdict
                 if verdict.reason in _FOR_ALL_ALIKE and uid not in held:
                     held[like] = verdict
-    calm = not (selection.candidates or selection.unsettled or selection.held or context.state.busy)
-    look_again_at = context.timer.next_at if calm else context.timer.now
-    return Plan(actions, {uid: holds[uid] for uid in waiting}, look_again_at, context)
+    holds = {uid: holds[uid] for uid in waiting}
+    return Plan(actions, holds, _look_again_at(selection, context), context)
+
+
+def _look_again_at(selection: Selection, context: PlanContext) -> float:
+    timer, held = context.timer, {each.reason for each in selection.held}
+    if selection.candidates or selection.unsettled or context.state.busy or held - _LASTING:
+        return timer.now
+    if Reason.SHORT_HISTORY in held:
+        timer.reached(may_fall_at(context.workload.settings, context.vpa.status))
+    return timer.next_at
 
 
 def likeness(candidate: Candidate, context: PlanContext) -> object:

@@ -1,8 +1,13 @@
 """Which workloads a pass has to look at. In most passes that is few of them."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from updater.snapshot.grouping import VpaPods
+from updater.snapshot.quota_needs import QuotaNeed, quota_needs
+from updater.snapshot.workload import WorkloadSnapshot
 from vpa.kube import kinds
 from vpa.kube.cluster import Cluster
 from vpa.kube.reflector import Named
@@ -10,14 +15,18 @@ from vpa.model.autoscaler import Autoscaler
 from vpa.model.guards import ClusterView
 from vpa.model.ownership import owner_chain
 from vpa.model.policy import Policy
+from vpa.model.quota import Quota
 from vpa.model.reference import Ref
 from vpa.model.state import StateRecord
+from vpa.model.status import Status
 from vpa.model.volume import Volume
 from vpa.model.workload import Workload
 from vpa.runtime.backlog import has_turn
+from vpa.runtime.workers import in_slices
 
 # In case a rule depends on something that no watch tells of.
 _RESYNC_PASSES = 30
+_SHARES_A_SLICE = 500
 # The namespace of nodes and policies.
 _EVERYWHERE = ""
 
@@ -26,7 +35,19 @@ class _Settled(NamedTuple):
     seen: VpaPods
     # Its namespace and its controllers.
     depends_on: set[str | Ref]
+    quota_needs: list[QuotaNeed] | None
     until: float
+
+    def is_like(self, group: VpaPods) -> bool:
+        """The VPA's version also moves with our own write, and with fields that are not read."""
+        seen, vpa = self.seen, group.vpa
+        if (seen.pods, seen.rival) != (group.pods, group.rival):
+            return False
+        return vpa is seen.vpa or vpa == replace(seen.vpa, resource_version=vpa.resource_version)
+
+    @property
+    def has_its_share(self) -> bool:
+        return self.quota_needs is not None and all(each.is_met for each in self.quota_needs)
 
 
 class Changes:
@@ -37,6 +58,8 @@ class Changes:
         self._settled: dict[str, _Settled] = {}
         self._due: dict[str, VpaPods] = {}
         self._dirty: set[str | Ref] = set()
+        # The namespaces in which the workloads' shares of a quota may have moved.
+        self._reshared: set[str] = set()
         self._passes = 0
         # Of the classes of nodes, by their records' names.
         self._uids: dict[tuple[str, str], str] = {}
@@ -44,18 +67,28 @@ class Changes:
             if cache.kind != kinds.POD:
                 cache.listen(self._on_change)
 
-    def due(self, groups: list[VpaPods], *, now: float) -> list[VpaPods]:
+    @property
+    def settled(self) -> Iterable[str]:
+        """The UIDs of the VPAs that are not due."""
+        return self._settled.keys()
+
+    async def due(self, groups: list[VpaPods], *, now: float) -> list[VpaPods]:
         """Each stays due until it is settled."""
         dirty, self._dirty, self._passes = self._dirty, set(), self._passes + 1
+        reshared, self._reshared = self._reshared, set()
         self._settled = {
             uid: settled
             for group in (() if _EVERYWHERE in dirty else groups)
             if (settled := self._settled.get(uid := group.vpa.uid))
             and now < settled.until
-            and settled.seen == group
+            and settled.is_like(group)
             and dirty.isdisjoint(settled.depends_on)
             and not has_turn(uid, self._passes, every=_RESYNC_PASSES)
         }
+        sharing = [(uid, e) for uid, e in self._settled.items() if e.seen.vpa.namespace in reshared]
+        async for some in in_slices(sharing, _SHARES_A_SLICE):
+            for uid in (uid for uid, each in some if not each.has_its_share):
+                self._settled.pop(uid, None)
         classes = [group.vpa for group in groups if group.vpa.parent]
         self._uids = {(each.namespace, each.name): each.uid for each in classes}
         for each in classes:  # A VPA's condition tells of its classes of nodes too.
@@ -64,14 +97,18 @@ class Changes:
         self._due = {group.vpa.uid: group for group in groups if group.vpa.uid not in self._settled}
         return list(self._due.values())
 
-    def settle(self, uid: str, *, until: float) -> None:
-        """Pass over this VPA until then, unless something about it changes."""
-        group = self._due[uid]
+    def settle(self, workload: WorkloadSnapshot, status: Status, *, until: float) -> None:
+        """Pass over a VPA that has this status until then, unless something about it changes."""
+        group = self._due[workload.vpa.uid]
         vpa, directory = group.vpa, self._view.directory
+        if not (vpa.target and vpa.target.built_in):
+            return  # A custom kind's scale is not watched.
+        if not (vpa.parent or status is vpa.status):
+            group = VpaPods(replace(vpa, status=status), group.pods, group.rival)
         owners = {vpa.target, *(pod.owner for pod in group.pods)}
         chains = {ref for owner in owners for ref in owner_chain(owner, directory)}
-        if vpa.target and vpa.target.built_in:  # A custom kind's scale is not watched.
-            self._settled[vpa.uid] = _Settled(group, {vpa.namespace, *chains}, until)
+        needs = quota_needs(workload.sizer) if workload.quotas else []
+        self._settled[vpa.uid] = _Settled(group, {vpa.namespace, *chains}, needs, until)
 
     def _uid_of(self, record: StateRecord) -> str:
         vpa = self._autoscalers.get(record.namespace, record.name)
@@ -90,18 +127,21 @@ class Changes:
             self._dirty |= {each.claim[0] for each in (old, new) if isinstance(each, Volume)}
             return
         # Under a quota, every workload's share depends on all the others.
-        alone = not self._view.quotas(changed.namespace)
+        if self._view.quotas(changed.namespace):
+            self._reshared.add(changed.namespace)
         if isinstance(changed, Workload):
-            self._dirty.add(changed.ref if alone and not changed.failure else changed.namespace)
+            self._dirty.add(changed.namespace if changed.failure else changed.ref)
             same = isinstance(old, Workload) and new and old.revision == changed.revision
             if changed.ref.kind == "DaemonSet" and not same:  # It takes room on every node.
                 self._dirty.add(_EVERYWHERE)
-        elif not (alone and _same_spec(old, new)):
+        elif not _same_spec(old, new):
             self._dirty.add(changed.namespace)
 
 
 def _same_spec(old: object, new: object) -> bool:
     if isinstance(old, Policy) and isinstance(new, Policy):
         return old.same_spec(new)
+    if isinstance(old, Quota) and isinstance(new, Quota):
+        return (old.scopes, old.allowances.keys()) == (new.scopes, new.allowances.keys())
     vpas = [(each.uid, each.generation) for each in (old, new) if isinstance(each, Autoscaler)]
     return len(vpas) == 2 and vpas[0] == vpas[1]

@@ -97,7 +97,7 @@ class Observer:
 
     async def workload(self, group: VpaPods, cluster: ClusterSnapshot) -> WorkloadSnapshot:
         vpa, pods, (settings, problem) = group.vpa, group.pods, self._settings(group)
-        sizer = Sizer(InEffect(vpa, settings), cluster)
+        sizer, owners = Sizer(InEffect(vpa, settings), cluster), {pod.owner for pod in pods}
         if (override := self.view.override(vpa)) or settings.opt_out:
             template, running = template_of(vpa, pods, sizer), running_size(vpa, self.view.record)
             effect_for = partial(in_effect, vpa, settings, override, running=running)
@@ -108,13 +108,7 @@ class Observer:
             elif settings.opt_out:
                 vpa = effect.vpa
         if vpa.mode is not Mode.OFF and not (problem or settings.paused):
-            behind = set()
-            async for some in in_slices(pods, _SIZED_A_SLICE):
-                behind |= {pod.owner for pod in some if sizer.assess(pod).priority.changes}
-            # A custom kind's size is not watched, and an old reading could let too many pods go.
-            if custom := {owner for owner in behind if owner and not owner.built_in}:
-                await self._cluster.scales.refresh(custom, force=True)
-        owners = {pod.owner for pod in pods}
+            await self._refresh_scales(owners, pods, sizer)
         holds = size_hold.NAME not in self._flags.disable_guards
         return WorkloadSnapshot(
             cluster,
@@ -138,6 +132,14 @@ class Observer:
     async def can_add_node(self) -> bool:
         client, where = self._cluster.client, self._flags.cluster_autoscaler_namespace
         return "room" not in self._flags.disable_guards and await can_add_a_node(client, where)
+
+    async def _refresh_scales(self, owners: set[Ref | None], pods: list[Pod], sizer: Sizer) -> None:
+        """A custom kind's size is not watched, and an old reading could let too many pods go."""
+        custom, behind = {owner for owner in owners if owner and not owner.built_in}, set()
+        async for some in in_slices(pods if custom else (), _SIZED_A_SLICE):
+            behind |= {pod.owner for pod in some if sizer.assess(pod).priority.changes}
+        if behind := custom & behind:
+            await self._cluster.scales.refresh(behind, force=True)
 
     def _failing_controller(
         self, vpa: Autoscaler, owners: set[Ref | None], sizer: Sizer

@@ -1,5 +1,6 @@
 """What a workload's pods should have, and what their replacements would get."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from copy import copy
 from dataclasses import replace
@@ -13,6 +14,7 @@ from vpa.model.footprint import as_created, successor
 from vpa.model.guards import SizingRequest, obstacle_to_resizing, restrictions_for
 from vpa.model.guards.floors import for_bound
 from vpa.model.guards.kueue import ADMISSION_GATE, booking_of
+from vpa.model.node import Size
 from vpa.model.originals import originals_of
 from vpa.model.ownership import owner_chain
 from vpa.model.pin import InEffect
@@ -58,8 +60,11 @@ class Sizer:
         self._controllers: dict[Ref, Workload | None] = {}
         self._assessments: dict[object, Assessment] = {}
         self._predictions: dict[object, Sizing] = {}
-        # A DaemonSet's pods each have a placement of their own, but few sets of restrictions.
+        # Nodes differ in many ways, which come to few sets of restrictions.
         self._variants: dict[object, list[tuple[list[Restriction], Assessment]]] = {}
+        self._rooms: dict[Ref | None, dict[int, tuple[Size, ...]]] = defaultdict(dict)
+        # All that it has worked out.
+        self.sized: list[tuple[SizingRequest, list[Sizing]]] = []
 
     def within(self, bounds: Bounds) -> "Sizer":
         other = copy(self)
@@ -109,24 +114,28 @@ class Sizer:
     def resize_obstacle(self, pod: Pod) -> Hold | None:
         return obstacle_to_resizing(pod, self.booking(pod), self._cluster.view, self._disabled)
 
-    def assess(self, pod: Pod, *, in_place: bool = True) -> Assessment:
-        """`in_place` counts only in a mode that resizes."""
-        spared = pod.uid in self.bounds.spared
-        kind = (
+    def likeness(self, pod: Pod) -> tuple[object, ...]:
+        """Equal for pods that are sized alike. The last part is about its nodes."""
+        return (
             id(pod.actual),
             id(pod.spec),
             id(pod.annotations),
             pod.owner,
-            in_place,
-            spared,
+            pod.uid in self.bounds.spared,
             _killed(pod),
+            self._rooms_for(pod),
         )
-        if (known := self._assessments.get(key := (kind, id(self._placement_of(pod))))) is None:
+
+    def assess(self, pod: Pod, *, in_place: bool = True) -> Assessment:
+        """`in_place` counts only in a mode that resizes."""
+        like = self.likeness(pod)
+        if (known := self._assessments.get(key := (like, in_place))) is None:
             request = self.request(pod, pod.actual, in_place=in_place and self._vpa.mode.resizes)
             limits = restrictions_for(request, self._disabled)
-            variants = self._variants.setdefault(kind, [])
+            variants = self._variants.setdefault((like[:-1], in_place), [])
             if (known := next((each for were, each in variants if were == limits), None)) is None:
                 sizes = [request.size(for_bound(limits, bound), bound) for bound in _BOUNDS]
+                self.sized.append((request, sizes))
                 priority = priority_of(sizes[0], sizes[1], sizes[2], observed(pod))
                 variants.append((limits, known := Assessment(sizes[0], priority)))
             self._assessments[key] = known
@@ -134,7 +143,7 @@ class Sizer:
 
     def predict(self, pod: Pod, *, first: bool = True) -> Sizing:
         """How the webhook would size the pod's replacement, before any boost."""
-        key = id(pod.spec), id(self._placement_of(pod)), pod.owner, first
+        key = id(pod.spec), self._rooms_for(pod), pod.owner, first
         if key not in self._predictions:
             owner = self._built_in_owner(pod)
             spec = successor(pod.spec, owner.template if owner else None, self.ranges)
@@ -151,7 +160,9 @@ class Sizer:
         return self._predictions[key]
 
     def size(self, request: SizingRequest) -> Sizing:
-        return request.size(restrictions_for(request, self._disabled))
+        sizing = request.size(restrictions_for(request, self._disabled))
+        self.sized.append((request, [sizing]))
+        return sizing
 
     def request(self, pod: Pod, spec: PodSpec, *, in_place: bool = False) -> SizingRequest:
         chain, template = owner_chain(pod.owner, self._directory), self.template_of(pod)
@@ -176,6 +187,14 @@ class Sizer:
             spared=pod.uid in self.bounds.spared,
             pin=pin,
         )
+
+    def _rooms_for(self, pod: Pod) -> tuple[Size, ...]:
+        """All that a size takes from a placement, of which a DaemonSet has one for each pod."""
+        placement, known = self._placement_of(pod), self._rooms[pod.owner]
+        if (rooms := known.get(id(placement))) is None:
+            found = self._cluster.view.rooms(placement, pod.owner) if pod.owner else ()
+            rooms = known[id(placement)] = tuple(found)
+        return rooms
 
     def _built_in_owner(self, pod: Pod) -> Workload | None:
         """A custom kind has no template, and its scale may yet be read afresh."""

@@ -2,6 +2,9 @@
 
 import math
 from http import HTTPStatus
+from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from updater.progress.state import UpdateState
 from updater.snapshot.workload import WorkloadSnapshot
@@ -22,6 +25,7 @@ from vpa.model.status import (
     LONGEST_MESSAGE,
     SIZE_HELD,
     Condition,
+    Status,
     condition,
     merge_conditions,
 )
@@ -32,6 +36,13 @@ log = Logger(__name__)
 
 # Where every VPA begins. Saying so would be an Event for each of them at each start.
 _UNEVENTFUL = (Reason.UP_TO_DATE, Reason.NO_RECOMMENDATION, Reason.NO_PODS, Reason.UPDATE_MODE)
+
+
+class Published(NamedTuple):
+    # What the VPA has now, unless someone else has written too.
+    status: Status
+    # For how long there is no need to publish the same again.
+    quiet_seconds: float
 
 
 class Publisher:
@@ -49,8 +60,7 @@ class Publisher:
         self._reasons = {uid: each for uid, each in self._reasons.items() if uid in uids}
         self._findings = {uid: each for uid, each in self._findings.items() if uid in uids}
 
-    async def publish(self, workload: WorkloadSnapshot, state: UpdateState, hold: Hold) -> float:
-        """Gives for how many seconds there is no need to publish the same again."""
+    async def publish(self, workload: WorkloadSnapshot, state: UpdateState, hold: Hold) -> Published:
         vpa, held = workload.stored, state.back_off and state.back_off.size_hold
         found = set(lint(vpa, self._cluster, workload.all_pods))
         notes = (
@@ -78,12 +88,12 @@ class Publisher:
         applied = condition(APPLIED, hold.reason is Reason.UP_TO_DATE, hold.reason, message)
         return await self._write(vpa, [applied, as_condition(held)] if held else [applied])
 
-    async def _write(self, vpa: Autoscaler, ours: list[Condition]) -> float:
+    async def _write(self, vpa: Autoscaler, ours: list[Condition]) -> Published:
         stored = (each for each in vpa.status.conditions if each.type in (APPLIED, SIZE_HELD))
         if set(map(_gist, stored)) == set(map(_gist, ours)):
-            return math.inf
+            return Published(vpa.status, math.inf)
         if not self._may_write.worth_trying:
-            return self._may_write.pause
+            return Published(vpa.status, self._may_write.pause)
         instant = format_instant(self._cluster.clock.now())
 
         def merged(latest: Autoscaler) -> tuple[Condition, ...]:
@@ -98,9 +108,11 @@ class Publisher:
                 self._may_write.note_denial()
             else:
                 log.warning("Could not write a condition", vpa=vpa, cause=error)
-        else:
-            self._may_write.note_success()
-        return 0
+            return Published(vpa.status, 0)
+        self._may_write.note_success()
+        # The condition SizeHeld bears on the next plan.
+        quiet = 0 if vpa.status.condition(SIZE_HELD) else math.inf
+        return Published(replace(vpa.status, conditions=merged(vpa)), quiet)
 
 
 def _gist(said: Condition) -> tuple[str, ...]:

@@ -5,7 +5,7 @@ change costs a look at every node, except the first question about a placement t
 """
 
 import random
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
@@ -27,8 +27,6 @@ class _Tally:
     daemon_set: Ref | None
     schedulable: Counter[Size] = field(default_factory=Counter)
     cordoned: Counter[Size] = field(default_factory=Counter)
-    # None until it is asked for, and after a change.
-    answer: list[Size] | None = None
 
 
 class Capacity:
@@ -44,18 +42,26 @@ class Capacity:
         self._node_rooms: dict[str, Size] = {}
         self._pool_rooms: dict[str, Size] = {}
         self._tallies: dict[tuple[Placement, Ref | None], _Tally] = {}
+        # By DaemonSet, if any, the answers since the latest change. Equal ones are one object.
+        self._answers: defaultdict[Ref | None, dict[Placement, tuple[Size, ...]]]
+        self._answers = defaultdict(dict)
+        self._distinct: dict[tuple[Size, ...], tuple[Size, ...]] = {}
 
     def rooms(self, placement: Placement, owner: Ref) -> Sequence[Size]:
         """Of the nodes that admit the pod, less those outdone, and of those that can be added."""
-        key = placement, owner if owner.kind == "DaemonSet" else None
-        tally = self._tallies.get(key) or self._new_tally(*key)
-        if tally.answer is None:
-            # With all of them cordoned, their successors will most likely look the same.
-            tally.answer = _not_outdone(tally.schedulable or tally.cordoned)
-            # A DaemonSet's pod is for one node, and no autoscaler adds another for it.
-            if tally.daemon_set is None:
-                tally.answer += self.addable_rooms(placement)
-        return tally.answer
+        daemon_set = owner if owner.kind == "DaemonSet" else None
+        if (known := self._answers[daemon_set].get(placement)) is not None:
+            return known
+        if len(self._answers[daemon_set]) >= len(self._nodes) + _REMEMBERED:
+            self._forget_answers()
+        tally = self._tallies.get((placement, daemon_set)) or self._new_tally(placement, daemon_set)
+        # With all of them cordoned, their successors will most likely look the same.
+        rooms = tuple(_not_outdone(tally.schedulable or tally.cordoned))
+        # A DaemonSet's pod is for one node, and no autoscaler adds another for it.
+        if daemon_set is None:
+            rooms += tuple(self.addable_rooms(placement))
+        rooms = self._answers[daemon_set][placement] = self._distinct.setdefault(rooms, rooms)
+        return rooms
 
     def addable_rooms(self, placement: Placement) -> list[Size]:
         """Of the largest node that each pool may still add."""
@@ -75,6 +81,7 @@ class Capacity:
         return None
 
     def follow_node(self, old: Node | None, new: Node | None) -> None:
+        self._forget_answers()
         if old:
             for tally in self._tallies.values():
                 self._count(tally, old, -1)
@@ -97,8 +104,7 @@ class Capacity:
             self._pool_rooms.pop(old.name, None)
         if new:
             self._pools[new.name] = new
-        for tally in self._tallies.values():
-            tally.answer = None
+        self._forget_answers()
 
     def follow_daemon_set(self, old: Workload | None, new: Workload | None) -> None:
         before, after = self._daemons.pop(old.ref, None) if old else None, None
@@ -109,12 +115,17 @@ class Capacity:
             self._node_rooms.clear()
             self._pool_rooms.clear()
             self._tallies.clear()
+            self._forget_answers()
+
+    def _forget_answers(self) -> None:
+        self._answers.clear()
+        self._distinct.clear()
 
     def _new_tally(self, placement: Placement, daemon_set: Ref | None) -> _Tally:
         tally, tied = _Tally(placement, daemon_set), self.tied_nodes(placement)
         for node in self._nodes.values() if tied is None else tied:
             self._count(tally, node, 1)
-        # There are as many tied placements as pods, and each is cheaper to work out than to keep.
+        # There are as many tied placements as pods, and each is cheaper to count than to follow.
         if tied is None:
             if len(self._tallies) >= _REMEMBERED:
                 # Passes ask in a cycle, so the oldest would always be the one that is needed next.
@@ -133,7 +144,6 @@ class Capacity:
         counts[room] += sign
         if not counts[room]:
             del counts[room]
-        tally.answer = None
 
     def _node_room(self, node: Node) -> Size:
         if node.name not in self._node_rooms:

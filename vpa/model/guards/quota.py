@@ -10,7 +10,7 @@ A pod may grow beyond its template by the smaller of two amounts:
   template's size. This covers bare pods, and pods that have yet to shrink.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from vpa.model.footprint import MEASURES, footprint, footprints, successor
 from vpa.model.guards.ledger import Claim, Demand, Ledger
@@ -51,6 +51,16 @@ def restrict(request: SizingRequest, _: list[Restriction]) -> Iterator[Restricti
                 yield Restriction(resource, Reason.QUOTA, message, total_requests=most)
             else:
                 yield Restriction(resource, Reason.QUOTA, message, total_limits=most)
+
+
+def is_clear_for(request: SizingRequest, largest: Sequence[int]) -> bool:
+    """Whether the quotas leave the pod these footprints, in each of `MEASURES`."""
+    for each in restrict(request, []):
+        at = MEASURES.index((each.resource, "requests"))
+        for most, size in (each.total_requests, largest[at]), (each.total_limits, largest[at + 1]):
+            if most is not None and most < size:
+                return False
+    return True
 
 
 def _ceiling(allowance: Allowance, own: Claim, size: int, others: Demand, running: int) -> int:
