@@ -58,7 +58,7 @@ def select(workload: WorkloadSnapshot, state: UpdateState) -> Selection:
             held[id(sizing)] = sizing.held
             if pod.live and not candidate and (hold := unsettled(pod, sizing, context)):
                 others[pod.uid] = hold
-            elif like and not candidate:
+            elif like and not (candidate or pod.boosted):
                 up_to_date[like] = started_at
     resizes_left = state.probation.canaries or not all(each.obstacle for each in candidates)
     if workload.reverting and workload.resizing and resizes_left:
@@ -81,12 +81,10 @@ def _likeness(pod: Pod, context: PlanContext) -> object:
     workload, state = context.workload, context.state
     steady = pod.ready and pod.live and pod.started_at and pod.spec is pod.actual and not pod.resize
     followed = pod.uid in state.resizes.under_way or pod.uid in workload.unconfirmed
-    if not steady or followed or state.probation.rollback or workload.override:
+    suspected = state.probation.rollback and state.probation.rollback.uid == pod.uid
+    if not steady or followed or suspected or pod.killed or pod.gates or workload.override:
         return None
-    for status in pod.statuses:
-        if status.kill:
-            return None
-    return None if pod.gates or pod.boosted else workload.sizer.likeness(pod)
+    return workload.sizer.likeness(pod)
 
 
 def _due(pod: Pod, context: PlanContext) -> Candidate | None:

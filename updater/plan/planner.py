@@ -10,6 +10,7 @@ from updater.plan.budgets import Budgets
 from updater.plan.candidates import Selection
 from updater.plan.context import PlanContext
 from updater.plan.rules import decide
+from updater.progress.review import expiries
 from vpa.model.guards.direction import may_fall_at
 from vpa.model.reasons import Hold, Reason
 
@@ -94,6 +95,8 @@ def _look_again_at(selection: Selection, context: PlanContext) -> float:
         return timer.now
     if Reason.SHORT_HISTORY in held:
         timer.reached(may_fall_at(context.workload.settings, context.vpa.status))
+    for instant in expiries(context.state, context.workload):
+        timer.reached(instant)
     return timer.next_at
 
 

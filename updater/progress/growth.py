@@ -24,6 +24,10 @@ class Growth(Struct, frozen=True):
     latest: int
     rose_at: float
 
+    @property
+    def forgotten_at(self) -> float:
+        return self.rose_at + _CALM_SECONDS
+
 
 def review(growth: Mapping[str, Growth], workload: WorkloadSnapshot) -> dict[str, Growth]:
     if runaway.NAME in workload.cluster.flags.disable_guards:
@@ -51,4 +55,4 @@ def _goes_on(growth: Growth, limit: int, workload: WorkloadSnapshot, *, rises: b
     if 0 < limit < growth.latest - 1 and not rises:
         return False  # Its usage has come down by itself.
     stopped = rises and growth.latest + MIB >= growth.first * workload.settings.max_growth
-    return stopped or workload.cluster.now < growth.rose_at + _CALM_SECONDS
+    return stopped or workload.cluster.now < growth.forgotten_at

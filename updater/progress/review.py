@@ -1,10 +1,13 @@
 """From the last pass's state and this pass's snapshot to the state that is planned with."""
 
+from collections.abc import Iterator
+
 from msgspec.structs import replace
 
 from updater.progress import back_off, growth, replacements, rollouts, rounds, running, savings
 from updater.progress.journal import outcomes
 from updater.progress.probation import review as probation
+from updater.progress.probation import watches
 from updater.progress.probation.floors import floors_of, spared_pods
 from updater.progress.state import LastGood, PendingReplacement, UpdateState
 from updater.snapshot.workload import WorkloadSnapshot
@@ -44,6 +47,13 @@ def review(state: UpdateState, workload: WorkloadSnapshot) -> UpdateState:
     return replace(state, known=frozenset(p.uid for p in workload.pods if follows_pods))
 
 
+def expiries(state: UpdateState, workload: WorkloadSnapshot) -> Iterator[float]:
+    """When a review of a state that is not `busy` comes to another by the time alone."""
+    yield from (watches.ends_at(each, workload) + 1 for each in state.probation.watches.values())
+    yield from state.probation.restored.values()
+    yield from (each.forgotten_at for each in state.growth.values())
+
+
 def _afresh_if_edited(state: UpdateState, workload: WorkloadSnapshot) -> UpdateState:
     """A VPA that was deleted and created again has not been edited, whatever its generation."""
     vpa, revision = workload.vpa, workload.revision or state.revision
@@ -80,7 +90,10 @@ def _with_adopted(state: UpdateState, workload: WorkloadSnapshot) -> UpdateState
     """Follow pods that got a new size without our asking, or before there was a record."""
     first_look, now = state.last_good is None, workload.cluster.now
     staying = [pod for pod in workload.pods if not pod.deleting]
-    if best := max((pod for pod in staying if pod.ready), key=_goodness, default=None):
+    ready = [pod for pod in staying if pod.ready]
+    # A pod in a crash loop is the latest to become Ready, over and over.
+    never_killed = [pod for pod in ready if not pod.killed]
+    if best := max(never_killed or ready, key=lambda pod: pod.ready_since or 0, default=None):
         state = replace(state, last_good=LastGood(best.owner, best.actual, best.created_at))
     if state.last_good is None or state.back_off or state.rollout:
         return state
@@ -137,8 +150,3 @@ def _as_far_as_enabled(state: UpdateState, workload: WorkloadSnapshot) -> Update
     # A rollout that began before a dry run has failed for real, and is undone only after it.
     rehearsed = workload.dry_run and not (state.rollout and state.rollout.failure)
     return replace(state, back_off=None if idle or rehearsed else kept)
-
-
-def _goodness(pod: Pod) -> tuple[bool, float]:
-    """A pod in a crash loop is the latest to become Ready, over and over."""
-    return not any(each.kill for each in pod.statuses), pod.ready_since or 0

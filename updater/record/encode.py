@@ -2,7 +2,14 @@
 
 from datetime import datetime
 
-from updater.progress.state import BackOff, PendingReplacement, PendingRollout, Rounds, UpdateState
+from updater.progress.state import (
+    BackOff,
+    LastGood,
+    PendingReplacement,
+    PendingRollout,
+    Rounds,
+    UpdateState,
+)
 from updater.record import format as stored
 from updater.record import journal, probation, savings
 from updater.record.format import instant
@@ -27,7 +34,7 @@ def encode(
         template_revision=state.revision,
         reverted_at=instant(state.reverted_at) if state.reverted_at else None,
         outdated_at=None if state.outdated_at is None else instant(state.outdated_at),
-        last_good=stored.LastGood(_size(good.size), _reference(good.owner)) if good else None,
+        last_good=_last_good(good) if good else None,
         back_off=_back_off(back_off) if back_off else None,
         size_hold=_size_hold(back_off.size_hold) if back_off and back_off.size_hold else None,
         failures=state.failures,
@@ -47,6 +54,12 @@ def encode(
 
 def _reference(ref: Ref | None) -> stored.Reference | None:
     return stored.Reference(ref.kind, ref.name, ref.group) if ref else None
+
+
+def _last_good(good: LastGood) -> stored.LastGood:
+    # Each run of a CronJob has another name, which would cost a write.
+    lasting = good.owner and good.owner.kind != "Job"
+    return stored.LastGood(_size(good.size), _reference(good.owner) if lasting else None)
 
 
 def _running(running: RunningSize) -> WireRunningSize:

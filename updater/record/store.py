@@ -11,9 +11,10 @@ from updater.plan.context import PlanContext
 from updater.progress.journal.entry import latest_number
 from updater.progress.savings import can_wait
 from updater.progress.state import PendingReplacement, UpdateState
+from updater.record import format as stored
+from updater.record import savings
 from updater.record.encode import encode
 from updater.record.restore import restore, take_over
-from updater.record.savings import savings_in
 from updater.snapshot.workload import WorkloadSnapshot
 from vpa.kube.client import ApiError
 from vpa.kube.cluster import Cluster
@@ -129,9 +130,9 @@ class StateStore:
         if not (self._records.available and self._may_write.worth_trying):
             self._warn_once()
             return True
-        fields = canonical(encode(state, workload, evicting))
+        fields = canonical(encoded := encode(state, workload, evicting))
         if record and (
-            record.updater == fields or _only_savings_lag(record, state, workload, evicting)
+            record.updater == fields or _only_savings_lag(record, state, encoded, workload)
         ):
             return True
         status = {"updater": Raw(fields)}
@@ -185,18 +186,15 @@ class StateStore:
 
 
 def _only_savings_lag(
-    record: StateRecord,
-    state: UpdateState,
-    workload: WorkloadSnapshot,
-    evicting: PendingReplacement | None,
+    record: StateRecord, state: UpdateState, encoded: stored.Updater, workload: WorkloadSnapshot
 ) -> bool:
     """And those by so little that they can wait for another write."""
     try:
-        recorded = savings_in(record)
+        recorded = savings.savings_in(record)
     except ValueError:
         return False
     if not (
         recorded and state.savings and can_wait(recorded, state.savings, now=workload.cluster.now)
     ):
         return False
-    return record.updater == canonical(encode(replace(state, savings=recorded), workload, evicting))
+    return record.updater == canonical(replace(encoded, savings=savings.encode(recorded)))

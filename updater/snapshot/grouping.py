@@ -23,18 +23,19 @@ class PodsByVpa:
     def __init__(self, directory: Directory, vpas: Iterable[Autoscaler]) -> None:
         self.by_uid = {vpa.uid: VpaPods(vpa) for vpa in vpas}
         self._directory = directory
-        self._found: dict[object, Autoscaler | None] = {}
+        self._found: dict[object, VpaPods | None] = {}
 
     def add(self, pods: Iterable[Pod]) -> None:
         for pod in pods:
             key = pod.owner, id(pod.labels)  # Replicas share their labels.
-            if key not in self._found:
-                self._found[key] = self._choose(pod)
+            if (group := self._found.get(key)) is None and key not in self._found:
+                vpa = self._choose(pod)
+                group = self._found[key] = vpa and (self.by_uid.get(vpa.uid) or VpaPods(vpa))
             # A boost is taken back even if its VPA is gone. One without a name stands in.
-            if (vpa := self._found[key]) is None and pod.annotations and pod.owner and pod.boosted:
+            if group is None and pod.annotations and pod.owner and pod.boosted:
                 vpa = Autoscaler(pod.namespace, "", uid=f"none/{pod.namespace}", mode=Mode.OFF)
-                self.by_uid.setdefault(vpa.uid, VpaPods(vpa))
-            if vpa and not pod.finished and (group := self.by_uid.get(vpa.uid)):
+                group = self.by_uid.setdefault(vpa.uid, VpaPods(vpa))
+            if group and not pod.finished:
                 group.pods.append(pod)
 
     def _choose(self, pod: Pod) -> Autoscaler | None:

@@ -23,6 +23,8 @@ class Nodes:
         self._placements: dict[object, Placement] = {}
         self._roomy: dict[tuple[Placement, Size], list[Node]] = {}
         self._open: dict[Placement, list[str]] = {}
+        self._used: dict[str, Size] = {}
+        self._sizes: dict[int, Size] = {}  # Replicas share their spec.
 
     def placement_of(self, pod: Pod) -> Placement:
         """With its volumes. Pods that agree in that get the very same object."""
@@ -73,20 +75,24 @@ class Nodes:
         }
 
     def places_on(self, node: str, need: Size, claimed: Size) -> int:
-        free = self.by_name[node].allocatable - self._used[node] - claimed
+        free = self.by_name[node].allocatable - self._used_on(node) - claimed
         pairs = (free.cpu_millis, need.cpu_millis), (free.memory_bytes, need.memory_bytes)
         return max(0, min((has // each for has, each in pairs if each), default=sys.maxsize))
 
     def _has_room(self, node: Node, placement: Placement, need: Size) -> bool:
-        free = node.allocatable - self._used[node.name]
+        free = node.allocatable - self._used_on(node.name)
         return node.takes_pods and free.holds(need) and placement.admits(node)
 
+    def _used_on(self, node: str) -> Size:
+        if node not in self._used:
+            specs, sizes = self._specs_by_node[node], self._sizes
+            sizes |= {id(spec): size_of(spec) for spec in specs if id(spec) not in sizes}
+            self._used[node] = sum((sizes[id(spec)] for spec in specs), _NOTHING)
+        return self._used[node]
+
     @cached_property
-    def _used(self) -> defaultdict[str, Size]:
-        used: defaultdict[str, Size] = defaultdict(Size)
-        sizes: dict[int, Size] = {}  # Replicas share their spec.
+    def _specs_by_node(self) -> defaultdict[str, list[PodSpec]]:
+        specs = defaultdict(list)
         for pod in self._pods:
-            if id(pod.actual) not in sizes:
-                sizes[id(pod.actual)] = size_of(pod.actual)
-            used[pod.node] += sizes[id(pod.actual)]
-        return used
+            specs[pod.node].append(pod.actual)
+        return specs

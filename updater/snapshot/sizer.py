@@ -122,7 +122,7 @@ class Sizer:
             id(pod.annotations),
             pod.owner,
             pod.uid in self.bounds.spared,
-            _killed(pod),
+            pod.killed,
             self._rooms_for(pod),
         )
 
@@ -183,7 +183,7 @@ class Sizer:
             charged=pod.charged if in_place else (),
             template=template,
             unrecorded_bounds=self.bounds,
-            killed=_killed(pod),
+            killed=frozenset(pod.killed),
             spared=pod.uid in self.bounds.spared,
             pin=pin,
         )
@@ -199,7 +199,3 @@ class Sizer:
     def _built_in_owner(self, pod: Pod) -> Workload | None:
         """A custom kind has no template, and its scale may yet be read afresh."""
         return self.controller(pod.owner) if pod.owner and pod.owner.built_in else None
-
-
-def _killed(pod: Pod) -> frozenset[str]:
-    return frozenset([each.name for each in pod.statuses if each.kill])

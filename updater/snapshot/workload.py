@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import NamedTuple
 
 from updater.snapshot.cluster import ClusterSnapshot
@@ -11,7 +12,7 @@ from vpa.model.autoscaler import Autoscaler, Mode
 from vpa.model.deployment import Deployment
 from vpa.model.footprint import as_created
 from vpa.model.override import Override
-from vpa.model.pod import Pod, PodSpec
+from vpa.model.pod import Pod, PodSpec, quickest_start
 from vpa.model.quota import Quota
 from vpa.model.reasons import Hold
 from vpa.model.settings import Settings
@@ -32,7 +33,7 @@ class SurgeSupport(NamedTuple):
     shared_by_readers: frozenset[str]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class WorkloadSnapshot:
     cluster: ClusterSnapshot
     # With a revert, this and the settings are what takes their place.
@@ -74,6 +75,10 @@ class WorkloadSnapshot:
     def all_pods(self) -> list[Pod]:
         """Those that count for how many are up: also the VPA's on other classes of nodes."""
         return self.pods if self.replicas is None else self.replicas
+
+    @cached_property
+    def quickest_start(self) -> float | None:
+        return quickest_start(self.pods)
 
     @property
     def target(self) -> Workload | None:

@@ -60,7 +60,9 @@ class Publisher:
         self._reasons = {uid: each for uid, each in self._reasons.items() if uid in uids}
         self._findings = {uid: each for uid, each in self._findings.items() if uid in uids}
 
-    async def publish(self, workload: WorkloadSnapshot, state: UpdateState, hold: Hold) -> Published:
+    async def publish(
+        self, workload: WorkloadSnapshot, state: UpdateState, hold: Hold
+    ) -> Published:
         vpa, held = workload.stored, state.back_off and state.back_off.size_hold
         found = set(lint(vpa, self._cluster, workload.all_pods))
         notes = (

@@ -52,7 +52,9 @@ def last_label(recorded: Iterable[ClassAdvice]) -> str:
 
 def node_of(pod: Pod, nodes: NodeOf) -> Node | None:
     """A DaemonSet's pod names its node in its affinity before it is bound to it."""
-    names = {pod.node} if pod.node else pod.placement.node_names() or set()
+    if pod.node:
+        return nodes(pod.node)
+    names = pod.placement.node_names() or set()
     return nodes(names.pop()) if len(names) == 1 else None
 
 
@@ -132,10 +134,11 @@ def split(
     vpa: Autoscaler, label: str, pods: Iterable[Pod], nodes: NodeOf, recorded: list[ClassAdvice]
 ) -> list[tuple[Autoscaler, list[Pod]]]:
     """As `for_pod` has it: first the VPA itself, then each class that has advice, pods or not."""
-    groups: dict[NodeClass | None, tuple[Autoscaler, list[Pod]]] = {None: (vpa, [])}
+    groups: dict[str | None, tuple[Autoscaler, list[Pod]]] = {None: (vpa, [])}
     for each in sorted(recorded, key=lambda each: each.nodes):
         if _counts(each, vpa) and each.nodes.label == label:
-            groups[each.nodes] = autoscaler_for(vpa, each), []
+            groups[each.nodes.value] = autoscaler_for(vpa, each), []
     for pod in pods:
-        groups.get(class_of(node_of(pod, nodes), label), groups[None])[1].append(pod)
+        node = node_of(pod, nodes)
+        groups.get(node.labels.get(label) if node else None, groups[None])[1].append(pod)
     return list(groups.values())

@@ -8,6 +8,7 @@ from msgspec import Struct
 from vpa.model.node import Placement
 from vpa.model.reference import Ref
 from vpa.model.resources import ResourceList, Resources
+from vpa.model.times import HOUR
 
 OBSERVED_ANNOTATION = "vpaObservedContainers"
 UPDATES_ANNOTATION = "vpaUpdates"
@@ -167,6 +168,20 @@ class Pod(Struct, frozen=True, gc=False):
         return self.ready_since is not None
 
     @property
+    def last_started_at(self) -> float:
+        """Of the pod or any of its containers."""
+        return max([self.started_at or 0, *(each.running_since or 0 for each in self.statuses)])
+
+    @property
+    def killed(self) -> tuple[str, ...]:
+        """The containers whose latest run that has ended was OOM-killed."""
+        names: tuple[str, ...] = ()
+        for each in self.statuses:  # This is asked of every pod, and a loop costs the least.
+            if each.kill:
+                names += (each.name,)
+        return names
+
+    @property
     def boosted(self) -> list[str]:
         """The containers whose startup boost has not been removed yet."""
         return [
@@ -174,6 +189,12 @@ class Pod(Struct, frozen=True, gc=False):
             for key in self.annotations
             if key.startswith(BOOST_ANNOTATION_PREFIX)
         ]
+
+
+def quickest_start(pods: Iterable[Pod]) -> float | None:
+    """The fewest seconds that any of them took to become Ready, if one tells."""
+    took = (pod.ready_since - pod.last_started_at for pod in pods if pod.ready_since)
+    return min((each for each in took if 0 <= each < HOUR), default=None)
 
 
 def container_names(pods: Iterable[Pod]) -> set[str]:

@@ -71,21 +71,25 @@ class Quantity(Struct, frozen=True, eq=False, gc=False):
         return f"Quantity({self})"
 
     def __str__(self) -> str:
-        """The canonical text: a whole mantissa, and the largest suffix that keeps it exact."""
-        number, family = self.nanos, self.format
-        if not number:
-            return "0"
-        if family is _EXPONENT:
-            mantissa, steps = _factor_out(number, 1000, 300)
-            return f"{mantissa}e{3 * steps - 9}".removesuffix("e0")
-        whole, fraction = divmod(number, _NANO)
-        if fraction:
-            mantissa, steps = _factor_out(number, 1000, 2)
-            return f"{mantissa}{_FRACTION_SUFFIXES[steps]}"
-        binary = family is _BINARY and abs(whole) >= 1024
-        base, suffixes = (1024, _BINARY_SUFFIXES) if binary else (1000, _WHOLE_SUFFIXES)
-        mantissa, steps = _factor_out(whole, base, len(suffixes) - 1)
-        return f"{mantissa}{suffixes[steps]}"
+        return _text(self.nanos, self.format)
+
+
+@lru_cache(maxsize=4096)
+def _text(number: int, family: Format) -> str:
+    """The canonical text: a whole mantissa, and the largest suffix that keeps it exact."""
+    if not number:
+        return "0"
+    if family is _EXPONENT:
+        mantissa, steps = _factor_out(number, 1000, 300)
+        return f"{mantissa}e{3 * steps - 9}".removesuffix("e0")
+    whole, fraction = divmod(number, _NANO)
+    if fraction:
+        mantissa, steps = _factor_out(number, 1000, 2)
+        return f"{mantissa}{_FRACTION_SUFFIXES[steps]}"
+    binary = family is _BINARY and abs(whole) >= 1024
+    base, suffixes = (1024, _BINARY_SUFFIXES) if binary else (1000, _WHOLE_SUFFIXES)
+    mantissa, steps = _factor_out(whole, base, len(suffixes) - 1)
+    return f"{mantissa}{suffixes[steps]}"
 
 
 @lru_cache(maxsize=4096)

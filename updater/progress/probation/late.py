@@ -23,9 +23,8 @@ _RECENT_KILL_SECONDS = DAY
 
 
 def as_watched(pod: Pod, state: Probation, workload: WorkloadSnapshot) -> Watch | None:
-    """For a pod in trouble at a size that we have lowered: as if it had just been lowered."""
-    troubled = not pod.ready or any(each.kill for each in pod.statuses)
-    if not (troubled and watches.is_sized_by_us(pod) and watches.has_its_size(pod)):
+    """For a pod in trouble: as if its size had just been lowered, if we have lowered it."""
+    if not (watches.is_sized_by_us(pod) and watches.has_its_size(pod)):
         return None
     size, stated = asked_by(pod, workload), rollback.template_limits(pod, workload)
     held = lowered_limits(size, state.held.size) if state.held else frozenset()
@@ -35,7 +34,7 @@ def as_watched(pod: Pod, state: Probation, workload: WorkloadSnapshot) -> Watch 
     )
     if before == size:
         return None
-    seconds = signs.start_seconds(workload.pods, workload)
+    seconds = signs.start_seconds(workload.quickest_start, workload)
     return Watch(pod.name, before, size, pod.created_at, seconds)
 
 
@@ -46,14 +45,14 @@ def _cpu_to_start_with(
 
     That is seldom why a pod fails, so it is suspected only of a new pod beside well ones.
     """
-    others = [each for each in workload.pods if each is not pod]
-    alone = any(each.ready for each in others) and not signs.are_failing(others, pod.created_at)
     never_ready = not pod.ready and pod.unready_since is None and signs.restarts_of(pod)
-    template = workload.sizer.template_of(pod)
-    if state.held or not (alone and never_ready and template):
+    if state.held or not (never_ready and (template := workload.sizer.template_of(pod))):
         return {}
     stated = sizes_of(template, workload)
-    return only(stated, (k for k in lowered(size, stated) if k[1] == CPU and not size[k].limit))
+    keys = [key for key in lowered(size, stated) if key[1] == CPU and not size[key].limit]
+    others = [each for each in workload.pods if each is not pod] if keys else []
+    alone = any(each.ready for each in others) and not signs.are_failing(others, pod.created_at)
+    return only(stated, keys) if alone else {}
 
 
 def kill_of(pod: Pod, watch: Watch, workload: WorkloadSnapshot) -> Harm | None:
@@ -69,7 +68,7 @@ def kill_of(pod: Pod, watch: Watch, workload: WorkloadSnapshot) -> Harm | None:
 
 def failed_start_of(pod: Pod, watch: Watch, workload: WorkloadSnapshot) -> Harm | None:
     # A kill under the template's limit is for the rescue.
-    if pod.ready or any(each.kill for each in pod.statuses):
+    if pod.ready or pod.killed:
         return None
     if pod.unready_since is None:
         return signs.harm_to(pod, watch, workload)

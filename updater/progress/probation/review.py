@@ -32,7 +32,7 @@ def review(state: Probation, workload: WorkloadSnapshot, *, rolling: bool) -> Pr
     state = rollback.follow(state, lasting, workload)
     for pod in lasting if state.watches else ():
         state = _with_watched(state, pod, lasting, workload)
-    for pod in pods:
+    for pod in (each for each in pods if not each.ready or each.killed):
         state = _with_late_harm(state, pod, lasting, workload)
     return replace(
         _with_proven(state, lasting, workload, keeps=rolling),
@@ -95,6 +95,8 @@ def _with_watched(
         )
     else:
         watch = watches.advanced(watch, pod, workload)
+    if watch == state.watches[pod.uid]:
+        return state
     passed = was_canary and watch.passed
     return replace(
         state,
@@ -144,7 +146,8 @@ def _with_proven(
     unproven = {uid for uid, each in state.watches.items() if not each.passed}
     well = (p for p in pods if p.ready and p.uid not in unproven and watches.has_its_size(p))
     sizes = [asked_by(pod, workload) for pod in {id(pod.spec): pod for pod in well}.values()]
-    passed = (p for p in pods if p.resize and p.ready and p.uid in state.watches.keys() - unproven)
+    proven = state.watches.keys() - unproven
+    passed = (p for p in pods if p.resize and p.ready and p.uid in proven)
     sizes += [sizes_of(pod.actual, workload) for pod in passed if not pod.boosted]
     sizes += [state.proven] if keeps else []
     sizes = [each for each in sizes if not (state.held and lowered(each, state.held.size))]

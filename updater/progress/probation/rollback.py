@@ -160,7 +160,7 @@ def is_uncured(pod: Pod, state: Probation, workload: WorkloadSnapshot) -> bool:
     if not down_since <= blamed_at >= int(state.held.since):
         return False
     waited = workload.cluster.now - max(down_since, state.held.since)
-    return waited > 2 * signs.start_seconds(workload.pods, workload)
+    return waited > 2 * signs.start_seconds(workload.quickest_start, workload)
 
 
 def template_limits(pod: Pod, workload: WorkloadSnapshot) -> Sizes:

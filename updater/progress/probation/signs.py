@@ -1,6 +1,6 @@
 """The signs of harm, and what else than its size could explain one."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from updater.progress.probation.sizes import lowered_limits
 from updater.progress.probation.state import Harm, Sign, Watch
@@ -8,7 +8,6 @@ from updater.snapshot.readings import Reading
 from updater.snapshot.workload import WorkloadSnapshot
 from vpa.model.pod import Pod
 from vpa.model.resources import CPU, MEMORY
-from vpa.model.times import HOUR
 
 _CANNOT_START = ("CreateContainerError", "RunContainerError", "StartError", "ContainerCannotRun")
 # A pod whose sandbox is killed says no more than this. It says the same of a slow pull.
@@ -54,31 +53,33 @@ def are_failing(pods: Sequence[Pod], since: float) -> bool:
 
 def are_unwell(pods: Sequence[Pod], since: float) -> bool:
     """A smaller size could then not be judged, and must not come along with a rescue."""
-    killed = (pod for pod in pods if any(each.kill for each in pod.statuses))
+    killed = (pod for pod in pods if pod.killed)
     return are_failing(pods, since) or not all(is_well(pod, since) for pod in killed)
 
 
 def has_failed_to_start(pod: Pod, workload: WorkloadSnapshot) -> bool:
     if any(each.restarts or each.stopped_for in _CANNOT_START for each in pod.statuses):
         return True
-    watch = Watch(pod.name, {}, {}, pod.created_at, start_seconds(workload.pods, workload))
+    watch = Watch(
+        pod.name, {}, {}, pod.created_at, start_seconds(workload.quickest_start, workload)
+    )
     return _is_overdue(pod, watch, workload)
 
 
 def is_well(pod: Pod, since: float) -> bool:
-    restarted = (each.restarts and (each.running_since or 0) > since for each in pod.statuses)
-    return pod.ready and not any(restarted)
+    for each in pod.statuses:
+        if each.restarts and (each.running_since or 0) > since:
+            return False
+    return pod.ready
 
 
 def restarts_of(pod: Pod) -> int:
     return sum(each.restarts for each in pod.statuses)
 
 
-def start_seconds(pods: Iterable[Pod], workload: WorkloadSnapshot) -> float:
+def start_seconds(usual: float | None, workload: WorkloadSnapshot) -> float:
     """Far slower than the quickest start, since a pod that has flapped makes its own look long."""
     flags = workload.cluster.flags
-    took = (pod.ready_since - _started_at(pod) for pod in pods if pod.ready_since)
-    usual = min((each for each in took if 0 <= each < HOUR), default=None)
     if usual is None:
         return max(flags.patience_passes * flags.updater_interval, _LEAST_EXTRA_START_SECONDS)
     return round(usual + max(2 * usual, 2 * flags.updater_interval, _LEAST_EXTRA_START_SECONDS))
@@ -108,9 +109,5 @@ def _is_overdue(pod: Pod, watch: Watch, workload: WorkloadSnapshot) -> bool:
             return False
         seconds += flags.patience_passes * flags.updater_interval
     # A container in a crash loop is always young.
-    began_at = watch.since if watch.recovering else max(watch.since, _started_at(pod))
+    began_at = watch.since if watch.recovering else max(watch.since, pod.last_started_at)
     return (pod.ready_since or workload.cluster.now) - began_at > seconds
-
-
-def _started_at(pod: Pod) -> float:
-    return max([pod.started_at or 0, *(each.running_since or 0 for each in pod.statuses)])

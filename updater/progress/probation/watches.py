@@ -19,7 +19,7 @@ from updater.progress.probation.state import Probation, Sign, Watch
 from updater.snapshot.readings import Question, Reading
 from updater.snapshot.workload import WorkloadSnapshot
 from vpa.model.comparison import same_size
-from vpa.model.pod import RESIZED_ANNOTATION, UPDATES_ANNOTATION, Pod
+from vpa.model.pod import RESIZED_ANNOTATION, UPDATES_ANNOTATION, Pod, quickest_start
 from vpa.model.resources import CPU
 from vpa.model.times import MINUTE
 
@@ -39,12 +39,17 @@ def watch_seconds(workload: WorkloadSnapshot) -> float:
     return _LONGER_WATCH * probation_seconds(workload)
 
 
+def ends_at(watch: Watch, workload: WorkloadSnapshot) -> float:
+    """Of one that has passed."""
+    return (watch.well_since or watch.since) + watch_seconds(workload)
+
+
 def current(state: Probation, pods: Sequence[Pod], workload: WorkloadSnapshot) -> dict[str, Watch]:
     """Those that go on, and one for each pod that has got a smaller size since the last review."""
     watches, seen = {}, state.seen or {}
     for pod in pods:
         watch, earlier = state.watches.get(pod.uid), seen.get(pod.uid)
-        if earlier is None or earlier.spec is not pod.spec or earlier.boosted != pod.boosted:
+        if earlier is not pod and not (earlier and _asks_the_same(earlier, pod)):
             size = asked_by(pod, workload)
             was = watch.size if watch else asked_by(earlier, workload) if earlier else {}
             if size.keys() != was.keys() or lowered(size, was) or lowered(was, size):
@@ -53,6 +58,10 @@ def current(state: Probation, pods: Sequence[Pod], workload: WorkloadSnapshot) -
         if watch and not _is_over(watch, workload):
             watches[pod.uid] = watch
     return watches
+
+
+def _asks_the_same(earlier: Pod, pod: Pod) -> bool:
+    return earlier.spec is pod.spec and earlier.boosted == pod.boosted
 
 
 def advanced(watch: Watch, pod: Pod, workload: WorkloadSnapshot) -> Watch:
@@ -149,7 +158,7 @@ def _begin(
         before,
         size,
         now,
-        signs.start_seconds(seen.values(), workload),
+        signs.start_seconds(quickest_start(seen.values()), workload),
         earlier_pods=tuple(sorted(each.name for each in at_old_size)[:_PODS_ASKED_ABOUT]),
     )
     earlier = state.seen.get(pod.uid) if state.seen else None
@@ -172,8 +181,7 @@ def _begin(
 def _is_over(watch: Watch, workload: WorkloadSnapshot) -> bool:
     if not watch.passed:
         return False
-    watched = workload.cluster.now - (watch.well_since or watch.since)
-    return watched > watch_seconds(workload) or not is_risky(watch.size, watch.before)
+    return workload.cluster.now > ends_at(watch, workload) or not is_risky(watch.size, watch.before)
 
 
 def _cpu_limited(watch: Watch, workload: WorkloadSnapshot) -> tuple[str, ...]:
