@@ -1,5 +1,6 @@
 """A workload is passed over only while a pass would come to the same."""
 
+import random
 from unittest import mock
 
 import pytest
@@ -8,8 +9,11 @@ from tests.support import objects
 from tests.support.objects import advice
 from tests.support.scenario import GROW, NS, Scenario
 from updater import loop
+from updater.snapshot import changes
+from updater.snapshot.sizer import Sizer
 from vpa.kube.client import ApiError
 from vpa.model.times import HOUR
+from vpa.sandbox import manifests
 
 # Within the bounds, and far enough from the target to be updated at an age of 12 hours.
 NEAR = advice(cpu="150m", memory="200Mi", lower={"cpu": "50m"})
@@ -78,3 +82,105 @@ async def test_a_condition_that_could_not_be_written_is_tried_again():
         await world.run_times(2)
     await world.run()
     assert world.reason() == "UpToDate"
+
+
+async def test_its_own_condition_is_no_reason_to_look():
+    world = Scenario()
+    world.workload(advised=[NEAR])
+    assert (await looks(world), await looks(world)) == (1, 0)
+    world.vpas["web"]["status"]["conditions"] = []
+    world.put(world.vpas["web"])
+    assert (await looks(world), world.reason()) == (1, "UpToDate")
+
+
+async def test_a_hold_that_only_a_change_can_end_is_no_reason_to_look(world):
+    world.put(objects.hpa(NS, "web"))
+    assert (await looks(world, 3), world.reason()) == (1, "HPA")
+
+
+async def test_a_share_of_a_quota_is_a_reason_to_look_only_if_it_is_short(world):
+    world.put(objects.quota(NS, {"cpu": "10"}, used={"cpu": "400m"}))
+    assert await looks(world) == 1
+    world.put(objects.quota(NS, {"cpu": "10"}, used={"cpu": "5"}))
+    assert await looks(world) == 0
+    world.put(objects.quota(NS, {"cpu": "10"}, used={"cpu": "10"}))
+    assert (await looks(world), world.reason()) == (1, "Quota")
+
+
+NAMES = "web", "api", "agent"
+NODES = "node-1", "node-2"
+
+
+def fleet():
+    world = Scenario()
+    limited = manifests.container(cpu="100m", memory="200Mi", memory_limit="400Mi")
+    world.put(*map(objects.node, NODES))
+    world.workload("web", advised=[NEAR], settings={"min-history-before-decrease": "2h"})
+    world.workload("api", limited, advised=[NEAR], mode="InPlaceOrRecreate", replicas=3)
+    for number, pod in enumerate(world.workload("agent", kind="DaemonSet", advised=[NEAR])):
+        pod["spec"] |= objects.tied_to(NODES[number % 2])
+        world.put(pod)
+    provided = {"type": "RecommendationProvided", "status": "True"}
+    world.vpas["web"]["status"]["conditions"] = [provided | {"lastTransitionTime": world.ago(0)}]
+    world.put(world.vpas["web"])
+    return world
+
+
+def stir(world, chance):
+    name, pick = chance.choice(NAMES), chance.choice
+    pod, owner = pick(list(world.pods.values())), world.owners[name]
+    cpu, memory = pick(["60m", "100m", "104m", "150m"]), pick(["120Mi", "200Mi", "200Mi", "260Mi"])
+    wide = {"lower": {"cpu": "50m", "memory": "100Mi"}} if chance.random() < 0.7 else {}
+    hard = {"cpu": pick(["2", "4", "9"]), "limits.memory": pick(["2Gi", "9Gi", "9Gi"])}
+    quota = objects.quota(NS, hard, used={"cpu": pick(["1", "1900m", "3900m"])})
+    limits = objects.limit_range(NS, {"type": "Container", "max": {"cpu": pick(["120m", "1"])}})
+    around = pick([quota, limits, objects.hpa(NS, name)])
+    policy = objects.policy("all", settings={"direction": pick(["up", "down", "both"])})
+
+    def wait():
+        world.clock.at += pick([0.1, 0.5, 3, 11]) * HOUR
+
+    def age():
+        pod["status"]["startTime"] = world.ago(pick([0, 11, 13]) * HOUR)
+        world.put(pod)
+
+    every = [
+        *[lambda: world.advise(advice(cpu=cpu, memory=memory, **wide), name=name)] * 4,
+        *[lambda: world.put(quota), wait, age] * 2,
+        *[lambda: world.remove(around), lambda: None] * 3,
+        lambda: world.put(around),
+        lambda: world.put(policy),
+        lambda: world.put(objects.node(pick(NODES), cpu=pick(["120m", "4", "4"]))),
+        lambda: world.put(owner | {"spec": owner["spec"] | {"replicas": pick([4, 4, 30])}}),
+        lambda: world.set_state(pod, pick(["ready", "ready", "starting"])),
+        lambda: world.kill(pod) if chance.random() < 0.2 else None,
+    ]
+    pick(every)()
+
+
+async def history(seed):
+    """What was done and said in each pass."""
+    world, chance, passes = fleet(), random.Random(seed), []
+    for _ in range(60):
+        stir(world, chance)
+        evicted = await world.run()
+        touched = [[pod["metadata"]["name"] for pod in pods] for pods in (evicted, world.resized)]
+        # These two may lag.
+        lagging = {"savings": None, "floors": None}
+        records = [world.record(name) | lagging for name in NAMES]
+        passes.append((touched, [world.condition(name) for name in NAMES], records))
+        for pod in world.resized:
+            world.answer_resize(pod)
+        await world.replace(evicted)
+    return passes
+
+
+@pytest.mark.parametrize("seed", range(3, 10))
+async def test_passing_over_workloads_and_like_pods_changes_nothing(seed):
+    with mock.patch.object(changes, "has_turn", return_value=False):
+        sparing = await history(seed)
+    with (
+        mock.patch.object(changes, "has_turn", return_value=True),
+        mock.patch.object(Sizer, "likeness", lambda _, pod: (id(pod), None)),
+    ):
+        assert await history(seed) == sparing

@@ -95,9 +95,7 @@ def _look_again_at(selection: Selection, context: PlanContext) -> float:
         return timer.now
     if Reason.SHORT_HISTORY in held:
         timer.reached(may_fall_at(context.workload.settings, context.vpa.status))
-    for instant in expiries(context.state, context.workload):
-        timer.reached(instant)
-    return timer.next_at
+    return max(timer.now, min([timer.next_at, *expiries(context.state, context.workload)]))
 
 
 def likeness(candidate: Candidate, context: PlanContext) -> object:

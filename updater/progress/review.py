@@ -49,9 +49,10 @@ def review(state: UpdateState, workload: WorkloadSnapshot) -> UpdateState:
 
 def expiries(state: UpdateState, workload: WorkloadSnapshot) -> Iterator[float]:
     """When a review of a state that is not `busy` comes to another by the time alone."""
-    yield from (watches.ends_at(each, workload) + 1 for each in state.probation.watches.values())
+    yield from (watches.ends_at(each, workload) for each in state.probation.watches.values())
     yield from state.probation.restored.values()
-    yield from (each.forgotten_at for each in state.growth.values())
+    now = workload.cluster.now  # A growth that has been stopped outlasts that instant.
+    yield from (each.forgotten_at for each in state.growth.values() if each.forgotten_at > now)
 
 
 def _afresh_if_edited(state: UpdateState, workload: WorkloadSnapshot) -> UpdateState:

@@ -1,5 +1,6 @@
 """Which pods are watched, and when one has been well for long enough."""
 
+import math
 from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
@@ -41,7 +42,8 @@ def watch_seconds(workload: WorkloadSnapshot) -> float:
 
 def ends_at(watch: Watch, workload: WorkloadSnapshot) -> float:
     """Of one that has passed."""
-    return (watch.well_since or watch.since) + watch_seconds(workload)
+    risky = is_risky(watch.size, watch.before)
+    return (watch.well_since or watch.since) + watch_seconds(workload) if risky else -math.inf
 
 
 def current(state: Probation, pods: Sequence[Pod], workload: WorkloadSnapshot) -> dict[str, Watch]:
@@ -179,9 +181,7 @@ def _begin(
 
 
 def _is_over(watch: Watch, workload: WorkloadSnapshot) -> bool:
-    if not watch.passed:
-        return False
-    return workload.cluster.now > ends_at(watch, workload) or not is_risky(watch.size, watch.before)
+    return watch.passed and workload.cluster.now > ends_at(watch, workload)
 
 
 def _cpu_limited(watch: Watch, workload: WorkloadSnapshot) -> tuple[str, ...]:
