@@ -161,8 +161,8 @@ class Metrics:
             yield from zip([(g, (_size(live),)) for g in self._in_place], resizes, strict=True)
 
     def _count(self, counter: Counter, workload: WorkloadSnapshot, *more: str) -> None:
-        vpa, live = workload.stored, sum(pod.live for pod in workload.all_pods)
-        labels = (_size(live), vpa.name, vpa.namespace, *more)
+        vpa = workload.stored
+        labels = (_size(workload.live_pods), vpa.name, vpa.namespace, *more)
         counter.labels(*labels).inc()
         self._series.setdefault(vpa.uid, set()).add((counter, labels))
 

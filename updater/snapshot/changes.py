@@ -6,7 +6,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from updater.snapshot.grouping import VpaPods
-from updater.snapshot.quota_needs import QuotaNeed, quota_needs
+from updater.snapshot.quota_needs import QuotaNeeds
 from updater.snapshot.workload import WorkloadSnapshot
 from vpa.kube import kinds
 from vpa.kube.cluster import Cluster
@@ -35,7 +35,7 @@ class _Settled(NamedTuple):
     seen: VpaPods
     # Its namespace and its controllers.
     depends_on: set[str | Ref]
-    quota_needs: list[QuotaNeed] | None
+    quota_needs: QuotaNeeds
     until: float
 
     def is_like(self, group: VpaPods) -> bool:
@@ -44,10 +44,6 @@ class _Settled(NamedTuple):
         if (seen.pods, seen.rival) != (group.pods, group.rival):
             return False
         return vpa is seen.vpa or vpa == replace(seen.vpa, resource_version=vpa.resource_version)
-
-    @property
-    def has_its_share(self) -> bool:
-        return self.quota_needs is not None and all(each.is_met for each in self.quota_needs)
 
 
 class Changes:
@@ -87,7 +83,7 @@ class Changes:
         }
         sharing = [(uid, e) for uid, e in self._settled.items() if e.seen.vpa.namespace in reshared]
         async for some in in_slices(sharing, _SHARES_A_SLICE):
-            for uid in (uid for uid, each in some if not each.has_its_share):
+            for uid in (uid for uid, each in some if not each.quota_needs.are_met):
                 self._settled.pop(uid, None)
         classes = [group.vpa for group in groups if group.vpa.parent]
         self._uids = {(each.namespace, each.name): each.uid for each in classes}
@@ -107,7 +103,7 @@ class Changes:
             group = VpaPods(replace(vpa, status=status), group.pods, group.rival)
         owners = {vpa.target, *(pod.owner for pod in group.pods)}
         chains = {ref for owner in owners for ref in owner_chain(owner, directory)}
-        needs = quota_needs(workload.sizer) if workload.quotas else []
+        needs = workload.sizer.quota_needs
         self._settled[vpa.uid] = _Settled(group, {vpa.namespace, *chains}, needs, until)
 
     def _uid_of(self, record: StateRecord) -> str:

@@ -1,10 +1,11 @@
 """How far a pod is from its advice, by upstream's measure."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from vpa.model.pod import OBSERVED_ANNOTATION, Pod
-from vpa.model.sizing import Sizing
+from vpa.model.sizing import Bound, Sizing
 
 _DNS_LABEL = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 
@@ -26,22 +27,31 @@ def observed(pod: Pod) -> frozenset[str] | None:
 
 
 def priority_of(
-    target: Sizing, lower: Sizing, upper: Sizing, counted: frozenset[str] | None
+    target: Sizing, size_for: Callable[[Bound], Sizing], counted: frozenset[str] | None
 ) -> Priority:
-    outside = grows = changes = False
+    """A bound is sized only if the answer depends on it."""
+    requests = [
+        (name, resource, resized.container.resources.requests.get(resource), wanted)
+        for name, resized in target.containers.items()
+        if counted is None or name in counted
+        for resource, wanted in resized.requests.items()
+    ]
+
+    def is_beyond(bound: Bound) -> bool:
+        sized = size_for(bound).containers
+        for name, resource, has, _ in requests:
+            edge = sized[name].requests.get(resource, has) if name in sized else has
+            if has is None or edge is None or (has < edge if bound == "lower" else has > edge):
+                return True
+        return False
+
+    grows = changes = False
     totals: dict[str, tuple[int, int]] = {}
-    for name, resized in target.containers.items():
-        if counted is not None and name not in counted:
-            continue
-        low, high = (
-            s.containers[name].requests if name in s.containers else {} for s in (lower, upper)
-        )
-        for resource, wanted in resized.requests.items():
-            has = resized.container.resources.requests.get(resource)
-            outside |= has is None or has < low.get(resource, has) or has > high.get(resource, has)
-            grows |= has is None or has < wanted
-            changes |= has != wanted
-            requested, targeted = totals.get(resource, (0, 0))
-            totals[resource] = requested + (has.millis if has else 0), targeted + wanted.millis
+    for _, resource, has, wanted in requests:
+        grows |= has is None or has < wanted
+        changes |= has != wanted
+        requested, targeted = totals.get(resource, (0, 0))
+        totals[resource] = requested + (has.millis if has else 0), targeted + wanted.millis
     diff = sum(abs(max(has, 1) - wanted) / max(has, 1) for has, wanted in totals.values())
-    return Priority(outside, grows, diff, changes)
+    bounds: tuple[Bound, Bound] = ("lower", "upper") if grows else ("upper", "lower")
+    return Priority(changes and any(map(is_beyond, bounds)), grows, diff, changes)

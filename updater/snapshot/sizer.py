@@ -4,10 +4,12 @@ from collections import defaultdict
 from collections.abc import Callable
 from copy import copy
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 from updater.snapshot.cluster import ClusterSnapshot
 from updater.snapshot.priority import Priority, observed, priority_of
+from updater.snapshot.quota_needs import QuotaNeeds
 from vpa.model.boosts import boosted_containers
 from vpa.model.comparison import asks_less
 from vpa.model.footprint import as_created, successor
@@ -25,8 +27,6 @@ from vpa.model.resizability import Booking
 from vpa.model.sizing import Bound, Restriction, Sizing
 from vpa.model.state import Bounds
 from vpa.model.workload import Workload
-
-_BOUNDS: tuple[Bound, ...] = ("target", "lower", "upper")
 
 
 class Assessment(NamedTuple):
@@ -63,8 +63,8 @@ class Sizer:
         # Nodes differ in many ways, which come to few sets of restrictions.
         self._variants: dict[object, list[tuple[list[Restriction], Assessment]]] = {}
         self._rooms: dict[Ref | None, dict[int, tuple[Size, ...]]] = defaultdict(dict)
-        # All that it has worked out.
-        self.sized: list[tuple[SizingRequest, list[Sizing]]] = []
+        self._has_quotas = bool(cluster.view.quotas(vpa.namespace))
+        self.quota_needs = QuotaNeeds()
 
     def within(self, bounds: Bounds) -> "Sizer":
         other = copy(self)
@@ -134,10 +134,9 @@ class Sizer:
             limits = restrictions_for(request, self._disabled)
             variants = self._variants.setdefault((like[:-1], in_place), [])
             if (known := next((each for were, each in variants if were == limits), None)) is None:
-                sizes = [request.size(for_bound(limits, bound), bound) for bound in _BOUNDS]
-                self.sized.append((request, sizes))
-                priority = priority_of(sizes[0], sizes[1], sizes[2], observed(pod))
-                variants.append((limits, known := Assessment(sizes[0], priority)))
+                size_for = partial(self._size_for, request, limits)
+                priority = priority_of(sizing := size_for("target"), size_for, observed(pod))
+                variants.append((limits, known := Assessment(sizing, priority)))
             self._assessments[key] = known
         return known
 
@@ -160,9 +159,7 @@ class Sizer:
         return self._predictions[key]
 
     def size(self, request: SizingRequest) -> Sizing:
-        sizing = request.size(restrictions_for(request, self._disabled))
-        self.sized.append((request, [sizing]))
-        return sizing
+        return self._size_for(request, restrictions_for(request, self._disabled), "target")
 
     def request(self, pod: Pod, spec: PodSpec, *, in_place: bool = False) -> SizingRequest:
         chain, template = owner_chain(pod.owner, self._directory), self.template_of(pod)
@@ -187,6 +184,12 @@ class Sizer:
             spared=pod.uid in self.bounds.spared,
             pin=pin,
         )
+
+    def _size_for(self, request: SizingRequest, limits: list[Restriction], bound: Bound) -> Sizing:
+        sizing = request.size(for_bound(limits, bound), bound)
+        if self._has_quotas:
+            self.quota_needs.note(request, sizing)
+        return sizing
 
     def _rooms_for(self, pod: Pod) -> tuple[Size, ...]:
         """All that a size takes from a placement, of which a DaemonSet has one for each pod."""

@@ -77,6 +77,10 @@ class WorkloadSnapshot:
         return self.pods if self.replicas is None else self.replicas
 
     @cached_property
+    def live_pods(self) -> int:
+        return sum(pod.live for pod in self.all_pods)
+
+    @cached_property
     def quickest_start(self) -> float | None:
         return quickest_start(self.pods)
 

@@ -17,12 +17,12 @@ def hold(action: Action, context: PlanContext) -> Hold | None:
     if candidate.in_place_only or candidate.undoes_our_own or candidate.down:
         return None
     held = next((each for each in action.held if each.reason is Reason.PROBATION), None)
-    can_wait = pod.ready and not (candidate.urgent or context.state.probation.stalled)
-    if held and isinstance(action, Replace) and can_wait:
+    if held and isinstance(action, Replace) and _can_wait(action, context):
         return Hold(held.reason, held.message)  # Its replacement would have to be replaced again.
     if not pod.ready and isinstance(action, Resize) and _only_lowers(action, context):
         return Hold(Reason.NOT_READY, f"pod {pod.name} is made smaller only once it is Ready")
-    if can_wait and len(action.pods) > 1 and (early := _too_early_for_all(action, context)):
+    many = len(action.pods) > 1
+    if many and _can_wait(action, context) and (early := _too_early_for_all(action, context)):
         return early
     if not is_a_first_try(pod.spec, action.after, context):
         return None
@@ -33,6 +33,10 @@ def hold(action: Action, context: PlanContext) -> Hold | None:
     if not candidate.urgent and (not signs.is_well(pod, since) or signs.are_failing(others, since)):
         return Hold(Reason.NOT_READY, "a smaller size is tried only while the pods are well")
     return None
+
+
+def _can_wait(action: Action, context: PlanContext) -> bool:
+    return action.pod.ready and not (action.candidate.urgent or context.state.probation.stalled)
 
 
 def _too_early_for_all(action: Action, context: PlanContext) -> Hold | None:

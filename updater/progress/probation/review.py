@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from updater.progress.probation import late, rollback, signs, watches
+from updater.progress.probation.peers import Peers
 from updater.progress.probation.sizes import asked_by, bulk, lowered, sizes_of
 from updater.progress.probation.state import Harm, HeldSize, Probation, Sign
 from updater.snapshot.workload import WorkloadSnapshot
@@ -30,10 +31,11 @@ def review(state: Probation, workload: WorkloadSnapshot, *, rolling: bool) -> Pr
         state = _with_proven(state, settled or lasting, workload)
     state = replace(state, watches=watches.current(state, lasting, workload))
     state = rollback.follow(state, lasting, workload)
+    peers = Peers(lasting, state.watches, workload)
     for pod in lasting if state.watches else ():
-        state = _with_watched(state, pod, lasting, workload)
+        state = _with_watched(state, pod, peers := peers.given(state.watches), workload)
     for pod in (each for each in pods if not each.ready or each.killed):
-        state = _with_late_harm(state, pod, lasting, workload)
+        state = _with_late_harm(state, pod, peers := peers.given(state.watches), workload)
     return replace(
         _with_proven(state, lasting, workload, keeps=rolling),
         seen={pod.uid: pod for pod in pods},
@@ -69,22 +71,20 @@ def _in_force(state: Probation, workload: WorkloadSnapshot) -> Probation:
 
 
 def _with_watched(
-    state: Probation, pod: Pod, pods: Sequence[Pod], workload: WorkloadSnapshot
+    state: Probation, pod: Pod, peers: Peers, workload: WorkloadSnapshot
 ) -> Probation:
     watch = state.watches.get(pod.uid)
     if watch is None or not watches.has_the_decrease(pod, watch, workload):
         return state
     harm, was_canary = signs.harm_to(pod, watch, workload), state.is_canary(watch)
-    if harm is None and not watch.delay and pod.ready:
-        others, cause = [], ""
-    else:
-        others = watches.larger_pods(watch.size, state.watches, pods, workload)
+    cause = ""
+    if harm or watch.delay or not pod.ready:
         since = watch.since - workload.cluster.flags.updater_interval
-        cause = signs.other_cause(pod, others, since, workload)
+        cause = signs.other_cause(pod, workload, larger_ones_fail=peers.are_failing(watch.size, since))
     if harm and not cause:
         cause = _why_not_rolled_back(harm, state, pod, workload)
         if not cause:
-            return rollback.begin(state, pod, watch, harm, others, workload)
+            return rollback.begin(state, pod, watch, harm, peers.larger_than(watch.size), workload)
     if cause and (harm or not pod.ready):
         if cause == signs.FAIL_ALIKE and was_canary:
             watch = replace(watch, excused_at=watch.excused_at or workload.cluster.now)
@@ -119,23 +119,25 @@ def _why_not_rolled_back(harm: Harm, state: Probation, pod: Pod, workload: Workl
 
 
 def _with_late_harm(
-    state: Probation, pod: Pod, pods: Sequence[Pod], workload: WorkloadSnapshot
+    state: Probation, pod: Pod, peers: Peers, workload: WorkloadSnapshot
 ) -> Probation:
     if (watch := late.as_watched(pod, state, workload)) is None:
         return state
     harm = late.kill_of(pod, watch, workload)
     # While a probation is open, or has run into an outage, that has the say on failed starts.
-    telling = {uid: each for uid, each in state.watches.items() if not each.failed_before}
-    judged = state.rollback or any(each.recovering for each in telling.values())
-    if not (harm or judged or pod.uid in telling):
+    watched = pod.uid in state.watches and not state.watches[pod.uid].failed_before
+    if not (harm or watched or state.rollback):
         harm = late.failed_start_of(pod, watch, workload)
+        if harm and any(each.recovering and not each.failed_before for each in state.watches.values()):
+            return state
     if harm is None:
         return state
     # Whatever else is going on, a container that is killed needs no less than its template gave.
     killed = harm.sign is Sign.OOM_KILL
-    others = [] if killed else watches.larger_pods(watch.size, state.watches, pods, workload)
+    others = [] if killed else peers.larger_than(watch.size)
     since = workload.cluster.now - watches.probation_seconds(workload)
-    if signs.other_cause(pod, others, since, workload):
+    failing = not killed and peers.are_failing(watch.size, since)
+    if signs.other_cause(pod, workload, larger_ones_fail=failing):
         return state
     return rollback.begin(state, pod, watch, harm, others, workload)
 

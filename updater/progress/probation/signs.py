@@ -34,13 +34,12 @@ def harm_to(pod: Pod, watch: Watch, workload: WorkloadSnapshot) -> Harm | None:
     return Harm(Sign.HEALTH_QUERY, "made the health-query true") if reading.unhealthy else None
 
 
-def other_cause(pod: Pod, others: Sequence[Pod], since: float, workload: WorkloadSnapshot) -> str:
-    """`others` run at a larger size."""
+def other_cause(pod: Pod, workload: WorkloadSnapshot, *, larger_ones_fail: bool) -> str:
     node = workload.cluster.nodes.by_name.get(pod.node)
     if node and node.in_trouble:
         return f"its node {node.name} is in trouble"
     reading = workload.readings.get(pod.uid, Reading())
-    if reading.others_unhealthy or are_failing(others, since):
+    if reading.others_unhealthy or larger_ones_fail:
         return FAIL_ALIKE
     return ""
 

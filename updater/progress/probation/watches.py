@@ -1,7 +1,7 @@
 """Which pods are watched, and when one has been well for long enough."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from msgspec.structs import replace
 
@@ -49,6 +49,8 @@ def ends_at(watch: Watch, workload: WorkloadSnapshot) -> float:
 def current(state: Probation, pods: Sequence[Pod], workload: WorkloadSnapshot) -> dict[str, Watch]:
     """Those that go on, and one for each pod that has got a smaller size since the last review."""
     watches, seen = {}, state.seen or {}
+    # A thousand replicas may make the same change at once.
+    by_change: dict[object, Watch | None] = {}
     for pod in pods:
         watch, earlier = state.watches.get(pod.uid), seen.get(pod.uid)
         if earlier is not pod and not (earlier and _asks_the_same(earlier, pod)):
@@ -56,7 +58,9 @@ def current(state: Probation, pods: Sequence[Pod], workload: WorkloadSnapshot) -
             was = watch.size if watch else asked_by(earlier, workload) if earlier else {}
             if size.keys() != was.keys() or lowered(size, was) or lowered(was, size):
                 was = watch.before if watch and not watch.passed else was
-                watch = _begin(pod, size, was, state, workload)
+                if (change := (frozenset(size.items()), frozenset(was.items()))) not in by_change:
+                    by_change[change] = _watch_for(size, was, state, workload)
+                watch = _begin(pod, by_change[change], state, workload)
         if watch and not _is_over(watch, workload):
             watches[pod.uid] = watch
     return watches
@@ -134,17 +138,14 @@ def questions(state: Probation, workload: WorkloadSnapshot) -> dict[str, Questio
     return asked
 
 
-def _begin(
-    pod: Pod, size: Sizes, was: Sizes, state: Probation, workload: WorkloadSnapshot
+def _watch_for(
+    size: Sizes, was: Sizes, state: Probation, workload: WorkloadSnapshot
 ) -> Watch | None:
+    """All of a new watch that does not depend on its pod."""
     # A new pod in a rollout comes from the size that the pods before it came from.
     origins = [was] if was else [each.before for each in state.watches.values()]
     before = next((each for each in (state.proven, *origins) if lowered(size, each)), None)
-    template = workload.sizer.template_of(pod)
-    # A resize is annotated only afterwards.
-    if before is None or not (
-        is_sized_by_us(pod) or (template and size != sizes_of(template, workload))
-    ):
+    if before is None:
         return None
     # A size that is itself still watched is nothing to return to.
     for each in state.watches.values():
@@ -155,14 +156,26 @@ def _begin(
         uid for uid, each in state.watches.items() if not (each.passed and lowered(size, each.size))
     }
     at_old_size = [each for uid, each in seen.items() if uid not in untried and each.ready]
-    watch = Watch(
-        pod.name,
+    return Watch(
+        "",
         before,
         size,
         now,
         signs.start_seconds(quickest_start(seen.values()), workload),
         earlier_pods=tuple(sorted(each.name for each in at_old_size)[:_PODS_ASKED_ABOUT]),
     )
+
+
+def _begin(
+    pod: Pod, watch: Watch | None, state: Probation, workload: WorkloadSnapshot
+) -> Watch | None:
+    template = workload.sizer.template_of(pod)
+    # A resize is annotated only afterwards.
+    if watch is None or not (
+        is_sized_by_us(pod) or (template and watch.size != sizes_of(template, workload))
+    ):
+        return None
+    watch = replace(watch, pod_name=pod.name)
     earlier = state.seen.get(pod.uid) if state.seen else None
     if earlier is None:
         # An instant that is not the pod's own says that it has been Ready, and is no longer.
@@ -189,12 +202,3 @@ def _cpu_limited(watch: Watch, workload: WorkloadSnapshot) -> tuple[str, ...]:
         return ()
     keys = lowered_limits(watch.size, watch.before)
     return tuple(sorted(container for container, resource in keys if resource == CPU))
-
-
-def larger_pods(
-    size: Sizes, watches: Mapping[str, Watch], pods: Sequence[Pod], workload: WorkloadSnapshot
-) -> list[Pod]:
-    """The pods whose health tells whether a failure at this size has another cause."""
-    alike = {id(pod.spec): pod for pod in pods}
-    larger = {key for key, pod in alike.items() if lowered(size, asked_by(pod, workload))}
-    return [pod for pod in pods if id(pod.spec) in larger and pod.uid not in watches]
