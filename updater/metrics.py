@@ -3,6 +3,7 @@
 from collections import Counter as Tally
 from collections.abc import Iterator
 from enum import StrEnum
+from typing import NamedTuple
 
 from prometheus_client import CollectorRegistry, Counter, Gauge
 
@@ -20,6 +21,16 @@ _SIZE, _MODE, _VPA = "vpa_size_log2", "update_mode", ("vpa_name", "vpa_namespace
 _SIZES = 20
 # A gauge with its labels, and a value.
 _Sample = tuple[tuple[Gauge, tuple[str, ...]], int]
+
+
+class _Pods(NamedTuple):
+    """What the gauges say of one workload."""
+
+    mode: Mode
+    live: int
+    due: int
+    evicted: bool
+    resized: bool
 
 
 class RolloutStep(StrEnum):
@@ -85,7 +96,7 @@ class Metrics:
             self._held.labels(reason)
         self._series: dict[str, set[tuple[Counter, tuple[str, ...]]]] = {}
         # By the VPA's UID, what it added to the gauges when it was last looked at.
-        self._latest: dict[str, tuple[Reason | None, list[_Sample]]] = {}
+        self._latest: dict[str, tuple[Reason | None, _Pods | None]] = {}
         self.end_pass(set())
 
     def reviewed(self, probation: Probation) -> None:
@@ -121,7 +132,7 @@ class Metrics:
         for held, pods in Tally(hold.reason for hold in plan.holds.values()).items():
             self._held.labels(held).inc(pods)
         vpa = plan.after.vpa  # A class of nodes has pods to count, but is no VPA.
-        self._latest[vpa.uid] = None if vpa.parent else reason, list(self._gauged(selection, plan))
+        self._latest[vpa.uid] = None if vpa.parent else reason, _pods_of(selection, plan)
 
     def end_pass(self, uids: set[str]) -> None:
         """The gauges then tell of these VPAs."""
@@ -131,11 +142,12 @@ class Metrics:
         sums: Tally[tuple[Gauge, tuple[str, ...]]] = Tally()
         sums.update({(g, (str(size),)): 0 for g in self._in_place for size in range(_SIZES)})
         reasons = Tally(dict.fromkeys(Reason, 0))
-        for reason, samples in (self._latest[uid] for uid in self._latest.keys() & uids):
+        alike = Tally(self._latest[uid] for uid in self._latest.keys() & uids)
+        for (reason, pods), vpas in alike.items():
             if reason:
-                reasons[reason] += 1
-            for series, value in samples:
-                sums[series] += value
+                reasons[reason] += vpas
+            for series, value in self._gauged(pods) if pods else ():
+                sums[series] += vpas * value
         for (gauge, labels), value in sums.items():
             gauge.labels(*labels).set(value)
         for reason, vpas in reasons.items():
@@ -147,24 +159,29 @@ class Metrics:
             for counter, labels in self._series.pop(uid):
                 counter.remove(*labels)
 
-    def _gauged(self, selection: Selection, plan: Plan) -> Iterator[_Sample]:
-        workload, mode, due = plan.after.workload, plan.after.vpa.mode, len(selection.candidates)
-        if mode in (Mode.OFF, Mode.INITIAL) or workload.problem:
-            return
-        live = sum(len(each.pods) for each in plan.after.replicas.values())
-        live = live if workload.replicas is None else sum(pod.live for pod in workload.pods)
-        done, evictable = set(map(type, plan.actions)), 0 if mode.resizes else due
-        values = live, evictable, bool(evictable), Evict in done
-        yield from zip([(g, (_size(live), mode)) for g in self._by_mode], values, strict=True)
-        if mode.resizes:
-            resizes = due, bool(due), Resize in done
-            yield from zip([(g, (_size(live),)) for g in self._in_place], resizes, strict=True)
+    def _gauged(self, of: _Pods) -> Iterator[_Sample]:
+        size, evictable = _size(of.live), 0 if of.mode.resizes else of.due
+        values = of.live, evictable, bool(evictable), of.evicted
+        yield from zip([(g, (size, of.mode)) for g in self._by_mode], values, strict=True)
+        if of.mode.resizes:
+            resizes = of.due, bool(of.due), of.resized
+            yield from zip([(g, (size,)) for g in self._in_place], resizes, strict=True)
 
     def _count(self, counter: Counter, workload: WorkloadSnapshot, *more: str) -> None:
         vpa = workload.stored
         labels = (_size(workload.live_pods), vpa.name, vpa.namespace, *more)
         counter.labels(*labels).inc()
         self._series.setdefault(vpa.uid, set()).add((counter, labels))
+
+
+def _pods_of(selection: Selection, plan: Plan) -> _Pods | None:
+    workload, mode = plan.after.workload, plan.after.vpa.mode
+    if mode in (Mode.OFF, Mode.INITIAL) or workload.problem:
+        return None
+    live = sum(len(each.pods) for each in plan.after.replicas.values())
+    live = live if workload.replicas is None else sum(pod.live for pod in workload.pods)
+    done = set(map(type, plan.actions))
+    return _Pods(mode, live, len(selection.candidates), Evict in done, Resize in done)
 
 
 def _size(pods: int) -> str:

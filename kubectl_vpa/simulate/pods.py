@@ -16,7 +16,7 @@ from updater.snapshot.priority import priority_of
 from vpa.model.autoscaler import Autoscaler, Mode
 from vpa.model.pod import Container, ContainerStatus, Kill, Pod, PodSpec
 from vpa.model.resources import RESOURCES, ResourceList, Resources, amount_of, quantity_of
-from vpa.model.sizing import Resized, Sizing
+from vpa.model.sizing import Bound, Resized, Sizing
 from vpa.model.status import Recommendation
 
 CONTAINER = "app"
@@ -90,14 +90,13 @@ class Pods:
         container = Container(CONTAINER, resources=Resources(listed(self.requests[:, column])))
         spec = PodSpec((container,))
         # No policy, LimitRange or node stands between this pod and its advice.
-        target, lower, upper = (
-            Sizing(spec, {CONTAINER: Resized(container, dict(requests))})
-            for requests in (advice.target, advice.lower, advice.upper)
-        )
+        def size_for(bound: Bound) -> Sizing:
+            return Sizing(spec, {CONTAINER: Resized(container, dict(getattr(advice, bound)))})
+
         # A trace does not say how long a container would have lasted, so every kill is a quick one.
         status = ContainerStatus(CONTAINER, kill=Kill(now, now) if self.killed[column] else None)
         pod = Pod("", "", "", spec, spec, started_at=self._started_at[column], statuses=(status,))
-        priority = priority_of(target, lower, upper, None)
+        priority = priority_of(size_for("target"), size_for, None)
         return cause_of(pod, priority, self._request.vpa, self._flags, Timer(now)) is not None
 
 

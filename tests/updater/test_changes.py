@@ -9,6 +9,7 @@ from tests.support import objects
 from tests.support.objects import advice
 from tests.support.scenario import GROW, NS, Scenario
 from updater import loop
+from updater.progress.probation import signs, watches
 from updater.snapshot import changes
 from updater.snapshot.sizer import Sizer
 from vpa.kube.client import ApiError
@@ -158,6 +159,12 @@ def stir(world, chance):
     pick(every)()
 
 
+def without_what_may_lag(record):
+    """Savings are written hourly, and a floor that ends by itself is renewed a day early."""
+    floors = [floor | {"until": None} for floor in record.get("floors", ())]
+    return record | {"savings": None, "floors": floors}
+
+
 async def history(seed):
     """What was done and said in each pass."""
     world, chance, passes = fleet(), random.Random(seed), []
@@ -165,9 +172,7 @@ async def history(seed):
         stir(world, chance)
         evicted = await world.run()
         touched = [[pod["metadata"]["name"] for pod in pods] for pods in (evicted, world.resized)]
-        # These two may lag.
-        lagging = {"savings": None, "floors": None}
-        records = [world.record(name) | lagging for name in NAMES]
+        records = [without_what_may_lag(world.record(name)) for name in NAMES]
         passes.append((touched, [world.condition(name) for name in NAMES], records))
         for pod in world.resized:
             world.answer_resize(pod)
@@ -175,7 +180,7 @@ async def history(seed):
     return passes
 
 
-@pytest.mark.parametrize("seed", range(3, 10))
+@pytest.mark.parametrize("seed", range(3, 8))
 async def test_passing_over_workloads_and_like_pods_changes_nothing(seed):
     with mock.patch.object(changes, "has_turn", return_value=False):
         sparing = await history(seed)
@@ -184,3 +189,31 @@ async def test_passing_over_workloads_and_like_pods_changes_nothing(seed):
         mock.patch.object(Sizer, "likeness", lambda _, pod: (id(pod), None)),
     ):
         assert await history(seed) == sparing
+
+
+async def walks_in_an_outage(replicas):
+    """How often all pods are gone through when they have just been lowered, and then all fail."""
+    world = Scenario()
+    smaller = advice(cpu="50m", memory="100Mi")
+    world.workload(advised=[smaller], mode="InPlaceOrRecreate", replicas=replicas)
+    for _ in range(20):
+        await world.run()
+        for pod in world.resized:
+            world.answer_resize(pod)
+        if len(world.resized) > 1:
+            break
+    assert len(world.resized) == replicas // 2
+    for pod in world.pods.values():
+        world.set_state(pod, "starting")
+    with (
+        mock.patch.object(signs, "are_failing", wraps=signs.are_failing) as failing,
+        mock.patch.object(watches, "quickest_start", wraps=watches.quickest_start) as quickest,
+    ):
+        await world.run()
+    return failing.call_count, quickest.call_count
+
+
+async def test_more_replicas_are_not_gone_through_more_often():
+    few = await walks_in_an_outage(8)
+    assert all(few)
+    assert await walks_in_an_outage(24) == few

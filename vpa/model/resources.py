@@ -25,11 +25,16 @@ class Resources(Struct, frozen=True, gc=False):
 
     def amounts(self, resource: str) -> tuple[int, ...]:
         """Its request and its limit as a node takes them, which makes `1.2Gi` whole bytes."""
-        sides = self.requests, self.limits
-        return tuple(amount_of(resource, s[resource]) if resource in s else 0 for s in sides)
+        request, limit = self.requests.get(resource), self.limits.get(resource)
+        return (
+            0 if request is None else amount_of(resource, request),
+            0 if limit is None else amount_of(resource, limit),
+        )
 
     def only(self, resources: Iterable[str]) -> "Resources":
         names, sides = list(resources), (self.requests, self.limits)
+        if {*self.requests, *self.limits}.issubset(names):
+            return self
         return Resources(*({name: side[name] for name in names if name in side} for side in sides))
 
     def updated(self, other: "Resources") -> "Resources":
