@@ -89,6 +89,7 @@ class Pods:
     def _is_due(self, column: int, advice: Recommendation, now: float) -> bool:
         container = Container(CONTAINER, resources=Resources(listed(self.requests[:, column])))
         spec = PodSpec((container,))
+
         # No policy, LimitRange or node stands between this pod and its advice.
         def size_for(bound: Bound) -> Sizing:
             return Sizing(spec, {CONTAINER: Resized(container, dict(getattr(advice, bound)))})

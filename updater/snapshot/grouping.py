@@ -30,7 +30,9 @@ class PodsByVpa:
             key = pod.owner, id(pod.labels)  # Replicas share their labels.
             if (group := self._found.get(key)) is None and key not in self._found:
                 vpa = self._choose(pod)
-                group = self._found[key] = vpa and (self.by_uid.get(vpa.uid) or VpaPods(vpa))
+                group = self._found[key] = (
+                    (self.by_uid.get(vpa.uid) or VpaPods(vpa)) if vpa else None
+                )
             # A boost is taken back even if its VPA is gone. One without a name stands in.
             if group is None and pod.annotations and pod.owner and pod.boosted:
                 vpa = Autoscaler(pod.namespace, "", uid=f"none/{pod.namespace}", mode=Mode.OFF)

@@ -138,8 +138,8 @@ class Observer:
         custom, behind = {owner for owner in owners if owner and not owner.built_in}, set()
         async for some in in_slices(pods if custom else (), _SIZED_A_SLICE):
             behind |= {pod.owner for pod in some if sizer.assess(pod).priority.changes}
-        if behind := custom & behind:
-            await self._cluster.scales.refresh(behind, force=True)
+        if outdated := custom & behind:
+            await self._cluster.scales.refresh(outdated, force=True)
 
     def _failing_controller(
         self, vpa: Autoscaler, owners: set[Ref | None], sizer: Sizer

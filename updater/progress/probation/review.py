@@ -80,7 +80,9 @@ def _with_watched(
     cause = ""
     if harm or watch.delay or not pod.ready:
         since = watch.since - workload.cluster.flags.updater_interval
-        cause = signs.other_cause(pod, workload, larger_ones_fail=peers.are_failing(watch.size, since))
+        cause = signs.other_cause(
+            pod, workload, larger_ones_fail=peers.are_failing(watch.size, since)
+        )
     if harm and not cause:
         cause = _why_not_rolled_back(harm, state, pod, workload)
         if not cause:
@@ -128,7 +130,9 @@ def _with_late_harm(
     watched = pod.uid in state.watches and not state.watches[pod.uid].failed_before
     if not (harm or watched or state.rollback):
         harm = late.failed_start_of(pod, watch, workload)
-        if harm and any(each.recovering and not each.failed_before for each in state.watches.values()):
+        if harm and any(
+            each.recovering and not each.failed_before for each in state.watches.values()
+        ):
             return state
     if harm is None:
         return state

@@ -137,7 +137,9 @@ class Probation(Struct, frozen=True):
     @property
     def stalled(self) -> bool:
         """There is no telling when the pods may have a smaller size."""
-        return self.unwell or any(each.delay and self.is_canary(each) for each in self.watches.values())
+        return self.unwell or any(
+            each.delay and self.is_canary(each) for each in self.watches.values()
+        )
 
     @property
     def busy(self) -> bool:
