@@ -12,7 +12,9 @@ from updater import loop
 from updater.progress.probation import signs, watches
 from updater.snapshot import changes
 from updater.snapshot.sizer import Sizer
+from updater.status.summary import summarize
 from vpa.kube.client import ApiError
+from vpa.kube.kinds import STATE
 from vpa.model.times import HOUR
 from vpa.sandbox import manifests
 
@@ -106,6 +108,22 @@ async def test_a_share_of_a_quota_is_a_reason_to_look_only_if_it_is_short(world)
     assert await looks(world) == 0
     world.put(objects.quota(NS, {"cpu": "10"}, used={"cpu": "10"}))
     assert (await looks(world), world.reason()) == (1, "Quota")
+
+
+async def test_a_peak_that_is_recorded_during_a_look_is_a_reason_for_another(world):
+    def record_peak(size):
+        record = world.stored[STATE.name, NS, "web"]
+        peaks = {"recommender": {"memoryPeaks": {"app": size}}}
+        world.put(record | {"status": record["status"] | peaks})
+
+    def summarize_late(*arguments):
+        record_peak("20Mi")
+        return summarize(*arguments)
+
+    record_peak("10Mi")
+    with mock.patch.object(loop, "summarize", summarize_late):
+        assert await looks(world) == 1
+    assert (await looks(world), await looks(world)) == (1, 0)
 
 
 NAMES = "web", "api", "agent"

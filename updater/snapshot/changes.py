@@ -33,7 +33,7 @@ _EVERYWHERE = ""
 
 class _Settled(NamedTuple):
     seen: VpaPods
-    # Its namespace and its controllers.
+    # Its UID, which stands for its record, its namespace and its controllers.
     depends_on: set[str | Ref]
     quota_needs: QuotaNeeds
     until: float
@@ -104,7 +104,7 @@ class Changes:
         owners = {vpa.target, *(pod.owner for pod in group.pods)}
         chains = {ref for owner in owners for ref in owner_chain(owner, directory)}
         needs = workload.sizer.quota_needs
-        self._settled[vpa.uid] = _Settled(group, {vpa.namespace, *chains}, needs, until)
+        self._settled[vpa.uid] = _Settled(group, {vpa.uid, vpa.namespace, *chains}, needs, until)
 
     def _uid_of(self, record: StateRecord) -> str:
         vpa = self._autoscalers.get(record.namespace, record.name)
@@ -114,10 +114,8 @@ class Changes:
         changed = new or old
         assert changed
         if isinstance(changed, StateRecord):  # The rest of it is our own doing.
-            if changed.memory_peaks != (old.memory_peaks if isinstance(old, StateRecord) else {}):
-                self._settled.pop(self._uid_of(changed), None)
-            if changed.total_demand != (old.total_demand if isinstance(old, StateRecord) else None):
-                self._settled.pop(self._uid_of(changed), None)
+            if _from_the_recommender(old) != _from_the_recommender(new):
+                self._dirty.update(filter(None, [self._uid_of(changed)]))
             return
         if isinstance(changed, Volume):
             self._dirty |= {each.claim[0] for each in (old, new) if isinstance(each, Volume)}
@@ -132,6 +130,14 @@ class Changes:
                 self._dirty.add(_EVERYWHERE)
         elif not _same_spec(old, new):
             self._dirty.add(changed.namespace)
+
+
+def _from_the_recommender(record: object) -> object:
+    return (
+        (record.memory_peaks, record.total_demand)
+        if isinstance(record, StateRecord)
+        else ({}, None)
+    )
 
 
 def _same_spec(old: object, new: object) -> bool:
