@@ -235,3 +235,26 @@ async def test_more_replicas_are_not_gone_through_more_often():
     few = await walks_in_an_outage(8)
     assert all(few)
     assert await walks_in_an_outage(24) == few
+
+
+async def test_a_record_that_is_deleted_is_written_again_at_once(world):
+    world.put(objects.hpa(NS, "web"))
+    await world.run_times(2)
+    world.remove(world.stored[STATE.name, NS, "web"])
+    await world.run()
+    assert world.record()
+
+
+async def test_the_end_of_a_short_history_is_a_reason_to_look_whatever_else_holds():
+    world = Scenario()
+    settings = {"min-history-before-decrease": "2h", "memory-limit-floor": "300Mi"}
+    stated = manifests.container(cpu="100m", memory="200Mi", memory_limit="400Mi")
+    pods = world.workload("web", stated, advised=[NEAR], settings=settings)
+    for pod in pods:
+        pod["spec"]["containers"][0]["resources"]["limits"]["memory"] = "250Mi"
+    provided = {"type": "RecommendationProvided", "status": "True"}
+    world.vpas["web"]["status"]["conditions"] = [provided | {"lastTransitionTime": world.ago(0)}]
+    world.put(*pods, world.vpas["web"], objects.hpa(NS, "web"))
+    assert (await world.run_times(2), world.reason()) == ([], "HPA")
+    world.clock.at += 2 * HOUR
+    assert await world.run()

@@ -281,3 +281,13 @@ async def test_a_stored_sample_gives_a_new_pod_its_classs_size(agents):
     agents.put(record | {"metadata": {"namespace": NS, "name": name}})
     await agents.drain(agents.of()[4])
     assert agents.by_class()["large"] == {"100m", "1038m"}
+
+
+async def test_the_count_of_pods_follows_whichever_class_changes(agents):
+    agents.start()
+    for value in ("small", "large", "odd"):
+        agents.advise_class(value, AS_IT_IS)
+    await agents.step(3)
+    agents.delete(next(pod for pod in agents.of() if node_of(pod) == "small-0"))
+    await agents.run()
+    assert agents.condition()["message"] == "6 of 6 pods are up to date"

@@ -93,8 +93,7 @@ def _look_again_at(selection: Selection, context: PlanContext) -> float:
     timer, held = context.timer, {each.reason for each in selection.held}
     if selection.candidates or selection.unsettled or context.state.busy or held - _LASTING:
         return timer.now
-    if Reason.SHORT_HISTORY in held:
-        timer.reached(may_fall_at(context.workload.settings, context.vpa.status))
+    timer.reached(may_fall_at(context.workload.settings, context.vpa.status))
     return max(timer.now, min([timer.next_at, *expiries(context.state, context.workload)]))
 
 

@@ -113,8 +113,8 @@ class Changes:
     def _on_change(self, old: Named | None, new: Named | None) -> None:
         changed = new or old
         assert changed
-        if isinstance(changed, StateRecord):  # The rest of it is our own doing.
-            if _from_the_recommender(old) != _from_the_recommender(new):
+        if isinstance(changed, StateRecord):  # Unless it is deleted, the rest is our own doing.
+            if new is None or _from_the_recommender(old) != _from_the_recommender(new):
                 self._dirty.update(filter(None, [self._uid_of(changed)]))
             return
         if isinstance(changed, Volume):

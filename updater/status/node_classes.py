@@ -5,6 +5,7 @@ from collections.abc import Container
 
 from updater.plan.context import PlanContext
 from updater.plan.turns import OTHER_NODES
+from updater.status.summary import all_up_to_date
 from vpa.model.reasons import Hold, Reason
 
 _SETTLED = (Reason.UP_TO_DATE, Reason.REVERTED)
@@ -37,7 +38,7 @@ class ClassHolds:
             return hold
         where, first = min(holds.values(), key=_rank)
         if first.reason in _SETTLED:
-            return first
+            return all_up_to_date(workload)  # A class's own count of all pods may be old.
         return Hold(first.reason, f"{first.message} (on nodes {where})")
 
 

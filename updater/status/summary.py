@@ -42,7 +42,19 @@ def left_alone(workload: WorkloadSnapshot) -> Hold | None:
 
 
 def summarize(selection: Selection, plan: Plan) -> Hold:
-    hold, workload = _summarize(selection, plan), plan.after.workload
+    return _as_published(_summarize(selection, plan), plan.after.workload)
+
+
+def all_up_to_date(workload: WorkloadSnapshot) -> Hold:
+    return _as_published(_up_to_date(workload), workload)
+
+
+def _up_to_date(workload: WorkloadSnapshot) -> Hold:
+    count = sum(not pod.deleting for pod in workload.all_pods)
+    return Hold(Reason.UP_TO_DATE, f"{count} of {count} pods are up to date")
+
+
+def _as_published(hold: Hold, workload: WorkloadSnapshot) -> Hold:
     if (override := workload.override) and workload.reverting:
         reason = Reason.REVERTED if hold.reason in _NOTHING_TO_DO else hold.reason
         return Hold(reason, f"{revert_heading(override)}: {hold.message}")
@@ -76,8 +88,7 @@ def _summarize(selection: Selection, plan: Plan) -> Hold:
     if unexplained and (down := probation.out_of_service(plan)):
         return down
     if hold is None:
-        count = sum(not pod.deleting for pod in workload.all_pods)
-        return Hold(Reason.UP_TO_DATE, f"{count} of {count} pods are up to date")
+        return _up_to_date(workload)
     behind = {each.pod.uid for each in selection.candidates} | {p.uid for p in pods if not p.node}
     behind |= selection.unsettled.keys()
     # Without a candidate, it is every pod that is kept from its target.
