@@ -224,7 +224,7 @@ async def walks_in_an_outage(replicas):
     for pod in world.pods.values():
         world.set_state(pod, "starting")
     with (
-        mock.patch.object(signs, "are_failing", wraps=signs.are_failing) as failing,
+        mock.patch.object(signs, "failing_until", wraps=signs.failing_until) as failing,
         mock.patch.object(watches, "quickest_start", wraps=watches.quickest_start) as quickest,
     ):
         await world.run()
@@ -258,3 +258,26 @@ async def test_the_end_of_a_short_history_is_a_reason_to_look_whatever_else_hold
     assert (await world.run_times(2), world.reason()) == ([], "HPA")
     world.clock.at += 2 * HOUR
     assert await world.run()
+
+
+async def walks_while_new_pods_fail(number):
+    """They have less CPU than their template, and each was created at another time."""
+    world = Scenario("--disable-guards=probation")
+    (old,) = world.workload(advised=[advice(cpu="50m", memory="200Mi")], mode="Initial", replicas=1)
+    restarted = {
+        "name": "app",
+        "restartCount": 1,
+        "state": {"running": {"startedAt": world.ago(0)}},
+    }
+    new = [world.add_pod(await world.admitted(), "starting") for _ in range(number)]
+    for age, pod in enumerate([old, *new], 1):
+        pod["metadata"]["creationTimestamp"] = world.ago(age)
+        pod["status"]["containerStatuses"] = [restarted]
+        world.put(pod)
+    with mock.patch.object(signs, "failing_until", wraps=signs.failing_until) as failing:
+        await world.run()
+    return failing.call_count
+
+
+async def test_more_new_pods_that_fail_are_not_gone_through_more_often():
+    assert await walks_while_new_pods_fail(12) == await walks_while_new_pods_fail(3) > 0

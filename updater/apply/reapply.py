@@ -41,7 +41,8 @@ class Reapplier:
     def __init__(self, cluster: Cluster, observer: Observer, requests: PodRequests) -> None:
         self._cluster, self._requests = cluster, requests
         self._pods, self._unconfirmed = observer.pods, observer.unconfirmed.of
-        self._contexts: dict[Key, PlanContext] = {}
+        # These two are by pod UID.
+        self._contexts: dict[str, PlanContext] = {}
         self._attempts: dict[str, _Attempt] = {}
         self._due: set[Key] = set()
         self._wake = asyncio.Event()
@@ -49,7 +50,7 @@ class Reapplier:
 
     def allow(self, selections: list[Selection]) -> None:
         """From now until the next call, act on these workloads only."""
-        self._contexts, uids = {}, set()
+        self._contexts = contexts = {}
         for selection in selections:
             context = selection.context
             if context.workload.dry_run or not context.workload.updating:
@@ -57,9 +58,8 @@ class Reapplier:
             marked = [pod for pod in context.workload.pods if self._needs_attention(pod)]
             self._due.update((pod.namespace, pod.name) for pod in marked)
             for pod in (*marked, *(each.pod for each in selection.candidates)):
-                self._contexts[pod.namespace, pod.name] = context
-                uids.add(pod.uid)
-        self._attempts = {uid: each for uid, each in self._attempts.items() if uid in uids}
+                contexts[pod.uid] = context
+        self._attempts = {uid: each for uid, each in self._attempts.items() if uid in contexts}
 
     async def run(self) -> None:
         while await self._wake.wait():
@@ -69,8 +69,8 @@ class Reapplier:
     async def catch_up(self) -> None:
         while self._due:
             key = self._due.pop()
-            pod, context = self._pods.get(*key), self._contexts.get(key)
-            if pod and context and self._still_allowed(pod, context):
+            pod = self._pods.get(*key)
+            if pod and (context := self._contexts.get(pod.uid)) and self._still_allowed(context):
                 # The pass's snapshot, with what is known of this pod by now.
                 workload = replace(context.workload, unconfirmed={pod.uid: self._unconfirmed(pod)})
                 with log.containing("Could not apply a limit again", pod="/".join(key)):
@@ -78,21 +78,20 @@ class Reapplier:
                     await self._record(pod)
 
     def _on_pod(self, _: Pod | None, pod: Pod | None) -> None:
-        if pod and (pod.namespace, pod.name) in self._contexts and self._needs_attention(pod):
+        if pod and pod.uid in self._contexts and self._needs_attention(pod):
             self._due.add((pod.namespace, pod.name))
             self._wake.set()
 
     def _needs_attention(self, pod: Pod) -> bool:
         return bool(self._unconfirmed(pod)) or UNCONFIRMED_ANNOTATION in pod.annotations
 
-    def _still_allowed(self, pod: Pod, context: PlanContext) -> bool:
+    def _still_allowed(self, context: PlanContext) -> bool:
         was = context.workload.stored
         now = self._cluster.autoscalers.get(was.namespace, was.name)
         return (
             now is not None
             and (now.uid, now.generation, now.annotations)
             == (was.uid, was.generation, was.annotations)
-            and any(each.uid == pod.uid for each in context.workload.pods)
             and context.workload.cluster.view.override(was) == context.workload.override
             and not self._cluster.stale
         )

@@ -63,11 +63,8 @@ class PlanContext(Struct, frozen=True):
 
     def awaits_first_answer(self, pod: Pod) -> bool:
         """Whether another pod is to show if a lower memory limit can be had."""
-        patience = self.flags.patience_passes
-        return not self.resizes.limit_taken and any(
-            uid != pod.uid and each.lowers_limit and not each.done and each.age < patience
-            for uid, each in self.resizes.under_way.items()
-        )
+        resizes = self.resizes
+        return any(uid != pod.uid and uid in resizes.under_way for uid in resizes.trying_limit)
 
     def after(self, action: Action) -> "PlanContext":
         pod, workload, replicas = action.pod, self.workload, dict(self.replicas)

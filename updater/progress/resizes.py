@@ -61,6 +61,8 @@ class Resizes(Struct, frozen=True):
     limits_refused: Mapping[str, Refusal] = {}
     # A node has taken one, and resizes have been under way ever since.
     limit_taken: bool = False
+    # Until then, the UIDs of the pods that have lately been sent one, and have no answer.
+    trying_limit: frozenset[str] = frozenset()
     # Ours that the latest review found carried out, each with its summary.
     finished: tuple[tuple[Pod, str], ...] = ()
 
@@ -71,7 +73,11 @@ class Resizes(Struct, frozen=True):
         splits = self.splits
         if pod.resize in NO_ROOM and resize.omission.increases:
             splits = {**splits, pod.uid: Split(resize.seen_at)}
-        return replace(self, under_way={**self.under_way, pod.uid: resize}, splits=splits)
+        trying = self.trying_limit - {pod.uid}
+        if resize.lowers_limit and not self.limit_taken:
+            trying |= {pod.uid}
+        under_way = {**self.under_way, pod.uid: resize}
+        return replace(self, under_way=under_way, splits=splits, trying_limit=trying)
 
     def state(self, pod: Pod) -> ResizeState | None:
         """Between our request and the node's first answer, the pod itself shows nothing of it."""
@@ -143,7 +149,12 @@ class Resizes(Struct, frozen=True):
             if (resize.restarts and not pod.ready) if resize.done else awaited:
                 still[pod.uid] = resize
         refused = _aged(self.refused, _REFUSAL_PASSES)
-        return Resizes(still, refused, splits, limits_refused, limit_taken, tuple(finished))
+        trying = frozenset(
+            uid
+            for uid, each in (() if limit_taken else still.items())
+            if each.lowers_limit and not each.done and each.age < cluster.flags.patience_passes
+        )
+        return Resizes(still, refused, splits, limits_refused, limit_taken, trying, tuple(finished))
 
 
 def _followed(resize: PendingResize, pod: Pod) -> PendingResize:

@@ -140,7 +140,7 @@ def _overdue(
     assert deployment
     seconds, now = deployment.progress_deadline_seconds, workload.cluster.now
     unready = [pod for pod in new if not pod.ready]
-    killed = next((pod for pod in unready if any(each.kill for each in pod.statuses)), None)
+    killed = next((pod for pod in unready if pod.killed), None)
     if killed and awaited.was_down:  # Nothing serves meanwhile, and the rescue's next step waits.
         what = f"pod {killed.name} was OOM-killed too"
     elif late := next((pod for pod in unready if now - _down_since(pod) > seconds), None):

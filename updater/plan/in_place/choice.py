@@ -96,7 +96,7 @@ def annotated(resize: ResizePatch, pod: Pod, context: PlanContext) -> ResizePatc
     template, settings = context.workload.sizer.template_of(pod), context.workload.settings
     notes = originals.annotations_for(pod, resize.after, template, settings)
     # If its container may be stopped when the node acts, a restart of ours must not lose the doubt.
-    if any(each.kill for each in pod.statuses) and not context.unconfirmed(pod):
+    if pod.killed and not context.unconfirmed(pod):
         doubt = unconfirmed.raised(pod.actual, resize.after, {}, but=[])
         if text := unconfirmed.annotation(doubt):
             notes[UNCONFIRMED_ANNOTATION] = text

@@ -3,6 +3,7 @@
 from msgspec.structs import replace
 
 from updater.progress.probation import rollback, signs, watches
+from updater.progress.probation.peers import Peers
 from updater.progress.probation.sizes import (
     Sizes,
     asked_by,
@@ -22,7 +23,9 @@ from vpa.model.times import DAY
 _RECENT_KILL_SECONDS = DAY
 
 
-def as_watched(pod: Pod, state: Probation, workload: WorkloadSnapshot) -> Watch | None:
+def as_watched(
+    pod: Pod, state: Probation, peers: Peers, workload: WorkloadSnapshot
+) -> Watch | None:
     """For a pod in trouble: as if its size had just been lowered, if we have lowered it."""
     if not (watches.is_sized_by_us(pod) and watches.has_its_size(pod)):
         return None
@@ -30,7 +33,7 @@ def as_watched(pod: Pod, state: Probation, workload: WorkloadSnapshot) -> Watch 
     held = lowered_limits(size, state.held.size) if state.held else frozenset()
     keys = lowered_limits(size, stated) - held - state.restored.keys()
     before = raised(
-        raised(size, only(stated, keys)), _cpu_to_start_with(pod, size, state, workload)
+        raised(size, only(stated, keys)), _cpu_to_start_with(pod, size, state, peers, workload)
     )
     if before == size:
         return None
@@ -39,7 +42,7 @@ def as_watched(pod: Pod, state: Probation, workload: WorkloadSnapshot) -> Watch 
 
 
 def _cpu_to_start_with(
-    pod: Pod, size: Sizes, state: Probation, workload: WorkloadSnapshot
+    pod: Pod, size: Sizes, state: Probation, peers: Peers, workload: WorkloadSnapshot
 ) -> Sizes:
     """Without a limit, a busy node gives a start no more than its request.
 
@@ -50,9 +53,7 @@ def _cpu_to_start_with(
         return {}
     stated = sizes_of(template, workload)
     keys = [key for key in lowered(size, stated) if key[1] == CPU and not size[key].limit]
-    others = [each for each in workload.pods if each is not pod] if keys else []
-    alone = any(each.ready for each in others) and not signs.are_failing(others, pod.created_at)
-    return only(stated, keys) if alone else {}
+    return only(stated, keys) if keys and peers.serving_since <= pod.created_at else {}
 
 
 def kill_of(pod: Pod, watch: Watch, workload: WorkloadSnapshot) -> Harm | None:

@@ -1,6 +1,8 @@
 """The pods whose health tells whether a failure at a smaller size has another cause."""
 
+import math
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 
 from updater.progress.probation import signs
 from updater.progress.probation.sizes import Sizes, asked_by, lowered
@@ -17,7 +19,7 @@ class Peers:
     ) -> None:
         self._pods, self._watches, self._workload = pods, watches, workload
         self._larger: dict[object, list[Pod]] = {}
-        self._failing: dict[object, bool] = {}
+        self._failing_until: dict[object, float] = {}
 
     def given(self, watches: Mapping[str, Watch]) -> "Peers":
         """Once a review has begun its watches it may end some, as a rollback does, and no more."""
@@ -35,6 +37,17 @@ class Peers:
 
     def are_failing(self, size: Sizes, since: float) -> bool:
         """Those that are larger than this."""
-        if (key := (frozenset(size.items()), since)) not in self._failing:
-            self._failing[key] = signs.are_failing(self.larger_than(size), since)
-        return self._failing[key]
+        if (key := frozenset(size.items())) not in self._failing_until:
+            self._failing_until[key] = signs.failing_until(self.larger_than(size))
+        return since < self._failing_until[key]
+
+    @cached_property
+    def serving_since(self) -> float:
+        """Since when most of the workload's pods have been well, whatever their size."""
+        pods = self._workload.pods
+        return signs.failing_until(pods) if any(pod.ready for pod in pods) else math.inf
+
+    @cached_property
+    def are_recovering(self) -> bool:
+        """A probation has run into an outage."""
+        return any(each.recovering and not each.failed_before for each in self._watches.values())

@@ -34,6 +34,7 @@ def review(state: Probation, workload: WorkloadSnapshot, *, rolling: bool) -> Pr
     peers = Peers(lasting, state.watches, workload)
     for pod in lasting if state.watches else ():
         state = _with_watched(state, pod, peers := peers.given(state.watches), workload)
+    peers = Peers(lasting, state.watches, workload)  # Some may have begun again.
     for pod in (each for each in pods if not each.ready or each.killed):
         state = _with_late_harm(state, pod, peers := peers.given(state.watches), workload)
     return replace(
@@ -123,17 +124,13 @@ def _why_not_rolled_back(harm: Harm, state: Probation, pod: Pod, workload: Workl
 def _with_late_harm(
     state: Probation, pod: Pod, peers: Peers, workload: WorkloadSnapshot
 ) -> Probation:
-    if (watch := late.as_watched(pod, state, workload)) is None:
+    if (watch := late.as_watched(pod, state, peers, workload)) is None:
         return state
     harm = late.kill_of(pod, watch, workload)
     # While a probation is open, or has run into an outage, that has the say on failed starts.
     watched = pod.uid in state.watches and not state.watches[pod.uid].failed_before
-    if not (harm or watched or state.rollback):
+    if not (harm or watched or state.rollback or peers.are_recovering):
         harm = late.failed_start_of(pod, watch, workload)
-        if harm and any(
-            each.recovering and not each.failed_before for each in state.watches.values()
-        ):
-            return state
     if harm is None:
         return state
     # Whatever else is going on, a container that is killed needs no less than its template gave.

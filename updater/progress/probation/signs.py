@@ -1,5 +1,6 @@
 """The signs of harm, and what else than its size could explain one."""
 
+import math
 from collections.abc import Sequence
 
 from updater.progress.probation.sizes import lowered_limits
@@ -45,9 +46,13 @@ def other_cause(pod: Pod, workload: WorkloadSnapshot, *, larger_ones_fail: bool)
 
 
 def are_failing(pods: Sequence[Pod], since: float) -> bool:
+    return since < failing_until(pods)
+
+
+def failing_until(pods: Sequence[Pod]) -> float:
     """Half of those that have served, since one broken pod must not hide what a size does."""
     served = [pod for pod in pods if pod.ready or pod.unready_since is not None]
-    return 2 * sum(not is_well(pod, since) for pod in served) >= len(served) > 0
+    return sorted(map(_unwell_until, served))[len(served) // 2] if served else -math.inf
 
 
 def are_unwell(pods: Sequence[Pod], since: float) -> bool:
@@ -66,10 +71,15 @@ def has_failed_to_start(pod: Pod, workload: WorkloadSnapshot) -> bool:
 
 
 def is_well(pod: Pod, since: float) -> bool:
+    return _unwell_until(pod) <= since
+
+
+def _unwell_until(pod: Pod) -> float:
+    latest = -math.inf if pod.ready else math.inf
     for each in pod.statuses:
-        if each.restarts and (each.running_since or 0) > since:
-            return False
-    return pod.ready
+        if each.restarts:
+            latest = max(latest, each.running_since or 0)
+    return latest
 
 
 def restarts_of(pod: Pod) -> int:
