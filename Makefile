@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-quick test-matrix e2e e2e-quick e2e-image bench lint docs install
+.PHONY: demo test test-quick test-matrix e2e e2e-quick e2e-image soak bench lint docs install
 
 demo: install  ## Watch Snug work on a real local control plane.
 	$(BIN)/vpa demo $(ARGS)
@@ -23,6 +23,9 @@ e2e-quick: install  ## The part of that which fits in five minutes.
 
 e2e-image: install  ## Build the image in that virtual machine, and install the chart from it.
 	$(BIN)/python -m tests.image $(ARGS)
+
+soak: install  ## Twenty minutes of random changes and faults, after which all must be well.
+	$(BIN)/python -m tests.soak $(ARGS)
 
 bench: install  ## Measure the three programs with 1,000 VPAs and 10,000 pods.
 	$(BIN)/python -m bench.fleet $(ARGS)
