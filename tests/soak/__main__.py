@@ -38,15 +38,15 @@ def disturb(cluster, events, seconds):
             steps = event()
             say(f"{name} {next(steps)}")
             counts[name] += 1
-            lasting[name, steps], next_at = now, now + events.random.uniform(1, 7)
-        for (name, steps), due_at in list(lasting.items()):
-            if due_at <= now:
-                if (pause := next(steps, None)) is not None:
-                    lasting[name, steps] = time.time() + pause
-                    continue
+            next_at = now + events.random.uniform(1, 7)
+            if (pause := next(steps, None)) is not None:
+                lasting[name, steps] = time.time() + pause
+        for name, steps in [key for key, due_at in lasting.items() if due_at <= now]:
+            if (pause := next(steps, None)) is None:
                 del lasting[name, steps]
-                if due_at < now or time.time() > now + 1:
-                    say(f"  {name} is over")
+                say(f"  {name} is over")
+            else:
+                lasting[name, steps] = time.time() + pause
         if now > end + LAST_STEP_SECONDS:
             cluster.misses += [f"{name} never ended" for name, _ in lasting]
             break
@@ -69,7 +69,7 @@ def settle(cluster):
         if not misses or time.time() > began + MOST_SETTLE_SECONDS:
             say(f"{'not settled' if misses else 'settled'} after {time.time() - began:.0f} s")
             return [f"not settled: {miss}" for miss in misses]
-        say(f"waiting for {len(misses)}: {'; '.join(misses)[:400]}")
+        say(f"waiting for {len(misses)}: {'; '.join(misses[:8])}")
         time.sleep(10)
 
 

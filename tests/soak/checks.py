@@ -2,6 +2,7 @@
 
 import time
 from collections import Counter
+from http import HTTPStatus
 
 from tests.soak.cluster import RECOMMENDER_SECONDS, size
 from tests.soak.fleet import MIB, NODES
@@ -14,6 +15,7 @@ from vpa.model.status import APPLIED, read_instant
 RACE_SECONDS = 1
 # A workload that is expected to give one of these can give no other.
 ALWAYS = {"UpdateMode", "Paused", "OptedOut", "NoPods"}
+INVALID = HTTPStatus.BAD_REQUEST, HTTPStatus.UNPROCESSABLE_ENTITY
 STATUS = f"{kinds.VPA.plural}/status"
 
 
@@ -41,6 +43,9 @@ def throughout(cluster, api_starts):
     for each in requests:
         if each.denied and not any(began <= each.at <= ended for began, ended in api_starts):
             yield f"denied: {each}"
+    invalid = (each for each in requests if each.code in INVALID and "pods" not in each.resource)
+    for resource, count in Counter(each.resource for each in invalid).items():
+        yield f"{count} requests for {resource} were refused as invalid"
     evictions = [each for each in requests if each.done and each.resource == "pods/eviction"]
     evicted = {each.body["deleteOptions"]["preconditions"]["uid"]: each for each in evictions}
     several = {each.name for each in cluster.fleet if each.replicas > 1}
@@ -108,6 +113,8 @@ def _earned(cluster, workload, records):
         yield "RecentOOM"
         if any(each.keys() & {"heldSize", "failedSizes", "restoredLimits"} for each in learned):
             yield "RolledBack"
+    if any(record.get("updater", {}).get("refusedLimits") for record in records):
+        yield "MemoryInUse"
     peaks = [record.get("recommender", {}).get("memoryPeaks", {}) for record in records]
     if any(parse_quantity(each.get("app", "0")).whole > workload.uses_mib * MIB for each in peaks):
         yield "Peak"
