@@ -5,6 +5,7 @@ The test plays controller and kubelet, so each step happens exactly when it says
 
 import copy
 import itertools
+import json
 from functools import partial
 from unittest import mock
 
@@ -263,7 +264,9 @@ class Scenario(Offline):
             return {}
         # Server-side apply leaves the other program's fields alone.
         others = self.stored.get(_key(request.body), {}).get("status", {})
-        self.put(record := request.body | {"status": others | request.body["status"]})
+        # The API server drops the fraction of a whole number.
+        own = json.loads(json.dumps(request.body["status"]), parse_float=_number)
+        self.put(record := request.body | {"status": others | own})
         return record
 
     def _store_status(self, request):
@@ -277,6 +280,10 @@ class Scenario(Offline):
 def annotate(pod, changes):
     merged = pod["metadata"]["annotations"] | changes
     pod["metadata"]["annotations"] = {k: v for k, v in merged.items() if v is not None}
+
+
+def _number(text):
+    return int(value) if (value := float(text)).is_integer() else value
 
 
 def _key(thing):

@@ -115,12 +115,14 @@ def _replacement(each: PendingReplacement, since: datetime | None, uid: str) -> 
 
 def _rounds(rounds: Rounds) -> stored.Rounds:
     targets = {container: _texts(each) for container, each in rounds.targets.items()}
+    nearest = round(rounds.nearest, 3)
     return stored.Rounds(
         targets,
         instant(rounds.last_at),
         rounds.completed,
         rounds.pods_in_this,
-        round(rounds.nearest, 3),
+        # The API server gives 0.0 back as 0, and the record would never look up to date.
+        int(nearest) if nearest % 1 == 0 else nearest,
     )
 
 
