@@ -204,6 +204,17 @@ async def test_one_new_pod_goes_first_whatever_lowers_its_limit(pod, settings):
     assert world.sizes()[0] < GIB < world.sizes()[1]
 
 
+async def test_a_first_pod_that_was_never_created_leaves_its_turn_to_the_next_replacement():
+    world = world_with(App(), settings={"paused": "true"})
+    await world.step(2)
+    # As when the API server has given up waiting for the answer.
+    assert amount(await world.admitted(), "memory") == 600 * MIB
+    world.vpas["web"]["metadata"]["annotations"] = {}
+    world.put(world.vpas["web"])
+    await world.step(3)
+    assert (world.evictions["web"], world.sizes()) == (1, [600 * MIB, *[2 * GIB] * 3])
+
+
 @modes
 async def test_a_second_step_has_pods_to_compare_throttling_with(mode):
     advised, compared = advice(cpu="100m", memory="2Gi"), {}

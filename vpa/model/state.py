@@ -87,6 +87,7 @@ class StateRecord(Struct, frozen=True, gc=False):
     name: str
     size_hold: SizeHold | None = None
     # `status.updater` as JSON with sorted keys. It is often compared, and seldom read.
+    # A program that only sizes pods keeps at most a digest.
     updater: bytes = b""
     bounds: Bounds = Bounds()
     # By container, the most memory that any replica has used in the recommender's window.

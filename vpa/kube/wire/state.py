@@ -4,10 +4,12 @@ import math
 import sys
 from collections.abc import Mapping
 from datetime import datetime
+from hashlib import sha256
 from typing import Any
 
 import msgspec
 from msgspec import Raw, field
+from msgspec.structs import replace
 
 from vpa.kube.wire.autoscaler import WireAdvice, advice_in, encode_advice
 from vpa.kube.wire.common import Meta, Wire, WireResourceList, resource_list
@@ -120,7 +122,11 @@ def decode_state(raw: Raw | bytes) -> StateRecord:
 
 def decode_for_sizing(raw: Raw | bytes) -> StateRecord:
     """For a program that needs no more of a record, and so keeps less."""
-    return _record(_decode(raw), b"")
+    record = _record(wire := _decode(raw), b"")
+    if any(floor.but_first for floor in record.bounds.floors):
+        # Each write of the updater lets another new pod go first, so it must show as a change.
+        return replace(record, updater=sha256(canonical(wire.status.updater)).digest())
+    return record
 
 
 def decode_peaks(raw: Raw | bytes) -> RecordedPeaks:
