@@ -5,6 +5,7 @@ import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
+from http.client import HTTPException
 
 from tests.soak.fleet import FAILING, MIB, NODES, neighbours, policy
 from tests.soak.witness import Audit, Pods
@@ -15,6 +16,7 @@ from vpa.model.times import DAY
 from vpa.sandbox import Sandbox
 from vpa.sandbox.background import Background
 from vpa.sandbox.control_plane import Extras
+from vpa.sandbox.errors import SandboxError
 from vpa.sandbox.prometheus import Series
 from vpa.sandbox.series import Life, Load, Scrape
 
@@ -37,6 +39,7 @@ class Cluster:
         self.running, self.processes = {}, []
         # What has gone wrong so far, and the workloads that have been OOM-killed or throttled.
         self.misses, self.harmed = [], set()
+        self.scraping = None
         self._counters = Counter()
         self._chart = install_chart(sandbox)
         asking = [f"--prometheus-address={self.prometheus.url}"]
@@ -82,6 +85,8 @@ class Cluster:
         return process
 
     def restart_exited(self):
+        if self.scraping.done():
+            self.scraping.result()  # Without usage the rest would prove nothing.
         for program, process in list(self.running.items()):
             if (code := process.exit_code) is not None:
                 self.misses.append(f"{process.log_file.name}: it exited by itself with {code}")
@@ -90,7 +95,8 @@ class Cluster:
     def scrape_until(self, ended):
         while not ended.wait(SCRAPE_SECONDS):
             series = [one for each in self.fleet for one in self._scrape(each)]
-            with suppress(OSError):  # Prometheus is away.
+            # Prometheus is away, or answers 503 as it starts. If that lasts, no probation ends.
+            with suppress(OSError, HTTPException, SandboxError):
                 self.prometheus.write(series)
 
     def _scrape(self, workload):
@@ -98,7 +104,7 @@ class Cluster:
         pods, now = self.pods.of(workload), time.time()
         for pod in pods:
             wanted = workload.uses_millis // (len(pods) if workload.hpa else 1)
-            if "size-by" in workload.settings and NODES[pod.node] == "large":
+            if "size-by" in workload.settings and NODES.get(pod.node) == "large":
                 wanted *= 2
             cpu, memory = size(pod, "limits", CPU), size(pod, "limits", MEMORY)
             used = {
@@ -150,7 +156,7 @@ def running(fleet, folder):
                 (folder / process.log_file.name).write_text(process.log())
 
         ended, scraper = threading.Event(), stack.enter_context(ThreadPoolExecutor())
-        stack.callback(scraper.submit(cluster.scrape_until, ended).result)
+        cluster.scraping = scraper.submit(cluster.scrape_until, ended)
         stack.callback(ended.set)
         cluster.populate()
         yield cluster
