@@ -62,7 +62,7 @@ class Cluster:
             sandbox.nodes.add(node, cpu="32", memory="128Gi", labels={"size": label})
         for namespace in {each.namespace for each in self.fleet}:
             sandbox.create_namespace(namespace)
-        allow_rollouts(sandbox, "shop")
+            allow_rollouts(sandbox, namespace)
         sandbox.apply(*neighbours(self.fleet), *(each.manifest() for each in self.fleet))
         for each in self.fleet:
             # Classes of nodes learn only from live usage, and would wait a day beside a history.
