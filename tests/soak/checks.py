@@ -14,7 +14,7 @@ from vpa.model.status import APPLIED, read_instant
 # No confirmation can see a pod that someone else takes down while the eviction is on its way.
 RACE_SECONDS = 1
 # A workload that is expected to give one of these can give no other.
-ALWAYS = {"UpdateMode", "Paused", "OptedOut", "NoPods"}
+ALWAYS = {"Paused", "OptedOut", "NoPods"}
 INVALID = HTTPStatus.BAD_REQUEST, HTTPStatus.UNPROCESSABLE_ENTITY
 STATUS = f"{kinds.VPA.plural}/status"
 
@@ -88,7 +88,8 @@ def _of_pods(cluster, workload):
 
 def _of_vpa(cluster, workload, status, records):
     said, expected = applied(status), set(workload.reasons)
-    if not expected & ALWAYS:
+    # In mode Initial, a rollout brings every pod up to date.
+    if not (expected & ALWAYS or workload.mode == "Off"):
         expected |= {"UpToDate", *_earned(cluster, workload, records)}
     if said.get("reason") not in expected:
         yield f"it says {said.get('reason')}: {said.get('message')}"
