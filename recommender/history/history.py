@@ -5,15 +5,18 @@ A *row* is all that is known of one container name of one workload, and outlives
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import compress, groupby
 
 import numpy as np
+from msgspec import Struct
 
 from recommender.history.coverage import Spans, merged
-from recommender.history.highest import COLUMNS, HighestMemory, Mark
+from recommender.history.floors import FLOOR_COLUMNS, OomFloors
+from recommender.history.highest import HIGHEST_COLUMNS, HighestMemory, Mark
 from recommender.history.histograms import Histogram, Histograms
-from recommender.history.oom import Bump, Floor, Oom, as_believed, memory_need, with_floor
+from recommender.history.oom import Bump, Floor, Oom, as_believed, memory_need
 from recommender.history.replicas import feed_cpu, feed_memory
 from recommender.history.strategy_state import SavedState, StateRules, StrategyState
 from recommender.history.table import Bools, Floats, Ints, Table
@@ -24,6 +27,7 @@ from vpa.model.settings import Settings
 CPU_WEIGHT = 0.1
 PEAK_WEIGHT = 1.0
 _NO_PEAK = -1.0
+_PEAK_COLUMNS = "interval_end", "peak", "used_peak"
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,8 +43,7 @@ class MemoryRules:
         return self.interval_seconds * self.interval_count
 
 
-@dataclass(frozen=True, slots=True)
-class Peak:
+class Peak(Struct, frozen=True, gc=False):
     """A stream's highest memory in an interval. It may still be replaced by a higher one."""
 
     interval_end: float
@@ -111,14 +114,11 @@ class History:
             count=0,
             changes=0,
             interval=float(rules.interval_seconds),
-            # The highest OOM floor, the highest of a child's, and when to work them out again.
-            floor=0,
-            child_floor=0,
-            floor_until=math.inf,
             # The latest kill that was too far above all usage to be believed. It is not saved.
             doubted_at=-math.inf,
             window=float(rules.window_seconds),
-            **COLUMNS,
+            **HIGHEST_COLUMNS,
+            **FLOOR_COLUMNS,
         )
         self.highest = HighestMemory(self.facts)
         self.totals = TotalCpu()
@@ -126,6 +126,8 @@ class History:
         self.lowest_requests: dict[int, tuple[int, int]] = {}
         self._streams = Table(
             row=0,
+            # That of its samples; 0 if they do not come by key.
+            key=0,
             started_at=-math.inf,
             cpu_at=-math.inf,
             millis=-1.0,
@@ -136,7 +138,7 @@ class History:
             used_peak=0.0,
         )
         self._rules: dict[int, MemoryRules] = {}
-        self._floors: dict[int, list[Floor]] = {}
+        self._floors = OomFloors(self.facts)
         # The time that checkpoints and Prometheus have accounted for.
         self._covered: dict[int, Spans] = {}
 
@@ -174,7 +176,7 @@ class History:
             state.drop(np.array([row]))
         self.facts.release(row)
         self._rules.pop(row, None)
-        self._floors.pop(row, None)
+        self._floors.forget(row)
         self._covered.pop(row, None)
         self.highest.forget(row)
         self.totals.forget(row)
@@ -192,9 +194,9 @@ class History:
             self._rules[row] = rules
             self.facts["interval"][row] = rules.interval_seconds
             self.facts["window"][row] = rules.window_seconds
-            self.facts["floor_until"][row] = -math.inf
+            self._floors.outdate(row)
 
-    def follow_settings(self, chosen: Sequence[tuple[Settings | None, Ints]]) -> None:
+    def follow_settings(self, chosen: Iterable[tuple[Settings | None, Iterable[int]]]) -> None:
         """Once a pass. Rows whose settings cannot be told (None) go on learning as they did.
 
         A row that is named twice takes the later half-lives, and follows both strategies.
@@ -203,20 +205,24 @@ class History:
         wanted = current.copy()
         named, unknown = np.zeros((2, wanted.shape[1]), bool)
         using = {name: np.zeros_like(named) for name in self.states}
-        for settings, rows in chosen:
-            if settings is None:
+        for choice, alike in groupby(chosen, lambda each: self._choice_in(each[0])):
+            rows = np.array([row for _, own in alike for row in own], np.int64)
+            if choice is None:
                 wanted[:, rows], unknown[rows] = current[:, rows], True
                 continue
-            wanted[0, rows], wanted[1, rows] = self.half_lives_for(settings)
+            strategy, (wanted[0, rows], wanted[1, rows]) = choice
             named[rows] = True
-            if settings.strategy in using:
-                using[settings.strategy][rows] = True
+            if strategy in using:
+                using[strategy][rows] = True
         changed = (wanted != current).any(axis=0)
         for pair in np.unique(wanted[:, changed], axis=1).T:
             self.set_half_lives(np.flatnonzero(changed & (pair == wanted.T).all(axis=1)), *pair)
         for name, uses in using.items():
             self.states[name].count_down(np.flatnonzero(named & ~unknown & ~uses))
             self.states[name].follow(np.flatnonzero(uses), self.facts["first_at"][uses])
+
+    def _choice_in(self, settings: Settings | None) -> tuple[str, tuple[float, float]] | None:
+        return None if settings is None else (settings.strategy, self.half_lives_for(settings))
 
     def half_lives_for(self, settings: Settings) -> tuple[float, float]:
         cpu, memory = settings.cpu_half_life, settings.memory_half_life
@@ -239,10 +245,23 @@ class History:
         self.memory.set_half_life(rows, memory_seconds, last_at[rows])
         self.memory.add(*samples)
 
-    def open_stream(self, row: int) -> int:
+    def open_stream(self, row: int, key: int = 0) -> int:
         stream = self._streams.allocate()
-        self._streams["row"][stream] = row
+        self._streams["row"][stream], self._streams["key"][stream] = row, key
         return stream
+
+    def streams_for(self, keys: Ints, batches: int) -> Iterator[tuple[Ints, Ints]]:
+        """The streams that have one of these keys, and the last place at which each finds it.
+
+        Those of one row are in one batch, since a strategy's state takes in its replicas at once.
+        """
+        order = keys.argsort(kind="stable")
+        ordered, own = keys[order], self._streams["key"]
+        for batch in range(batches):
+            streams = np.flatnonzero((self._streams["row"] % batches == batch) & (own != 0))
+            places = order[ordered.searchsorted(own[streams], side="right") - 1]
+            found = keys[places] == own[streams]
+            yield streams[found], places[found]
 
     def resume_stream(self, stream: int, counted_until: float, peak: Peak | None) -> None:
         """Carry on where a checkpoint left off, so that nothing is counted twice."""
@@ -323,51 +342,38 @@ class History:
             return None
         need = memory_need(oom, self._streams["used_peak"][stream], rules.bump, floors)
         self._raise_peaks(np.array([stream]), np.array([oom.at]), np.array([float(need)]))
-        self._set_floors(row, with_floor(floors, Floor(oom.at, need, oom.child)))
+        self._floors.add(row, Floor(oom.at, need, oom.child), now=oom.at)
         for state in self.states.values():
             state.add_kill(row, oom.limit_hit_bytes, need)
         self.facts["changes"][row] += 1
         return need
 
     def floors(self, row: int, *, now: float) -> list[Floor]:
-        if row not in self._floors:
-            return []
-        window = self.rules(row).window_seconds
-        return [floor for floor in self._floors[row] if now - floor.at < window]
+        return self._floors.of(row, now=now)
 
     def floor_bytes(self, rows: Ints, *, now: float) -> tuple[Ints, Ints]:
-        """Each row's highest floor, and its highest from the kill of a child process."""
-        needs, of_children = self.facts["floor"], self.facts["child_floor"]
-        until = self.facts["floor_until"]
-        for row in rows[until[rows] <= now].tolist():
-            floors = self.floors(row, now=now)
-            needs[row] = max((floor.need_bytes for floor in floors), default=0)
-            of_children[row] = max((each.need_bytes for each in floors if each.child), default=0)
-            oldest = min((floor.at for floor in floors), default=math.inf)
-            until[row] = oldest + self.rules(row).window_seconds
-        return needs[rows], of_children[rows]
+        return self._floors.highest_bytes(rows, now=now)
 
     def snapshot(self, row: int, streams: dict[str, int], *, now: float) -> Snapshot:
         """`streams` are the row's, by pod name."""
-        columns = [self._streams[name] for name in ("interval_end", "peak", "used_peak")]
-        peaks = {
-            pod: Peak(*(float(column[stream]) for column in columns))
-            for pod, stream in streams.items()
-            if columns[0][stream] > now
-        }
+        own = np.fromiter(streams.values(), np.int64)
+        still_open = self._streams["interval_end"][own] > now
+        own, pods = own[still_open], compress(streams, still_open.tolist())
+        ends, sizes, used = (self._streams[name][own] for name in _PEAK_COLUMNS)
+        peaks = map(Peak, ends.tolist(), sizes.tolist(), used.tolist())
         count = int(self.facts["count"][row])
         first_at, last_at = (float(self.facts[name][row]) for name in ("first_at", "last_at"))
         return Snapshot(
             cpu=self.cpu.take(row),
-            memory=self.memory.take(row, less=[(p.bytes, p.interval_end) for p in peaks.values()]),
+            memory=self.memory.take(row, less=(sizes, ends)),
             first_at=first_at if math.isfinite(first_at) else None,
             last_at=last_at if math.isfinite(last_at) else None,
             count=count,
-            peaks=peaks,
+            peaks=dict(zip(pods, peaks, strict=True)),
             floors=self.floors(row, now=now),
             covered=self.covered(row),
             half_lives=self.half_lives(row),
-            states={name: own for name, each in self.states.items() if (own := each.take(row))},
+            states={name: it for name, each in self.states.items() if (it := each.take(row))},
             sampled_by=float(self.facts["sampled_by"][row]),
             highest=self.highest.marks(row, now=now),
             lowest_requests=self.lowest_requests.get(row, (0, 0)),
@@ -400,11 +406,7 @@ class History:
         if any(saved.lowest_requests):
             self.lowest_requests[row] = saved.lowest_requests
         for floor in saved.floors:
-            self._set_floors(row, with_floor(self._floors.get(row, []), floor))
-
-    def _set_floors(self, row: int, floors: list[Floor]) -> None:
-        self._floors[row] = floors
-        self.facts["floor_until"][row] = -math.inf
+            self._floors.add(row, floor)
 
     def _raise_peaks(self, streams: Ints, times: Floats, values: Floats) -> Bools:
         """Each stream has one sample an interval in the histogram: its peak so far."""

@@ -17,7 +17,6 @@ from kubectl_vpa.report.formats.page import as_html, page_values
 from kubectl_vpa.report.nodes import formats as nodes
 from kubectl_vpa.report.targets import Source, Usage
 from tests.cli.test_nodes import estimated, host, pod
-from tests.support.browser import browser as browser
 from vpa.model.reference import Ref
 from vpa.model.times import DAY, HOUR
 
@@ -28,6 +27,7 @@ MARKUP = '<img src=x onerror="document.title=1"></td></pre>&amp;'
 BLOCK = {
     "requests": {"cpu": "250m", "memory": "1055Mi", "example.com/gpu": "1"},
     "limits": {"cpu": "2", "memory": "1073741824", "example.com/gpu": "1"},
+    "claims": [{"name": "gpu"}],
 }
 WHAT_TO_DO = "Give it a VPA"
 

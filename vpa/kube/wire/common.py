@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable, Mapping
 from datetime import datetime
+from functools import lru_cache
 from hashlib import blake2b
 from typing import TypeVar
 from weakref import WeakValueDictionary
@@ -55,7 +56,7 @@ class Meta(Wire):
     def controller(self) -> Ref | None:
         for owner in self.owner_references or ():
             if owner.controller:
-                return _shared_ref((self.namespace, owner.api_version, owner.kind, owner.name))
+                return shared_ref(self.namespace, owner.api_version, owner.kind, owner.name)
         return None
 
     def annotations_under(self, prefixes: tuple[str, ...]) -> Mapping[str, str]:
@@ -115,14 +116,25 @@ def _shared_texts(texts: dict[str, str]) -> _Texts:
     return _Texts({sys.intern(key): value for key, value in texts.items()})
 
 
+def shared_ref(namespace: str, api_version: str, kind: str, name: str) -> Ref:
+    """A workload, what it owns and its VPA all hold the same."""
+    return _shared_ref(reference(sys.intern(namespace), api_version, sys.intern(kind), name))
+
+
 @shared
-def _shared_ref(parts: tuple[str, str, str, str]) -> Ref:
-    namespace, api_version, kind, name = parts
-    return reference(sys.intern(namespace), api_version, sys.intern(kind), name)
+def _shared_ref(ref: Ref) -> Ref:
+    return ref
 
 
 def resource_list(wire: WireResourceList) -> ResourceList:
-    return {sys.intern(name): parse_quantity(str(text)) for name, text in (wire or {}).items()}
+    return _resource_list(tuple(wire), *wire.values()) if wire else _NONE.requests
+
+
+@lru_cache(maxsize=2048, typed=True)
+def _resource_list(names: tuple[str, ...], *amounts: WireQuantity) -> ResourceList:
+    """People request round sizes, and targets are buckets' ends, so many are held only once."""
+    pairs = zip(names, amounts, strict=True)
+    return {sys.intern(name): parse_quantity(str(amount)) for name, amount in pairs}
 
 
 def resources(wire: WireResources | None) -> Resources:
