@@ -56,6 +56,7 @@ def test_text_gives_the_same_number_back(quantity):
 def test_only_the_number_is_compared(a, b):
     assert (a < b, a >= b, a == b) == (a.nanos < b.nanos, a.nanos >= b.nanos, a.nanos == b.nanos)
     assert Quantity(a.nanos, b.format) in {a}
+    assert (a != b, a != Quantity(a.nanos, b.format)) == (a.nanos != b.nanos, False)
 
 
 @pytest.mark.parametrize("text", ["", "1K", "1GB", "1 Gi", "1\n", "NaN", "1_0", "²", "1e999999999"])

@@ -58,6 +58,10 @@ class Quantity(Struct, frozen=True, eq=False, gc=False):
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Quantity) and self.nanos == other.nanos
 
+    def __ne__(self, other: object) -> bool:
+        # A Struct has its own, which does not ask `__eq__`.
+        return not self == other
+
     def __hash__(self) -> int:
         return hash(self.nanos)
 
