@@ -33,7 +33,7 @@ class RecordField:
         )
         # By record, when the first and the last of a row of failures were.
         self._failures: dict[tuple[str, str], tuple[float, float]] = {}
-        self._failed_at = -math.inf
+        self._pruned_at = -math.inf
 
     def worth_trying(self, vpa: Autoscaler) -> bool:
         """After a failure it waits for as long as the failures have lasted."""
@@ -61,8 +61,10 @@ class RecordField:
 
     def _note_failure(self, vpa: Autoscaler, error: ApiError) -> None:
         now, key = self._cluster.clock.monotonic(), (vpa.namespace, vpa.name)
-        if now - self._failed_at > 2 * _LONGEST_PAUSE_SECONDS:
-            self._failures.clear()  # None of them is being tried any more.
+        if now - self._pruned_at >= _LONGEST_PAUSE_SECONDS:
+            # One that has not failed for longer is not being tried any more, and may be gone.
+            since, self._pruned_at = now - 2 * _LONGEST_PAUSE_SECONDS, now
+            self._failures = {k: row for k, row in self._failures.items() if row[1] >= since}
         # A CRD that lacks the field fails every write in every pass, so only the first is told.
         if not self._failures:
             log.warning(
@@ -73,4 +75,3 @@ class RecordField:
                 needs=f"this release's CRD {STATE}",
             )
         self._failures[key] = self._failures.get(key, (now, now))[0], now
-        self._failed_at = now
