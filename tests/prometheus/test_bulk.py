@@ -1,11 +1,15 @@
 """What makes history cheap to load must not change what is loaded."""
 
 import json
+import re
+from collections import Counter
 
 import numpy as np
 import pytest
 
-from recommender.sources.prometheus.reader import Usage
+from recommender.sources.prometheus.grid import Grid
+from recommender.sources.prometheus.reader import Reader, Usage
+from recommender.sources.prometheus.state_metrics import StateMetrics
 from recommender.sources.source import SourceError
 from tests.prometheus.rig import EMPTY, MIB, Front, Rig, advice, condition, login, passing_on
 from tests.prometheus.test_access import connect
@@ -167,3 +171,15 @@ async def test_history_is_the_same_however_its_pods_are_split(
     assert (few, many) == ((1, 1), (4, 2))
     assert whole == split
     assert whole[1] == 7 * DAY / MINUTE
+
+
+async def test_the_sizes_of_many_killed_pods_are_asked_for_in_parts(front):
+    front.script = lambda _: (200, EMPTY)
+    grid = Grid(3600, 3600, 1)
+    reader = Reader(connect(front.url), None, StateMetrics("n", ()), grid)
+    keys = [(pod, "app") for pod in PODS]
+    kills, memory = {key: {3600: False} for key in keys}, Usage(keys, np.ones((len(keys), 1)))
+    assert len(await reader._sized_kills(kills, grid, memory)) == len(PODS)
+    named = [re.findall(r"\d{39}", each.form["query"]) for each in front.asked]
+    assert max(map(len, named)) * 40 <= 6000
+    assert Counter(pod for each in named for pod in each) == dict.fromkeys(PODS, 4)

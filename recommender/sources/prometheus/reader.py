@@ -193,9 +193,8 @@ class Reader:
         by = *key, *self.schema.cluster_labels
         read = partial(read_highest, self.connection, by, over, by_the_clock=by_the_clock)
         found = [await read(series, piece, of=self.grid) for series in parts]
-        labels = [each for part in found for each in part.labels]
-        self.schema.refuse_mixed(labels, self._clusters)
-        return _keyed(Steps(labels, np.concatenate([part.values for part in found])), *key)
+        self.schema.refuse_mixed([each for part in found for each in part.labels], self._clusters)
+        return _keyed(found, *key)
 
     async def _sized_kills(self, kills: Kills, piece: Grid, memory: Usage) -> list[_Kill]:
         due = [(key, at) for key in kills for at in kills[key] if piece.start < at <= piece.end]
@@ -214,19 +213,24 @@ class Reader:
 
     async def _sizes(self, kind: str, pods: set[str], piece: Grid) -> Usage:
         state, key = self.state, (self.state.pod, self.state.container)
-        which = equal("resource", "memory"), among(state.pod, sorted(pods))
-        sizes = [state.series(f"{each}_resource_{kind}").where(*which) for each in (MAIN, INIT)]
+        every = [state.series(f"{each}_resource_{kind}") for each in (MAIN, INIT)]
 
-        def query(back: int) -> str:
+        def query(some: list[str], back: int) -> str:
+            which = equal("resource", "memory"), among(state.pod, some)
+            sizes = [each.where(*which) for each in every]
             # The least, since a container is often given more within the step of its kill.
             return " or ".join(
                 f"min by ({','.join(key)}) (min_over_time({each.earlier(back).over(piece.step)}))"
                 for each in sizes
             )
 
-        return _keyed(await read_steps(self.connection, query, piece, of=self.grid), *key)
+        found = [
+            await read_steps(self.connection, partial(query, some), piece, of=self.grid)
+            for some in in_lists(sorted(pods), repeats=len(every))
+        ]
+        return _keyed(found, *key)
 
 
-def _keyed(found: Steps, pod: str, container: str) -> Usage:
-    keys = [(labels.get(pod, ""), labels.get(container, "")) for labels in found.labels]
-    return Usage(keys, found.values)
+def _keyed(parts: list[Steps], pod: str, container: str) -> Usage:
+    keys = [(each.get(pod, ""), each.get(container, "")) for part in parts for each in part.labels]
+    return Usage(keys, np.concatenate([part.values for part in parts]))
