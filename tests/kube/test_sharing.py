@@ -1,12 +1,16 @@
 """Replicas share their records, whenever they arrive, and for no longer than they live."""
 
+import tracemalloc
 import weakref
 
+import pytest
+
 from tests.support.offline import raw
+from vpa.kube.wire.autoscaler import decode_autoscaler
 from vpa.kube.wire.common import resource_list
 from vpa.kube.wire.pod import decode_pod
 from vpa.model.resources import as_text
-from vpa.sandbox.manifests import container, pod
+from vpa.sandbox.manifests import container, pod, vpa
 
 
 def replica(number):
@@ -39,3 +43,29 @@ def test_equal_resource_lists_are_held_once_and_each_keeps_its_own_spelling():
     assert as_text(resource_list({"memory": "1", "cpu": "1Gi"})) == {"memory": "1", "cpu": "1Gi"}
     spelled = [as_text(resource_list({"memory": each})) for each in (10**18, 1e18, "1E")]
     assert [each["memory"] for each in spelled] == ["1E", "1e18", "1E"]
+
+
+def with_names(text):
+    return decode_pod, pod("n", "web", {"name": "app", "resources": {"requests": {text: "1"}}})
+
+
+def with_tolerations(text):
+    return decode_pod, pod("n", "web", container(), tolerations=[{"key": text}])
+
+
+def with_conditions(text):
+    conditions = [{"type": "Other", "status": "True", "message": text}]
+    return decode_autoscaler, vpa("n", "web") | {"status": {"conditions": conditions}}
+
+
+@pytest.mark.parametrize("build", [with_names, with_tolerations, with_conditions])
+def test_nothing_large_outlives_its_object(build):
+    """The webhook sees objects before the API server has checked them."""
+    tracemalloc.start()
+    try:
+        for number in range(20):
+            decode, manifest = build(str(number).ljust(100_000, "x"))
+            decode(raw(manifest))
+        assert tracemalloc.get_traced_memory()[0] < 1_000_000
+    finally:
+        tracemalloc.stop()

@@ -5,7 +5,6 @@ The webhook's rules go unenforced while it is down, so this copes with all that 
 
 import sys
 from collections.abc import Mapping
-from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -16,6 +15,7 @@ from vpa.kube.wire.common import (
     Wire,
     WireQuantity,
     WireResourceList,
+    lately_shared,
     resource_list,
     shared_ref,
 )
@@ -222,7 +222,7 @@ def _status(wire: _Status) -> Status:
     return Status(advice, tuple(map(_lean, wire.conditions or ())), wire.observed_generation)
 
 
-@lru_cache(maxsize=1024)
+@lately_shared(1024, most_bytes=1024)
 def _lean(condition: Condition) -> Condition:
     """With what other VPAs repeat held once: its words, and often all of it."""
     type_, status, reason = map(sys.intern, (condition.type, condition.status, condition.reason))

@@ -1,9 +1,9 @@
 """The parts that every kind has. Go sends `null` for an empty list or map, hence the unions."""
 
 import sys
+from collections import OrderedDict
 from collections.abc import Callable, Mapping
 from datetime import datetime
-from functools import lru_cache
 from hashlib import blake2b
 from typing import TypeVar
 from weakref import WeakValueDictionary
@@ -98,6 +98,31 @@ def shared(build: Callable[[W], R]) -> Callable[[W], R]:
     return look_up
 
 
+def lately_shared(count: int, *, most_bytes: int) -> Callable[[Callable[[W], R]], Callable[[W], R]]:
+    """As `shared`, for records that cannot be weakly referenced: the latest few small ones.
+
+    They outlive their objects, which the webhook sees before the API server has checked their size.
+    """
+
+    def decorate(build: Callable[[W], R]) -> Callable[[W], R]:
+        known: OrderedDict[bytes, R] = OrderedDict()
+
+        def look_up(wire: W) -> R:
+            if (record := known.get(key := msgspec.json.encode(wire))) is not None:
+                known.move_to_end(key)
+                return record
+            record = build(wire)
+            if len(key) <= most_bytes:
+                known[key] = record
+                if len(known) > count:
+                    known.popitem(last=False)
+            return record
+
+        return look_up
+
+    return decorate
+
+
 class _Texts(dict[str, str]):
     """Labels or annotations. A plain dict cannot be weakly referenced."""
 
@@ -127,14 +152,13 @@ def _shared_ref(ref: Ref) -> Ref:
 
 
 def resource_list(wire: WireResourceList) -> ResourceList:
-    return _resource_list(tuple(wire), *wire.values()) if wire else _NONE.requests
+    return _resource_list(wire) if wire else _NONE.requests
 
 
-@lru_cache(maxsize=2048, typed=True)
-def _resource_list(names: tuple[str, ...], *amounts: WireQuantity) -> ResourceList:
+@lately_shared(2048, most_bytes=256)
+def _resource_list(wire: dict[str, WireQuantity]) -> ResourceList:
     """People request round sizes, and targets are buckets' ends, so many are held only once."""
-    pairs = zip(names, amounts, strict=True)
-    return {sys.intern(name): parse_quantity(str(amount)) for name, amount in pairs}
+    return {sys.intern(name): parse_quantity(str(amount)) for name, amount in wire.items()}
 
 
 def resources(wire: WireResources | None) -> Resources:

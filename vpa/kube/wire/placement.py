@@ -1,8 +1,6 @@
 """The parts of a pod's spec that choose its nodes."""
 
-from functools import lru_cache
-
-from vpa.kube.wire.common import Expression, Wire, requirements, shared
+from vpa.kube.wire.common import Expression, Wire, lately_shared, requirements, shared
 from vpa.model.node import NodeTerm, Placement, Toleration
 from vpa.model.selector import Selector, equalities
 
@@ -52,7 +50,7 @@ def _placement(
     return Placement(selector, node_terms(required), _held_once(tolerations or ()), on_fargate)
 
 
-@lru_cache(maxsize=256)
+@lately_shared(256, most_bytes=4096)
 def _held_once(tolerations: tuple[Toleration, ...]) -> tuple[Toleration, ...]:
     """A DaemonSet's pods each name their own node, but all tolerate the same."""
     return tolerations

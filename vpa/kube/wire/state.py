@@ -100,17 +100,17 @@ class _State(Wire):
     status: _Status = field(default_factory=_Status)
 
 
-class _PeaksStatus(Wire):
+class _RecommenderStatus(Wire):
     recommender: _Recommender = field(default_factory=_Recommender)
 
 
-class _PeaksState(Wire):
+class _RecommenderState(Wire):
     metadata: Meta
-    status: _PeaksStatus = field(default_factory=_PeaksStatus)
+    status: _RecommenderStatus = field(default_factory=_RecommenderStatus)
 
 
 _decode = msgspec.json.Decoder(_State).decode
-_decode_peaks = msgspec.json.Decoder(_PeaksState).decode
+_decode_for_recommender = msgspec.json.Decoder(_RecommenderState).decode
 
 
 def decode_state(raw: Raw | bytes) -> StateRecord:
@@ -124,7 +124,7 @@ def decode_for_sizing(raw: Raw | bytes) -> StateRecord:
 
 
 def decode_recommender_record(raw: Raw | bytes) -> RecommenderRecord:
-    wire = _decode_peaks(raw)
+    wire = _decode_for_recommender(raw)
     peaks = resource_list(wire.status.recommender.memory_peaks)
     sizes = {name: each.whole for name, each in peaks.items()}
     return RecommenderRecord(
