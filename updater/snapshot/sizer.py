@@ -1,18 +1,22 @@
 """What a workload's pods should have, and what their replacements would get."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from copy import copy
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 from updater.snapshot.cluster import ClusterSnapshot
 from updater.snapshot.priority import Priority, observed, priority_of
+from updater.snapshot.quota_needs import QuotaNeeds
 from vpa.model.boosts import boosted_containers
 from vpa.model.comparison import asks_less
 from vpa.model.footprint import as_created, successor
 from vpa.model.guards import SizingRequest, obstacle_to_resizing, restrictions_for
 from vpa.model.guards.floors import for_bound
 from vpa.model.guards.kueue import ADMISSION_GATE, booking_of
+from vpa.model.node import Size
 from vpa.model.originals import originals_of
 from vpa.model.ownership import owner_chain
 from vpa.model.pin import InEffect
@@ -23,8 +27,6 @@ from vpa.model.resizability import Booking
 from vpa.model.sizing import Bound, Restriction, Sizing
 from vpa.model.state import Bounds
 from vpa.model.workload import Workload
-
-_BOUNDS: tuple[Bound, ...] = ("target", "lower", "upper")
 
 
 class Assessment(NamedTuple):
@@ -58,8 +60,11 @@ class Sizer:
         self._controllers: dict[Ref, Workload | None] = {}
         self._assessments: dict[object, Assessment] = {}
         self._predictions: dict[object, Sizing] = {}
-        # A DaemonSet's pods each have a placement of their own, but few sets of restrictions.
+        # Nodes differ in many ways, which come to few sets of restrictions.
         self._variants: dict[object, list[tuple[list[Restriction], Assessment]]] = {}
+        self._rooms: dict[Ref | None, dict[int, tuple[Size, ...]]] = defaultdict(dict)
+        self._has_quotas = bool(cluster.view.quotas(vpa.namespace))
+        self.quota_needs = QuotaNeeds()
 
     def within(self, bounds: Bounds) -> "Sizer":
         other = copy(self)
@@ -109,32 +114,35 @@ class Sizer:
     def resize_obstacle(self, pod: Pod) -> Hold | None:
         return obstacle_to_resizing(pod, self.booking(pod), self._cluster.view, self._disabled)
 
-    def assess(self, pod: Pod, *, in_place: bool = True) -> Assessment:
-        """`in_place` counts only in a mode that resizes."""
-        spared = pod.uid in self.bounds.spared
-        kind = (
+    def likeness(self, pod: Pod) -> tuple[object, ...]:
+        """Equal for pods that are sized alike. The last part is about its nodes."""
+        return (
             id(pod.actual),
             id(pod.spec),
             id(pod.annotations),
             pod.owner,
-            in_place,
-            spared,
-            _killed(pod),
+            pod.uid in self.bounds.spared,
+            pod.killed,
+            self._rooms_for(pod),
         )
-        if (known := self._assessments.get(key := (kind, id(self._placement_of(pod))))) is None:
+
+    def assess(self, pod: Pod, *, in_place: bool = True) -> Assessment:
+        """`in_place` counts only in a mode that resizes."""
+        like = self.likeness(pod)
+        if (known := self._assessments.get(key := (like, in_place))) is None:
             request = self.request(pod, pod.actual, in_place=in_place and self._vpa.mode.resizes)
             limits = restrictions_for(request, self._disabled)
-            variants = self._variants.setdefault(kind, [])
+            variants = self._variants.setdefault((like[:-1], in_place), [])
             if (known := next((each for were, each in variants if were == limits), None)) is None:
-                sizes = [request.size(for_bound(limits, bound), bound) for bound in _BOUNDS]
-                priority = priority_of(sizes[0], sizes[1], sizes[2], observed(pod))
-                variants.append((limits, known := Assessment(sizes[0], priority)))
+                size_for = partial(self._size_for, request, limits)
+                priority = priority_of(sizing := size_for("target"), size_for, observed(pod))
+                variants.append((limits, known := Assessment(sizing, priority)))
             self._assessments[key] = known
         return known
 
     def predict(self, pod: Pod, *, first: bool = True) -> Sizing:
         """How the webhook would size the pod's replacement, before any boost."""
-        key = id(pod.spec), id(self._placement_of(pod)), pod.owner, first
+        key = id(pod.spec), self._rooms_for(pod), pod.owner, first
         if key not in self._predictions:
             owner = self._built_in_owner(pod)
             spec = successor(pod.spec, owner.template if owner else None, self.ranges)
@@ -151,7 +159,7 @@ class Sizer:
         return self._predictions[key]
 
     def size(self, request: SizingRequest) -> Sizing:
-        return request.size(restrictions_for(request, self._disabled))
+        return self._size_for(request, restrictions_for(request, self._disabled), "target")
 
     def request(self, pod: Pod, spec: PodSpec, *, in_place: bool = False) -> SizingRequest:
         chain, template = owner_chain(pod.owner, self._directory), self.template_of(pod)
@@ -172,15 +180,25 @@ class Sizer:
             charged=pod.charged if in_place else (),
             template=template,
             unrecorded_bounds=self.bounds,
-            killed=_killed(pod),
+            killed=frozenset(pod.killed),
             spared=pod.uid in self.bounds.spared,
             pin=pin,
         )
 
+    def _size_for(self, request: SizingRequest, limits: list[Restriction], bound: Bound) -> Sizing:
+        sizing = request.size(for_bound(limits, bound), bound)
+        if self._has_quotas:
+            self.quota_needs.note(request, sizing)
+        return sizing
+
+    def _rooms_for(self, pod: Pod) -> tuple[Size, ...]:
+        """All that a size takes from a placement, of which a DaemonSet has one for each pod."""
+        placement, known = self._placement_of(pod), self._rooms[pod.owner]
+        if (rooms := known.get(id(placement))) is None:
+            found = self._cluster.view.rooms(placement, pod.owner) if pod.owner else ()
+            rooms = known[id(placement)] = tuple(found)
+        return rooms
+
     def _built_in_owner(self, pod: Pod) -> Workload | None:
         """A custom kind has no template, and its scale may yet be read afresh."""
         return self.controller(pod.owner) if pod.owner and pod.owner.built_in else None
-
-
-def _killed(pod: Pod) -> frozenset[str]:
-    return frozenset([each.name for each in pod.statuses if each.kill])
