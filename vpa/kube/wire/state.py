@@ -4,10 +4,12 @@ import math
 import sys
 from collections.abc import Mapping
 from datetime import datetime
+from hashlib import sha256
 from typing import Any
 
 import msgspec
 from msgspec import Raw, field
+from msgspec.structs import replace
 
 from vpa.kube.wire.autoscaler import WireAdvice, advice_in, encode_advice
 from vpa.kube.wire.common import Meta, Wire, WireResourceList, resource_list
@@ -100,17 +102,17 @@ class _State(Wire):
     status: _Status = field(default_factory=_Status)
 
 
-class _PeaksStatus(Wire):
+class _RecommenderStatus(Wire):
     recommender: _Recommender = field(default_factory=_Recommender)
 
 
-class _PeaksState(Wire):
+class _RecommenderState(Wire):
     metadata: Meta
-    status: _PeaksStatus = field(default_factory=_PeaksStatus)
+    status: _RecommenderStatus = field(default_factory=_RecommenderStatus)
 
 
 _decode = msgspec.json.Decoder(_State).decode
-_decode_peaks = msgspec.json.Decoder(_PeaksState).decode
+_decode_for_recommender = msgspec.json.Decoder(_RecommenderState).decode
 
 
 def decode_state(raw: Raw | bytes) -> StateRecord:
@@ -120,11 +122,15 @@ def decode_state(raw: Raw | bytes) -> StateRecord:
 
 def decode_for_sizing(raw: Raw | bytes) -> StateRecord:
     """For a program that needs no more of a record, and so keeps less."""
-    return _record(_decode(raw), b"")
+    record = _record(wire := _decode(raw), b"")
+    if any(floor.but_first for floor in record.bounds.floors):
+        # Each write of the updater lets another new pod go first, so it must show as a change.
+        return replace(record, updater=sha256(canonical(wire.status.updater)).digest())
+    return record
 
 
 def decode_recommender_record(raw: Raw | bytes) -> RecommenderRecord:
-    wire = _decode_peaks(raw)
+    wire = _decode_for_recommender(raw)
     peaks = resource_list(wire.status.recommender.memory_peaks)
     sizes = {name: each.whole for name, each in peaks.items()}
     return RecommenderRecord(
