@@ -11,7 +11,7 @@ from kubectl_vpa.report.findings.rows import rows_of
 from kubectl_vpa.report.sources.usage import add_readings
 from kubectl_vpa.report.targets import Source, TargetWorkload, Usage
 from recommender.history.oom import Floor
-from recommender.history.tracker import Reading
+from recommender.history.samples import Reading
 from tests.cli.test_report_sizing import (
     BIG,
     GUARANTEED,

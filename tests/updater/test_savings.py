@@ -212,7 +212,7 @@ def test_what_is_unknown_is_not_made_up(rates, present, start, core_hours, remar
 
 
 def test_stored_savings_open_whole():
-    sample = json.loads((SAMPLES / "state-v1alpha1-savings.json").read_text())
+    (sample,) = json.loads((SAMPLES / "state-v1alpha1-savings.json").read_text())["objects"]
     fields = msgspec.convert(sample["status"]["updater"], stored.Updater).savings
     assert restore(fields) == Savings(
         1799971200,
