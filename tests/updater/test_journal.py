@@ -66,6 +66,20 @@ async def test_what_the_webhook_does_by_itself():
     assert journal(world) == [("Advice", "NewPod", 1, "Done")]
 
 
+async def test_a_change_that_is_too_small_for_the_other_pods_ends():
+    world = Applications()
+    world.deploy(App(), LARGE, advised=[advice(cpu="520m", memory="2Gi")], mode="InPlaceOrRecreate")
+    await world.step(2)
+    await world.drain(world.of()[0])
+    await world.step(2)
+    world.of()[0]["spec"]["containers"][0]["resources"] = container(
+        cpu="50m", cpu_limit="100m", memory="2Gi", memory_limit="2Gi"
+    )["resources"]
+    world.put(world.of()[0])
+    await world.step(10)
+    assert journal(world) == [("Advice", "Mixed", 2, "Done")]
+
+
 async def test_an_eviction_that_is_refused_is_no_change():
     world = Scenario()
     world.workload()

@@ -12,7 +12,7 @@ MOST_ENTRIES = 32
 # So many of the newest are always kept as they are.
 _WHOLE = 12
 # Advice moves a little while a rollout goes on, which makes no new change of it.
-_NEAR = 0.1
+NEAR = 0.1
 
 
 class Why(StrEnum):
@@ -83,7 +83,7 @@ def with_pod(journal: Journal, change: Entry) -> Journal:
         return (replace(change, number=1),)
     *earlier, last = journal
     # A pod that has had the latest change is on to the next, however small that is.
-    follows = are_near(change.after, last.after, _NEAR) and not are_near(change.before, last.after)
+    follows = are_near(change.after, last.after, NEAR) and not are_near(change.before, last.after)
     sound = last.outcome in (Outcome.IN_PROGRESS, Outcome.PROBATION, Outcome.DONE)
     if follows and sound and change.why in (last.why, Why.ADVICE):
         method = last.method if change.method in (last.method, Method.NEW_POD) else Method.MIXED

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from updater.progress.journal.entry import (
+    NEAR,
     Entry,
     Journal,
     Method,
@@ -51,7 +52,11 @@ def _has_pods_left(entry: Entry, workload: WorkloadSnapshot) -> bool:
     if entry.why not in (Why.ADVICE, Why.REVERT) or entry.method is Method.NEW_POD:
         return False
     sizes = map(size_in, {id(p.actual): p.actual for p in workload.pods if p.live}.values())
-    return any(are_near(has, entry.before) and not are_near(has, entry.after) for has in sizes)
+    # No pod is updated for so little, so the change would never end.
+    enough = NEAR if entry.why is Why.ADVICE else 0
+    return any(
+        are_near(has, entry.before) and not are_near(has, entry.after, enough) for has in sizes
+    )
 
 
 def _with_new_pod(before: UpdateState, state: UpdateState, workload: WorkloadSnapshot) -> Journal:
