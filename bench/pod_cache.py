@@ -48,7 +48,7 @@ def bytes_kept(listed: list[bytes]) -> float:
     gc.collect()
     kept, _ = tracemalloc.get_traced_memory()
     tracemalloc.stop()
-    assert len(cache) == FLEET.pods
+    assert len(cache) == len(listed)
     return kept / len(cache)
 
 

@@ -148,7 +148,8 @@ def neighbours(fleet):
         yield manifests.pod_disruption_budget("shop", name, maxUnavailable=1)
     for each in fleet:
         if each.hpa:
-            behavior = {"scaleDown": {"stabilizationWindowSeconds": 10}}
+            # An HPA ignores a new pod for 30 s. With a shorter window it would flap by itself.
+            behavior = {"scaleDown": {"stabilizationWindowSeconds": 60}}
             scaler = autoscaler(each.namespace, 2, 6, behavior=behavior, scaleTargetRef=each.target)
             scaler["metadata"]["name"] = each.name
             yield scaler
