@@ -21,6 +21,7 @@ from recommender.sources.prometheus.busiest import BusiestReplicas
 from recommender.sources.prometheus.grid import Grid, grid_over
 from recommender.sources.prometheus.loader import HistoryLoader, live_objects
 from recommender.sources.prometheus.reader import Page
+from recommender.sources.prometheus.states import with_states
 from recommender.sources.source import SourceError
 from vpa.kube.cluster import Cluster
 from vpa.model.reference import Ref
@@ -148,8 +149,8 @@ async def _load(
                     target.throttled[name] = max(share, target.throttled.get(name, 0))
                 lacking = state.gaps.about(target.workload.template if target.workload else None)
                 gaps.setdefault(lacking, set()).add(namespace)
-            loading = loader.load(state, requests[namespace], live, grid, history, busiest)
-            async for _, results in loading:
+            batches = loader.read(state, requests[namespace], live, grid, history, busiest)
+            async for _, results in with_states(batches, history):
                 for result in results:
                     history.merge(history.row(result.workload, result.container), result.snapshot)
             try:

@@ -20,7 +20,7 @@ from recommender.sources.prometheus.grid import Grid
 from recommender.sources.prometheus.inventory import read_inventory, read_namespaces
 from recommender.sources.prometheus.reader import Reader
 from recommender.sources.prometheus.state_metrics import StateMetrics, find_state_metrics
-from recommender.sources.prometheus.states import Batch, with_states
+from recommender.sources.prometheus.states import Batch
 from vpa.kube.cluster import Cluster
 from vpa.model.reference import Ref
 
@@ -42,7 +42,7 @@ class HistoryLoader:
         return cls(flags, connection, await Discovery(flags, connection).schema(now=now))
 
     async def state_metrics(self, namespace: str, *, now: float) -> StateMetrics:
-        """What `load` needs to know of the namespace, with the gaps that its history will have."""
+        """What `read` needs to know of the namespace, with the gaps that its history will have."""
         return await find_state_metrics(
             self.connection,
             self.schema,
@@ -50,21 +50,6 @@ class HistoryLoader:
             now=now,
             longest_seconds=self.flags.history_length,
         )
-
-    def load(
-        self,
-        state: StateMetrics,
-        requests: list[BackfillRequest],
-        live: LiveObjects,
-        grid: Grid,
-        history: History,
-        busiest: BusiestReplicas | None = None,
-    ) -> AsyncIterator[Batch]:
-        """For workloads of one namespace, a batch at a time. Each comes whole or not at all.
-
-        The results are for merging into `history`, which is left as it is.
-        """
-        return with_states(self.read(state, requests, live, grid, history, busiest), history)
 
     async def read(
         self,
@@ -75,7 +60,11 @@ class HistoryLoader:
         history: History,
         busiest: BusiestReplicas | None = None,
     ) -> AsyncIterator[Batch]:
-        """As `load`, for a caller that passes many namespaces through one `with_states`."""
+        """For workloads of one namespace, a batch at a time. Each comes whole or not at all.
+
+        Pass the results through `with_states`, and merge them into `history`, which is left as
+        it is.
+        """
         reader = Reader(self.connection, self.schema, state, grid)
         found, kills = await reader.pods_and_kills()
         inventory = await read_inventory(reader, self.flags, found, live.pods)
