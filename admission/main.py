@@ -11,16 +11,11 @@ from admission.server import webhook_handler
 from admission.tls import Tls
 from vpa.program import Context, run
 from vpa.runtime.logs import Logger
-from vpa.runtime.memory import return_freed_blocks
 
 log = Logger(__name__)
 
-# Below a page of a list, which the webhook seldom reads again, and above TLS's buffer for a read.
-_LARGE_BYTES = 512 * 2**10
-
 
 async def serve(flags: Flags, context: Context) -> None:
-    return_freed_blocks(least_bytes=_LARGE_BYTES)
     cluster, clock = context.cluster, context.cluster.clock
     tls = Tls(flags.min_tls_version, flags.ciphers)
     registrar = Registrar(flags, cluster.client, clock)

@@ -1,8 +1,8 @@
 """The updater's passes: snapshot, review, plan, apply, report."""
 
 import asyncio
+from collections.abc import AsyncIterator, Iterator
 from dataclasses import replace
-from math import inf
 
 from updater.apply.applier import OUT_OF_TIME, Applier
 from updater.apply.pods import PodRequests
@@ -24,19 +24,16 @@ from updater.snapshot.cluster import ClusterSnapshot
 from updater.snapshot.grouping import VpaPods
 from updater.snapshot.observer import Observer
 from updater.snapshot.prometheus import Prometheus
-from updater.status.node_classes import ClassHolds
-from updater.status.publisher import Publisher
-from updater.status.summary import summarize
+from updater.status.reporter import Report, Reporter
 from vpa.kube.events import Events
-from vpa.model.reasons import Hold, Reason
+from vpa.model.reasons import Hold
 from vpa.program import Context
 from vpa.runtime.backlog import Backlog, time_for_a_pass
 from vpa.runtime.logs import Logger
-from vpa.runtime.workers import for_each, in_slices
+from vpa.runtime.workers import in_slices
 
 log = Logger(__name__)
 
-_REPORTERS = 10
 _WORKLOADS_A_SLICE = 50
 
 
@@ -54,9 +51,8 @@ class Updater:
         self._applier = Applier(flags, cluster, observer.pods, requests, rollouts, states, metrics)
         self._reapplier = Reapplier(cluster, observer, requests)
         self._prometheus = Prometheus(flags, clock)
-        self._publisher = Publisher(cluster, events)
-        self._class_holds = ClassHolds()
-        self._wanting_more, self._unserved, self._unreported = Backlog(), Backlog(), Backlog()
+        self._reporter = Reporter(cluster, events, states, self._changes, metrics)
+        self._wanting_more, self._unserved = Backlog(), Backlog()
 
     async def run(self) -> None:
         await self._cluster.start(self._context.tasks)
@@ -81,23 +77,35 @@ class Updater:
         watch.lap("AdmissionInit")
         groups = await self.observer.pods_by_vpa()
         watch.lap("ListPods")
-        selections = await self._select(await self._changes.due(groups, now=cluster.now), cluster)
+        due = await self._changes.due(groups, now=cluster.now)
+        selections: list[Selection] = []
+        reports: list[Report] = []
+        async for selection in self._select(due, cluster):
+            # In a first pass all are due, and their snapshots together would set the peak memory.
+            if queue.is_idle(selection) and not self._reapplier.marked(selection):
+                reports += self._report_on(selection)
+            else:
+                selections.append(selection)
         watch.lap("FilterPods")
         self._reapplier.allow(selections)
         await self._reapplier.catch_up()
         await self._rollouts.undo_failed(selections)
         plans = await self._act(selections, groups, deadline=cluster.monotonic + span)
         watch.lap("EvictPods")
-        self._class_holds.keep_only(uids := {group.vpa.uid for group in groups})
-        await self._report(selections, plans, deadline=self._clock.monotonic() + span / 2)
+        self._reporter.keep_only(uids := {group.vpa.uid for group in groups})
+        selections.sort(key=lambda each: not each.context.vpa.parent)
+        async for some in in_slices(selections, _WORKLOADS_A_SLICE):
+            for selection in some:
+                reports += self._report_on(selection, plans.get(selection.context.vpa.uid))
+        await self._reporter.write(reports, deadline=self._clock.monotonic() + span / 2)
         await self._states.forget_all_but(group.vpa for group in groups)
-        self._publisher.keep_only(uids)
         self._metrics.end_pass(uids)
         self._metrics.keep_only(uids)
         watch.stop()
 
-    async def _select(self, due: list[VpaPods], cluster: ClusterSnapshot) -> list[Selection]:
-        selections = []
+    async def _select(
+        self, due: list[VpaPods], cluster: ClusterSnapshot
+    ) -> AsyncIterator[Selection]:
         self._wanting_more.begin_pass()
         for uid in filter(self._wanting_more.waited, self._changes.settled):
             self._wanting_more.put_off(uid)  # It is held as it was.
@@ -114,13 +122,13 @@ class Updater:
                     state = review(state, workload)
                     self._metrics.reviewed(state.probation)
                     self._states.remember(group.vpa, state)
-                    selections.append(selection := select(workload, state))
+                    selection = select(workload, state)
                     if queue.wants_more(selection):
                         self._wanting_more.put_off(group.vpa.uid)
                     for pod, summary in state.resizes.finished:
                         self._metrics.resized(workload)
                         await self._requests.confirm_resize(pod, group.vpa.real, summary)
-        return selections
+                    yield selection
 
     async def _related_states(
         self, due: list[VpaPods], cluster: ClusterSnapshot
@@ -148,7 +156,7 @@ class Updater:
             self._flags.max_pods_in_flight.of(sum(len(group.pods) for group in groups)),
             can_add_node=lacks_a_node and await self.observer.can_add_node(),
         )
-        tight = any(held.reason is Reason.QUOTA for each in selections for held in each.held)
+        tight = any(map(queue.lacks_quota, selections))
         tickets = [queue.ticket(each, self._wanting_more, self._unserved) for each in due]
         for selection in (due[n] for n in queue.order(tickets, short=lacks_a_node or tight)):
             vpa = selection.context.vpa
@@ -164,39 +172,9 @@ class Updater:
             await asyncio.sleep(0)
         return plans
 
-    async def _report(
-        self, selections: list[Selection], plans: dict[str, Plan], *, deadline: float
-    ) -> None:
-        async def report(selection: Selection) -> None:
-            workload, vpa = selection.context.workload, selection.context.vpa
-            with log.containing("Could not report on a VPA", vpa=vpa):
-                if not vpa.name or (selection.candidates and vpa.uid not in plans):
-                    return
-                made = plans.get(vpa.uid) or plan(selection, Budgets())
-                hold, state = summarize(selection, made), made.after.state
-                hold = self._class_holds.note(made.after, hold)
-                self._metrics.note(selection, made, hold.reason)
-                # A back-off's start and end never wait, nor does a floor: the webhook goes by them.
-                can_wait = (
-                    not (state.back_off or workload.size_hold)
-                    and workload.sizer.bounds_are_recorded
-                )
-                if can_wait and self._clock.monotonic() > deadline:
-                    self._unreported.put_off(vpa.uid)
-                    return
-                # The record is the first to have a back-off, so that no crash loses it, and the
-                # last to drop it, or the webhook would fall back on the condition.
-                if state.back_off:
-                    await self._states.save(workload, state)
-                status, quiet = vpa.status, inf
-                if not vpa.parent:
-                    status, quiet = await self._publisher.publish(workload, state, hold)
-                until = min(made.look_again_at, workload.cluster.now + quiet)
-                if await self._states.save(workload, state) and until > workload.cluster.now:
-                    self._changes.settle(workload, status, until=until)
-
-        self._unreported.begin_pass()
-        selections.sort(key=lambda each: -self._unreported.waited(each.context.vpa.uid))
-        for of_nodes in (True, False):  # What a VPA says depends on its classes of nodes.
-            some = [each for each in selections if bool(each.context.vpa.parent) == of_nodes]
-            await for_each(some, report, workers=_REPORTERS)
+    def _report_on(self, selection: Selection, made: Plan | None = None) -> Iterator[Report]:
+        """Without a plan, there is a report only if none was needed."""
+        vpa = selection.context.vpa
+        with log.containing("Could not report on a VPA", vpa=vpa):
+            if vpa.name and (made or not selection.candidates):
+                yield self._reporter.report_on(selection, made or plan(selection, Budgets()))

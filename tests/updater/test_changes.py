@@ -1,6 +1,8 @@
 """A workload is passed over only while a pass would come to the same."""
 
 import random
+import weakref
+from copy import deepcopy
 from unittest import mock
 
 import pytest
@@ -9,9 +11,12 @@ from tests.support import objects
 from tests.support.objects import advice
 from tests.support.scenario import GROW, NS, Scenario
 from updater import loop
+from updater.plan.candidates import select as real_select
 from updater.progress.probation import signs, watches
 from updater.snapshot import changes
 from updater.snapshot.sizer import Sizer
+from updater.status import reporter
+from updater.status.reporter import Reporter
 from updater.status.summary import summarize
 from vpa.kube.client import ApiError
 from vpa.kube.kinds import STATE
@@ -71,6 +76,38 @@ async def test_another_namespace_is_no_reason_to_look(world):
     assert await looks(world) == 0
 
 
+async def test_an_autoscaler_is_a_reason_to_look_at_its_old_and_new_target_alone(world):
+    world.workload("api", advised=[NEAR])
+    world.workload("cache", advised=[NEAR])
+    await world.run_times(2)
+    world.put(hpa := objects.hpa(NS, "web"))
+    assert (await looks(world), world.reason()) == (1, "HPA")
+    hpa["spec"]["scaleTargetRef"]["name"] = "api"
+    world.put(hpa)
+    assert (await looks(world), world.reason(), world.reason("api")) == (2, "UpToDate", "HPA")
+    rival = world.vpas["younger"] = deepcopy(world.vpas["web"])
+    rival["metadata"] |= {"name": "younger", "uid": "younger", "creationTimestamp": world.ago(0)}
+    world.put(rival)
+    assert await looks(world) == 2
+
+
+async def test_no_snapshot_of_an_idle_workload_is_held_until_the_reports_are_written():
+    world, snapshots, held = Scenario(), [], []
+    for name in "web", "api", "cache":
+        world.workload(name, advised=[NEAR])
+
+    def select(workload, state):
+        snapshots.append(weakref.ref(workload))
+        return real_select(workload, state)
+
+    async def write(*_, **__):
+        held.extend(filter(None, (each() for each in snapshots[:-1])))
+
+    with mock.patch.object(loop, "select", select), mock.patch.object(Reporter, "write", write):
+        await world.run()
+    assert (len(snapshots), held) == (3, [])
+
+
 async def test_a_policy_is_a_reason_to_look_and_its_status_is_none(world):
     world.put(policy := objects.policy("all"))
     assert await looks(world) == 1
@@ -121,7 +158,7 @@ async def test_a_peak_that_is_recorded_during_a_look_is_a_reason_for_another(wor
         return summarize(*arguments)
 
     record_peak("10Mi")
-    with mock.patch.object(loop, "summarize", summarize_late):
+    with mock.patch.object(reporter, "summarize", summarize_late):
         assert await looks(world) == 1
     assert (await looks(world), await looks(world)) == (1, 0)
 

@@ -55,11 +55,15 @@ class Reapplier:
             context = selection.context
             if context.workload.dry_run or not context.workload.updating:
                 continue
-            marked = [pod for pod in context.workload.pods if self._needs_attention(pod)]
+            marked = self.marked(selection)
             self._due.update((pod.namespace, pod.name) for pod in marked)
             for pod in (*marked, *(each.pod for each in selection.candidates)):
                 contexts[pod.uid] = context
         self._attempts = {uid: each for uid, each in self._attempts.items() if uid in contexts}
+
+    def marked(self, selection: Selection) -> list[Pod]:
+        """Its pods that have a limit in doubt, or an annotation that says so."""
+        return list(filter(self._needs_attention, selection.context.workload.pods))
 
     async def run(self) -> None:
         while await self._wake.wait():

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from updater.plan import surge
 from updater.plan.candidates import Selection
+from vpa.model.reasons import Reason
 from vpa.runtime.backlog import Backlog
 
 
@@ -28,6 +29,19 @@ def ticket(selection: Selection, wanting_more: Backlog, unserved: Backlog) -> Ti
     if selection.context.workload.replicas and selection.context.state.failures:
         put_off = -1  # Or a class of nodes that keeps failing would take every turn.
     return Ticket(pod.namespace, first.urgent, grows, pod.priority, waited, diff, put_off)
+
+
+def is_idle(selection: Selection) -> bool:
+    """Whether it has nothing to be done, and no bearing on what is done to or said of others."""
+    context = selection.context
+    has_classes = context.workload.replicas is not None
+    return not (
+        selection.candidates or context.state.rollout or has_classes or lacks_quota(selection)
+    )
+
+
+def lacks_quota(selection: Selection) -> bool:
+    return any(each.reason is Reason.QUOTA for each in selection.held)
 
 
 def wants_more(selection: Selection) -> bool:

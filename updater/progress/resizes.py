@@ -154,7 +154,12 @@ class Resizes(Struct, frozen=True):
             for uid, each in (() if limit_taken else still.items())
             if each.lowers_limit and not each.done and each.age < cluster.flags.patience_passes
         )
-        return Resizes(still, refused, splits, limits_refused, limit_taken, trying, tuple(finished))
+        new = Resizes(still, refused, splits, limits_refused, limit_taken, trying, tuple(finished))
+        return NO_RESIZES if new == NO_RESIZES else new
+
+
+# What nearly every workload has, and so held once.
+NO_RESIZES = Resizes()
 
 
 def _followed(resize: PendingResize, pod: Pod) -> PendingResize:

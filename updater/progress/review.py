@@ -20,6 +20,9 @@ from vpa.model.resources import MEMORY, quantity_of
 from vpa.model.state import Bounds
 from vpa.model.workload import REPORT_FAILURES
 
+# Each empty set of its own takes over 200 bytes.
+_NONE: frozenset[str] = frozenset()
+
 
 def review(state: UpdateState, workload: WorkloadSnapshot) -> UpdateState:
     if workload.problem:
@@ -44,7 +47,7 @@ def review(state: UpdateState, workload: WorkloadSnapshot) -> UpdateState:
     state = replace(state, running=running.review(state.running, workload))
     state = _with_savings(before, state, workload)
     follows_pods = state.pending or state.back_off
-    return replace(state, known=frozenset(p.uid for p in workload.pods if follows_pods))
+    return replace(state, known=frozenset(p.uid for p in workload.pods) if follows_pods else _NONE)
 
 
 def expiries(state: UpdateState, workload: WorkloadSnapshot) -> Iterator[float]:
@@ -131,7 +134,9 @@ def _with_bounds(state: UpdateState, workload: WorkloadSnapshot) -> UpdateState:
         growth.review(state.growth, workload),
     )
     grown_from = {name: quantity_of(MEMORY, each.first) for name, each in grown.items()}
-    bounds = Bounds(floors_of(learned, workload), grown_from, spared_pods(learned, workload))
+    bounds = Bounds(
+        floors_of(learned, workload), grown_from, spared_pods(learned, workload) or _NONE
+    )
     return replace(state, probation=learned, growth=grown, bounds=bounds)
 
 

@@ -34,6 +34,8 @@ def review(known: RunningSize | None, workload: WorkloadSnapshot) -> RunningSize
 
 def _largest(sizes: Sequence[Resources]) -> Resources:
     """Of each resource by itself, since in mid-rollout no pod may come back with less of either."""
+    if len(sizes) == 1:
+        return sizes[0]
     requests, limits = {}, {}
     for resource in RESOURCES:
         if having := [each for each in sizes if resource in each.requests]:

@@ -7,7 +7,7 @@ from msgspec import Struct, field
 from updater.progress.growth import Growth
 from updater.progress.journal.entry import Journal
 from updater.progress.probation.state import Probation
-from updater.progress.resizes import Resizes
+from updater.progress.resizes import NO_RESIZES, Resizes
 from updater.progress.savings import Savings
 from vpa.model.pod import PodSpec
 from vpa.model.reasons import Hold
@@ -117,7 +117,7 @@ class UpdateState(Struct, frozen=True):
     gets_through: bool = False
     proven: bool = False
     rollout: PendingRollout | None = None
-    resizes: Resizes = field(default_factory=Resizes)
+    resizes: Resizes = NO_RESIZES
     back_off: BackOff | None = None
     # Back-offs since a replacement last became Ready.
     failures: int = 0

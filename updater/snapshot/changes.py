@@ -7,12 +7,12 @@ from msgspec.structs import replace
 
 from updater.snapshot.grouping import VpaPods
 from updater.snapshot.quota_needs import QuotaNeeds
-from updater.snapshot.workload import WorkloadSnapshot
 from vpa.kube import kinds
 from vpa.kube.cluster import Cluster
 from vpa.kube.reflector import Named
 from vpa.model.autoscaler import Autoscaler
 from vpa.model.guards import ClusterView
+from vpa.model.horizontal import HorizontalAutoscaler
 from vpa.model.ownership import owner_chain
 from vpa.model.policy import Policy
 from vpa.model.quota import Quota
@@ -34,7 +34,7 @@ _EVERYWHERE = ""
 class _Settled(NamedTuple):
     seen: VpaPods
     # Its UID, which stands for its record, its namespace and its controllers.
-    depends_on: set[str | Ref]
+    depends_on: tuple[str | Ref, ...]
     quota_needs: QuotaNeeds
     until: float
 
@@ -93,9 +93,9 @@ class Changes:
         self._due = {group.vpa.uid: group for group in groups if group.vpa.uid not in self._settled}
         return list(self._due.values())
 
-    def settle(self, workload: WorkloadSnapshot, status: Status, *, until: float) -> None:
+    def settle(self, uid: str, status: Status, needs: QuotaNeeds, *, until: float) -> None:
         """Pass over a VPA that has this status until then, unless something about it changes."""
-        group = self._due[workload.vpa.uid]
+        group = self._due.pop(uid)
         vpa, directory = group.vpa, self._view.directory
         if not (vpa.target and vpa.target.built_in):
             return  # A custom kind's scale is not watched.
@@ -103,8 +103,7 @@ class Changes:
             group = VpaPods(replace(vpa, status=status), group.pods, group.rival)
         owners = {vpa.target, *(pod.owner for pod in group.pods)}
         chains = {ref for owner in owners for ref in owner_chain(owner, directory)}
-        needs = workload.sizer.quota_needs
-        self._settled[vpa.uid] = _Settled(group, {vpa.uid, vpa.namespace, *chains}, needs, until)
+        self._settled[uid] = _Settled(group, (uid, vpa.namespace, *chains), needs, until)
 
     def _uid_of(self, record: StateRecord) -> str:
         vpa = self._autoscalers.get(record.namespace, record.name)
@@ -129,7 +128,13 @@ class Changes:
             if changed.ref.kind == "DaemonSet" and not same:  # It takes room on every node.
                 self._dirty.add(_EVERYWHERE)
         elif not _same_spec(old, new):
-            self._dirty.add(changed.namespace)
+            self._dirty.update(_reach(each) for each in (old, new) if each)
+
+
+def _reach(changed: Named) -> str | Ref:
+    """An autoscaler bears on no workload but its target, short of a quota."""
+    target = changed.target if isinstance(changed, Autoscaler | HorizontalAutoscaler) else None
+    return target or changed.namespace
 
 
 def _from_the_recommender(record: object) -> object:

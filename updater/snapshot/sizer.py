@@ -151,7 +151,7 @@ class Sizer:
                 boosted=(),
                 template=None,
                 unrecorded_bounds=None,
-                killed=frozenset(),
+                killed=(),
                 spared=False,
                 first=first,
             )
@@ -180,7 +180,7 @@ class Sizer:
             charged=pod.charged if in_place else (),
             template=template,
             unrecorded_bounds=self.bounds,
-            killed=frozenset(pod.killed),
+            killed=pod.killed,
             spared=pod.uid in self.bounds.spared,
             pin=pin,
         )

@@ -6,10 +6,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from updater.progress.state import UpdateState
-from updater.snapshot.workload import WorkloadSnapshot
-from updater.status.boost import withheld_boost
-from updater.status.qos import class_change
+from updater.status.statement import Statement
 from vpa.kube.client import ApiError
 from vpa.kube.cluster import Cluster
 from vpa.kube.events import Events
@@ -18,11 +15,10 @@ from vpa.kube.permission import Permission
 from vpa.kube.status import patch_status
 from vpa.model.autoscaler import Autoscaler
 from vpa.model.guards.size_hold import as_condition
-from vpa.model.lint import Finding, lint
-from vpa.model.reasons import Hold, Reason
+from vpa.model.lint import Finding
+from vpa.model.reasons import Reason
 from vpa.model.status import (
     APPLIED,
-    LONGEST_MESSAGE,
     SIZE_HELD,
     Condition,
     Status,
@@ -48,8 +44,8 @@ class Published(NamedTuple):
 class Publisher:
     def __init__(self, cluster: Cluster, events: Events) -> None:
         self._cluster, self._events = cluster, events
-        self._reasons: dict[str, str] = {}
-        self._findings: dict[str, set[Finding]] = {}
+        # By UID, the latest reason and findings.
+        self._said: dict[str, tuple[str, tuple[Finding, ...]]] = {}
         self._may_write = Permission(
             f"patch {VPA.plural}/status",
             needed_for=f"the condition {APPLIED} and guard size-hold",
@@ -57,37 +53,20 @@ class Publisher:
         )
 
     def keep_only(self, uids: set[str]) -> None:
-        self._reasons = {uid: each for uid, each in self._reasons.items() if uid in uids}
-        self._findings = {uid: each for uid, each in self._findings.items() if uid in uids}
+        self._said = {uid: each for uid, each in self._said.items() if uid in uids}
 
-    async def publish(
-        self, workload: WorkloadSnapshot, state: UpdateState, hold: Hold
-    ) -> Published:
-        vpa, held = workload.stored, state.back_off and state.back_off.size_hold
-        found = set(lint(vpa, self._cluster, workload.all_pods))
-        notes = (
-            ()
-            if workload.problem or workload.override
-            else (class_change(workload), withheld_boost(workload))
-        )
-        for note in filter(None, notes):
-            found.add(note)
-            if hold.reason is Reason.UP_TO_DATE:  # An Event lasts only an hour.
-                hold = Hold(hold.reason, f"{hold.message}; {note.message}")
-        message = (hold.message[:1].upper() + hold.message[1:])[:LONGEST_MESSAGE]
+    async def publish(self, statement: Statement) -> Published:
+        vpa, reason, message, findings, held, harmed = statement
         stored = vpa.status.condition(APPLIED)
-        before = self._reasons.get(vpa.uid, stored.reason if stored else "")
-        self._reasons[vpa.uid] = hold.reason
-        uneventful = hold.reason in _UNEVENTFUL and before in ("", *_UNEVENTFUL)
-        if (hold.reason != before and not uneventful) or state.probation.harms:
-            log.info("A VPA's state has changed", vpa=vpa, reason=hold.reason, detail=message)
-            await self._events.emit(VPA, vpa, hold.reason, message, warning=not hold.reason.routine)
-
-        for finding in sorted(found - self._findings.get(vpa.uid, set())):
+        before, known = self._said.get(vpa.uid, (stored.reason if stored else "", ()))
+        self._said[vpa.uid] = reason, findings
+        uneventful = reason in _UNEVENTFUL and before in ("", *_UNEVENTFUL)
+        if (reason != before and not uneventful) or harmed:
+            log.info("A VPA's state has changed", vpa=vpa, reason=reason, detail=message)
+            await self._events.emit(VPA, vpa, reason, message, warning=not reason.routine)
+        for finding in (each for each in findings if each not in known):
             await self._events.emit(VPA, vpa, finding.reason, finding.message, warning=True)
-        self._findings[vpa.uid] = found
-
-        applied = condition(APPLIED, hold.reason is Reason.UP_TO_DATE, hold.reason, message)
+        applied = condition(APPLIED, reason is Reason.UP_TO_DATE, reason, message)
         return await self._write(vpa, [applied, as_condition(held)] if held else [applied])
 
     async def _write(self, vpa: Autoscaler, ours: list[Condition]) -> Published:

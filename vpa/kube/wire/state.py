@@ -173,7 +173,7 @@ def _record(wire: _State, updater: bytes) -> StateRecord:
     shared, meta = msgspec.convert(wire.status.updater, _Shared), wire.metadata
     grown_from = {name: parse_quantity(each.from_limit) for name, each in shared.growth.items()}
     return StateRecord(
-        meta.namespace,
+        sys.intern(meta.namespace),
         meta.name,
         _size_hold(shared.size_hold) if shared.size_hold else None,
         updater,
@@ -196,7 +196,9 @@ def _node_class(fields: _Recommender) -> ClassAdvice | None:
 
 
 def _running_size(wire: WireRunningSize) -> RunningSize:
-    return RunningSize(pod_size(wire.size), tuple(map(pod_size, wire.templates)), wire.reverted)
+    size = pod_size(wire.size)
+    templates = (size if each == wire.size else pod_size(each) for each in wire.templates)
+    return RunningSize(size, tuple(templates), wire.reverted)
 
 
 def _size_hold(wire: WireSizeHold) -> SizeHold:
@@ -208,5 +210,11 @@ def _floor(wire: WireFloor) -> Floor:
     at_least = pod_size(wire.at_least)
     until = wire.until.timestamp() if wire.until else math.inf
     return Floor(
-        wire.guard, wire.reason, wire.message, at_least, until, wire.in_place_only, wire.but_first
+        sys.intern(wire.guard),
+        wire.reason,
+        wire.message,
+        at_least,
+        until,
+        wire.in_place_only,
+        wire.but_first,
     )

@@ -95,7 +95,7 @@ class SizingRequest:
     template: PodSpec | None = None
     unrecorded_bounds: Bounds | None = None
     # Its containers whose last run ended in an OOM kill.
-    killed: frozenset[str] = frozenset()
+    killed: Sequence[str] = ()
     # No other new pod has been let below a floor that is for all but the first.
     first: bool = True
     # It is well, and stays below the floor of a rollback that has yet to blame the size.
