@@ -1,9 +1,20 @@
 """A workload's next pod, as it would come to the webhook."""
 
+from collections.abc import Iterable
+
+from vpa.model.autoscaler import Autoscaler
 from vpa.model.footprint import as_created, successor
 from vpa.model.guards import ClusterView
 from vpa.model.pod import Pod, PodSpec
 from vpa.model.workload import Workload
+
+
+def next_pod(vpa: Autoscaler, pods: Iterable[Pod], view: ClusterView) -> Pod | None:
+    """None if there is neither a pod nor a template to go by."""
+    if newest := max(pods, key=lambda pod: pod.created_at, default=None):
+        return replacement_of(newest, view)
+    workload = view.directory.workload(vpa.target) if vpa.target else None
+    return pod_from(workload, workload.template, view) if workload and workload.template else None
 
 
 def replacement_of(pod: Pod, view: ClusterView) -> Pod:

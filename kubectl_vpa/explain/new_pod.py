@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from admission.flags import Flags
 from admission.pods import size_new_pod
-from kubectl_vpa.cluster.next_pod import pod_from, replacement_of
+from kubectl_vpa.cluster.next_pod import next_pod
 from kubectl_vpa.explain.record import HoldReason, NewContainer, NewPod, amounts
 from vpa.model.autoscaler import Autoscaler, Mode
 from vpa.model.guards import ClusterView
@@ -22,7 +22,7 @@ def new_pod(
     *,
     now: float,
 ) -> NewPod:
-    pod = _next_pod(vpa, pods, view)
+    pod = next_pod(vpa, pods, view)
     if pod is None:
         return NewPod(note="there is neither a pod nor a template to go by")
     sized = size_new_pod(pod, flags, view, settings_of, now=now)
@@ -46,10 +46,3 @@ def new_pod(
     elif sizing is None:
         note = "the webhook leaves it as it is"
     return NewPod(containers, [HoldReason(*each) for each in held], note)
-
-
-def _next_pod(vpa: Autoscaler, pods: list[Pod], view: ClusterView) -> Pod | None:
-    if newest := max(pods, key=lambda pod: pod.created_at, default=None):
-        return replacement_of(newest, view)
-    workload = view.directory.workload(vpa.target) if vpa.target else None
-    return pod_from(workload, workload.template, view) if workload and workload.template else None

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from msgspec import structs
 
 from admission.pods import size_new_pod
-from kubectl_vpa.cluster.next_pod import pod_from, replacement_of
+from kubectl_vpa.cluster.next_pod import next_pod, replacement_of
 from kubectl_vpa.cluster.programs import StandIns
 from kubectl_vpa.plan.caches import suppose
 from updater.plan.actions import Action, Resize
@@ -196,14 +196,8 @@ class Course:
 
 
 def size_of_next_pod(group: VpaPods, acting: StandIns, cluster: Cluster) -> Sizing | None:
-    """None if there is neither a pod nor a template to go by."""
-    if group.pods:
-        pod = replacement_of(max(group.pods, key=lambda each: each.created_at), acting.view)
-    elif (target := group.vpa.target and cluster.workload(group.vpa.target)) and target.template:
-        pod = pod_from(target, target.template, acting.view)
-    else:
-        return None
-    return admitted(pod, acting, cluster)
+    pod = next_pod(group.vpa, group.pods, acting.view)
+    return admitted(pod, acting, cluster) if pod else None
 
 
 def admitted(pod: Pod, acting: StandIns, cluster: Cluster) -> Sizing:
