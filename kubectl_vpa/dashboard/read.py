@@ -5,7 +5,7 @@ from collections import defaultdict
 from kubectl_vpa.cluster.connection import ClusterOptions, fill
 from kubectl_vpa.dashboard.readings import Readings, busiest
 from kubectl_vpa.dashboard.snapshot import Address, Details, Snapshot, address_of
-from kubectl_vpa.report.collect import read_report
+from kubectl_vpa.report.collect import METRICS_SECONDS, read_report
 from kubectl_vpa.report.findings.rows import Prices, Row
 from kubectl_vpa.report.findings.totals import Report
 from kubectl_vpa.report.targets import TargetWorkload
@@ -18,8 +18,6 @@ from vpa.kube.overrides import Overrides
 from vpa.kube.reflector import Cache
 from vpa.kube.wire.state import decode_state
 from vpa.model.state import StateRecord
-
-_METRICS_SECONDS = 10.0
 
 
 async def read(
@@ -38,7 +36,7 @@ async def read(
         if not flags:
             source = MetricsServer(cluster.client, cluster.scope.namespace)
             try:
-                found = await source.read(timeout=_METRICS_SECONDS)
+                found = await source.read(timeout=METRICS_SECONDS)
             except SourceError as error:
                 found = iter(())
                 notes.append(str(error))

@@ -30,6 +30,7 @@ from vpa.kube.wire.common import selector
 from vpa.kube.wire.pod import decode_pod
 from vpa.model.autoscaler import Autoscaler
 from vpa.model.pod import Pod
+from vpa.model.selector import NAMESPACE_NAME_LABEL
 from vpa.model.settings import DEFAULT_SETTINGS
 from vpa.runtime.common_flags import CommonFlags, ElectionFlags
 
@@ -117,7 +118,7 @@ class InstallationSnapshot:
     def sends(self, hook: Hook, namespace: str) -> bool:
         """Whether a new object in this namespace, with no labels, goes to the hook."""
         known = self.policies.namespaces.get("", namespace)
-        labels = known.labels if known else {"kubernetes.io/metadata.name": namespace}
+        labels = known.labels if known else {NAMESPACE_NAME_LABEL: namespace}
         wanted = selector(hook.namespace_selector).matches(labels)
         return wanted and selector(hook.object_selector).matches({})
 

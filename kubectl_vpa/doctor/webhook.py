@@ -21,9 +21,10 @@ from kubectl_vpa.doctor.snapshot import InstallationSnapshot, place_of
 from kubectl_vpa.output.terminal import span
 from vpa.kube.client import ApiError
 from vpa.kube.kinds import NAMESPACE, VPA, WEBHOOK_CONFIGURATION
-from vpa.kube.webhooks import NAME_LABEL, PROBE, UNCHECKED_ANNOTATION
+from vpa.kube.webhooks import PROBE, UNCHECKED_ANNOTATION
 from vpa.kube.wire.autoscaler import decode_wire_autoscaler
 from vpa.model.autoscaler import Mode
+from vpa.model.selector import NAMESPACE_NAME_LABEL
 from vpa.model.times import DAY, format_instant
 from vpa.model.trust import certificates_in
 
@@ -67,9 +68,9 @@ def _left_out_by_label(snapshot: InstallationSnapshot, namespace: str) -> bool:
     hooks = [hook for _, hook in snapshot.hooks]
     named = any(
         all(
-            t.matches({NAME_LABEL: namespace})
+            t.matches({NAMESPACE_NAME_LABEL: namespace})
             for t in hook.namespaces.requirements
-            if t.key == NAME_LABEL
+            if t.key == NAMESPACE_NAME_LABEL
         )
         for hook in hooks
     )

@@ -96,5 +96,10 @@ def span(seconds: float) -> str:
     return f"{round(seconds)}s"
 
 
+def count(number: int, noun: str) -> str:
+    """1 pod, or 1,000 pods."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
 def _digits(number: float) -> str:
     return f"{number:.0f}" if abs(number) >= 100 else f"{number:.3g}"

@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.padding import Padding
 from rich.text import Text
 
-from kubectl_vpa.output.terminal import amount, text
+from kubectl_vpa.output.terminal import amount, count, text
 from kubectl_vpa.plan.record import (
     ContainerChange,
     FleetPlan,
@@ -80,7 +80,7 @@ def _heading(plan: FleetPlan) -> str:
         return supposed + ("" if plan.workloads else ", no VPA would be affected.")
     if not plan.workloads:
         return f"No VPA in {where} is selected; try -n, -A or another -l, or a policy with -f."
-    return f"If {_counted(len(plan.workloads), 'VPA')} in {where} were switched on"
+    return f"If {count(len(plan.workloads), 'VPA')} in {where} were switched on"
 
 
 def _rows(plan: WorkloadPlan) -> Iterator[Sequence[str]]:
@@ -182,10 +182,6 @@ def _summed_up(totals: Totals) -> list[str]:
         share = f" ({new / old - 1:+.0%})" if old and old != new else ""
         lines.append(f"{title}  {_change(resource, old, new)}{share}")
     return lines
-
-
-def _counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def _indented(out: Console, line: Text, by: int) -> None:

@@ -1,1 +1,1 @@
-"""`vpa report`: `collect` reads, `rows` and `totals` reckon, and `formats` and `patches` write."""
+"""`vpa report`: `collect` reads `sources/`, `findings/` reckon, `formats/` and `files/` write."""

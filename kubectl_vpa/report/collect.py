@@ -27,7 +27,7 @@ from vpa.model.resources import RESOURCES
 from vpa.model.status import history_start
 from vpa.runtime.errors import FatalError
 
-_METRICS_SECONDS = 10.0
+METRICS_SECONDS = 10.0
 _NO_CRD = "this cluster has no VerticalPodAutoscalers installed"
 
 
@@ -126,7 +126,7 @@ async def _add_usage(targets: list[TargetWorkload], cluster: Cluster, *, now: fl
     lacking = any(map(_lacks_usage, targets))
     try:
         source = MetricsServer(cluster.client, cluster.scope.namespace)
-        add_readings(targets, await source.read(timeout=_METRICS_SECONDS))
+        add_readings(targets, await source.read(timeout=METRICS_SECONDS))
     except SourceError as error:
         why = "; ".join([*causes, str(error)])
         return [f"usage is missing where there is no checkpoint: {why}"] if lacking else []

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
 from kubectl_vpa.output import terminal
+from kubectl_vpa.output.terminal import count as count  # The templates say `words.count`.
 from kubectl_vpa.report.findings.rows import Finding, Measure, Prices, Row
 from kubectl_vpa.report.findings.totals import Heading, Report, Sum, Total
 from kubectl_vpa.report.targets import TargetWorkload, Usage
@@ -43,10 +44,6 @@ def money(value: float | None, prices: Prices | None) -> str:
 
 def share(value: float | None) -> str:
     return UNKNOWN if value is None else f"{value:.0%}"
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def confidence(row: Row) -> str:

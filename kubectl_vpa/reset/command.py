@@ -13,6 +13,7 @@ from kubectl_vpa.cluster.connection import (
     refusal,
 )
 from kubectl_vpa.cluster.names import autoscaler_named
+from kubectl_vpa.cluster.orders import PENDING
 from kubectl_vpa.output.questions import confirm, need_terminal, yes_option
 from kubectl_vpa.output.terminal import clean, note
 from recommender.checkpoints.codec import reset_of
@@ -24,7 +25,6 @@ from vpa.model.autoscaler import RESET_ANNOTATION, Autoscaler
 from vpa.model.times import format_instant, parse_duration
 from vpa.runtime.errors import FatalError
 
-_PENDING = 3
 _POLL_SECONDS = 0.5
 _LATER = "the reset takes effect when a Snug recommender next runs"
 
@@ -58,7 +58,7 @@ def command(*, access: ClusterOptions, name: str, yes: bool, timeout: float) -> 
         click.echo(clean(f"The history of {vpa} is forgotten."))
     else:
         click.echo(clean(f"Marked {vpa}; {_LATER}."))
-        sys.exit(_PENDING if timeout > 0 else 0)
+        sys.exit(PENDING if timeout > 0 else 0)
 
 
 async def _look(access: ClusterOptions, name: str) -> tuple[Autoscaler, list[str]]:

@@ -153,7 +153,7 @@ class Summary:
     @property
     def heading(self) -> str:
         trace = self._trace
-        workloads = f"{len(trace.names)} workload{'s' * (len(trace.names) != 1)}"
+        workloads = terminal.count(len(trace.names), "workload")
         steps = terminal.span(trace.step_seconds)
         return f"{trace.source}: {workloads}, {self._days:.4g} workload-days at {steps} steps"
 

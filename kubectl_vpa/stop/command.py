@@ -8,7 +8,7 @@ import click
 from kubectl_vpa.cluster.connection import ClusterOptions, cluster_options, completer
 from kubectl_vpa.cluster.orders import PENDING, POLL_SECONDS, Orders, Subject
 from kubectl_vpa.output.questions import confirm, need_terminal, yes_option
-from kubectl_vpa.output.terminal import clean, note
+from kubectl_vpa.output.terminal import clean, count, note
 from vpa.kube.cluster import Cluster
 from vpa.kube.kinds import VPA
 from vpa.model.override import Order
@@ -46,9 +46,9 @@ async def _stop(access: ClusterOptions, workload: str | None, *, yes: bool, time
         orders = Orders(cluster)
         await orders.read(workload)
         subject = orders.subject(workload)
-        count = sum(map(subject.covers, cluster.autoscalers))
+        covered = sum(map(subject.covers, cluster.autoscalers))
         counted = cluster.autoscalers.available and not workload
-        what = f"{subject} ({count} VPA{'s' * (count != 1)})" if counted else str(subject)
+        what = f"{subject} ({count(covered, 'VPA')})" if counted else str(subject)
         confirm(f"Stop {what}?", yes=yes)
         stop = await orders.give(subject, Order.STOP)
         click.echo(clean(f"Stopped {what}. `{stop.resume_command}` ends that."))

@@ -10,7 +10,7 @@ from msgspec import structs
 from kubectl_vpa.report.nodes.packing import Amounts, Indexes, Mask, Problem, pack
 from kubectl_vpa.report.nodes.records import Constraint, PlacedPod, Pool, PoolNode
 from vpa.model.footprint import footprint
-from vpa.model.node import Node, Placement, Size
+from vpa.model.node import HOSTNAME_LABEL, Node, Placement, Size
 from vpa.model.pod import PodSpec
 from vpa.model.resources import CPU, MEMORY
 
@@ -18,7 +18,6 @@ from vpa.model.resources import CPU, MEMORY
 Advised = Mapping[tuple[str, str], PodSpec]
 
 _PODS = "pods"
-_HOSTNAME = "kubernetes.io/hostname"
 # The kubelet's default, for a node that has yet to report its own.
 _MOST_PODS = 110
 
@@ -173,7 +172,7 @@ def _demands(specs: list[PodSpec], resources: list[str]) -> Amounts:
 
 
 def _copy_of(node: Node) -> Node:
-    return structs.replace(node, name="", labels={**node.labels, _HOSTNAME: ""})
+    return structs.replace(node, name="", labels={**node.labels, HOSTNAME_LABEL: ""})
 
 
 def _admits(placements: Sequence[Placement], nodes: Sequence[Node]) -> Mask:

@@ -12,12 +12,13 @@ from vpa.kube.wire.common import Wire, WireResourceList, resource_list
 from vpa.kube.wire.node import decode_node
 from vpa.kube.wire.pod import decode_pod
 from vpa.model.node import Node
+from vpa.model.node_pool import POOL_LABEL
 from vpa.model.pod import DO_NOT_DISRUPT_ANNOTATION, SAFE_TO_EVICT_ANNOTATION, Pod
 from vpa.model.resources import CPU, MEMORY, amount_of
 
 # The first that a node has names its pool.
 POOL_LABELS = (
-    "karpenter.sh/nodepool",
+    POOL_LABEL,
     "eks.amazonaws.com/nodegroup",
     "alpha.eksctl.io/nodegroup-name",
     "cloud.google.com/gke-nodepool",
