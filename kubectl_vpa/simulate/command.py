@@ -11,14 +11,14 @@ import click
 from rich.progress import Progress
 
 from kubectl_vpa.output import terminal
-from kubectl_vpa.simulate.columns import Chosen, parse_columns
-from kubectl_vpa.simulate.csv_files import read_trace, write_decisions
-from kubectl_vpa.simulate.example import example
 from kubectl_vpa.simulate.replay import Replay
 from kubectl_vpa.simulate.rules import GUARDS, Rules
 from kubectl_vpa.simulate.scores import ReplayResult, sums_of
 from kubectl_vpa.simulate.summary import Summary
-from kubectl_vpa.simulate.trace import Trace
+from kubectl_vpa.simulate.traces.columns import Chosen, parse_columns
+from kubectl_vpa.simulate.traces.csv_files import read_trace, write_decisions
+from kubectl_vpa.simulate.traces.example import example
+from kubectl_vpa.simulate.traces.trace import Trace
 from kubectl_vpa.simulate.variants import USUAL, VARIANTS
 from recommender.flags import Flags
 from updater.flags import Flags as UpdaterFlags
@@ -156,7 +156,7 @@ def _load(path: str | None, flags: Flags, half: str | None, columns: Chosen) -> 
         trace = example()
     elif "://" in path and flags.reads_history:
         # Only now, since its HTTP libraries take a while to load.
-        from kubectl_vpa.simulate.prometheus import read_prometheus
+        from kubectl_vpa.simulate.traces.prometheus import read_prometheus
 
         trace = read_prometheus(flags, now=Clock().now())
     else:

@@ -10,7 +10,7 @@ import numpy as np
 
 from kubectl_vpa.simulate.pods import CONTAINER, Pods
 from kubectl_vpa.simulate.rules import PLAIN, Rules
-from kubectl_vpa.simulate.trace import WARM_UP_SECONDS, Trace
+from kubectl_vpa.simulate.traces.trace import WARM_UP_SECONDS, Trace
 from kubectl_vpa.simulate.variants import Variant
 from recommender.flags import Flags
 from recommender.history.oom import Oom

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kubectl_vpa.simulate.trace import Trace
+from kubectl_vpa.simulate.traces.trace import Trace
 from recommender.history.table import Floats
 from vpa.model.resources import CPU, MEMORY
 from vpa.model.times import DAY, MINUTE

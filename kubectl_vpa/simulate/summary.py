@@ -19,7 +19,7 @@ from kubectl_vpa.simulate.scores import (
     riskier,
     scores_of,
 )
-from kubectl_vpa.simulate.trace import Trace
+from kubectl_vpa.simulate.traces.trace import Trace
 from kubectl_vpa.simulate.variants import VARIANTS
 from recommender.history.table import Floats
 from vpa.model.resources import CPU, MEMORY

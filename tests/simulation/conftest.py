@@ -1,7 +1,7 @@
 import pytest
 
-from kubectl_vpa.simulate.columns import parse_columns
-from kubectl_vpa.simulate.csv_files import read_trace
+from kubectl_vpa.simulate.traces.columns import parse_columns
+from kubectl_vpa.simulate.traces.csv_files import read_trace
 
 
 @pytest.fixture

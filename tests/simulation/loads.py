@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kubectl_vpa.simulate.trace import on_a_grid
+from kubectl_vpa.simulate.traces.trace import on_a_grid
 from vpa.model.times import DAY, HOUR, MINUTE
 
 GIB = 2**30

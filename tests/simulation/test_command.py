@@ -9,7 +9,7 @@ import pytest
 from click.testing import CliRunner
 
 from kubectl_vpa.main import main
-from kubectl_vpa.simulate import example
+from kubectl_vpa.simulate.traces import example
 from vpa.model.times import DAY
 from vpa.sandbox.series import Load, Scrape
 

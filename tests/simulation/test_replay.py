@@ -8,7 +8,7 @@ import pytest
 from kubectl_vpa.simulate.pods import Pods
 from kubectl_vpa.simulate.replay import Replay
 from kubectl_vpa.simulate.scores import ReplayResult, riskier, scores_of, sums_of
-from kubectl_vpa.simulate.trace import on_a_grid
+from kubectl_vpa.simulate.traces.trace import on_a_grid
 from kubectl_vpa.simulate.variants import VARIANTS
 from recommender.flags import Flags
 from tests.support.offline import flags_from

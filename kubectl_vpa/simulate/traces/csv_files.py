@@ -12,10 +12,10 @@ from typing import TextIO
 import numpy as np
 
 from kubectl_vpa.output import terminal
-from kubectl_vpa.simulate.columns import HEADER, Chosen, Layout, how_to_choose, layout_of
-from kubectl_vpa.simulate.header import MOST_TITLE_LINES, Header, find_header
-from kubectl_vpa.simulate.samples import Samples
-from kubectl_vpa.simulate.trace import Trace
+from kubectl_vpa.simulate.traces.columns import HEADER, Chosen, Layout, how_to_choose, layout_of
+from kubectl_vpa.simulate.traces.header import MOST_TITLE_LINES, Header, find_header
+from kubectl_vpa.simulate.traces.samples import Samples
+from kubectl_vpa.simulate.traces.trace import Trace
 from recommender.history.table import Floats
 from vpa.runtime.errors import FatalError
 

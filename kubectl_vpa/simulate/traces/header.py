@@ -4,7 +4,7 @@ import csv
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from kubectl_vpa.simulate.columns import HEADER, Chosen, roles_named
+from kubectl_vpa.simulate.traces.columns import HEADER, Chosen, roles_named
 
 MOST_TITLE_LINES = 20
 

@@ -4,7 +4,7 @@ import asyncio
 
 import numpy as np
 
-from kubectl_vpa.simulate.trace import Trace, on_a_grid
+from kubectl_vpa.simulate.traces.trace import Trace, on_a_grid
 from recommender.flags import Flags
 from recommender.history.table import Floats
 from recommender.sources.prometheus.grid import Grid, grid_over

@@ -11,8 +11,8 @@ from functools import partial
 
 import numpy as np
 
-from kubectl_vpa.simulate import doubts
-from kubectl_vpa.simulate.cells import (
+from kubectl_vpa.simulate.traces import doubts
+from kubectl_vpa.simulate.traces.cells import (
     UnitError,
     decimal_marks,
     is_bare,
@@ -20,9 +20,9 @@ from kubectl_vpa.simulate.cells import (
     read_amount,
     read_time,
 )
-from kubectl_vpa.simulate.columns import Amounts, Chosen, Layout, listed, option
-from kubectl_vpa.simulate.header import Header
-from kubectl_vpa.simulate.trace import Trace, on_a_grid
+from kubectl_vpa.simulate.traces.columns import Amounts, Chosen, Layout, listed, option
+from kubectl_vpa.simulate.traces.header import Header
+from kubectl_vpa.simulate.traces.trace import Trace, on_a_grid
 from recommender.history.table import Bools, Floats, Ints
 
 # The names of columns that often tell workloads apart.

@@ -6,7 +6,7 @@ import re
 from collections.abc import Collection
 from datetime import UTC, datetime
 
-from kubectl_vpa.simulate.units import SECONDS_IN, SERIAL, Unit
+from kubectl_vpa.simulate.traces.units import SECONDS_IN, SERIAL, Unit
 from vpa.model.quantity import parse_quantity
 from vpa.model.times import DAY
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NoReturn
 
-from kubectl_vpa.simulate.units import Unit, size_of, time_unit, unit_in_name
+from kubectl_vpa.simulate.traces.units import Unit, size_of, time_unit, unit_in_name
 from vpa.model.resources import MIB
 from vpa.runtime.errors import UsageError
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kubectl_vpa.simulate.trace import Trace, on_a_grid
+from kubectl_vpa.simulate.traces.trace import Trace, on_a_grid
 from vpa.model.resources import MIB
 from vpa.model.times import DAY, HOUR, MINUTE
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from kubectl_vpa.output.terminal import span
-from kubectl_vpa.simulate.units import SECONDS_IN
+from kubectl_vpa.simulate.traces.units import SECONDS_IN
 from recommender.history.table import Bools, Floats
 from vpa.model.resources import MIB
 from vpa.model.times import DAY, HOUR
