@@ -4,7 +4,7 @@ import math
 
 from rich.text import Text
 
-from kubectl_vpa.explain.record import Bucket
+from kubectl_vpa.explain.document import Bucket
 from kubectl_vpa.output.terminal import amount
 
 _BLOCKS = " ▁▂▃▄▅▆▇█"

@@ -6,8 +6,8 @@ import click
 import msgspec
 
 from kubectl_vpa.cluster.connection import ClusterOptions, cluster_options, completer
+from kubectl_vpa.explain.document import Explanation
 from kubectl_vpa.explain.inquiry import Inquiry
-from kubectl_vpa.explain.record import Explanation
 from kubectl_vpa.explain.view import show
 from kubectl_vpa.output.terminal import console, print_json
 from vpa.kube.kinds import VPA

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from msgspec import structs
 
-from kubectl_vpa.explain.record import Bucket, ContainerAdvice, Derivation, Step, amounts
+from kubectl_vpa.explain.document import Bucket, ContainerAdvice, Derivation, Step, amounts
 from kubectl_vpa.output.terminal import amount, span
 from recommender.checkpoints import codec
 from recommender.checkpoints.codec import STATE_ANNOTATION, Checkpoint, Loaded

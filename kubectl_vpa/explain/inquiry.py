@@ -7,10 +7,10 @@ from kubectl_vpa.cluster.installation import find_installation
 from kubectl_vpa.cluster.names import autoscaler_named
 from kubectl_vpa.cluster.programs import Programs
 from kubectl_vpa.explain.derivation import Recomputation
+from kubectl_vpa.explain.document import Explanation, HoldReason
 from kubectl_vpa.explain.new_pod import new_pod
 from kubectl_vpa.explain.next_pass import next_pass
 from kubectl_vpa.explain.node_classes import classes_of
-from kubectl_vpa.explain.record import Explanation, HoldReason
 from recommender.checkpoints.codec import Checkpoint, reset_of
 from recommender.checkpoints.store import Store
 from vpa.kube.client import ApiError

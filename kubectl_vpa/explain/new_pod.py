@@ -5,7 +5,7 @@ from collections.abc import Callable
 from admission.flags import Flags
 from admission.pods import size_new_pod
 from kubectl_vpa.cluster.next_pod import next_pod
-from kubectl_vpa.explain.record import HoldReason, NewContainer, NewPod, amounts
+from kubectl_vpa.explain.document import HoldReason, NewContainer, NewPod, amounts
 from vpa.model.autoscaler import Autoscaler, Mode
 from vpa.model.guards import ClusterView
 from vpa.model.pod import Pod

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from kubectl_vpa.cluster.programs import ROLLOUTS_ASSUMED, Programs
-from kubectl_vpa.explain.record import Amounts, PodAction, Safety, amounts
+from kubectl_vpa.explain.document import Amounts, PodAction, Safety, amounts
 from kubectl_vpa.explain.safety import safety_of
 from kubectl_vpa.output.terminal import span
 from updater.plan import queue

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from kubectl_vpa.explain.record import ClassOfNodes, amounts
+from kubectl_vpa.explain.document import ClassOfNodes, amounts
 from updater.snapshot.observer import Observer
 from vpa.model import node_class
 from vpa.model.autoscaler import Autoscaler

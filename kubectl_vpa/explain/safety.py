@@ -1,6 +1,6 @@
 """The floors, probations and failed sizes of one VPA."""
 
-from kubectl_vpa.explain.record import Bound, FailedSize, Safety, WatchedPod
+from kubectl_vpa.explain.document import Bound, FailedSize, Safety, WatchedPod
 from updater.plan.context import PlanContext
 from updater.progress.probation.sizes import bulk, sizes_of
 from vpa.model.guards import restrictions_for

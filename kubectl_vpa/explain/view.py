@@ -7,7 +7,7 @@ from rich.padding import Padding
 from rich.text import Text
 
 from kubectl_vpa.explain.chart import chart
-from kubectl_vpa.explain.record import (
+from kubectl_vpa.explain.document import (
     Amounts,
     ClassOfNodes,
     Derivation,

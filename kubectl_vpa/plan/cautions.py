@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from kubectl_vpa.cluster.budgets import SpentBudget
 from kubectl_vpa.plan.course import Course
-from kubectl_vpa.plan.record import Remark
+from kubectl_vpa.plan.document import Remark
 from updater.plan.actions import Rollout
 from vpa.model.comparison import limits_of
 from vpa.model.footprint import qos_of

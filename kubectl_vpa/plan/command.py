@@ -8,10 +8,10 @@ import msgspec
 
 from kubectl_vpa.cluster.connection import ClusterOptions, cluster_options, completer
 from kubectl_vpa.output.terminal import console, print_json
+from kubectl_vpa.plan.document import FleetPlan
 from kubectl_vpa.plan.hypothesis import Hypothesis, setting_texts
 from kubectl_vpa.plan.planning import make_plan
 from kubectl_vpa.plan.policy_file import read_policies
-from kubectl_vpa.plan.record import FleetPlan
 from kubectl_vpa.plan.view import show
 from vpa.kube.kinds import VPA
 from vpa.model.autoscaler import Mode

@@ -11,7 +11,7 @@ from kubectl_vpa.cluster.budgets import SpentBudget
 from kubectl_vpa.cluster.programs import StandIns
 from kubectl_vpa.plan import cautions
 from kubectl_vpa.plan.course import Course, Fate, is_served
-from kubectl_vpa.plan.record import (
+from kubectl_vpa.plan.document import (
     ContainerChange,
     ContainerSize,
     PodGroup,

@@ -12,6 +12,7 @@ from kubectl_vpa.cluster.names import autoscaler_named, names
 from kubectl_vpa.cluster.programs import Programs, StandIns
 from kubectl_vpa.plan.caches import suppose
 from kubectl_vpa.plan.course import Course, size_of_next_pod
+from kubectl_vpa.plan.document import FleetPlan
 from kubectl_vpa.plan.hypothesis import (
     Hypothesis,
     carry_out,
@@ -20,7 +21,6 @@ from kubectl_vpa.plan.hypothesis import (
     settings_if_valid,
 )
 from kubectl_vpa.plan.outcome import Subject, totals, workload_plan
-from kubectl_vpa.plan.record import FleetPlan
 from kubectl_vpa.plan.rehearsal import Rehearsal
 from updater.snapshot.grouping import PodsByVpa, VpaPods
 from vpa.kube import kinds

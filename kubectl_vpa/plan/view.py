@@ -8,7 +8,7 @@ from rich.padding import Padding
 from rich.text import Text
 
 from kubectl_vpa.output.terminal import amount, count, text
-from kubectl_vpa.plan.record import (
+from kubectl_vpa.plan.document import (
     ContainerChange,
     FleetPlan,
     PodGroup,

@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from kubectl_vpa.explain.chart import chart
-from kubectl_vpa.explain.record import Bucket
+from kubectl_vpa.explain.document import Bucket
 from kubectl_vpa.output.terminal import amount, console, span, table, text
 from vpa.model.quantity import parse_quantity
 

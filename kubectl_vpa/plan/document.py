@@ -5,7 +5,7 @@ from msgspec import Struct
 Amounts = dict[str, int]
 
 
-class _Record(Struct, rename="camel"):
+class _Part(Struct, rename="camel"):
     """Anything that is printed as JSON."""
 
 
@@ -14,18 +14,18 @@ class Remark(Struct, frozen=True):
     message: str
 
 
-class ContainerSize(_Record):
+class ContainerSize(_Part):
     requests: Amounts
     limits: Amounts
 
 
-class ContainerChange(_Record):
+class ContainerChange(_Part):
     name: str
     before: ContainerSize
     after: ContainerSize
 
 
-class PodGroup(_Record):
+class PodGroup(_Part):
     """Pods that fare alike."""
 
     names: list[str]
@@ -41,7 +41,7 @@ class PodGroup(_Record):
     containers: list[ContainerChange]
 
 
-class WorkloadPlan(_Record, omit_defaults=True):
+class WorkloadPlan(_Part, omit_defaults=True):
     namespace: str
     # Such as `Deployment/web`.
     workload: str
@@ -77,7 +77,7 @@ class WorkloadPlan(_Record, omit_defaults=True):
         return [each for each in self.pods if each.action != "keep"]
 
 
-class Totals(_Record, omit_defaults=True):
+class Totals(_Part, omit_defaults=True):
     workloads: int
     workloads_changed: int
     pods: int
@@ -91,7 +91,7 @@ class Totals(_Record, omit_defaults=True):
     pods_rolled_out: int = 0
 
 
-class FleetPlan(_Record):
+class FleetPlan(_Part):
     version: int
     # Empty for all.
     namespace: str

@@ -12,11 +12,11 @@ def amounts(resources: ResourceList) -> Amounts:
     return {name: amount_of(name, resources[name]) for name in RESOURCES if name in resources}
 
 
-class Record(Struct, rename="camel"):
+class _Part(Struct, rename="camel"):
     """Anything that is printed as JSON."""
 
 
-class Bucket(Record):
+class Bucket(_Part):
     """One bar of a usage histogram."""
 
     start: float
@@ -25,7 +25,7 @@ class Bucket(Record):
     share: float
 
 
-class Step(Record):
+class Step(_Part):
     """One stage on the way from the histogram to the target."""
 
     name: str
@@ -34,7 +34,7 @@ class Step(Record):
     amount: int
 
 
-class Derivation(Record):
+class Derivation(_Part):
     """How the target of one resource comes about."""
 
     resource: str
@@ -48,7 +48,7 @@ class Derivation(Record):
     discrepancy: str = ""
 
 
-class ContainerAdvice(Record):
+class ContainerAdvice(_Part):
     """One container's history, and how each of its targets comes about."""
 
     name: str
@@ -57,12 +57,12 @@ class ContainerAdvice(Record):
     resources: list[Derivation]
 
 
-class HoldReason(Record):
+class HoldReason(_Part):
     reason: str
     message: str
 
 
-class NewContainer(Record):
+class NewContainer(_Part):
     """One container of a new pod, before and after the webhook."""
 
     name: str
@@ -73,7 +73,7 @@ class NewContainer(Record):
     notes: list[str]
 
 
-class NewPod(Record):
+class NewPod(_Part):
     """What the webhook would make of the workload's next pod."""
 
     containers: list[NewContainer] = []
@@ -82,7 +82,7 @@ class NewPod(Record):
     note: str = ""
 
 
-class PodAction(Record):
+class PodAction(_Part):
     """What the updater's next pass does about one pod."""
 
     name: str
@@ -95,7 +95,7 @@ class PodAction(Record):
     after: dict[str, Amounts] | None = None
 
 
-class Bound(Record):
+class Bound(_Part):
     """A floor under one container's request or limit, or a ceiling over its limit."""
 
     container: str
@@ -107,7 +107,7 @@ class Bound(Record):
     most_limit: int | None
 
 
-class WatchedPod(Record):
+class WatchedPod(_Part):
     """A pod whose size was lowered of late."""
 
     name: str
@@ -117,7 +117,7 @@ class WatchedPod(Record):
     note: str
 
 
-class FailedSize(Record):
+class FailedSize(_Part):
     """A size that has done harm. Only what was blamed is given."""
 
     container: str
@@ -127,7 +127,7 @@ class FailedSize(Record):
     at: str
 
 
-class Safety(Record):
+class Safety(_Part):
     """What keeps the pods from being made too small."""
 
     bounds: list[Bound]
@@ -135,7 +135,7 @@ class Safety(Record):
     failed_sizes: list[FailedSize]
 
 
-class ClassOfNodes(Record):
+class ClassOfNodes(_Part):
     """The nodes that have one value of the label in the setting `size-by`."""
 
     label: str
@@ -145,7 +145,7 @@ class ClassOfNodes(Record):
     targets: dict[str, Amounts]
 
 
-class Explanation(Record, omit_defaults=True):
+class Explanation(_Part, omit_defaults=True):
     """All that `vpa explain` says of one VPA."""
 
     namespace: str
