@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from kubectl_vpa.demo.run import exports
 from tests.cluster.stage import VPA, Stage, names, wait_for_lease
 from tests.support.installed import LEASES, discard, pod_spec, render
 from tests.support.objects import requests
@@ -15,7 +16,6 @@ from vpa.kube import kinds
 from vpa.model.quantity import parse_quantity
 from vpa.model.times import DAY
 from vpa.sandbox import loopback, manifests, wait_for
-from vpa.sandbox.demo import exports
 from vpa.sandbox.processes import Supervisor
 from vpa.sandbox.prometheus import Prometheus
 from vpa.sandbox.series import Load, Scrape

@@ -1,1 +1,1 @@
-"""`vpa demo`. Its work is done in `vpa.sandbox`."""
+"""`vpa demo`, which runs on `vpa.sandbox`."""

@@ -2,7 +2,7 @@
 
 import click
 
-from vpa.sandbox.demo import run_demo
+from kubectl_vpa.demo.run import run_demo
 
 
 @click.command()

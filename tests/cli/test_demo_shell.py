@@ -2,7 +2,7 @@
 
 import subprocess
 
-from vpa.sandbox.demo import exports
+from kubectl_vpa.demo.run import exports
 
 
 def test_they_are_all_that_a_bare_shell_needs(sandbox, namespace, tmp_path):
