@@ -57,7 +57,7 @@ def main() -> int:
     strategies, post = flags.strategies(), flags.post_processing()
     tracker, bare = PodTracker(flags.empty_history()), flags.empty_history()
     for pod, workloads in pods:
-        tracker.attach(pod, workloads)
+        tracker.attach(pod, tuple(workloads))
     requests = [
         RecommendationRequest(Autoscaler(ref.namespace, ref.name, target=ref), rows)
         for ref, rows in tracker.history.rows.items()

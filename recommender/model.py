@@ -60,14 +60,16 @@ class UsageModel:
         return [vpa for vpa in self._cluster.autoscalers if serves(name, vpa)]
 
     def attach(
-        self, pods: Iterable[Pod], class_keys: Mapping[Ref | None, Mapping[str, list[Ref]]] = {}
+        self,
+        pods: Iterable[Pod],
+        class_keys: Mapping[Ref | None, Mapping[str, tuple[Ref, ...]]] = {},
     ) -> Iterator[Pod]:
         """Gives each pod back once it feeds the right history, so that the caller sets the pace."""
         name, others = self._flags.recommender_name, not self._flags.memory_saver
         for pod, workloads in targets.assign(pods, self._cluster, name, others=others):
             by_node = class_keys.get(pod.owner)
             self.tracker.attach(
-                pod, workloads + by_node.get(pod.node, []) if by_node else workloads
+                pod, workloads + by_node.get(pod.node, ()) if by_node else workloads
             )
             yield pod
 

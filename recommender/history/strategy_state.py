@@ -38,7 +38,7 @@ class PastUsage(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class SavedState:
-    """One row, taken out to be saved or about to be merged in."""
+    """Rows' records, taken out to be read or saved, or about to be merged in."""
 
     cpu: Records
     memory: Records
@@ -75,7 +75,7 @@ class StateRules(Protocol):
     def merged(self, own: SavedState, other: SavedState) -> SavedState:
         """`other` is from a checkpoint or from Prometheus, and may overlap `own` in time."""
 
-    def settled(self, state: Records, rows: Ints, history_begins: Floats) -> Bools:
+    def settled(self, state: Records, history_begins: Floats) -> Bools:
         """Whether a record has seen so much that Prometheus has nothing to add."""
 
 
@@ -88,8 +88,11 @@ class StrategyState:
         self._cpu_histograms, self._memory_histograms = cpu, memory
         self.rules = rules
         self.interval_seconds = interval_seconds
-        self.cpu: Records = np.zeros(0, rules.cpu_fields)
-        self.memory: Records = np.zeros(0, rules.memory_fields)
+        # Few rows may have a record, so each has its place here. Place 0 is blank, for the rest.
+        self._cpu: Records = np.zeros(1, rules.cpu_fields)
+        self._memory: Records = np.zeros(1, rules.memory_fields)
+        self._places: Ints = np.zeros(0, np.int64)
+        self._free_places: list[int] = []
         # The rows that have a record. Each is fed, or it would later pass for a recent one.
         self.followed: Bools = np.zeros(0, bool)
         # Those of them that would gain from being read from Prometheus.
@@ -101,13 +104,13 @@ class StrategyState:
 
     def reserve(self, rows: int) -> None:
         if rows > len(self.followed):
-            # Most rows have no record, and zeros cost no memory until they are written.
-            kept = np.flatnonzero(self.followed)
-            cpu, memory = np.zeros(rows, self.cpu.dtype), np.zeros(rows, self.memory.dtype)
-            cpu[kept], memory[kept] = self.cpu[kept], self.memory[kept]
-            self.cpu, self.memory = cpu, memory
             self.followed, self._chosen = grown(self.followed, rows), grown(self._chosen, rows)
-            self._grace = grown(self._grace, rows)
+            self._grace, self._places = grown(self._grace, rows), grown(self._places, rows)
+
+    def records(self, rows: Ints) -> SavedState:
+        """Copies. They are blank for a row that has none."""
+        places = self._places[rows]  # Indexing the records would copy them field by field.
+        return SavedState(self._cpu.take(places), self._memory.take(places))
 
     def follow(self, rows: Ints, history_begins: Floats) -> None:
         """For the rows whose settings choose this strategy in this pass."""
@@ -115,8 +118,10 @@ class StrategyState:
         new = ~self._chosen[rows]
         if new.any():
             rows, begins = rows[new], history_begins[new]
-            self.unfilled.update(rows[~self.rules.settled(self.memory, rows, begins)].tolist())
-            self.followed[rows] = self._chosen[rows] = True
+            settled = self.rules.settled(self.records(rows).memory, begins)
+            self.unfilled.update(rows[~settled].tolist())
+            self._give_places(rows[~self.followed[rows]])
+            self._chosen[rows] = True
 
     def count_down(self, rows: Ints) -> None:
         """For the rows whose settings choose another."""
@@ -128,39 +133,43 @@ class StrategyState:
 
     def drop(self, rows: Ints) -> None:
         rows = rows[self.followed[rows]]
-        self.cpu[rows] = self.memory[rows] = self._grace[rows] = 0
+        places = self._places[rows]
+        self._free_places += places.tolist()
+        self._cpu[places] = self._memory[places] = self._grace[rows] = self._places[rows] = 0
         self.followed[rows] = self._chosen[rows] = False
         self.unfilled.difference_update(rows.tolist())
 
     def add_cpu(self, rows: Ints, times: Floats, usage: ReplicaCpu) -> None:
-        state = self.cpu.take(rows)  # Indexing would copy field by field.
+        state = self._cpu.take(places := self._places[rows])
         past = PastUsage(self._cpu_histograms, rows)
         self.rules.add_cpu(state, times, usage, past, self.interval_seconds)
-        self.cpu.put(rows, state)
+        self._cpu.put(places, state)
 
     def add_memory(self, rows: Ints, times: Floats, highest_bytes: Floats) -> None:
-        state = self.memory.take(rows)
+        state = self._memory.take(places := self._places[rows])
         past = PastUsage(self._memory_histograms, rows)
         self.rules.add_memory(state, times, highest_bytes, past, self.interval_seconds)
-        self.memory.put(rows, state)
+        self._memory.put(places, state)
 
     def add_kill(self, row: int, limit_hit_bytes: float, need_bytes: float) -> None:
-        if self.followed[row]:
+        if place := self._places[row]:
             limit = min(limit_hit_bytes, MOST_AMOUNT)
-            self.rules.add_kill(self.memory[row : row + 1], limit, need_bytes)
+            self.rules.add_kill(self._memory[place : place + 1], limit, need_bytes)
 
     def take(self, row: int) -> SavedState | None:
-        return SavedState(self.cpu[[row]], self.memory[[row]]) if self.followed[row] else None
+        return self.records(np.array([row])) if self.followed[row] else None
 
     def merge(self, row: int, other: SavedState) -> None:
+        rows = np.array([row])
         if not self.followed[row]:
-            self.followed[row], self._grace[row] = True, _GRACE_PASSES
-        both = self.rules.merged(SavedState(self.cpu[[row]], self.memory[[row]]), other)
-        self.cpu[row], self.memory[row] = both.cpu[0], both.memory[0]
+            self._give_places(rows)
+            self._grace[row] = _GRACE_PASSES
+        both, place = self.rules.merged(self.records(rows), other), self._places[row]
+        self._cpu[place], self._memory[place] = both.cpu[0], both.memory[0]
 
     def read(self, fields: Mapping[str, Any]) -> SavedState | None:
         """From what `as_fields` gave; None if that is damaged."""
-        saved = SavedState(np.zeros(1, self.cpu.dtype), np.zeros(1, self.memory.dtype))
+        saved = SavedState(np.zeros(1, self._cpu.dtype), np.zeros(1, self._memory.dtype))
         try:
             fields = self.rules.migrated(fields)
             for resource, record in (("cpu", saved.cpu), ("memory", saved.memory)):
@@ -170,3 +179,12 @@ class StrategyState:
             return None
         numbers = np.hstack([saved.cpu.view(float), saved.memory.view(float)])
         return saved if ((numbers >= 0) & (numbers < _LARGEST)).all() else None
+
+    def _give_places(self, rows: Ints) -> None:
+        if (lacking := len(rows) - len(self._free_places)) > 0:
+            size = len(self._cpu)
+            larger = size + max(lacking, size // 4)
+            self._cpu, self._memory = grown(self._cpu, larger), grown(self._memory, larger)
+            self._free_places += range(larger - 1, size - 1, -1)
+        self._places[rows] = [self._free_places.pop() for _ in rows]
+        self.followed[rows] = True

@@ -5,7 +5,7 @@ from array import array
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from msgspec import Struct
 
@@ -38,7 +38,7 @@ class _Source(Struct, gc=False):
     # A tuple of numbers would take three times the memory.
     packed_streams: bytes = b""
     spec: PodSpec | None = None
-    workloads: list[Ref] = []
+    workloads: tuple[Ref, ...] = ()
     # The number of the last `follow` that saw the pod.
     seen: int = -1
 
@@ -58,9 +58,9 @@ _UNKNOWN = _Source()
 
 
 @lru_cache(maxsize=1024)
-def _held_once(feeds: tuple[_Feed, ...]) -> tuple[_Feed, ...]:
-    """Replicas have the same."""
-    return feeds
+def _held_once(some: tuple[Any, ...]) -> tuple[Any, ...]:
+    """Replicas have the same feeds and workloads."""
+    return some
 
 
 class PodTracker:
@@ -74,14 +74,14 @@ class PodTracker:
         self._follows = 0
         self._resumed: dict[int, tuple[float, dict[str, Peak]]] = {}
 
-    def attach(self, pod: Pod, workloads: list[Ref]) -> None:
+    def attach(self, pod: Pod, workloads: tuple[Ref, ...]) -> None:
         """Have the pod's containers feed the history of these workloads, and of no others."""
         source = self._sources[pod.namespace].get(pod.name, _UNKNOWN)
         if source.spec is pod.spec and source.workloads == workloads:
             return
         before = dict(source)
         feeds = dict.fromkeys((ref, each.name) for ref in workloads for each in pod.spec.lasting)
-        source = _Source(spec=pod.spec, workloads=workloads, seen=source.seen)
+        source = _Source(spec=pod.spec, workloads=_held_once(workloads), seen=source.seen)
         source.set_streams(
             {each: before.pop(each) if each in before else self._open(pod, *each) for each in feeds}
         )

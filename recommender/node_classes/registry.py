@@ -38,7 +38,7 @@ class ClassRegistry:
         # Those that still have a record, but not their label, their place or any node lately.
         self.forgotten: list[Autoscaler] = []
         # By a DaemonSet and the name of a node, the histories that its pod feeds beside its own.
-        self.keys: dict[Ref | None, dict[str, list[Ref]]] = {}
+        self.keys: dict[Ref | None, dict[str, tuple[Ref, ...]]] = {}
         # By VPA UID, so that each problem is logged once.
         self._problems: dict[str, str] = {}
 
@@ -112,10 +112,11 @@ class ClassRegistry:
         self.forgotten += [_keyed(vpa, each) for each in recorded if each.nodes not in kept]
         keys = self.keys.setdefault(vpa.target, {})
         for own, each in kept.items():
+            alone = (each.target,) if each.target else ()
             for node in classes.get(own, ()):
                 # Two VPAs may have the same classes.
-                if each.target and each.target not in keys.setdefault(node.name, []):
-                    keys[node.name].append(each.target)
+                if each.target not in (known_keys := keys.get(node.name, ())):
+                    keys[node.name] = known_keys + alone
         over = len(present) > node_class.MOST_CLASSES
         return f"{label} has more than {node_class.MOST_CLASSES} values" * over
 

@@ -12,24 +12,26 @@ from vpa.model.reference import Ref
 from vpa.model.workload import Workload
 
 
-def workloads_of(pod: Pod, directory: Directory, recommender: str, *, others: bool) -> list[Ref]:
+def workloads_of(
+    pod: Pod, directory: Directory, recommender: str, *, others: bool
+) -> tuple[Ref, ...]:
     """Whose history the pod feeds. With `others`, one without a VPA is learned from all the same,
     so that a VPA created later has advice at once."""
     vpas = autoscalers_of(pod.owner, pod.labels, directory)
     targets = {vpa.target for vpa in vpas if vpa.target and serves(recommender, vpa)}
     if targets or not others or pod.owner is None or pod.owner.kind == "Node":
-        return sorted(targets)
+        return tuple(sorted(targets))
     controller = directory.workload(pod.owner)
     if controller and controller.selector and not controller.selector.matches(pod.labels):
-        return []
-    return owner_chain(pod.owner, directory)[-1:]
+        return ()
+    return (owner_chain(pod.owner, directory)[-1],)
 
 
 def assign(
     pods: Iterable[Pod], directory: Directory, recommender: str, *, others: bool
-) -> Iterator[tuple[Pod, list[Ref]]]:
+) -> Iterator[tuple[Pod, tuple[Ref, ...]]]:
     """`workloads_of` for every pod, worked out once for replicas, which share their labels."""
-    known: dict[tuple[Ref | None, int], list[Ref]] = {}
+    known: dict[tuple[Ref | None, int], tuple[Ref, ...]] = {}
     for pod in pods:
         key = pod.owner, id(pod.labels)
         if key not in known:

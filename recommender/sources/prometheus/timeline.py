@@ -78,4 +78,4 @@ async def replay(like: History, name: str, timelines: list[Timeline]) -> list[Sa
             state.add_memory(rows, times[rows], used_bytes[rows])
             for kill in kills.get(point, ()):
                 state.add_kill(*kill)
-    return [SavedState(state.cpu[[row]], state.memory[[row]]) for row in range(len(every))]
+    return [state.records(row) for row in every[:, None]]

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from recommender.history.strategy_state import PastUsage, ReplicaCpu, SavedState
-from recommender.history.table import Bools, Floats, Ints, Records
+from recommender.history.table import Bools, Floats, Records
 from recommender.strategies.adaptive import (
     cpu,
     cpu_score,
@@ -71,8 +71,8 @@ class AdaptiveStateRules:
             other.cpu if other.cpu["age"][0] > 2 * own.cpu["age"][0] else own.cpu, kept
         )
 
-    def settled(self, state: Records, rows: Ints, history_begins: Floats) -> Bools:
+    def settled(self, state: Records, history_begins: Floats) -> Bools:
         """Whether it has seen a day, and as much of the last week as the histograms have."""
-        came_late = state["began_at"][rows] - history_begins > DAY
-        enough: Bools = state["age"][rows] >= np.where(came_late, WEEK, DAY)
+        came_late = state["began_at"] - history_begins > DAY
+        enough: Bools = state["age"] >= np.where(came_late, WEEK, DAY)
         return enough

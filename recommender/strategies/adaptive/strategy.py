@@ -28,8 +28,8 @@ class Adaptive:
     def explain(self, batch: Batch, resource: str) -> list[Step]:
         own = self._own(batch)[RESOURCES.index(resource)]
         if own.known[0]:
-            state = batch.history.states["adaptive"]
-            record = (state.cpu if resource == CPU else state.memory)[batch.rows]
+            state = batch.history.states["adaptive"].records(batch.rows)
+            record = state.cpu if resource == CPU else state.memory
             return steps_of(record, resource, batch.in_place, int(own.amounts[0, TARGET]))
         steps = self._fallback.explain(batch, resource)
         waiting = ", until adaptive has seen enough"
@@ -37,15 +37,15 @@ class Adaptive:
 
     def _own(self, batch: Batch) -> tuple[Estimate, Estimate]:
         """Known only where enough has been seen."""
-        state, settled = batch.history.states["adaptive"], self.state_rules.settled
-        rows, cpu, memory = batch.rows, state.cpu, state.memory
-        begins = batch.history.facts["first_at"][rows]
+        state = batch.history.states["adaptive"].records(batch.rows)
+        cpu, memory, settled = state.cpu, state.memory, self.state_rules.settled
+        begins = batch.history.facts["first_at"][batch.rows]
         target = "target" if batch.in_place else "steady_target"
         # Following demand takes no knowledge of the days before.
-        cpu_known = cpu["age"][rows] >= HOUR if batch.in_place else settled(cpu, rows, begins)
+        cpu_known = cpu["age"] >= HOUR if batch.in_place else settled(cpu, begins)
         return (
-            _exactly(cpu[target][rows], cpu_known),
-            _exactly(memory[target][rows], settled(memory, rows, begins)),
+            _exactly(cpu[target], cpu_known),
+            _exactly(memory[target], settled(memory, begins)),
         )
 
 
