@@ -274,6 +274,44 @@ async def test_a_new_template_spares_its_rollout_a_failed_size_and_then_tries_af
     assert world.sizes() == [600 * MIB] * 4
 
 
+def give_a_new_template(world):
+    world.owners["web"]["spec"]["template"]["spec"]["containers"] = [LARGE | {"image": "next"}]
+    world.put(world.owners["web"])
+
+
+@pytest.mark.parametrize(("mode", "starting"), [("InPlace", 0), ("Recreate", 0), ("Recreate", 1)])
+async def test_a_new_template_leaves_a_pod_on_probation_its_size(mode, starting):
+    world = world_with(App(need=GIB), mode, kind="StatefulSet")
+    world.trouble = lambda pod: starting and GIB < amount(pod, "memory") < 2 * GIB
+    await world.until(lambda: GIB < world.sizes()[0] < 2 * GIB, passes=160)
+    sizes, first = world.sizes(), canary(world)
+    await world.step(1 - starting)
+    give_a_new_template(world)
+    world.trouble = lambda _: ""
+    await world.step(3)
+    assert (world.sizes(), canary(world)) == (sizes, first)
+    assert amount(await world.admitted(), "memory") == 2 * GIB
+
+
+@modes
+async def test_a_new_template_does_not_cut_a_probation_short(mode):
+    world = world_with(App(need=GIB, after=4), mode, kind="StatefulSet")
+    await world.step(2)
+    give_a_new_template(world)
+    await world.step(20)
+    assert (len(world.harmed["web"][600 * MIB]), world.sizes()) == (1, [2 * GIB] * 4)
+
+
+async def test_a_new_template_does_not_end_the_way_back_from_a_failed_size():
+    world = world_with(App(), "Recreate", kind="StatefulSet")
+    await world.until(lambda: world.sizes() == [600 * MIB] * 4)
+    world.end(canary(world), "OOMKilled")
+    await world.until(lambda: world.sizes().count(600 * MIB) == 3)
+    give_a_new_template(world)
+    await world.step(6)
+    assert world.sizes() == [2 * GIB] * 4
+
+
 async def test_increases_and_small_steps_do_not_wait_and_a_small_step_is_still_watched():
     pod, app = container(cpu="500m", memory="1000Mi"), App(need=900 * MIB)
     world = world_with(app, "InPlace", pod, advice(cpu="2", memory="800Mi"))

@@ -48,6 +48,8 @@ def spared_pods(state: Probation, workload: WorkloadSnapshot) -> frozenset[str]:
         return frozenset()
     since = workload.cluster.now - watches.probation_seconds(workload)
     well = frozenset(pod.uid for pod in workload.pods if signs.is_well(pod, since))
+    # One that has only just started is not well yet, and its watch will tell if it is harmed.
+    well |= {uid for uid, each in state.watches.items() if not each.failed_before}
     return well - {state.rollback.uid} if state.rollback else well
 
 

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from updater.progress.probation import late, rollback, signs, watches
 from updater.progress.probation.peers import Peers
-from updater.progress.probation.sizes import asked_by, bulk, lowered, sizes_of
+from updater.progress.probation.sizes import asked_by, bulk, lowered, only, sizes_of
 from updater.progress.probation.state import Harm, HeldSize, Probation, Sign
 from updater.snapshot.workload import WorkloadSnapshot
 from vpa.model.autoscaler import Mode
@@ -47,15 +47,22 @@ def review(state: Probation, workload: WorkloadSnapshot, *, rolling: bool) -> Pr
 
 def afresh(state: Probation, workload: WorkloadSnapshot) -> Probation:
     """For a new template. Its rollout is spared a size that has failed, which is tried anew."""
-    held, flags, now = None, workload.cluster.flags, workload.cluster.now
-    if state.failed or state.held:
-        until = math.ceil(now + flags.patience_passes * flags.updater_interval)
-        verdict = "has failed" if state.failed else "was suspected"
-        spares = bool(state.held and state.held.spares_well)
-        held = HeldSize(
-            state.proven, f"a smaller size {verdict} under the last template", now, until, spares
-        )
-    return Probation(state.proven, held=held, restored=state.restored, seen=state.seen)
+    held = _held_for_a_rollout(state, workload) if state.failed or state.held else None
+    # Without its watch, a pod that is on probation would count as proof of its size.
+    open_ = {uid: each for uid, each in state.watches.items() if not each.passed}
+    return Probation(state.proven, open_, held=held, restored=state.restored, seen=state.seen)
+
+
+def _held_for_a_rollout(state: Probation, workload: WorkloadSnapshot) -> HeldSize:
+    """It is for new pods. Of those that run, only the ones that a rollback has yet to reach."""
+    old, flags, now = state.held, workload.cluster.flags, workload.cluster.now
+    until = math.ceil(now + flags.patience_passes * flags.updater_interval)
+    verdict = "has failed" if state.failed else "was suspected"
+    message = f"a smaller size {verdict} under the last template"
+    sizes = (asked_by(pod, workload) for pod in workload.pods if not pod.deleting)
+    if old and not old.spares_well and any(lowered(each, old.size) for each in sizes):
+        return HeldSize(only(state.proven, {*old.size, *state.failed}), message, now, until)
+    return HeldSize(state.proven, message, now, until, spares_well=True)
 
 
 def _in_force(state: Probation, workload: WorkloadSnapshot) -> Probation:

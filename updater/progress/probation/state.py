@@ -86,7 +86,7 @@ class HeldSize(Struct, frozen=True):
     since: float
     # None while the rollback's outcome is open.
     until: float | None = None
-    # The pods have had the size for long, so one broken pod is no cause to change the others.
+    # No harm has been shown at the size of the pods that are well or watched, so they keep it.
     spares_well: bool = False
 
 
