@@ -28,9 +28,8 @@ class RecordField:
     ) -> None:
         self._cluster, self._records = cluster, records
         self._name, self._manager, self._needed_for = name, manager, needed_for
-        self.permission = Permission(
-            f"create and patch {STATE}", needed_for=needed_for, clock=cluster.clock
-        )
+        # By namespace, while it is denied there. A RoleBinding may grant it in some of them.
+        self._denied: dict[str, Permission] = {}
         # By record, when the first and the last of a row of failures were.
         self._failures: dict[tuple[str, str], tuple[float, float]] = {}
         self._pruned_at = -math.inf
@@ -40,7 +39,9 @@ class RecordField:
         first, last = self._failures.get((vpa.namespace, vpa.name), (0, 0))
         pause = min(last - first, _LONGEST_PAUSE_SECONDS)
         waited = self._cluster.clock.monotonic() - last >= pause
-        return waited and self.permission.worth_trying and not self._cluster.client.read_only
+        denied = self._denied.get(vpa.namespace)
+        allowed = denied is None or denied.worth_trying
+        return waited and allowed and not self._cluster.client.read_only
 
     async def write(self, vpa: Autoscaler, value: object) -> None:
         """None takes the field away. If this fails, the cache goes on giving what is stored."""
@@ -51,20 +52,36 @@ class RecordField:
         try:
             await apply_record(client, self._records, vpa, status, manager=self._manager)
         except ApiError as error:
+            self._prune()
             if error.denied:
-                self.permission.note_denial()
+                self._note_denial(vpa.namespace)
             else:
                 self._note_failure(vpa, error)
         else:
-            self.permission.note_success()
+            self._denied.pop(vpa.namespace, None)
             self._failures.pop(key, None)
 
-    def _note_failure(self, vpa: Autoscaler, error: ApiError) -> None:
-        now, key = self._cluster.clock.monotonic(), (vpa.namespace, vpa.name)
+    def _prune(self) -> None:
+        now = self._cluster.clock.monotonic()
         if now - self._pruned_at >= _LONGEST_PAUSE_SECONDS:
             # One that has not failed for longer is not being tried any more, and may be gone.
             since, self._pruned_at = now - 2 * _LONGEST_PAUSE_SECONDS, now
             self._failures = {k: row for k, row in self._failures.items() if row[1] >= since}
+            present = {vpa.namespace for vpa in self._cluster.autoscalers}
+            self._denied = {k: each for k, each in self._denied.items() if k in present}
+
+    def _note_denial(self, namespace: str) -> None:
+        told = bool(self._denied)  # It may be denied in thousands of them.
+        if namespace not in self._denied:
+            self._denied[namespace] = Permission(
+                f"create and patch {STATE} in namespace {namespace}",
+                needed_for=self._needed_for,
+                clock=self._cluster.clock,
+            )
+        self._denied[namespace].note_denial(quietly=told)
+
+    def _note_failure(self, vpa: Autoscaler, error: ApiError) -> None:
+        now, key = self._cluster.clock.monotonic(), (vpa.namespace, vpa.name)
         # A CRD that lacks the field fails every write in every pass, so only the first is told.
         if not self._failures:
             log.warning(

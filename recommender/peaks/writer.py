@@ -64,8 +64,6 @@ class PeakWriter:
         if not self._records.available:
             self._warn_once()
             return 0
-        if not self._field.permission.worth_trying:
-            return 0
         due, spent = await self._due(vpas, backfills), 0
 
         def affordable() -> Iterator[_Due]:
@@ -73,7 +71,7 @@ class PeakWriter:
             for each in due:
                 # The first goes however short the time, or a short time-out would write nothing.
                 out = spent and (spent >= most_requests or self._clock.monotonic() >= deadline)
-                if out or not self._field.permission.worth_trying:
+                if out or not self._field.worth_trying(each.vpa):
                     self._backlog.put_off(each.vpa.uid)
                     continue
                 unsaved = [name for name in each.to_save if self._checkpoints.lags(each.vpa, name)]

@@ -45,3 +45,16 @@ async def test_an_old_failure_is_forgotten_while_another_record_goes_on_failing(
     await field.write(OTHER, {})
     world.clock.at += 60
     assert field.worth_trying(OTHER)
+
+
+async def test_a_denial_pauses_its_own_namespace_and_no_other(world, field):
+    denial = 'User "x" cannot patch resource "verticalpodautoscalerstates" in the namespace "n"'
+    world.client.answers = {("PATCH", "/broken"): ApiError(403, denial)}
+    await field.write(BROKEN, {})
+    elsewhere = Autoscaler("m", "other")
+    assert (field.worth_trying(OTHER), field.worth_trying(elsewhere)) == (False, True)
+    world.client.answers["PATCH", "/other"] = {"metadata": {"namespace": "m", "name": "other"}}
+    await field.write(elsewhere, {})
+    assert (len(world.client.requests), field.worth_trying(OTHER)) == (2, False)
+    world.clock.at += 5
+    assert field.worth_trying(OTHER)
