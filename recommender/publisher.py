@@ -12,6 +12,7 @@ from recommender.history.coverage import BackfillStatus
 from recommender.metrics.quality import QualityMetrics
 from recommender.metrics.recommender import RecommenderMetrics, State, state_of
 from recommender.model import UsageModel
+from recommender.node_classes.plan import left_to_the_vpa
 from recommender.peaks.writer import PeakWriter
 from recommender.recommend.status import (
     RecommendationResult,
@@ -26,6 +27,7 @@ from vpa.kube.status import patch_status
 from vpa.kube.wire.autoscaler import encode_status
 from vpa.kube.wire.state import encode_class
 from vpa.model.autoscaler import Autoscaler
+from vpa.model.pod import Pod
 from vpa.model.reference import Ref
 from vpa.model.state import ClassAdvice
 from vpa.model.status import Status
@@ -70,6 +72,7 @@ class Publisher:
         self._passes = int(self._clock.now() // flags.recommender_interval)
         self._backlog = Backlog()
         self._records = records
+        self._left_to_the_vpa: Mapping[str, list[Pod] | None] = {}
         self._peaks = PeakWriter(cluster, records, model.tracker, checkpoints)
         self._classes = RecordField(
             cluster,
@@ -91,6 +94,7 @@ class Publisher:
         span = time_for_a_pass(self._flags.recommender_interval) * (1 - _CHECKPOINTS_SHARE)
         deadline = self._clock.monotonic() + span
         self._backlog.begin_pass()
+        self._left_to_the_vpa = left_to_the_vpa(vpas, self._model.tracker.pods_of)
         states: Counter[State] = Counter()
 
         def rank(vpa: Autoscaler) -> tuple[bool, int]:
@@ -212,7 +216,7 @@ class Publisher:
         if has_turn(vpa.uid, self._passes, every=_REFRESH_PASSES):
             return new != old
         pods = self._model.tracker.pods_of.get(vpa.target, ()) if vpa.target else ()
-        return matters(old, new, pods)
+        return matters(old, new, self._left_to_the_vpa.get(vpa.uid, pods))
 
     async def _write_status(self, result: RecommendationResult) -> None:
         vpa, now = result.vpa, self._clock.now()

@@ -113,8 +113,11 @@ def _fetching(backfill: BackfillStatus) -> Condition:
     return condition(types.FETCHING_HISTORY, True, "Loading", message)
 
 
-def matters(old: Status, new: Status, pods: Iterable[Pod]) -> bool:
-    """Whether more has changed than bounds that drift, as they do with every sample."""
+def matters(old: Status, new: Status, pods: Iterable[Pod] | None) -> bool:
+    """Whether more has changed than bounds that drift, as they do with every sample.
+
+    `pods` is None if the bounds are for no pod, not even for the next one that starts.
+    """
     if (old.conditions, old.observed_generation) != (new.conditions, new.observed_generation):
         return True
     if old.advice.keys() != new.advice.keys():
@@ -123,10 +126,10 @@ def matters(old: Status, new: Status, pods: Iterable[Pod]) -> bool:
         was = old.advice[name]
         if (was.target, was.uncapped) != (now.target, now.uncapped):
             return True
-        if _exceeds(was.lower, now.lower) or _exceeds(now.upper, was.upper):
+        if pods is not None and (_exceeds(was.lower, now.lower) or _exceeds(now.upper, was.upper)):
             return True
     # The updater's decision rests on which side of a bound a pod's request lies.
-    for spec in {id(pod.actual): pod.actual for pod in pods}.values():  # Replicas share theirs.
+    for spec in {id(pod.actual): pod.actual for pod in pods or ()}.values():  # Replicas share it.
         for container in spec.containers:
             if container.name in new.advice:
                 was, now = old.advice[container.name], new.advice[container.name]

@@ -28,7 +28,7 @@ def deploy(world, annotations=BY_SIZE, **counts):
 
 
 def add_node(world, name, size):
-    limited = manifests.container(memory="1Gi", memory_limit="1Gi")
+    limited = manifests.container(cpu="100m", memory="1Gi", memory_limit="1Gi")
     pod = manifests.pod("n", name, limited, labels={"app": "agent"})
     owners = [AGENT | {"controller": True}]
     born = format_instant(world.clock.at)
@@ -56,6 +56,24 @@ async def test_each_class_has_its_size_and_the_status_keeps_the_overall_one(worl
     assert classes(world) == {"small": SMALL, "large": LARGE}
     assert world.status("agent") == other.status("agent")
     assert (classes(other), len(other.checkpoints)) == ({}, 1)
+
+
+@pytest.mark.parametrize(("unlabelled", "writes"), [([], 1), (["small-0"], 30)])
+async def test_overall_bounds_are_written_at_once_only_for_a_pod_that_goes_by_them(
+    world, unlabelled, writes
+):
+    deploy(world, small=2, large=2)
+    world.apply(*map(node, unlabelled))
+    await world.run(100)
+    usage = world.usage
+    world.client.requests.clear()
+    # Half of the samples are a small node's, so whichever kind is ahead has the median.
+    for number in range(30):
+        ahead = ("large", "small")[number % 2]
+        names = [f"{ahead}-0", f"{ahead}-1"][: 2 if number else 1]
+        world.usage = {name: usage[name] for name in names}
+        await world.run()
+    assert len(world.client.sent("PATCH", "/status")) == writes
 
 
 async def test_each_history_outlives_a_restart(world):
