@@ -13,6 +13,7 @@ from updater.plan.causes import Cause, cause_of, is_below_a_stated_floor, is_cha
 from updater.plan.context import PlanContext
 from updater.plan.in_place import revision, step
 from updater.plan.timer import Timer
+from updater.plan.trials import Trials
 from updater.plan.unsettled import unsettled
 from updater.progress.state import UpdateState
 from updater.snapshot.workload import WorkloadSnapshot
@@ -69,6 +70,8 @@ def select(workload: WorkloadSnapshot, state: UpdateState) -> Selection:
     if candidates and workload.replicas:  # Not sooner, or each class would cost as much as all.
         every = [pod for pod in workload.replicas if not pod.deleting and pod.uid not in evicted]
         context = replace(context, replicas=replicas_by_owner(every, workload, state))
+    if candidates:
+        context = replace(context, trials=Trials.of(state, workload))
     candidates.sort(key=lambda candidate: candidate.rank)
     return Selection(context, candidates, others, [r for each in held.values() for r in each])
 

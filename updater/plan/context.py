@@ -11,6 +11,7 @@ from updater.plan.budgets import Budgets, Replicas
 from updater.plan.causes import Cause
 from updater.plan.journal import journaled
 from updater.plan.timer import Timer
+from updater.plan.trials import Trials
 from updater.progress import rounds
 from updater.progress.resizes import Resizes
 from updater.progress.state import UpdateState
@@ -32,6 +33,7 @@ class PlanContext(Struct, frozen=True):
     replicas: Mapping[Ref | None, Replicas]
     timer: Timer
     budgets: Budgets = Budgets()
+    trials: Trials = Trials()
 
     @property
     def vpa(self) -> Autoscaler:
@@ -79,7 +81,8 @@ class PlanContext(Struct, frozen=True):
             counted = rounds.counted(state.rounds, action.after, workload, pods=pods)
             state = replace(state, rounds=counted)
         budgets = self.budgets.after(action, workload)
-        return PlanContext(workload, state, replicas, self.timer, budgets)
+        trials = self.trials.after(action, state, workload)
+        return PlanContext(workload, state, replicas, self.timer, budgets, trials)
 
 
 def counts_as_a_round(action: Action, context: PlanContext) -> bool:

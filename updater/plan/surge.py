@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from updater.plan.actions import Rollout
 from updater.plan.context import PlanContext
 from updater.plan.guards import probation
+from updater.plan.trials import is_a_first_try
 from vpa.model.deployment import Coexistence
 from vpa.model.footprint import size_of
 from vpa.model.node import NAME_FIELD, NodeTerm, Size
@@ -92,7 +93,7 @@ def _at_the_moment(rollout: Rollout, context: PlanContext) -> str:
         return _NOT_ALL_READY
     # The webhook's floor is not enough: each of its replicas lets one new pod below it.
     watched = probation.NAME not in context.flags.disable_guards
-    untried = any(probation.is_a_first_try(pod.spec, rollout.after, context) for pod in pods)
+    untried = any(is_a_first_try(p.spec, rollout.after, state, context.workload) for p in pods)
     return FIRST_TRY if watched and untried else ""
 
 

@@ -2,11 +2,11 @@
 
 from updater.plan.actions import Action, Replace, Resize
 from updater.plan.context import PlanContext
+from updater.plan.trials import is_a_first_try
 from updater.progress.probation import signs
-from updater.progress.probation.sizes import is_risky, is_unproven, lowered, sizes_of
+from updater.progress.probation.sizes import is_risky, lowered, sizes_of
 from updater.progress.probation.watches import probation_seconds
 from vpa.model.guards.floors import PROBATION
-from vpa.model.pod import Pod, PodSpec
 from vpa.model.reasons import Hold, Reason
 
 NAME = PROBATION
@@ -24,19 +24,18 @@ def hold(action: Action, context: PlanContext) -> Hold | None:
     many = len(action.pods) > 1
     if many and _can_wait(action, context) and (early := _too_early_for_all(action, context)):
         return early
-    if not is_a_first_try(pod.spec, action.after, context):
+    if not is_a_first_try(pod.spec, action.after, context.state, workload):
         return None
-    if _another_tries(pod, context):
+    if any(uid != pod.uid for uid in context.trials.trying):
         return Hold(Reason.PROBATION, "a smaller size goes to one pod first")
     since = workload.cluster.now - probation_seconds(workload)
-    others = [each for each in workload.pods if each is not pod and not each.deleting]
-    if not candidate.urgent and (not signs.is_well(pod, since) or signs.are_failing(others, since)):
+    if not candidate.urgent and (not signs.is_well(pod, since) or context.trials.others_fail):
         return Hold(Reason.NOT_READY, "a smaller size is tried only while the pods are well")
     return None
 
 
 def _can_wait(action: Action, context: PlanContext) -> bool:
-    return action.pod.ready and not (action.candidate.urgent or context.state.probation.stalled)
+    return action.pod.ready and not (action.candidate.urgent or context.trials.stalled)
 
 
 def _too_early_for_all(action: Action, context: PlanContext) -> Hold | None:
@@ -56,25 +55,3 @@ def _too_early_for_all(action: Action, context: PlanContext) -> Hold | None:
 def _only_lowers(action: Action, context: PlanContext) -> bool:
     old, new = (sizes_of(each, context.workload) for each in (action.pod.spec, action.after))
     return bool(lowered(new, old)) and not lowered(old, new)
-
-
-def is_a_first_try(before: PodSpec, after: PodSpec, context: PlanContext) -> bool:
-    old, new = sizes_of(before, context.workload), sizes_of(after, context.workload)
-    return is_risky(new, old) and is_unproven(new, old, context.state.probation.proven)
-
-
-def _another_tries(pod: Pod, context: PlanContext) -> bool:
-    state, workload = context.state, context.workload
-    if state.probation.canaries.keys() - {pod.uid}:
-        return True
-    # These are not watched yet.
-    if any(not e.replacement and is_a_first_try(e.before, e.after, context) for e in state.pending):
-        return True
-    unboosts = context.flags.feature_gates.cpu_startup_boost
-    for other in (each for each in workload.pods if each is not pod and not each.deleting):
-        resize = state.resizes.under_way.get(other.uid)
-        if resize and resize.after and is_a_first_try(other.spec, resize.after, context):
-            return True
-        if unboosts and other.boosted and workload.sizer.boosted(other):
-            return True  # It tries its CPU only once its boost is over.
-    return False

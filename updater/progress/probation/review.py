@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from updater.progress.probation import late, rollback, signs, watches
 from updater.progress.probation.peers import Peers
 from updater.progress.probation.sizes import asked_by, bulk, lowered, only, sizes_of
-from updater.progress.probation.state import Harm, HeldSize, Probation, Sign
+from updater.progress.probation.state import Harm, HeldSize, Probation, Sign, Watch
 from updater.snapshot.workload import WorkloadSnapshot
 from vpa.model.autoscaler import Mode
 from vpa.model.guards.floors import PROBATION, RESTORE_LIMIT, ROLLBACK
@@ -31,10 +31,9 @@ def review(state: Probation, workload: WorkloadSnapshot, *, rolling: bool) -> Pr
         state = _with_proven(state, settled or lasting, workload)
     state = replace(state, watches=watches.current(state, lasting, workload))
     state = rollback.follow(state, lasting, workload)
+    if state.watches:
+        state = _with_watched(state, lasting, workload)
     peers = Peers(lasting, state.watches, workload)
-    for pod in lasting if state.watches else ():
-        state = _with_watched(state, pod, peers := peers.given(state.watches), workload)
-    peers = Peers(lasting, state.watches, workload)  # Some may have begun again.
     for pod in (each for each in pods if not each.ready or each.killed):
         state = _with_late_harm(state, pod, peers := peers.given(state.watches), workload)
     return replace(
@@ -78,14 +77,30 @@ def _in_force(state: Probation, workload: WorkloadSnapshot) -> Probation:
     )
 
 
-def _with_watched(
-    state: Probation, pod: Pod, peers: Peers, workload: WorkloadSnapshot
-) -> Probation:
-    watch = state.watches.get(pod.uid)
-    if watch is None or not watches.has_the_decrease(pod, watch, workload):
-        return state
-    harm, was_canary = signs.harm_to(pod, watch, workload), state.is_canary(watch)
-    cause = ""
+def _with_watched(state: Probation, pods: Sequence[Pod], workload: WorkloadSnapshot) -> Probation:
+    """The watches are copied once and then changed in place, since all pods may have one."""
+    state = replace(state, watches=(latest := dict(state.watches)))
+    peers = Peers(pods, latest, workload)
+    for pod in pods:
+        watch = latest.get(pod.uid)
+        if watch is None or not watches.has_the_decrease(pod, watch, workload):
+            continue
+        found = _judged(pod, watch, state, peers, workload)
+        if isinstance(found, Probation):
+            state = replace(found, watches=(latest := dict(found.watches)))
+            peers = peers.given(latest)
+            continue
+        latest[pod.uid] = found
+        if found.passed and state.is_canary(watch):
+            state = replace(state, passes=state.passes + 1, cleared=0, outages=0)
+    return state
+
+
+def _judged(
+    pod: Pod, watch: Watch, state: Probation, peers: Peers, workload: WorkloadSnapshot
+) -> Watch | Probation:
+    """Its watch from now on or, if it is rolled back, the whole state."""
+    harm, cause = signs.harm_to(pod, watch, workload), ""
     if harm or watch.delay or not pod.ready:
         since = watch.since - workload.cluster.flags.updater_interval
         cause = signs.other_cause(
@@ -96,25 +111,14 @@ def _with_watched(
         if not cause:
             return rollback.begin(state, pod, watch, harm, peers.larger_than(watch.size), workload)
     if cause and (harm or not pod.ready):
-        if cause == signs.FAIL_ALIKE and was_canary:
+        if cause == signs.FAIL_ALIKE and state.is_canary(watch):
             watch = replace(watch, excused_at=watch.excused_at or workload.cluster.now)
             if rollback.has_been_excused_too_long(watch, workload):
                 return rollback.in_case(state, pod, watch, workload)
-        watch = watches.begun_again(
+        return watches.begun_again(
             watch, pod, f"it {harm.text if harm else 'is not Ready'}, but {cause}", workload
         )
-    else:
-        watch = watches.advanced(watch, pod, workload)
-    if watch == state.watches[pod.uid]:
-        return state
-    passed = was_canary and watch.passed
-    return replace(
-        state,
-        watches={**state.watches, pod.uid: watch},
-        passes=state.passes + passed,
-        cleared=0 if passed else state.cleared,
-        outages=0 if passed else state.outages,
-    )
+    return watches.advanced(watch, pod, workload)
 
 
 def _why_not_rolled_back(harm: Harm, state: Probation, pod: Pod, workload: WorkloadSnapshot) -> str:
