@@ -294,6 +294,53 @@ def test_what_someone_else_wrote_is_never_lost(tmp_path, edit):
     assert path.read_text() == text
 
 
+SAVED = {
+    "with a byte order mark": lambda text: "\ufeff" + text,
+    "with the start of a document": lambda text: "---\n" + text,
+    "with spaces at the ends of lines": lambda text: text.replace("\n", " \n"),
+}
+
+
+@pytest.mark.parametrize("saved", SAVED.values(), ids=SAVED)
+def test_a_file_that_an_editor_has_saved_keeps_its_sizes(tmp_path, saved):
+    written(tmp_path / "values", [patch(API, app="2")], "deployment/api=api")
+    write_patches(tmp_path / "patches", [patch(API, app="2")])
+    for path in tmp_path.rglob("*.y*ml"):
+        path.write_text(saved(path.read_text()), encoding="utf-8")
+    values, _ = written(tmp_path / "values", [patch(WEB, app="1")], "deployment/web=web")
+    assert values == {"api": cpu("2"), "web": cpu("1")}
+    write_patches(tmp_path / "patches", [patch(WEB, app="1")])
+    copies = yaml.safe_load_all((tmp_path / "patches/_transformers/patches.yml").read_text())
+    assert [yaml.safe_load(each["patch"]) for each in copies] == [
+        patch(API, app="2").body,
+        patch(WEB, app="1").body,
+    ]
+
+
+@pytest.mark.parametrize(
+    "old, new, cause",
+    [
+        ("# Written", "# Ours\n# Written", 'has text above "# Written by"'),
+        ("  requests:", "\trequests:", r"store.yaml, line 6: found character"),
+        ("cpu: ", "cpu:\u00a0", "holds more than the sizes"),
+    ],
+)
+def test_an_edit_that_cannot_be_read_is_named(tmp_path, old, new, cause):
+    written(tmp_path, [patch(WEB, app="1")], members=ALONE)
+    path = tmp_path / "shop/store.yaml"
+    path.write_text(path.read_text().replace(old, new), encoding="utf-8")
+    with pytest.raises(FatalError, match=cause):
+        written(tmp_path, [patch(WEB, app="2")], members=ALONE)
+
+
+def test_a_comment_above_a_patch_does_not_drop_it_without_a_word(tmp_path):
+    write_patches(tmp_path, [patch(API, app="2")])
+    path = tmp_path / "shop/deployment-api.yaml"
+    path.write_text("# Reviewed\n" + path.read_text())
+    with pytest.raises(FatalError, match="has text above"):
+        write_patches(tmp_path, [patch(WEB, app="1")])
+
+
 INSTANCE, NAME = "app.kubernetes.io/instance", "meta.helm.sh/release-name"
 
 

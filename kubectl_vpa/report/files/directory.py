@@ -12,6 +12,19 @@ from kubectl_vpa.output.terminal import clean
 from vpa.runtime.errors import FatalError
 
 
+def parsed(text: str, path: Path) -> Any:
+    """A file of an earlier run, which someone may have edited."""
+    try:
+        return yaml.safe_load(text)
+    except yaml.YAMLError as error:
+        mark = getattr(error, "context_mark", None) or getattr(error, "problem_mark", None)
+        where = f", line {mark.line + 1}" if mark else ""
+        cause = getattr(error, "problem", None) or str(error).partition("\n")[0]
+        raise FatalError(
+            f"{path}{where}: {cause}, so nothing was written; mend or delete it"
+        ) from None
+
+
 class _Dumper(getattr(yaml, "CSafeDumper", yaml.SafeDumper)):  # type: ignore[misc]
     """Writes text of several lines as a block, which a diff can show."""
 
@@ -33,17 +46,14 @@ class Directory:
     def earlier(self, pattern: str) -> dict[Path, str]:
         """What earlier runs wrote. To drop it would send workloads back to their old sizes."""
         with self._explained():
-            return {
-                path.relative_to(self.root): path.read_text(encoding="utf-8", errors="replace")
-                for path in self.root.glob(pattern)
-                if self._is_ours(path)
-            }
+            found = ((path, self._ours(path)) for path in self.root.glob(pattern))
+            return {path.relative_to(self.root): text for path, text in found if text}
 
     def write(self, files: Mapping[Path, str], *, rivals: Iterable[Path] = ()) -> None:
         """Nothing, if someone else's file has one of these names or a rival's."""
         with self._explained():
             for path in (self.root / name for name in (*files, *rivals)):
-                if (path.exists() or path.is_symlink()) and not self._is_ours(path):
+                if (path.exists() or path.is_symlink()) and not self._ours(path):
                     raise FatalError(
                         f"{path} is not from `vpa report {self.flag}`, so nothing was written; "
                         f"give {self.flag} a directory of its own"
@@ -59,9 +69,19 @@ class Directory:
             "which replaces only files that start with this line."
         )
 
-    def _is_ours(self, path: Path) -> bool:
-        plain = path.is_file() and not path.is_symlink()
-        return plain and path.read_bytes().startswith(self._mark.encode())
+    def _ours(self, path: Path) -> str:
+        """Its text; empty if it is someone else's."""
+        if not path.is_file() or path.is_symlink():
+            return ""
+        text = path.read_text(encoding="utf-8-sig", errors="replace")
+        above, mark, _ = text.partition(self._mark)
+        # A formatter may add the line that starts a document.
+        if mark and above.strip() not in ("", "---"):
+            raise FatalError(
+                f'{path} has text above "# Written by", so nothing was written; '
+                "delete that text, or move the file elsewhere"
+            )
+        return text if mark else ""
 
     @contextmanager
     def _explained(self) -> Iterator[None]:

@@ -8,9 +8,7 @@ import hashlib
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import yaml
-
-from kubectl_vpa.report.files.directory import Directory
+from kubectl_vpa.report.files.directory import Directory, parsed
 from kubectl_vpa.report.files.patches import Patch
 from kubectl_vpa.report.words import count
 from vpa.model.reference import Ref
@@ -112,8 +110,8 @@ def _transformer(listed: _Listed) -> dict[str, Any]:
 
 def _target_of(text: str, path: Path) -> Ref:
     try:
-        body = yaml.safe_load(text)
+        body = parsed(text, path)
         meta = body["metadata"]
         return Ref(str(meta["namespace"]), str(body["kind"]), str(meta["name"]))
-    except (yaml.YAMLError, LookupError, TypeError):
+    except (LookupError, TypeError):
         raise FatalError(f"{path} is no longer a patch; mend or delete it") from None

@@ -6,9 +6,7 @@ from functools import reduce
 from operator import getitem
 from pathlib import Path
 
-import yaml
-
-from kubectl_vpa.report.files.directory import Directory
+from kubectl_vpa.report.files.directory import Directory, parsed
 from kubectl_vpa.report.files.helm.paths import parse_keys
 from kubectl_vpa.report.files.helm.releases import Release
 from kubectl_vpa.report.files.helm.values import Size, values_of
@@ -27,9 +25,9 @@ _NULLS = (
 def write_values(root: Path, sizes: dict[Release, list[Size]]) -> list[str]:
     """Gives the notes for whoever ran it."""
     directory, files, notes = Directory(root, "--helm-values"), {}, []
-    earlier = directory.earlier("*/*.yaml")
     for release, new in sorted(sizes.items()):
         name = Path(release.namespace, f"{release.name}.yaml")
+        earlier = directory.earlier(name.as_posix())
         old = _sizes_in(earlier[name], root / name) if name in earlier else []
         latest = {(each.workload, each.container): each for each in old}
         for size in new:
@@ -58,10 +56,13 @@ def write_values(root: Path, sizes: dict[Release, list[Size]]) -> list[str]:
 
 
 def _sizes_in(text: str, path: Path) -> list[Size]:
-    with suppress(yaml.YAMLError, ValueError, TypeError):
-        values, sizes = yaml.safe_load(text) or {}, []
+    with suppress(ValueError, TypeError):
+        values, sizes = parsed(text, path) or {}, []
         for namespace, kind, name, container, at, below in _SIZE.findall(text):
-            keys, comments = parse_keys(at), [line[4:] for line in below.splitlines()]
+            keys, comments = (
+                parse_keys(at.rstrip()),
+                [line[4:].rstrip() for line in below.splitlines()],
+            )
             with suppress(KeyError):  # Someone has dropped this size.
                 resources = reduce(getitem, keys, values)
                 sizes.append(Size(Ref(namespace, kind, name), container, keys, resources, comments))
@@ -74,4 +75,6 @@ def _sizes_in(text: str, path: Path) -> list[Size]:
 
 def _is_sound(size: Size) -> bool:
     sides = size.resources
-    return isinstance(sides, dict) and isinstance(sides.get("limits") or {}, dict)
+    return isinstance(sides, dict) and all(
+        isinstance(sides.get(side) or {}, dict) for side in ("requests", "limits")
+    )
