@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
 
 from kubectl_vpa.output import terminal
 from kubectl_vpa.report.findings.rows import Finding, Measure, Prices, Row
@@ -187,18 +188,29 @@ def _for_each_resource(*figures: str) -> list[str]:
     return [f"{name} {figure}" for name in ("CPU", "Memory") for figure in figures]
 
 
-def measure_cells(resource: str, measure: Measure) -> list[str]:
-    """One for each of `FIGURES`. An arrow leads from what pods have to what to set."""
+class Change(NamedTuple):
+    """What pods have, and what to set. That is empty if it stays."""
+
+    has: str
+    gets: str
+
+
+def changes(resource: str, measure: Measure) -> tuple[Change, Change]:
+    """Of the request, and of the limit."""
     unseen = measure.finding is Finding.NO_ADVICE and measure.request is None
 
-    def change(has: int | None, gets: int | None) -> str:
+    def of(has: int | None, gets: int | None) -> Change:
         old, new = (amount(resource, each, UNKNOWN if unseen else "none") for each in (has, gets))
-        return old if measure.advised_request is None or old == new else f"{old} -> {new}"
+        return Change(old, "" if measure.advised_request is None or old == new else new)
 
+    return of(measure.request, measure.advised_request), of(measure.limit, measure.advised_limit)
+
+
+def measure_cells(resource: str, measure: Measure) -> list[str]:
+    """One for each of `FIGURES`."""
     return [
         used(resource, measure.usage),
-        change(measure.request, measure.advised_request),
-        change(measure.limit, measure.advised_limit),
+        *(f"{has} -> {gets}" if gets else has for has, gets in changes(resource, measure)),
         amount(resource, measure.waste),
         amount(resource, measure.shortfall),
     ]
