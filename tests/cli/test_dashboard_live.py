@@ -12,8 +12,8 @@ import pytest
 import yaml
 
 from tests.cli.running import one_line, run, tenant
+from tests.cli.shop import Shop
 from tests.cli.test_dashboard import SAMPLE
-from tests.cli.test_report import Shop
 from tests.support.installed import ACCESS_KINDS, discard, render
 from vpa.model.times import HOUR, format_instant
 from vpa.sandbox import loopback, wait_for

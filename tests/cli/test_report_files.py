@@ -10,7 +10,7 @@ from kubectl_vpa.report.files.helm.values import place
 from kubectl_vpa.report.files.kustomize import write_patches
 from kubectl_vpa.report.files.patches import Patch
 from tests.cli.running import one_line, run
-from tests.cli.test_report import BIG, Shop
+from tests.cli.shop import BIG, Shop
 from tests.support.installed import helm
 from tests.support.objects import advice
 from vpa.kube.wire.common import Meta
