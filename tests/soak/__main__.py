@@ -18,7 +18,7 @@ from vpa.kube import kinds
 
 # The recommendations follow the last move of usage within the first.
 LEAST_SETTLE_SECONDS, MOST_SETTLE_SECONDS = 60, 480
-CALM_SECONDS, QUIET_SECONDS = 20, 70
+CALM_SECONDS, QUIET_SECONDS, POLL_SECONDS = 20, 70, 10
 # For a program that is to become ready again.
 LAST_STEP_SECONDS = 180
 
@@ -63,14 +63,14 @@ def settle(cluster):
     time.sleep(LEAST_SETTLE_SECONDS)
     while True:
         cluster.restart_exited()
-        misses = list(checks.unwell(cluster, QUIET_SECONDS + CALM_SECONDS))
+        misses = list(checks.unwell(cluster, QUIET_SECONDS + POLL_SECONDS))
         recent = cluster.audit.since(time.time() - CALM_SECONDS)
         misses += checks.unscheduled_writes(recent, CALM_SECONDS)
         if not misses or time.time() > began + MOST_SETTLE_SECONDS:
             say(f"{'not settled' if misses else 'settled'} after {time.time() - began:.0f} s")
             return [f"not settled: {miss}" for miss in misses]
         say(f"waiting for {len(misses)}: {'; '.join(misses[:8])}")
-        time.sleep(10)
+        time.sleep(POLL_SECONDS)
 
 
 def stay_quiet(cluster):

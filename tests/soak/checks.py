@@ -4,12 +4,13 @@ import time
 from collections import Counter
 from http import HTTPStatus
 
-from tests.soak.cluster import RECOMMENDER_SECONDS, size
+from tests.soak import expiries
+from tests.soak.cluster import RECOMMENDER_SECONDS, UPDATER_SECONDS, size
 from tests.soak.fleet import MIB, NODES
 from vpa.kube import kinds
 from vpa.model.quantity import parse_quantity
 from vpa.model.resources import CPU, MEMORY
-from vpa.model.status import APPLIED, read_instant
+from vpa.model.status import APPLIED
 
 # No confirmation can see a pod that someone else takes down while the eviction is on its way.
 RACE_SECONDS = 1
@@ -56,16 +57,20 @@ def throughout(cluster, api_starts):
 
 
 def unwell(cluster, quiet_seconds):
-    """Why the cluster has not settled. A next try that is due within those seconds is a cause."""
+    """Why the cluster has not settled. An expiry that is due within those seconds is a cause."""
     sandbox = cluster.sandbox
     vpas = {each["metadata"]["name"]: each for each in sandbox.list(kinds.VPA.name)}
-    records = sandbox.list(kinds.STATE.name)
+    records = {
+        each["metadata"]["name"]: each.get("status", {}) for each in sandbox.list(kinds.STATE.name)
+    }
+    refusals, now = expiries.refusals(cluster.audit.since()), time.time()
     for each in cluster.fleet:
-        own = [r["status"] for r in records if r["metadata"]["name"].split(".")[0] == each.vpa_name]
+        own = {name: r for name, r in records.items() if name.split(".")[0] == each.vpa_name}
         found = list(_of_pods(cluster, each))
-        found += _of_vpa(cluster, each, vpas.get(each.vpa_name, {}).get("status", {}), own)
-        for record in own:
-            found += _under_way(record.get("updater", {}), time.time() + quiet_seconds)
+        found += _of_vpa(cluster, each, vpas.get(each.vpa_name, {}).get("status", {}), own.values())
+        for name, record in own.items():
+            found += _under_way(record.get("updater", {}))
+            found += due(record, refusals.get(name, {}), now, now + quiet_seconds)
         yield from (f"{each.name}: {miss}" for miss in found)
 
 
@@ -131,7 +136,7 @@ def _outside_bounds(pod, advice):
             yield f"it says UpToDate, but {pod.name} has {resource} {has}, not {lower} to {upper}"
 
 
-def _under_way(record, quiet_until):
+def _under_way(record):
     probation, rollout = record.get("probation", {}), record.get("rollout", {})
     parts = record | probation | rollout
     for part in ("pending", "evicting", "deploymentRollout", "restartingPods", "watches"):
@@ -143,9 +148,15 @@ def _under_way(record, quiet_until):
     for change in record.get("journal", []):
         if change["outcome"] in ("InProgress", "Probation"):
             yield f"change {change['number']} of its journal is {change['outcome']}"
-    until = read_instant(probation.get("heldSize", {}).get("until", ""))
-    if until and time.time() - 5 < until < quiet_until:
-        yield "its next try is due"
+
+
+def due(record, refused_at, now, quiet_until):
+    """These are waited for. No write is excused for them, so one that is not foreseen is a miss."""
+    every = (
+        *expiries.of_updater(record.get("updater", {}), refused_at, UPDATER_SECONDS),
+        *expiries.of_recommender(record.get("recommender", {}), now, RECOMMENDER_SECONDS),
+    )
+    return [f"{each.what} is due" for each in every if each.may_fall_within(now, quiet_until)]
 
 
 def unscheduled_writes(requests, seconds):

@@ -20,7 +20,7 @@ from vpa.sandbox.errors import SandboxError
 from vpa.sandbox.prometheus import Series
 from vpa.sandbox.series import Life, Load, Scrape
 
-RECOMMENDER_SECONDS = 2
+RECOMMENDER_SECONDS, UPDATER_SECONDS = 2, 1
 SCRAPE_SECONDS = 2
 GATES = "--feature-gates=CPUStartupBoost=true,InPlace=true"
 
@@ -53,7 +53,7 @@ class Cluster:
                 "--storage=prometheus",
                 *asking,
             ],
-            "updater": ["--updater-interval=1s", *asking],
+            "updater": [f"--updater-interval={UPDATER_SECONDS}s", *asking],
         }
 
     def populate(self):

@@ -17,6 +17,8 @@ IN_PLACE, RECREATE = "InPlaceOrRecreate", "Recreate"
 FAILING = "app_failing"
 HEALTH = f'health-query=min_over_time({FAILING}{{pod="$pod"}}[$window]) > bool 0'
 POLICY_SETTINGS = "max-decrease=40%,probation-passes=3"
+# An HPA ignores a new pod for 30 s. With a shorter window it would flap by itself.
+HPA_WINDOW_SECONDS = 60
 
 
 @dataclass(eq=False)
@@ -148,8 +150,7 @@ def neighbours(fleet):
         yield manifests.pod_disruption_budget("shop", name, maxUnavailable=1)
     for each in fleet:
         if each.hpa:
-            # An HPA ignores a new pod for 30 s. With a shorter window it would flap by itself.
-            behavior = {"scaleDown": {"stabilizationWindowSeconds": 60}}
+            behavior = {"scaleDown": {"stabilizationWindowSeconds": HPA_WINDOW_SECONDS}}
             scaler = autoscaler(each.namespace, 2, 6, behavior=behavior, scaleTargetRef=each.target)
             scaler["metadata"]["name"] = each.name
             yield scaler
