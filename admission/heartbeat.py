@@ -15,10 +15,10 @@ from vpa.kube.cluster import Cluster
 from vpa.kube.kinds import NAMESPACE, VPA, WEBHOOK_CONFIGURATION
 from vpa.kube.lease import Lease, own_namespace
 from vpa.kube.permission import Permission
-from vpa.kube.webhooks import NAME_LABEL, Hook, Identity
+from vpa.kube.webhooks import Hook, Identity
 from vpa.kube.wire.autoscaler import decode_wire_autoscaler
 from vpa.kube.wire.common import Meta, Wire
-from vpa.model.selector import Requirement, Selector
+from vpa.model.selector import NAMESPACE_NAME_LABEL, Requirement, Selector
 from vpa.model.times import format_instant
 from vpa.runtime.logs import Logger
 
@@ -158,14 +158,19 @@ class Heartbeat:
         return [
             name
             for name in dict.fromkeys([self._lease.namespace, *used])
-            if name in self._cluster.scope and any(s.matches({NAME_LABEL: name}) for s in selectors)
+            if name in self._cluster.scope
+            and any(s.matches({NAMESPACE_NAME_LABEL: name}) for s in selectors)
         ]
 
     async def _find_namespaces(self, hooks: list[Hook]) -> list[str]:
         """Ask the API server for a few that we serve and that a hook selects."""
         scope = self._cluster.scope
-        served = [Requirement(NAME_LABEL, "NotIn", scope.ignored)] if scope.ignored else []
-        served += [Requirement(NAME_LABEL, "In", (scope.namespace,))] if scope.namespace else []
+        served = (
+            [Requirement(NAMESPACE_NAME_LABEL, "NotIn", scope.ignored)] if scope.ignored else []
+        )
+        served += (
+            [Requirement(NAMESPACE_NAME_LABEL, "In", (scope.namespace,))] if scope.namespace else []
+        )
         names = []
         for hook in hooks:
             params = {

@@ -14,7 +14,7 @@ from vpa.model.patches import Operation, add, escaped, resource_operations
 from vpa.model.pod import BOOST_ANNOTATION_PREFIX, OBSERVED_ANNOTATION, UPDATES_ANNOTATION, Role
 from vpa.model.quantity import MAX_INT64
 from vpa.model.resources import RESOURCES, amount_of
-from vpa.model.saved import dump_resources
+from vpa.model.resources_json import dump_resources
 from vpa.model.settings import Settings
 from vpa.model.sizing import Resized, Sizing
 

@@ -11,7 +11,6 @@ from vpa.kube.client import ApiError, Client, Patch
 from vpa.kube.kinds import JOB, POD, VPA, WEBHOOK_CONFIGURATION
 from vpa.kube.lease import own_namespace
 from vpa.kube.webhooks import (
-    NAME_LABEL,
     Hook,
     Registration,
     host_of,
@@ -19,6 +18,7 @@ from vpa.kube.webhooks import (
     service_address,
     url_address,
 )
+from vpa.model.selector import NAMESPACE_NAME_LABEL
 from vpa.runtime.clock import Clock
 from vpa.runtime.errors import FatalError
 from vpa.runtime.logs import Logger
@@ -70,7 +70,9 @@ def hook(flags: Flags, ca_bundle: bytes) -> dict[str, Any]:
             {"operations": ["CREATE"], "apiGroups": [JOB.group], "apiVersions": ["v1"]}
             | {"resources": [JOB.plural]},
         ],
-        "namespaceSelector": {"matchExpressions": [{"key": NAME_LABEL, **n} for n in namespaces]},
+        "namespaceSelector": {
+            "matchExpressions": [{"key": NAMESPACE_NAME_LABEL, **n} for n in namespaces]
+        },
         "objectSelector": {
             "matchExpressions": [
                 {"key": key, "operator": "NotIn", "values": [value]}

@@ -14,7 +14,7 @@ from updater.progress.resizes import PendingResize
 from updater.progress.state import PendingReplacement, PendingRollout, UpdateState
 from updater.snapshot.priority import Priority
 from updater.snapshot.workload import WorkloadSnapshot
-from vpa.model.comparison import lowered_limits, same_size
+from vpa.model.comparison import lowered_memory_limits, same_size
 from vpa.model.pod import Pod, PodSpec
 from vpa.model.reasons import Hold
 from vpa.model.resources import RESOURCES, readable
@@ -194,7 +194,7 @@ class Resize(Action):
             self.disrupts,
             "" if pod.resize and same_size(after, pod.actual) else self.summary,
             self.patch.omission,
-            lowers_limit=bool(lowered_limits(after, pod.actual)) and not self.disrupts,
+            lowers_limit=bool(lowered_memory_limits(after, pod.actual)) and not self.disrupts,
             unboosts=bool(self.candidate.unboosts) or state.resizes.removes_a_boost(pod),
             replaces=None if same_size(after, pod.spec) else pod.spec,
         )

@@ -15,7 +15,7 @@ from vpa.model.autoscaler import Autoscaler, Mode
 from vpa.model.guards import SizingRequest
 from vpa.model.pod import BOOST_ANNOTATION_PREFIX, Container, Pod
 from vpa.model.resources import CPU, MEMORY, ResourceList, Resources
-from vpa.model.saved import load_resources
+from vpa.model.resources_json import load_resources
 from vpa.model.sizing import Resized, Sizing
 
 

@@ -17,7 +17,7 @@ from updater.progress.resizes import Resizes
 from updater.progress.state import UpdateState
 from updater.snapshot.workload import WorkloadSnapshot
 from vpa.model.autoscaler import Autoscaler
-from vpa.model.comparison import lowered_limits
+from vpa.model.comparison import lowered_memory_limits
 from vpa.model.pod import Pod, PodSpec
 from vpa.model.reasons import Hold
 from vpa.model.reference import Ref
@@ -58,7 +58,7 @@ class PlanContext(Struct, frozen=True):
         """Why the pod keeps a memory limit that is above this size's."""
         support = self.workload.cluster.view.resize_support
         if support is ResizeSupport.NO_LOWER_MEMORY_LIMIT:
-            lowered = lowered_limits(after, pod.actual)
+            lowered = lowered_memory_limits(after, pod.actual)
             if any(c.name in lowered and support.keeps_memory_limit(c) for c in pod.spec.lasting):
                 return MEMORY_LIMIT_KEPT
         return self.resizes.limit_refusal(pod, after)

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from vpa.model.comparison import lowered_limits, requests_of
+from vpa.model.comparison import lowered_memory_limits, requests_of
 from vpa.model.pod import Pod, PodSpec, ResizeState
 from vpa.model.reasons import Hold, Reason
 from vpa.model.resources import RESOURCES, readable
@@ -40,7 +40,7 @@ class Omission:
 def refused_part(pod: Pod) -> Omission:
     """A node takes a resize whole or not at all. This is the part of it that is to blame."""
     if pod.resize is ResizeState.ERROR:
-        return Omission(lower_limits=lowered_limits(pod.spec, pod.actual))
+        return Omission(lower_limits=lowered_memory_limits(pod.spec, pod.actual))
     if pod.resize in NO_ROOM:
         named = frozenset(re.findall(r"\w+", pod.resize_message)).intersection(RESOURCES)
         return Omission(increases=named or frozenset(RESOURCES))

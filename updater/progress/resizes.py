@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from updater.progress.answers import NO_ROOM, Omission, memory_in_use, refused_part
 from updater.snapshot.cluster import ClusterSnapshot
-from vpa.model.comparison import asks_less, lowered_limits, same_size
+from vpa.model.comparison import asks_less, lowered_memory_limits, same_size
 from vpa.model.pod import Pod, PodSpec, ResizeState
 from vpa.model.reasons import Hold
 from vpa.model.times import HOUR
@@ -120,7 +120,7 @@ class Resizes(Struct, frozen=True):
 
     def limit_refusal(self, pod: Pod, after: PodSpec) -> Hold | None:
         """Why the pod keeps a memory limit that is above this size's."""
-        kept = lowered_limits(after, pod.actual) if self.limits_refused else ()
+        kept = lowered_memory_limits(after, pod.actual) if self.limits_refused else ()
         return next((r.hold for name, r in self.limits_refused.items() if name in kept), None)
 
     def reviewed(self, pods: list[Pod], cluster: ClusterSnapshot) -> "Resizes":

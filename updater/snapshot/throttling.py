@@ -5,17 +5,16 @@ import math
 from updater.snapshot.queries import Doubt, Queries
 from updater.snapshot.readings import Question, Reading
 from vpa.prometheus.promql import (
+    CPU_PERIODS,
     LABEL_FORMS,
     LOOKBACK_SECONDS,
+    THROTTLED_PERIODS,
     Matcher,
     Selection,
     among,
     equal,
     in_lists,
 )
-
-_THROTTLED = "container_cpu_cfs_throttled_periods_total"
-_PERIODS = "container_cpu_cfs_periods_total"
 
 
 async def read_throttling(
@@ -64,7 +63,7 @@ def _query(matchers: tuple[Matcher, ...], container: str, seconds: int) -> str:
     # If two jobs scrape one node, both sums double.
     throttled, periods = (
         f"sum by ({container}) ({_rise(Selection(metric, matchers).over(seconds))})"
-        for metric in (_THROTTLED, _PERIODS)
+        for metric in (THROTTLED_PERIODS, CPU_PERIODS)
     )
     # An idle container has no periods at all, and was not throttled.
     return f"{throttled} / clamp_min({periods}, 1)"
@@ -77,6 +76,6 @@ def _rise(window: str) -> str:
 
 def _unscraped(pod: str, container: str) -> str:
     return (
-        f"it lacks two recent scrapes of {_PERIODS} and {_THROTTLED} "
+        f"it lacks two recent scrapes of {CPU_PERIODS} and {THROTTLED_PERIODS} "
         f"for container {container} of pod {pod} since the change"
     )

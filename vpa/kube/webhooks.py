@@ -10,7 +10,7 @@ from msgspec import field
 from vpa.kube.client import ApiError, Client
 from vpa.kube.kinds import POD, VPA, WEBHOOK_CONFIGURATION, Kind
 from vpa.kube.wire.common import LabelSelector, Meta, Wire, selector
-from vpa.model.selector import Selector
+from vpa.model.selector import NAMESPACE_NAME_LABEL, Selector
 from vpa.model.trust import certificates_in, distrust, hosts_of, names_host
 
 # On the webhook's Lease.
@@ -22,7 +22,6 @@ UNCHECKED_ANNOTATION = "snug.vpa/unchecked"
 # Upstream renews the Lease without clearing the others. They count while this is its holder.
 HOLDER_ANNOTATION = "snug.vpa/holder"
 
-NAME_LABEL = "kubernetes.io/metadata.name"
 # The webhook gives a VPA its default mode, so a dry run of this shows whether it was called.
 PROBE = {
     "apiVersion": VPA.api_version,
@@ -80,7 +79,7 @@ class Hook(Wire):
     @property
     def selects_by_name(self) -> bool:
         """Whether a namespace's name is all that counts. AKS, for one, adds terms on labels."""
-        return all(term.key == NAME_LABEL for term in self.namespaces.requirements)
+        return all(term.key == NAMESPACE_NAME_LABEL for term in self.namespaces.requirements)
 
     @property
     def sees_probes(self) -> bool:

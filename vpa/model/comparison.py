@@ -42,7 +42,7 @@ def asks_less(new: PodSpec, old: PodSpec) -> bool:
     return any(amount < before.get(key, 0) for key, amount in requests_of(new).items())
 
 
-def lowered_limits(new: PodSpec, old: PodSpec) -> frozenset[str]:
+def lowered_memory_limits(new: PodSpec, old: PodSpec) -> frozenset[str]:
     """The containers whose memory limit is lower."""
     before = limits_of(old)
     return frozenset(

@@ -18,7 +18,7 @@ from vpa.model.pod import (
     PodSpec,
 )
 from vpa.model.resources import CPU, RESOURCES, Resources
-from vpa.model.saved import dump_by_container, load_by_container, load_resources
+from vpa.model.resources_json import dump_by_container, load_by_container, load_resources
 from vpa.model.settings import Settings
 
 # By container, of each resource that has a limit.

@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from vpa.model.footprint import amount_in
 from vpa.model.pod import UNCONFIRMED_ANNOTATION, Container, Pod, PodSpec, ResizeState
 from vpa.model.resources import MEMORY, RESOURCES, Resources
-from vpa.model.saved import dump_by_container, load_by_container
+from vpa.model.resources_json import dump_by_container, load_by_container
 
 # By container: for each resource whose raised limit is in doubt, what it had before.
 Unconfirmed = Mapping[str, Resources]

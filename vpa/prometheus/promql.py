@@ -15,6 +15,9 @@ LOOKBACK_SECONDS = 300
 EXPORTED = "exported_"
 # The label that tells the parts of a `tagged` query apart.
 TAG = "snug_found"
+# The counters of cAdvisor whose ratio is how much a container is throttled.
+THROTTLED_PERIODS = "container_cpu_cfs_throttled_periods_total"
+CPU_PERIODS = "container_cpu_cfs_periods_total"
 # What cAdvisor's labels may be for the namespace, the pod and the container.
 LABEL_FORMS = (
     ("namespace", "pod", "container"),

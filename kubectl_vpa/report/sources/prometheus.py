@@ -35,11 +35,8 @@ from vpa.model.status import (
     read_instant,
 )
 from vpa.model.times import HOUR, format_instant
-from vpa.prometheus.promql import equal, highest
+from vpa.prometheus.promql import CPU_PERIODS, THROTTLED_PERIODS, equal, highest
 from vpa.runtime.errors import FatalError
-
-_THROTTLED = "container_cpu_cfs_throttled_periods_total"
-_PERIODS = "container_cpu_cfs_periods_total"
 
 
 class _Busiest(BusiestReplicas):
@@ -173,7 +170,7 @@ async def _throttled(
     own = schema.memory.where(equal(schema.namespace, namespace))
     throttled, periods = (
         highest((schema.pod, schema.container), f"rate({replace(own, metric=each).over(HOUR)})")
-        for each in (_THROTTLED, _PERIODS)
+        for each in (THROTTLED_PERIODS, CPU_PERIODS)
     )
     shares: dict[str, list[tuple[str, float]]] = {}
     for each in await loader.connection.instant(f"{throttled} / ({periods} > 0)", now):

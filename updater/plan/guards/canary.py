@@ -2,7 +2,7 @@
 
 from updater.plan.actions import Action, Resize
 from updater.plan.context import PlanContext
-from vpa.model.comparison import lowered_limits
+from vpa.model.comparison import lowered_memory_limits
 from vpa.model.reasons import Hold, Reason
 
 NAME = "canary"
@@ -11,7 +11,7 @@ NAME = "canary"
 def hold(action: Action, context: PlanContext) -> Hold | None:
     state, candidate, pod = context.state, action.candidate, action.pod
     if isinstance(action, Resize):
-        lowers = not action.disrupts and lowered_limits(action.after, pod.actual)
+        lowers = not action.disrupts and lowered_memory_limits(action.after, pod.actual)
         if lowers and not candidate.revision and context.awaits_first_answer(pod):
             return Hold(Reason.IN_PROGRESS, "a lower memory limit goes to one pod first")
         return None

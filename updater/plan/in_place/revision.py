@@ -5,7 +5,7 @@ from dataclasses import replace
 from updater.plan.context import PlanContext
 from updater.plan.in_place.patch import ResizePatch, plan_resize, withdrawal
 from updater.progress.answers import NO_ROOM, Omission, refused_part
-from vpa.model.comparison import lowered_limits, requests_of, same_size
+from vpa.model.comparison import lowered_memory_limits, requests_of, same_size
 from vpa.model.pod import RESIZED_ANNOTATION, Pod, ResizeState
 from vpa.model.sizing import Sizing
 
@@ -23,7 +23,7 @@ def without_refused_limit(pod: Pod, sizing: Sizing, context: PlanContext) -> Res
     wanted = requests_of(sizing.after).items() if context.workload.resizing else ()
     more = frozenset(key[1] for key, each in wanted if all(each > side[key] for side in booked))
     rest = _rest(pod, sizing, context, replace(refused_part(pod), increases=more))
-    return rest if lowered_limits(pod.spec, rest.after) else None
+    return rest if lowered_memory_limits(pod.spec, rest.after) else None
 
 
 def without_increase(pod: Pod, sizing: Sizing, context: PlanContext) -> ResizePatch | None:
