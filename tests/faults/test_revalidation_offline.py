@@ -1,9 +1,12 @@
 """Each kind of news that a half-open watch can hide from the updater, and a Lease that lapses."""
 
+from unittest import mock
+
 import pytest
 
 from tests.support.objects import advice
 from tests.support.scenario import GROW, Scenario
+from updater.apply import revalidator
 from updater.progress.back_off import FIRST_BACK_OFF_PASSES
 from vpa.kube.client import ApiError
 from vpa.kube.reflector import PAGE_SIZE
@@ -139,3 +142,38 @@ async def test_a_pod_that_cannot_be_read_stops_no_other_from_going():
     odd["spec"]["containers"][0]["resources"]["requests"]["cpu"] = "1e1002"
     world.put(odd)
     assert len(await world.run()) == 1
+
+
+FALLS = {
+    "is not Ready": lambda world, pod: world.set_state(pod, "starting"),
+    "is gone": lambda world, pod: world.remove(pod),
+    "is another": lambda world, pod: world.put(pod | {"metadata": pod["metadata"] | {"uid": "x"}}),
+}
+
+
+@pytest.mark.parametrize("told_by", ["the watch", "the next list"])
+@pytest.mark.parametrize("fall", FALLS.values(), ids=FALLS)
+async def test_a_replica_that_was_confirmed_and_then_falls_stops_the_next_eviction(fall, told_by):
+    def evict(_):
+        if told_by == "the next list":
+            world.frozen, world.clock.at = {"Pod"}, world.clock.at + 11
+        fall(world, pods[-1])
+        return {}
+
+    world = Scenario("--disable-guards=canary")
+    pods = world.workload(replicas=8)
+    world.client.answers["POST", "/eviction"] = evict
+    assert await world.run() == pods[:1]
+
+
+async def test_replicas_are_not_all_compared_again_for_each_eviction():
+    def evict(request):
+        world.remove(world.pods[request.body["metadata"]["name"]])
+        return {}
+
+    world = Scenario("--disable-guards=canary", "--max-pods-in-flight=100%")
+    world.workload(replicas=60)
+    world.client.answers["POST", "/eviction"] = evict
+    with mock.patch.object(revalidator, "_is_as_up", wraps=revalidator._is_as_up) as compare:
+        assert len(await world.run()) == 30
+    assert compare.call_count <= 2 * 60 + 3 * 30

@@ -47,8 +47,14 @@ class Applier:
 
     async def apply(self, selection: Selection, budgets: Budgets, *, deadline: float) -> Plan:
         """Gives the plan as it was carried out. Nothing is begun after the monotonic deadline."""
+        revalidator = Revalidator(self._cluster, self._pods, selection.context.workload)
+        with self._pods.listening(revalidator.on_pod):
+            return await self._apply(selection, budgets, revalidator, deadline)
+
+    async def _apply(
+        self, selection: Selection, budgets: Budgets, revalidator: Revalidator, deadline: float
+    ) -> Plan:
         context = replace(selection.context, budgets=budgets)
-        revalidator = Revalidator(self._cluster, self._pods, context.workload)
         done: dict[str, Action] = {}
         refusals: dict[object, Hold] = {}
         while True:

@@ -14,6 +14,7 @@ from typing import TypeVar
 from msgspec import Raw
 
 from updater.plan.actions import Action
+from updater.plan.budgets import Replicas
 from updater.plan.context import PlanContext
 from updater.plan.guards import stale_advice
 from updater.snapshot.workload import WorkloadSnapshot
@@ -38,17 +39,49 @@ _TRUSTED_SECONDS = 10.0
 CHANGED = Hold(Reason.IN_PROGRESS, "the workload has just changed")
 
 
+class _PodSource:
+    """The cache or one list. A replica that was confirmed in it stays so until it changes."""
+
+    def __init__(self, find: Callable[[str], Pod | None]) -> None:
+        self.find = find
+        # As they were planned on: the first by owner, the second by name.
+        self._to_confirm: dict[Ref | None, list[Pod]] = {}
+        self._confirmed: dict[str, Pod] = {}
+
+    def note_change(self, name: str) -> None:
+        if pod := self._confirmed.pop(name, None):
+            self._to_confirm[pod.owner].append(pod)
+
+    def confirms(self, owner: Ref | None, replicas: Replicas) -> bool:
+        """Whether all but the disturbed are as up as they were. A pass only adds to those."""
+        if owner not in self._to_confirm:
+            self._to_confirm[owner] = list(replicas.pods)
+        left = self._to_confirm[owner]
+        while left:
+            if (pod := left[-1]).uid not in replicas.disturbed:
+                if not _is_as_up(pod, self.find(pod.name)):
+                    return False
+                self._confirmed[pod.name] = pod
+            left.pop()
+        return True
+
+
 class Revalidator:
-    """For one workload in one pass."""
+    """For one workload in one pass. `on_pod` must be told of each change in the cache of pods."""
 
     def __init__(self, cluster: Cluster, pods: Cache[Pod], workload: WorkloadSnapshot) -> None:
-        self._cluster, self._cached_pods, self._workload = cluster, pods, workload
+        self._cluster, self._workload = cluster, workload
+        self._cached = _PodSource(partial(pods.get, workload.stored.namespace))
         # The cause of the latest hold bears on all of its pods, which are left for the next pass.
         self.given_up = False
         # When the VPA, and then the owners and pods, were read from the API server.
         self._read_at = -math.inf
         self._owners: set[Ref] = set()
-        self._pods: dict[str, Pod] | None = None
+        self._listed: _PodSource | None = None
+
+    def on_pod(self, old: Pod | None, _: Pod | None) -> None:
+        if old and old.namespace == self._workload.stored.namespace:
+            self._cached.note_change(old.name)
 
     async def check(self, action: Action, context: PlanContext) -> Hold | None:
         asks = stale_advice.NAME not in context.flags.disable_guards
@@ -69,12 +102,12 @@ class Revalidator:
         self.given_up = bool(self._cluster.stale) or overridden or not _vpa_stands(vpa, latest)
         if was := self._workload.sizer.controller(vpa.target):  # It may have opted out since.
             self.given_up |= (self._cluster.workload(was.ref) or was).annotations != was.annotations
-        return self._pods_stand(action, context, partial(self._cached_pods.get, vpa.namespace))
+        return self._pods_stand(action, context, self._cached)
 
     async def _ask(self, action: Action, context: PlanContext) -> bool:
         vpa, owner, clock = self._workload.stored, action.pod.owner, self._cluster.clock
         if (now := clock.monotonic()) - self._read_at > _TRUSTED_SECONDS:
-            self._read_at, self._pods, self._owners = now, None, set()
+            self._read_at, self._listed, self._owners = now, None, set()
             if vpa.name:
                 stored = await self._read(kinds.VPA, vpa.namespace, vpa.name, decode_autoscaler)
                 self.given_up = not _vpa_stands(vpa, stored)
@@ -83,21 +116,18 @@ class Revalidator:
         if owner and owner.built_in and owner not in self._owners:
             self._owners.add(owner)
             self.given_up = not await self._owner_stands(owner)
-        if self._pods is None and not self.given_up:
+        if self._listed is None and not self.given_up:
             shared = set.intersection(*(set(pod.labels.items()) for pod in self._workload.all_pods))
             query = {"labelSelector": ",".join(f"{key}={value}" for key, value in sorted(shared))}
             found = await self._list(kinds.POD, vpa.namespace, query, decode_pod)
-            # A long list is not stale on arrival.
-            self._pods, self._read_at = {pod.name: pod for pod in found}, clock.monotonic()
-        return self._pods_stand(action, context, (self._pods or {}).get)
+            self._listed = _PodSource({pod.name: pod for pod in found}.get)
+            self._read_at = clock.monotonic()  # A long list is not stale on arrival.
+        return self._listed is not None and self._pods_stand(action, context, self._listed)
 
-    def _pods_stand(
-        self, action: Action, context: PlanContext, find: Callable[[str], Pod | None]
-    ) -> bool:
-        was, now = action.pod, find(action.pod.name)
+    def _pods_stand(self, action: Action, context: PlanContext, source: _PodSource) -> bool:
+        was, now = action.pod, source.find(action.pod.name)
         if action.disrupts and (replicas := context.replicas.get(was.owner)):
-            counted_on = (pod for pod in replicas.pods if pod.uid not in replicas.disturbed)
-            self.given_up |= not all(_is_as_up(pod, find(pod.name)) for pod in counted_on)
+            self.given_up |= not source.confirms(was.owner, replicas)
         if self.given_up or now is None or not _is_as_up(was, now):
             return False
         if action.candidate.down:  # One that was unschedulable or broken may have come up since.

@@ -4,6 +4,7 @@ import asyncio
 import math
 import random
 from collections.abc import AsyncIterator, Callable, Hashable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from http import HTTPStatus
 from typing import Any, Generic, Protocol, TypeVar
 
@@ -172,6 +173,15 @@ class Cache(Generic[T]):
     def listen(self, listener: Callable[[T | None, T | None], None]) -> None:
         """Call `listener(old, new)` on each change, with None for an absent side."""
         self._listeners.append(listener)
+
+    @contextmanager
+    def listening(self, listener: Callable[[T | None, T | None], None]) -> Iterator[None]:
+        """`listen`, until the block ends."""
+        self.listen(listener)
+        try:
+            yield
+        finally:
+            self._listeners.remove(listener)
 
     def put(self, raw: Raw) -> Key:
         """Take in one object as the API server wrote it."""
