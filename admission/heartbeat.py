@@ -14,7 +14,7 @@ from vpa.kube.client import ApiError
 from vpa.kube.cluster import Cluster
 from vpa.kube.kinds import NAMESPACE, VPA, WEBHOOK_CONFIGURATION
 from vpa.kube.lease import Lease, own_namespace
-from vpa.kube.permission import Permission
+from vpa.kube.permission import NamespacedPermission, Permission
 from vpa.kube.webhooks import Hook, Identity
 from vpa.kube.wire.autoscaler import decode_wire_autoscaler
 from vpa.kube.wire.common import Meta, Wire
@@ -31,6 +31,7 @@ _QUIET_RETRIES = 10
 _STALE_BEATS = 3
 _PROBES = 3
 _QUOTED_CHARACTERS = 300
+_FEATURE = "part of guard webhook"
 _MAY_LIST = f"list {WEBHOOK_CONFIGURATION}"
 _MAY_SEARCH = f"list {NAMESPACE}"
 _MAY_PROBE = f"create {VPA} (as a dry run)"
@@ -62,9 +63,10 @@ class Heartbeat:
         namespace = flags.status_lease_namespace or own_namespace()
         self._lease = Lease(cluster.client, namespace, flags.status_lease_name)
         self._permissions = {
-            name: Permission(name, needed_for="part of guard webhook", clock=cluster.clock)
-            for name in (_MAY_LIST, _MAY_SEARCH, _MAY_PROBE)
+            name: Permission(name, needed_for=_FEATURE, clock=cluster.clock)
+            for name in (_MAY_LIST, _MAY_SEARCH)
         }
+        self._may_probe = NamespacedPermission(_MAY_PROBE, needed_for=_FEATURE, clock=cluster.clock)
         self._unchecked = False
         self._stale_beats = 0
         self._announced = False
@@ -188,12 +190,11 @@ class Heartbeat:
 
     async def _probe(self, namespace: str, hooks: list[Hook]) -> _Verdict:
         """Only a request through the API server shows that its network path to us is open."""
-        permission = self._permissions[_MAY_PROBE]
-        if not permission.worth_trying:
+        if not self._may_probe.worth_trying(namespace):
             return _lacking(_MAY_PROBE)
         try:
             body = await self._client.create(VPA.path(namespace), webhooks.PROBE, {"dryRun": "All"})
-            permission.note_success()
+            self._may_probe.note_success(namespace)
             reached = decode_wire_autoscaler(body).spec.update_policy is not None
             return _Verdict("" if reached else _UNREACHABLE)
         except msgspec.DecodeError as error:
@@ -206,12 +207,15 @@ class Heartbeat:
             # Dropped packets and a 30 s time-out look like this, and must not renew the Lease.
             elif error.status in (0, HTTPStatus.GATEWAY_TIMEOUT):
                 raise
-            return self._refused(_MAY_PROBE, error)
+            return self._refused(_MAY_PROBE, error, namespace)
 
-    def _refused(self, action: str, error: ApiError) -> _Verdict:
+    def _refused(self, action: str, error: ApiError, namespace: str = "") -> _Verdict:
         if not error.denied:
             return _Verdict(unchecked=f"it cannot {action}: {error.message[:_QUOTED_CHARACTERS]}")
-        self._permissions[action].note_denial()
+        if action == _MAY_PROBE:
+            self._may_probe.note_denial(namespace)
+        else:
+            self._permissions[action].note_denial()
         self._unchecked = True  # That was the warning.
         return _lacking(action)
 

@@ -5,7 +5,7 @@ import math
 from vpa.kube.client import ApiError
 from vpa.kube.cluster import Cluster
 from vpa.kube.kinds import STATE
-from vpa.kube.permission import Permission
+from vpa.kube.permission import NamespacedPermission
 from vpa.kube.records import apply_record
 from vpa.kube.reflector import Cache
 from vpa.model.autoscaler import Autoscaler
@@ -28,8 +28,9 @@ class RecordField:
     ) -> None:
         self._cluster, self._records = cluster, records
         self._name, self._manager, self._needed_for = name, manager, needed_for
-        # By namespace, while it is denied there. A RoleBinding may grant it in some of them.
-        self._denied: dict[str, Permission] = {}
+        self._may_write = NamespacedPermission(
+            f"create and patch {STATE}", needed_for=needed_for, clock=cluster.clock
+        )
         # By record, when the first and the last of a row of failures were.
         self._failures: dict[tuple[str, str], tuple[float, float]] = {}
         self._pruned_at = -math.inf
@@ -39,8 +40,7 @@ class RecordField:
         first, last = self._failures.get((vpa.namespace, vpa.name), (0, 0))
         pause = min(last - first, _LONGEST_PAUSE_SECONDS)
         waited = self._cluster.clock.monotonic() - last >= pause
-        denied = self._denied.get(vpa.namespace)
-        allowed = denied is None or denied.worth_trying
+        allowed = self._may_write.worth_trying(vpa.namespace)
         return waited and allowed and not self._cluster.client.read_only
 
     async def write(self, vpa: Autoscaler, value: object) -> None:
@@ -52,13 +52,12 @@ class RecordField:
         try:
             await apply_record(client, self._records, vpa, status, manager=self._manager)
         except ApiError as error:
-            self._prune()
             if error.denied:
-                self._note_denial(vpa.namespace)
+                self._may_write.note_denial(vpa.namespace)
             else:
                 self._note_failure(vpa, error)
         else:
-            self._denied.pop(vpa.namespace, None)
+            self._may_write.note_success(vpa.namespace)
             self._failures.pop(key, None)
 
     def _prune(self) -> None:
@@ -67,21 +66,10 @@ class RecordField:
             # One that has not failed for longer is not being tried any more, and may be gone.
             since, self._pruned_at = now - 2 * _LONGEST_PAUSE_SECONDS, now
             self._failures = {k: row for k, row in self._failures.items() if row[1] >= since}
-            present = {vpa.namespace for vpa in self._cluster.autoscalers}
-            self._denied = {k: each for k, each in self._denied.items() if k in present}
-
-    def _note_denial(self, namespace: str) -> None:
-        told = bool(self._denied)  # It may be denied in thousands of them.
-        if namespace not in self._denied:
-            self._denied[namespace] = Permission(
-                f"create and patch {STATE} in namespace {namespace}",
-                needed_for=self._needed_for,
-                clock=self._cluster.clock,
-            )
-        self._denied[namespace].note_denial(quietly=told)
 
     def _note_failure(self, vpa: Autoscaler, error: ApiError) -> None:
         now, key = self._cluster.clock.monotonic(), (vpa.namespace, vpa.name)
+        self._prune()
         # A CRD that lacks the field fails every write in every pass, so only the first is told.
         if not self._failures:
             log.warning(

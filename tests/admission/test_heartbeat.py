@@ -18,6 +18,7 @@ from tests.support.scripted import kubeconfig_text, refusal, scripted
 from vpa.kube.client import ApiError, connect
 from vpa.kube.cluster import Cluster, Scope
 from vpa.kube.webhooks import PROBLEM_ANNOTATION, UNCHECKED_ANNOTATION, Identity, Registration
+from vpa.model.autoscaler import Autoscaler
 from vpa.model.trust import certificates_in, distrust
 from vpa.runtime.clock import Clock
 from vpa.sandbox import wait_for
@@ -153,6 +154,13 @@ async def test_what_a_probe_shows(beating, answer, renewed):
         assert bool(await heartbeat.beat()) != renewed
     assert server.seen[1].query == {"dryRun": "All"}
     assert ("renewTime" in json.loads(server.seen[-1].body)["spec"]) == renewed
+
+
+async def test_a_namespace_that_denies_the_probe_leaves_it_to_the_next(beating):
+    async with beating() as (server, cluster, heartbeat):
+        cluster.autoscalers.store(("shop", "web"), Autoscaler("shop", "web"))
+        server.play(LISTED, PROBES["not permitted"][0], PROBES["unchanged"][0], *WRITE)
+        assert "cannot reach the webhook" in await heartbeat.beat()
 
 
 def listed(**fields):

@@ -301,3 +301,16 @@ def test_the_crd_has_every_field_that_is_written():
     crd = yaml.safe_load((CRD_DIRECTORY / f"{STATE.plural}.yaml").read_text())
     schema = crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
     assert written(inspect.type_info(Updater)) == allowed(schema)["status"]["updater"]
+
+
+async def test_a_namespace_that_denies_writes_keeps_no_other_from_its_record_and_condition():
+    world = Scenario()
+    for name in ("first", "web", "last"):
+        world.workload(name, namespace=NS if name == "web" else "locked")
+        if name != "web":
+            world.client.answers["PATCH", f"{STATE.plural}/{name}"] = DENIED
+            world.client.answers["PATCH", f"/{name}/status"] = DENIED
+    await world.run()
+    assert world.record()
+    assert world.condition()
+    assert sum("/locked/" in each.path for each in world.client.sent("PATCH")) == 2

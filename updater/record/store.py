@@ -19,7 +19,7 @@ from updater.snapshot.workload import WorkloadSnapshot
 from vpa.kube.client import ApiError
 from vpa.kube.cluster import Cluster
 from vpa.kube.kinds import STATE
-from vpa.kube.permission import Permission
+from vpa.kube.permission import NamespacedPermission
 from vpa.kube.records import apply_record
 from vpa.kube.reflector import Cache, Key
 from vpa.kube.wire.state import canonical
@@ -48,7 +48,7 @@ class StateStore:
         # For each class of nodes among them, its VPA.
         self._classes: dict[Key, Key] = {}
         self._gone_since: dict[Key, float] = {}
-        self._may_write = Permission(
+        self._may_write = NamespacedPermission(
             f"create, patch and delete {STATE}", needed_for=STATE.name, clock=cluster.clock
         )
         self._warned = False
@@ -108,7 +108,7 @@ class StateStore:
         """Ahead of what must not be done from memory alone. False unless the record has it."""
         key = workload.vpa.namespace, workload.vpa.name
         self._ahead.pop(key, None)
-        possible = self._records.available and self._may_write.worth_trying
+        possible = self._records.available and self._may_write.worth_trying(workload.vpa.namespace)
         return possible and await self._write(workload, state, None)
 
     async def save(self, workload: WorkloadSnapshot, state: UpdateState) -> bool:
@@ -122,19 +122,19 @@ class StateStore:
 
     async def write(self, vpa: Autoscaler, fields: bytes | None) -> bool:
         """False if that failed, and is worth trying again."""
-        if fields is not None and self._is_possible():
+        if fields is not None and self._is_possible(vpa.namespace):
             status = {"updater": Raw(fields)}
             try:
                 client = self._cluster.client
                 await apply_record(client, self._records, vpa, status, manager=_MANAGER)
             except ApiError as error:
                 if error.denied:
-                    self._may_write.note_denial(quietly=True)
-                    self._warn_once()
+                    self._may_write.note_denial(vpa.namespace, quietly=True)
+                    self._warn_once(vpa.namespace)
                 else:
                     log.warning("Could not write a record", vpa=vpa, cause=error)
                 return False
-            self._may_write.note_success()
+            self._may_write.note_success(vpa.namespace)
             self._unrecorded.discard((vpa.namespace, vpa.name))
         self._share_with_record((vpa.namespace, vpa.name))
         return True
@@ -156,7 +156,7 @@ class StateStore:
         vpa = workload.vpa
         record = self._own_record(vpa.namespace, vpa.name)
         unwanted = not vpa.name or workload.problem or (vpa.mode is Mode.OFF and not record)
-        if unwanted or not self._is_possible():
+        if unwanted or not self._is_possible(vpa.namespace):
             return None
         fields = canonical(encoded := encode(state, workload, evicting))
         if record and (
@@ -165,9 +165,9 @@ class StateStore:
             return None
         return fields
 
-    def _is_possible(self) -> bool:
-        if not (possible := self._records.available and self._may_write.worth_trying):
-            self._warn_once()
+    def _is_possible(self, namespace: str) -> bool:
+        if not (possible := self._records.available and self._may_write.worth_trying(namespace)):
+            self._warn_once(namespace)
         return possible
 
     def _share_with_record(self, key: Key) -> None:
@@ -205,13 +205,14 @@ class StateStore:
         record = self._records.get(namespace, name)
         return record if record and record.updater != b"{}" else None
 
-    def _warn_once(self) -> None:
+    def _warn_once(self, namespace: str) -> None:
         if not (self._warned or self._records.forbidden):
             self._warned = True
             log.warning(
                 "Working from memory: a restart will forget rollouts under way, the last good "
                 "sizes and how long each back-off has lasted",
                 needs=f"the CRD {STATE}, and to list, watch, create, patch and delete them",
+                first_in_namespace=namespace,
             )
 
 

@@ -11,7 +11,7 @@ from vpa.kube.client import ApiError
 from vpa.kube.cluster import Cluster
 from vpa.kube.events import Events
 from vpa.kube.kinds import VPA
-from vpa.kube.permission import Permission
+from vpa.kube.permission import NamespacedPermission
 from vpa.kube.status import patch_status
 from vpa.model.autoscaler import Autoscaler
 from vpa.model.guards.size_hold import as_condition
@@ -46,7 +46,7 @@ class Publisher:
         self._cluster, self._events = cluster, events
         # By UID, the latest reason and findings.
         self._said: dict[str, tuple[str, tuple[Finding, ...]]] = {}
-        self._may_write = Permission(
+        self._may_write = NamespacedPermission(
             f"patch {VPA.plural}/status",
             needed_for=f"the condition {APPLIED} and guard size-hold",
             clock=cluster.clock,
@@ -73,8 +73,8 @@ class Publisher:
         stored = (each for each in vpa.status.conditions if each.type in (APPLIED, SIZE_HELD))
         if set(map(_gist, stored)) == set(map(_gist, ours)):
             return Published(vpa.status, math.inf)
-        if not self._may_write.worth_trying:
-            return Published(vpa.status, self._may_write.pause)
+        if not self._may_write.worth_trying(vpa.namespace):
+            return Published(vpa.status, self._may_write.pause(vpa.namespace))
         instant = format_instant(self._cluster.clock.now())
 
         def merged(latest: Autoscaler) -> tuple[Condition, ...]:
@@ -86,11 +86,11 @@ class Publisher:
             await patch_status(self._cluster, vpa, lambda latest: {"conditions": merged(latest)})
         except ApiError as error:
             if error.status == HTTPStatus.FORBIDDEN:
-                self._may_write.note_denial()
+                self._may_write.note_denial(vpa.namespace)
             else:
                 log.warning("Could not write a condition", vpa=vpa, cause=error)
             return Published(vpa.status, 0)
-        self._may_write.note_success()
+        self._may_write.note_success(vpa.namespace)
         # The condition SizeHeld bears on the next plan.
         quiet = 0 if vpa.status.condition(SIZE_HELD) else math.inf
         return Published(replace(vpa.status, conditions=merged(vpa)), quiet)

@@ -4,6 +4,7 @@ A restarting API server forbids everything until it has loaded its roles.
 """
 
 import math
+from typing import NamedTuple
 
 from vpa.runtime.clock import Clock
 from vpa.runtime.logs import Logger
@@ -13,6 +14,8 @@ log = Logger(__name__)
 _SHORTEST_PAUSE_SECONDS = 5.0
 _LONGEST_PAUSE_SECONDS = 300.0
 _RETRY_AGAIN_SECONDS = 600.0
+_TURN_SECONDS = 6.0
+_KEPT_SECONDS = 3600.0
 
 
 class ForbiddenRetries:
@@ -54,12 +57,82 @@ class Permission:
         """Warns the first time."""
         if not (quietly or self._warned):
             self._warned = True
-            message = "A feature is off for lack of a permission"
-            log.warning(message, feature=self._needed_for, permission=self._name)
+            _warn(self._name, self._needed_for)
         self._denied_at = now = self._clock.monotonic()
         self._denied_since = min(self._denied_since, now)
-        lasted = now - self._denied_since
-        self.pause = min(max(lasted, _SHORTEST_PAUSE_SECONDS), _LONGEST_PAUSE_SECONDS)
+        self.pause = _pause_after(now - self._denied_since)
 
     def note_success(self) -> None:
         self._denied_since, self.pause = math.inf, 0.0
+
+
+class _Denials(NamedTuple):
+    """A row of them in one namespace."""
+
+    first_at: float
+    last_at: float
+
+
+class NamespacedPermission:
+    """One that a RoleBinding may grant in some namespaces and not in others.
+
+    Each namespace is tried, and pauses by itself. Those that are denied take turns at being tried
+    again, so that thousands of them cost no more requests than ten.
+    """
+
+    def __init__(self, name: str, *, needed_for: str, clock: Clock) -> None:
+        self._name, self._needed_for, self._clock = name, needed_for, clock
+        # These two are by namespace, while it is denied there.
+        self._denials: dict[str, _Denials] = {}
+        self._turn_at: dict[str, float] = {}
+        self._next_turn_at = self._pruned_at = -math.inf
+        self._warned = self._has_worked = False
+
+    def worth_trying(self, namespace: str) -> bool:
+        return self._clock.monotonic() >= self._retry_at(namespace)
+
+    def pause(self, namespace: str) -> float:
+        """Seconds until it is worth asking again. A turn may come sooner than it was to."""
+        left = self._retry_at(namespace) - self._clock.monotonic()
+        return min(max(left, 0), _LONGEST_PAUSE_SECONDS)
+
+    def note_denial(self, namespace: str, *, quietly: bool = False) -> None:
+        """Warns the first time, and of no other namespace."""
+        if not (quietly or self._warned):
+            self._warned = True
+            _warn(f"{self._name} in namespace {namespace}", self._needed_for)
+        if not self.worth_trying(namespace):
+            return  # It was sent before the last one's answer came.
+        now, earlier = self._clock.monotonic(), self._denials.get(namespace)
+        self._denials[namespace] = _Denials(earlier.first_at if earlier else now, now)
+        # One denial of what has worked may be a restart's, and must not wait behind lasting ones.
+        if earlier or not self._has_worked:
+            self._turn_at[namespace] = max(now, self._next_turn_at)
+            self._next_turn_at = self._turn_at[namespace] + _TURN_SECONDS
+        self._prune(now)
+
+    def note_success(self, namespace: str) -> None:
+        self._has_worked = True
+        if self._denials.pop(namespace, None):  # The roles have changed, perhaps for all.
+            self._turn_at, self._next_turn_at = {}, -math.inf
+
+    def _retry_at(self, namespace: str) -> float:
+        if not (row := self._denials.get(namespace)):
+            return -math.inf
+        paused_until = row.last_at + _pause_after(row.last_at - row.first_at)
+        return max(paused_until, self._turn_at.get(namespace, -math.inf))
+
+    def _prune(self, now: float) -> None:
+        """A namespace that has long let its turn pass may be gone."""
+        if self._pruned_at <= (since := now - _KEPT_SECONDS):
+            self._pruned_at = now
+            self._denials = {k: v for k, v in self._denials.items() if self._retry_at(k) > since}
+            self._turn_at = {k: v for k, v in self._turn_at.items() if k in self._denials}
+
+
+def _pause_after(lasted: float) -> float:
+    return min(max(lasted, _SHORTEST_PAUSE_SECONDS), _LONGEST_PAUSE_SECONDS)
+
+
+def _warn(permission: str, feature: str) -> None:
+    log.warning("A feature is off for lack of a permission", feature=feature, permission=permission)
