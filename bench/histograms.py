@@ -38,12 +38,12 @@ def timed(step: str) -> Iterator[None]:
     timings[step].append(time.process_time() - started)
 
 
-def fleet() -> Iterator[tuple[Pod, list[Ref]]]:
+def fleet() -> Iterator[tuple[Pod, tuple[Ref, ...]]]:
     spec = PodSpec(tuple(map(Container, CONTAINERS)))
     for number in range(WORKLOADS):
         ref = Ref(f"team-{number % 100}", "Deployment", f"web-{number}")
         for replica in range(REPLICAS):
-            yield Pod(ref.namespace, f"{ref.name}-{replica}", "", spec, spec), [ref]
+            yield Pod(ref.namespace, f"{ref.name}-{replica}", "", spec, spec), (ref,)
 
 
 def usage(random: np.random.Generator, count: int) -> list[list[float]]:
@@ -57,7 +57,7 @@ def main() -> int:
     strategies, post = flags.strategies(), flags.post_processing()
     tracker, bare = PodTracker(flags.empty_history()), flags.empty_history()
     for pod, workloads in pods:
-        tracker.attach(pod, tuple(workloads))
+        tracker.attach(pod, workloads)
     requests = [
         RecommendationRequest(Autoscaler(ref.namespace, ref.name, target=ref), rows)
         for ref, rows in tracker.history.rows.items()

@@ -27,7 +27,11 @@ T = TypeVar("T")
 
 _LOOPING = "recommender", "updater"
 _PASS_SECONDS = 60
-_QUIET_MINUTES = _WARM_UP_PASSES = _PROFILED_PASSES = 3
+_QUIET_MINUTES = _PROFILED_PASSES = 3
+# Until each CronJob has had one sized Job from start to end, as in a cluster that is a day old.
+_WARM_UP_PASSES = objects.JOB_EVERY_MINUTES + objects.JOB_MINUTES
+# Policies create 500 VPAs a pass, and those need another for their advice.
+_SETTLING_PASSES = 6
 _WARM_REVIEWS = 2500
 _UNTHROTTLED = ("--kube-api-qps=5000", "--kube-api-burst=5000")
 _KUBELET_PROBE_SECONDS = 10.0
@@ -109,9 +113,9 @@ class Run:
     async def _settle(self) -> None:
         """A cluster that is a day old has the statuses to go with that, and no backlog of them."""
         await self._each(lambda side: staging.remove_statuses(side.client, side.fleet.members))
-        with self._started("recommender", flags=_UNTHROTTLED):
+        with self._started("recommender", flags=[*_UNTHROTTLED, "--recommender-interval=10s"]):
             await self._each(lambda side: staging.wait_for_advice(side.client, side.fleet.members))
-            await self._on("recommender", lambda each: each.wait_for_passes(1))
+            await self._on("recommender", lambda each: each.wait_for_passes(_SETTLING_PASSES))
         with self._started("updater", WEBHOOK, flags=_UNTHROTTLED):
             await self._on("updater", lambda each: each.wait_for_passes(1))
 
