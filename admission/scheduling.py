@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import msgspec
 from msgspec import Raw
 
+from admission.scheduling_policy import FIELDS, Json, SchedulingPolicy, merged, operations, pinned
 from vpa.kube.client import ApiError
 from vpa.kube.cluster import Cluster
 from vpa.kube.kinds import CLUSTER_SCHEDULING_POLICY, NAMESPACE, SCHEDULING_POLICY
@@ -17,7 +18,6 @@ from vpa.kube.wire.pod import WirePodSpec
 from vpa.kube.wire.policy import Namespace, decode_namespace
 from vpa.model.node import Placement
 from vpa.model.patches import Operation
-from vpa.model.scheduling import FIELDS, Json, SchedulingPolicy, merged, operations, pinned
 from vpa.model.selector import Selector
 from vpa.model.selector_index import SelectorIndex
 

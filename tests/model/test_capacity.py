@@ -5,6 +5,7 @@ from collections import Counter
 
 import pytest
 
+from admission.scheduling_policy import pinned
 from tests.support import objects
 from tests.support.reviews import admit
 from tests.support.scenario import Scenario
@@ -17,7 +18,6 @@ from vpa.model.pod import Container, PodSpec
 from vpa.model.quantity import parse_quantity
 from vpa.model.reference import Ref
 from vpa.model.resources import Resources
-from vpa.model.scheduling import pinned
 from vpa.model.selector import Requirement, Selector
 from vpa.model.workload import Workload
 

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from admission import review
 from admission.flags import Flags
 from admission.scheduling import decode_scheduling_policy
+from admission.scheduling_policy import merged, operations
 from tests.support.installed import discard
 from tests.support.objects import advice, namespaced, node, requests
 from tests.support.offline import flags_from, raw
@@ -23,7 +24,6 @@ from vpa.kube.cluster import Scope
 from vpa.kube.kinds import CLUSTER_SCHEDULING_POLICY, SCHEDULING_POLICY
 from vpa.kube.wire.placement import Placed, placement
 from vpa.model.node import Node
-from vpa.model.scheduling import merged, operations
 from vpa.sandbox import manifests, wait_for
 
 CRDS = Path(__file__).parents[2] / "crds" / "scheduling"
