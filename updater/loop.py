@@ -1,7 +1,6 @@
 """The updater's passes: snapshot, review, plan, apply, report."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterator
 from dataclasses import replace
 
 from updater.apply.applier import OUT_OF_TIME, Applier
@@ -78,14 +77,7 @@ class Updater:
         groups = await self.observer.pods_by_vpa()
         watch.lap("ListPods")
         due = await self._changes.due(groups, now=cluster.now)
-        selections: list[Selection] = []
-        reports: list[Report] = []
-        async for selection in self._select(due, cluster):
-            # In a first pass all are due, and their snapshots together would set the peak memory.
-            if queue.is_idle(selection) and not self._reapplier.marked(selection):
-                reports += self._report_on(selection)
-            else:
-                selections.append(selection)
+        selections, reports = await self._select(due, cluster)
         watch.lap("FilterPods")
         self._reapplier.allow(selections)
         await self._reapplier.catch_up()
@@ -105,7 +97,9 @@ class Updater:
 
     async def _select(
         self, due: list[VpaPods], cluster: ClusterSnapshot
-    ) -> AsyncIterator[Selection]:
+    ) -> tuple[list[Selection], list[Report]]:
+        """Of an idle workload only its report is kept, since in a first pass all are due."""
+        selections, reports = [], []
         self._wanting_more.begin_pass()
         for uid in filter(self._wanting_more.waited, self._changes.settled):
             self._wanting_more.put_off(uid)  # It is held as it was.
@@ -113,22 +107,33 @@ class Updater:
         async for some in in_slices(due, _WORKLOADS_A_SLICE):
             for group in some:
                 with log.containing("Could not look at a VPA", vpa=group.vpa):
-                    workload = await self.observer.workload(group, cluster)
-                    state = self._states.of(workload)
-                    if others := related.get((group.vpa.namespace, group.vpa.real.name)):
-                        state = with_arrivals(state, workload, others)
-                    if asked := questions(state.probation, workload):
-                        workload = replace(workload, readings=await self._prometheus.read(asked))
-                    state = review(state, workload)
-                    self._metrics.reviewed(state.probation)
-                    self._states.remember(group.vpa, state)
-                    selection = select(workload, state)
-                    if queue.wants_more(selection):
-                        self._wanting_more.put_off(group.vpa.uid)
-                    for pod, summary in state.resizes.finished:
-                        self._metrics.resized(workload)
-                        await self._requests.confirm_resize(pod, group.vpa.real, summary)
-                    yield selection
+                    others = related.get((group.vpa.namespace, group.vpa.real.name))
+                    selection = await self._look_at(group, cluster, others)
+                    if queue.is_idle(selection) and not self._reapplier.marked(selection):
+                        reports += self._report_on(selection)
+                    else:
+                        selections.append(selection)
+        return selections, reports
+
+    async def _look_at(
+        self, group: VpaPods, cluster: ClusterSnapshot, others: list[UpdateState] | None
+    ) -> Selection:
+        workload = await self.observer.workload(group, cluster)
+        state = self._states.of(workload)
+        if others:
+            state = with_arrivals(state, workload, others)
+        if asked := questions(state.probation, workload):
+            workload = replace(workload, readings=await self._prometheus.read(asked))
+        state = review(state, workload)
+        self._metrics.reviewed(state.probation)
+        self._states.remember(group.vpa, state)
+        selection = select(workload, state)
+        if queue.wants_more(selection):
+            self._wanting_more.put_off(group.vpa.uid)
+        for pod, summary in state.resizes.finished:
+            self._metrics.resized(workload)
+            await self._requests.confirm_resize(pod, group.vpa.real, summary)
+        return selection
 
     async def _related_states(
         self, due: list[VpaPods], cluster: ClusterSnapshot
@@ -172,9 +177,10 @@ class Updater:
             await asyncio.sleep(0)
         return plans
 
-    def _report_on(self, selection: Selection, made: Plan | None = None) -> Iterator[Report]:
-        """Without a plan, there is a report only if none was needed."""
+    def _report_on(self, selection: Selection, made: Plan | None = None) -> list[Report]:
+        """At most one. Without a plan, there is a report only if none was needed."""
         vpa = selection.context.vpa
         with log.containing("Could not report on a VPA", vpa=vpa):
             if vpa.name and (made or not selection.candidates):
-                yield self._reporter.report_on(selection, made or plan(selection, Budgets()))
+                return [self._reporter.report_on(selection, made or plan(selection, Budgets()))]
+        return []

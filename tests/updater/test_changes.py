@@ -101,7 +101,7 @@ async def test_no_snapshot_of_an_idle_workload_is_held_until_the_reports_are_wri
         return real_select(workload, state)
 
     async def write(*_, **__):
-        held.extend(filter(None, (each() for each in snapshots[:-1])))
+        held.extend(filter(None, (each() for each in snapshots)))
 
     with mock.patch.object(loop, "select", select), mock.patch.object(Reporter, "write", write):
         await world.run()

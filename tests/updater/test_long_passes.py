@@ -41,6 +41,15 @@ async def test_conditions_that_find_no_time_are_written_by_later_passes():
     assert counts == [2, 4, 6]
 
 
+async def test_a_workload_that_is_being_updated_is_reported_on_before_those_at_rest():
+    world = slow_world("/status", "PATCH")
+    for name in list(world.vpas)[:-1]:
+        world.advise(advice(cpu="100m", memory="200Mi"), name=name)
+    await world.run()
+    said = [world.reason(name) for name in world.vpas if world.condition(name)]
+    assert said == ["UpToDate", "InProgress"]
+
+
 async def test_a_hold_on_a_whole_workload_is_worked_out_once_and_counted_for_each_pod():
     world = Scenario("--dry-run")
     world.workload(replicas=5)

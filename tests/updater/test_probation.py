@@ -302,6 +302,15 @@ async def test_a_new_template_does_not_cut_a_probation_short(mode):
     assert (len(world.harmed["web"][600 * MIB]), world.sizes()) == (1, [2 * GIB] * 4)
 
 
+async def test_a_new_template_does_not_excuse_harm_that_comes_after_a_probation():
+    world = world_with(App(need=GIB, after=9), "Recreate", kind="StatefulSet")
+    await world.step(7)
+    give_a_new_template(world)
+    await world.step(20)
+    assert world.ready() == 4
+    assert min(world.sizes()) >= GIB
+
+
 async def test_a_new_template_does_not_end_the_way_back_from_a_failed_size():
     world = world_with(App(), "Recreate", kind="StatefulSet")
     await world.until(lambda: world.sizes() == [600 * MIB] * 4)

@@ -85,12 +85,14 @@ class Reporter:
             with log.containing("Could not report on a VPA", vpa=report.vpa):
                 await self._write(report)
 
+        def rank(report: Report) -> tuple[bool, int, bool]:
+            at_rest = report.look_again_at > report.seen_at
+            return report.can_wait, -self._unwritten.waited(report.vpa.uid), at_rest
+
         self._unwritten.begin_pass()
-        reports.sort(key=lambda each: -self._unwritten.waited(each.vpa.uid))
-        reports.reverse()
-        await for_each(
-            (reports.pop() for _ in range(len(reports))), write_or_put_off, workers=_WRITERS
-        )
+        reports[:] = sorted(reports, key=rank)[::-1]  # So that `pop` gives the first.
+        in_turn = (reports.pop() for _ in range(len(reports)))
+        await for_each(in_turn, write_or_put_off, workers=_WRITERS)
 
     async def _write(self, report: Report) -> None:
         vpa, states = report.vpa, self._states

@@ -47,9 +47,10 @@ def review(state: Probation, workload: WorkloadSnapshot, *, rolling: bool) -> Pr
 def afresh(state: Probation, workload: WorkloadSnapshot) -> Probation:
     """For a new template. Its rollout is spared a size that has failed, which is tried anew."""
     held = _held_for_a_rollout(state, workload) if state.failed or state.held else None
-    # Without its watch, a pod that is on probation would count as proof of its size.
-    open_ = {uid: each for uid, each in state.watches.items() if not each.passed}
-    return Probation(state.proven, open_, held=held, restored=state.restored, seen=state.seen)
+    # The watches stay, or a size would count as proven, and late harm would go unanswered.
+    return Probation(
+        state.proven, state.watches, held=held, restored=state.restored, seen=state.seen
+    )
 
 
 def _held_for_a_rollout(state: Probation, workload: WorkloadSnapshot) -> HeldSize:
