@@ -1,7 +1,7 @@
 """Which of a workload's pods are due for an update, and why."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -32,6 +32,8 @@ class Selection(Struct, frozen=True):
     unsettled: Mapping[str, Hold]
     # What keeps pods from their target, whether or not they are to be updated.
     held: Sequence[Restriction]
+    # The UIDs of the pods that it keeps from it.
+    held_pods: Set[str]
 
 
 def select(workload: WorkloadSnapshot, state: UpdateState) -> Selection:
@@ -43,11 +45,14 @@ def select(workload: WorkloadSnapshot, state: UpdateState) -> Selection:
         workload, state, replicas_by_owner(staying, workload, state), Timer(workload.cluster.now)
     )
     candidates, others, held, updating = [], {}, {}, workload.updating
-    # By likeness, when the oldest pod started that has been found up to date.
-    up_to_date: dict[object, float] = {}
+    # By likeness, when the oldest pod started that has been found not to be due.
+    not_due: dict[object, float] = {}
+    held_pods, held_likes = set(), set()
     for pod in () if workload.problem or workload.stopped else staying:
         like, started_at = _likeness(pod, context) if updating else None, pod.started_at or 0
-        if like and up_to_date.get(like, math.inf) <= started_at:
+        if like and not_due.get(like, math.inf) <= started_at:
+            if held_likes and like in held_likes:
+                held_pods.add(pod.uid)
             continue
         candidate = _due(pod, context) if updating or pod.annotations else None
         if pod.live and (pod.resize or pod.spec is not pod.actual):
@@ -57,10 +62,13 @@ def select(workload: WorkloadSnapshot, state: UpdateState) -> Selection:
         if updating and (pod.live or pod.unschedulable):
             sizing = workload.sizer.assess(pod).sizing
             held[id(sizing)] = sizing.held
+            if sizing.held:
+                held_pods.add(pod.uid)
+                held_likes.add(like)
             if pod.live and not candidate and (hold := unsettled(pod, sizing, context)):
                 others[pod.uid] = hold
             elif like and not (candidate or pod.boosted):
-                up_to_date[like] = started_at
+                not_due[like] = started_at
     resizes_left = state.probation.canaries or not all(each.obstacle for each in candidates)
     if workload.reverting and workload.resizing and resizes_left:
         # Resizes come first, since they end most of the harm and an eviction may not be allowed.
@@ -73,11 +81,12 @@ def select(workload: WorkloadSnapshot, state: UpdateState) -> Selection:
     if candidates:
         context = replace(context, trials=Trials.of(state, workload))
     candidates.sort(key=lambda candidate: candidate.rank)
-    return Selection(context, candidates, others, [r for each in held.values() for r in each])
+    restrictions = [r for each in held.values() for r in each]
+    return Selection(context, candidates, others, restrictions, held_pods)
 
 
 def _likeness(pod: Pod, context: PlanContext) -> object:
-    """Equal for pods that differ only in age. If one is up to date, so are the younger ones.
+    """Equal for pods that differ only in age. If one is not due, nor are the younger ones.
 
     None for a pod that something is happening to.
     """

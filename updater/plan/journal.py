@@ -12,8 +12,8 @@ from updater.progress.journal.entry import (
     Why,
     are_near,
     begun,
-    with_pod,
 )
+from updater.progress.journal.steps import is_a_step_behind, with_step
 from updater.snapshot.workload import WorkloadSnapshot
 from vpa.model.override import PodSize
 from vpa.model.pin import size_in
@@ -35,10 +35,14 @@ _METHODS = {Evict: Method.EVICTION, Resize: Method.RESIZE, Rollout: Method.ROLLO
 def journaled(journal: Journal, action: Action, workload: WorkloadSnapshot) -> Journal:
     candidate, had, gets = action.candidate, size_in(action.pod.actual), size_in(action.after)
     if candidate.revision:
+        if is_a_step_behind(journal, size_in(action.pod.spec)):
+            return journal  # Its pending resize is no part of the latest change.
         pending = journal and journal[-1].is_open and candidate.cause is not Cause.NOT_ENFORCED
         return (*journal[:-1], _revised(journal[-1], had, gets)) if pending else journal
     if candidate.unboosts:
         # The boost is no change of size. What the pod has without it may be one.
+        if is_a_step_behind(journal, gets) and not workload.reverting:
+            return journal
         template = workload.sizer.template_of(action.pod)
         had = dict(journal[-1].after) if journal else size_in(template) if template else gets
     if are_near(had, gets) and not action.disrupts:
@@ -49,7 +53,7 @@ def journaled(journal: Journal, action: Action, workload: WorkloadSnapshot) -> J
     change = begun(workload.cluster.now, had, gets, why, _METHODS[type(action)])
     for pod in action.pods:
         if pod is action.pod or not are_near(size_in(pod.actual), gets):
-            journal = with_pod(journal, change)
+            journal = with_step(journal, change, workload)
     return journal
 
 

@@ -4,7 +4,8 @@ import msgspec
 from msgspec.structs import replace
 
 from updater.progress import back_off, rounds
-from updater.progress.journal.entry import Method, Why, begun, with_pod
+from updater.progress.journal.entry import Method, Why, begun
+from updater.progress.journal.steps import with_step
 from updater.progress.resizes import PendingResize, Refusal, Resizes
 from updater.progress.state import (
     BackOff,
@@ -97,7 +98,8 @@ def _with_rollout(
             pods = rollout.pods + len(rollout.pending)
             counted = rounds.counted(counted, like.after, workload, pods=pods)
             had, gets = size_in(like.before), size_in(like.after)
-            changes = with_pod(changes, begun(like.since, had, gets, Why.ADVICE, Method.EVICTION))
+            change = begun(like.since, had, gets, Why.ADVICE, Method.EVICTION)
+            changes = with_step(changes, change, workload)
     return replace(
         state,
         pending=tuple(pending),

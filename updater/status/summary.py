@@ -1,5 +1,7 @@
 """What a pass comes to for one VPA, as the one reason that its user is told."""
 
+from collections.abc import Iterable
+
 from updater.plan.actions import Evict
 from updater.plan.candidates import Selection
 from updater.plan.planner import Plan
@@ -9,6 +11,7 @@ from updater.snapshot.workload import WorkloadSnapshot
 from updater.status import probation
 from vpa.model.autoscaler import Mode
 from vpa.model.override import Override
+from vpa.model.pod import Pod
 from vpa.model.reasons import Hold, Reason
 from vpa.model.settings import OPT_OUT_ANNOTATION
 from vpa.model.times import format_instant
@@ -89,12 +92,18 @@ def _summarize(selection: Selection, plan: Plan) -> Hold:
         return down
     if hold is None:
         return _up_to_date(workload)
-    behind = {each.pod.uid for each in selection.candidates} | {p.uid for p in pods if not p.node}
-    behind |= selection.unsettled.keys()
-    # Without a candidate, it is every pod that is kept from its target.
-    done = len(pods) - len(behind) if behind or not selection.held else 0
+    done = _count_up_to_date(pods, selection)
     said = "; ".join(filter(None, (rollouts.standstill(state, workload), hold.message)))
     return Hold(hold.reason, f"{done} of {len(pods)} pods are up to date; {said}")
+
+
+def _count_up_to_date(pods: Iterable[Pod], selection: Selection) -> int:
+    """A pod that has all that it may have for now, such as a step on the way, does not count."""
+    workload, state = selection.context.workload, selection.context.state
+    behind = {each.pod.uid for each in selection.candidates} | {each.uid for each in state.pending}
+    behind.update(selection.unsettled, selection.held_pods)
+    rest = (pod for pod in pods if pod.node and pod.uid not in behind)
+    return sum(not (pod.annotations and workload.sizer.keeps_boost(pod)) for pod in rest)
 
 
 def boost_hold(gate: bool) -> Hold:

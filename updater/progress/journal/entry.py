@@ -77,22 +77,32 @@ def begun(at: float, before: PodSize, after: PodSize, why: Why, method: Method) 
     return Entry(0, int(at), int(at), before, after, why, method, Outcome.IN_PROGRESS)
 
 
-def with_pod(journal: Journal, change: Entry) -> Journal:
-    """One pod's change: part of the latest entry if that is its like, or else a new entry."""
+def with_pod(
+    journal: Journal, change: Entry, near: float = NEAR, start: PodSize | None = None
+) -> Journal:
+    """One pod's change: part of the latest entry if that is its like, or else a new entry.
+
+    A new entry begins from `start`, or else from what the pod had.
+    """
     if not journal:
         return (replace(change, number=1),)
     *earlier, last = journal
     # A pod that has had the latest change is on to the next, however small that is.
-    follows = are_near(change.after, last.after, NEAR) and not are_near(change.before, last.after)
+    follows = are_near(change.after, last.after, near) and not are_near(change.before, last.after)
     sound = last.outcome in (Outcome.IN_PROGRESS, Outcome.PROBATION, Outcome.DONE)
     if follows and sound and change.why in (last.why, Why.ADVICE):
-        method = last.method if change.method in (last.method, Method.NEW_POD) else Method.MIXED
         outcome = last.outcome if last.is_open else change.outcome
-        more = replace(last, last_at=change.at, pods=last.pods + 1, method=method, outcome=outcome)
-        return (*earlier, more)
+        return (*earlier, replace(counting(last, change), outcome=outcome))
     if last.is_open:
         last = replace(last, outcome=Outcome.SUPERSEDED)
-    return _bounded([*earlier, last, replace(change, number=last.number + 1)])
+    new = replace(change, number=last.number + 1, before=start or change.before)
+    return _bounded([*earlier, last, new])
+
+
+def counting(entry: Entry, change: Entry) -> Entry:
+    """With one more pod."""
+    method = entry.method if change.method in (entry.method, Method.NEW_POD) else Method.MIXED
+    return replace(entry, last_at=change.at, pods=entry.pods + 1, method=method)
 
 
 def withdrawn(journal: Journal) -> Journal:

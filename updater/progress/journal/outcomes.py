@@ -15,6 +15,7 @@ from updater.progress.journal.entry import (
     begun,
     with_pod,
 )
+from updater.progress.journal.steps import is_a_step_behind, starting_sizes
 from updater.progress.probation.sizes import Key
 from updater.progress.state import UpdateState
 from updater.snapshot.workload import WorkloadSnapshot
@@ -43,20 +44,20 @@ def review(before: UpdateState, state: UpdateState, workload: WorkloadSnapshot) 
         return journal
     if state.probation.canaries:
         return _ended(journal, -1, Outcome.PROBATION)
-    behind = _has_pods_left(journal[-1], workload)
+    behind = _has_pods_left(journal, workload)
     return _ended(journal, -1, Outcome.IN_PROGRESS if behind else Outcome.DONE)
 
 
-def _has_pods_left(entry: Entry, workload: WorkloadSnapshot) -> bool:
+def _has_pods_left(journal: Journal, workload: WorkloadSnapshot) -> bool:
     """Any other kind of change is for the pods that need it, and not for all."""
+    entry = journal[-1]
     if entry.why not in (Why.ADVICE, Why.REVERT) or entry.method is Method.NEW_POD:
         return False
     sizes = map(size_in, {id(p.actual): p.actual for p in workload.pods if p.live}.values())
     # No pod is updated for so little, so the change would never end.
     enough = NEAR if entry.why is Why.ADVICE else 0
-    return any(
-        are_near(has, entry.before) and not are_near(has, entry.after, enough) for has in sizes
-    )
+    others = (has for has in sizes if not are_near(has, entry.after, enough))
+    return any(are_near(has, start) for has in others for start in starting_sizes(journal))
 
 
 def _with_new_pod(before: UpdateState, state: UpdateState, workload: WorkloadSnapshot) -> Journal:
@@ -75,6 +76,8 @@ def _with_new_pod(before: UpdateState, state: UpdateState, workload: WorkloadSna
         return journal
     if before.running and are_near(before.running.size, gets):
         return journal  # A stop or a probation has had it born like the others.
+    if is_a_step_behind(journal, gets) and not workload.reverting:
+        return journal  # It has the proven size, while the next is on probation.
     if last and _was_undone(last, workload) and are_near(had := last.before, gets):
         return journal  # The old ReplicaSet has made up for a pod that it had given up.
     why = Why.REVERT if workload.reverting else Why.ADVICE
