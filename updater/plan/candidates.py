@@ -47,7 +47,8 @@ def select(workload: WorkloadSnapshot, state: UpdateState) -> Selection:
     candidates, others, held, updating = [], {}, {}, workload.updating
     # By likeness, when the oldest pod started that has been found not to be due.
     not_due: dict[object, float] = {}
-    held_pods, held_likes = set(), set()
+    held_pods: set[str] = set()
+    held_likes: set[object] = set()
     for pod in () if workload.problem or workload.stopped else staying:
         like, started_at = _likeness(pod, context) if updating else None, pod.started_at or 0
         if like and not_due.get(like, math.inf) <= started_at:
