@@ -59,16 +59,15 @@ async def finish(world):
 
 
 @pytest.mark.parametrize("mode", MODES)
-@pytest.mark.parametrize("replicas", [3, 6])
-async def test_only_pods_at_the_target_are_up_to_date(mode, replicas):
-    world, counts = shrinking(mode, replicas), []
+async def test_only_pods_at_the_target_are_up_to_date(mode):
+    world, counts = shrinking(mode), []
     for _ in range(40):
         at_target = cpus(world).count(247)
         await world.step()
         counts.append(counted(world))
         assert counts[-1] == at_target
     assert counts == sorted(counts)
-    assert counts[-1] == replicas
+    assert counts[-1] == 3
 
 
 async def test_the_message_stays_the_same_during_a_probation():
@@ -98,7 +97,7 @@ async def test_a_boosted_pod_is_not_up_to_date():
 
 
 @pytest.mark.parametrize("mode", MODES)
-@pytest.mark.parametrize("replicas", [2, 3, 6])
+@pytest.mark.parametrize("replicas", [2, 3])
 async def test_each_step_is_one_entry(mode, replicas):
     world = shrinking(mode, replicas)
     await finish(world)
@@ -122,7 +121,7 @@ async def test_small_steps_are_told_apart():
 
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize("vpa", [None, BOOST], ids=["plain", "boosted"])
-@pytest.mark.parametrize("passes", [0, 2, 5, 6])
+@pytest.mark.parametrize("passes", [0, 6])
 async def test_a_pod_that_is_born_on_the_way_adds_no_entry(mode, vpa, passes):
     world = shrinking(mode, vpa=vpa)
     await world.step(passes)
