@@ -207,15 +207,15 @@ class Heartbeat:
             # Dropped packets and a 30 s time-out look like this, and must not renew the Lease.
             elif error.status in (0, HTTPStatus.GATEWAY_TIMEOUT):
                 raise
-            return self._refused(_MAY_PROBE, error, namespace)
+            if error.denied:
+                self._may_probe.note_denial(namespace)
+            return self._refused(_MAY_PROBE, error)
 
-    def _refused(self, action: str, error: ApiError, namespace: str = "") -> _Verdict:
+    def _refused(self, action: str, error: ApiError) -> _Verdict:
         if not error.denied:
             return _Verdict(unchecked=f"it cannot {action}: {error.message[:_QUOTED_CHARACTERS]}")
-        if action == _MAY_PROBE:
-            self._may_probe.note_denial(namespace)
-        else:
-            self._permissions[action].note_denial()
+        if permission := self._permissions.get(action):
+            permission.note_denial()
         self._unchecked = True  # That was the warning.
         return _lacking(action)
 

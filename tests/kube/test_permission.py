@@ -54,10 +54,10 @@ def run_pass(clock):
 
 
 def test_denied_everywhere_it_warns_once_and_all_take_turns(run_pass, caplog):
-    assert run_pass() == NAMESPACES
+    assert [len(run_pass()) for _ in range(5)] == [1000, 1000, 1000, 0, 1000]
     later = [run_pass() for _ in range(130)]
     assert max(map(len, later)) <= 11
-    assert {each for tried in later[:100] for each in tried} == set(NAMESPACES)
+    assert {each for tried in later[:105] for each in tried} == set(NAMESPACES)
     assert len(caplog.records) == 1
 
 
@@ -73,11 +73,18 @@ def test_a_grant_for_all_is_used_everywhere_within_minutes(run_pass):
     assert run_pass(set(NAMESPACES)) == NAMESPACES
 
 
-def test_a_passing_denial_does_not_wait_behind_the_lasting_ones(run_pass):
-    for _ in range(3):
+@pytest.mark.parametrize("minutes_before", [0, 10])
+def test_a_passing_denial_does_not_wait_behind_the_lasting_ones(run_pass, minutes_before):
+    for _ in range(minutes_before):
         run_pass({"n999"})
     run_pass()
+    run_pass()
     assert "n999" in run_pass({"n999"})
+
+
+def test_the_end_of_a_passing_denial_leaves_the_others_their_turns(run_pass):
+    counts = [len(run_pass({"n999"} if minute % 10 else ())) for minute in range(40)]
+    assert max(counts[5:]) <= 12
 
 
 def test_one_namespace_is_tried_ever_more_rarely(run_pass):

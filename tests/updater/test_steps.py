@@ -1,5 +1,6 @@
 """What the condition and the journal say of a workload that shrinks in steps."""
 
+from copy import deepcopy
 from itertools import groupby, pairwise
 
 import pytest
@@ -158,3 +159,57 @@ async def test_a_revert_to_a_step():
     await world.until(lambda: world.reason() == "Reverted")
     assert cpus(world) == [980] * 3
     assert steps(world) == [*pairwise(STEPS), (247, 980)]
+
+
+@pytest.mark.parametrize("mode", MODES)
+async def test_a_step_is_done_when_the_pods_that_are_left_are_within_their_bounds(mode):
+    world = shrinking(mode)
+    world.advise(advice(cpu="247m", memory="1Gi", lower={"cpu": "200m"}, upper={"cpu": "500m"}))
+    await finish(world)
+    assert (cpus(world)[-1], journal(world)[-1][3]) == (481, "Done")
+
+
+@pytest.mark.parametrize("mode", MODES)
+async def test_harm_to_a_pod_that_is_a_step_behind_is_blamed_on_its_own_step(mode):
+    world = shrinking(mode, app=App(1500, resource="cpu", after=4))
+    await world.until(lambda: world.condition() and world.reason() == "RolledBack")
+    await world.step(5)
+    outcomes = dict(zip(steps(world), (each[3] for each in journal(world)), strict=True))
+    assert (outcomes[2000, 1400], outcomes[1400, 980]) == ("RolledBack", "Superseded")
+
+
+async def test_a_pod_that_is_born_at_the_earlier_size_ends_a_step_that_no_pod_has():
+    world = shrinking(replicas=1, to="1400m")
+    await world.step(2)
+    world.advise(advice(cpu="2", memory="1Gi"))
+    world.clock.at += 5
+    await world.drain(pod_at(world, 1400))
+    await finish(world)
+    assert steps(world) == [(2000, 1400), (1400, 2000)]
+    assert [each[3] for each in journal(world)] == ["Superseded", "Done"]
+
+
+async def test_a_change_begins_from_the_pods_own_size_once_none_has_the_last_one():
+    world = Scenario(shared=[UNWATCHED])
+    world.workload(replicas=1, mode=IN_PLACE, advised=[advice(cpu="300m", memory="200Mi")])
+    await world.run()
+    world.answer_resize(*world.resized)
+    await world.run()
+    world.advise(advice(cpu="900m", memory="200Mi"))
+    await world.replace(list(world.pods.values()), webhook=False)
+    await world.run()
+    assert steps(world) == [(100, 300), (100, 900)]
+
+
+async def test_a_resize_that_catches_up_and_is_withdrawn_leaves_the_latest_step_as_it_is():
+    world = shrinking(replicas=6)
+    await world.until(lambda: 980 in cpus(world))
+    await world.run()
+    for pod in world.resized:
+        (status,), (stated,) = pod["status"]["containerStatuses"], pod["spec"]["containers"]
+        status["resources"] = deepcopy(stated["resources"])
+        world.answer_resize(pod, "PodResizePending", "Deferred", "not enough cpu")
+    world.advise(advice(cpu="2", memory="1Gi", lower={"cpu": "500m"}))
+    await world.run()
+    assert world.resized
+    assert (steps(world), journal(world)[-1][3]) == (list(pairwise(STEPS[:3])), "Probation")

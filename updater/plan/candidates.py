@@ -32,7 +32,7 @@ class Selection(Struct, frozen=True):
     unsettled: Mapping[str, Hold]
     # What keeps pods from their target, whether or not they are to be updated.
     held: Sequence[Restriction]
-    # The UIDs of the pods that it keeps from it.
+    # The UIDs of the pods that those restrictions apply to.
     held_pods: Set[str]
 
 

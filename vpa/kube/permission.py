@@ -15,6 +15,8 @@ _SHORTEST_PAUSE_SECONDS = 5.0
 _LONGEST_PAUSE_SECONDS = 300.0
 _RETRY_AGAIN_SECONDS = 600.0
 _TURN_SECONDS = 6.0
+# A shorter row of denials may be a restart's, and must not wait behind lasting ones.
+_LASTING_SECONDS = 180.0
 _KEPT_SECONDS = 3600.0
 
 
@@ -76,8 +78,8 @@ class _Denials(NamedTuple):
 class NamespacedPermission:
     """One that a RoleBinding may grant in some namespaces and not in others.
 
-    Each namespace is tried, and pauses by itself. Those that are denied take turns at being tried
-    again, so that thousands of them cost no more requests than ten.
+    Each namespace is tried, and pauses by itself. Those that stay denied take turns at being
+    tried again, so that thousands of them come to about ten requests a minute.
     """
 
     def __init__(self, name: str, *, needed_for: str, clock: Clock) -> None:
@@ -86,7 +88,7 @@ class NamespacedPermission:
         self._denials: dict[str, _Denials] = {}
         self._turn_at: dict[str, float] = {}
         self._next_turn_at = self._pruned_at = -math.inf
-        self._warned = self._has_worked = False
+        self._warned = False
 
     def worth_trying(self, namespace: str) -> bool:
         return self._clock.monotonic() >= self._retry_at(namespace)
@@ -104,16 +106,15 @@ class NamespacedPermission:
         if not self.worth_trying(namespace):
             return  # It was sent before the last one's answer came.
         now, earlier = self._clock.monotonic(), self._denials.get(namespace)
-        self._denials[namespace] = _Denials(earlier.first_at if earlier else now, now)
-        # One denial of what has worked may be a restart's, and must not wait behind lasting ones.
-        if earlier or not self._has_worked:
-            self._turn_at[namespace] = max(now, self._next_turn_at)
+        self._denials[namespace] = row = _Denials(earlier.first_at if earlier else now, now)
+        if now - row.first_at >= _LASTING_SECONDS:
+            self._turn_at[namespace] = max(self._retry_at(namespace), self._next_turn_at)
             self._next_turn_at = self._turn_at[namespace] + _TURN_SECONDS
         self._prune(now)
 
     def note_success(self, namespace: str) -> None:
-        self._has_worked = True
-        if self._denials.pop(namespace, None):  # The roles have changed, perhaps for all.
+        self._denials.pop(namespace, None)
+        if namespace in self._turn_at:  # The roles have changed, perhaps for all.
             self._turn_at, self._next_turn_at = {}, -math.inf
 
     def _retry_at(self, namespace: str) -> float:

@@ -15,12 +15,14 @@ from updater.progress.journal.entry import (
     begun,
     with_pod,
 )
-from updater.progress.journal.steps import is_a_step_behind, starting_sizes
+from updater.progress.journal.steps import is_a_step_behind, some_pod_has, starting_sizes
 from updater.progress.probation.sizes import Key
+from updater.progress.probation.state import Probation
 from updater.progress.state import UpdateState
 from updater.snapshot.workload import WorkloadSnapshot
 from vpa.model.pin import size_in
-from vpa.model.pod import RESIZED_ANNOTATION, UPDATES_ANNOTATION
+from vpa.model.pod import RESIZED_ANNOTATION, UPDATES_ANNOTATION, Pod
+from vpa.model.resources import Resources
 
 _LONGEST_MESSAGE = 300
 
@@ -29,9 +31,11 @@ def review(before: UpdateState, state: UpdateState, workload: WorkloadSnapshot) 
     """`before` is the state before this pass's review, and `state` after it."""
     journal = _with_new_pod(before, state, workload)
     if state.probation.harms and (held := state.probation.held):
-        smaller = (n for n, each in enumerate(journal) if _lowered(each, held.size))
-        if (blamed := max(smaller, default=None)) is not None:
-            return _ended(journal, blamed, Outcome.ROLLED_BACK, held.message)
+        smaller = [n for n, each in enumerate(journal) if _lowered(each, held.size)]
+        # The harmed pod may be a step behind the latest.
+        tried = [n for n in smaller if _has_failed(journal[n], state.probation)]
+        if blamed := tried or smaller:
+            return _ended(journal, blamed[-1], Outcome.ROLLED_BACK, held.message)
     if not (journal and journal[-1].is_open):
         return journal
     if state.back_off and state.failures > before.failures:
@@ -44,7 +48,7 @@ def review(before: UpdateState, state: UpdateState, workload: WorkloadSnapshot) 
         return journal
     if state.probation.canaries:
         return _ended(journal, -1, Outcome.PROBATION)
-    behind = _has_pods_left(journal, workload)
+    behind = _has_pods_left(journal, workload.within(state.bounds))
     return _ended(journal, -1, Outcome.IN_PROGRESS if behind else Outcome.DONE)
 
 
@@ -53,11 +57,23 @@ def _has_pods_left(journal: Journal, workload: WorkloadSnapshot) -> bool:
     entry = journal[-1]
     if entry.why not in (Why.ADVICE, Why.REVERT) or entry.method is Method.NEW_POD:
         return False
-    sizes = map(size_in, {id(p.actual): p.actual for p in workload.pods if p.live}.values())
+    oldest_last = sorted(workload.pods, key=lambda pod: -(pod.started_at or 0))
+    unlike = {id(pod.actual): pod for pod in oldest_last if pod.live}.values()
+    sizes = (size_in(pod.actual) for pod in unlike if not _may_stay(pod, workload))
     # No pod is updated for so little, so the change would never end.
     enough = NEAR if entry.why is Why.ADVICE else 0
     others = (has for has in sizes if not are_near(has, entry.after, enough))
     return any(are_near(has, start) for has in others for start in starting_sizes(journal))
+
+
+def _may_stay(pod: Pod, workload: WorkloadSnapshot) -> bool:
+    """It is within its bounds, and too young to be fine-tuned."""
+    if not workload.updating or workload.reverting:
+        return False
+    sizing, priority = workload.sizer.assess(pod)
+    least_age = workload.cluster.flags.in_recommendation_bounds_eviction_lifetime_threshold
+    young = workload.cluster.now < (pod.started_at or 0) + least_age
+    return young and not (priority.outside or sizing.held)
 
 
 def _with_new_pod(before: UpdateState, state: UpdateState, workload: WorkloadSnapshot) -> Journal:
@@ -76,7 +92,8 @@ def _with_new_pod(before: UpdateState, state: UpdateState, workload: WorkloadSna
         return journal
     if before.running and are_near(before.running.size, gets):
         return journal  # A stop or a probation has had it born like the others.
-    if is_a_step_behind(journal, gets) and not workload.reverting:
+    ahead = last and some_pod_has(last.after, workload)
+    if ahead and is_a_step_behind(journal, gets) and not workload.reverting:
         return journal  # It has the proven size, while the next is on probation.
     if last and _was_undone(last, workload) and are_near(had := last.before, gets):
         return journal  # The old ReplicaSet has made up for a pod that it had given up.
@@ -97,6 +114,20 @@ def _lowered(entry: Entry, keys: Iterable[Key]) -> bool:
         for container, resource in keys
         if (old := entry.before.get(container)) and (new := entry.after.get(container))
         for had, gets in zip(old.amounts(resource), new.amounts(resource), strict=True)
+    )
+
+
+def _has_failed(entry: Entry, probation: Probation) -> bool:
+    """Whether it led to the size that the latest rollback is from."""
+    suspected = probation.rollback.failed if probation.rollback else probation.failed
+    return bool(suspected) and all(
+        amount in (0, gets)
+        for (name, resource), each in suspected.items()
+        for amount, gets in zip(
+            (each.request, each.limit),
+            entry.after.get(name, Resources()).amounts(resource),
+            strict=True,
+        )
     )
 
 

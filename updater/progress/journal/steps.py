@@ -31,7 +31,7 @@ def with_step(journal: Journal, change: Entry, workload: WorkloadSnapshot) -> Jo
     if is_a_step_behind(journal, change.after, near):
         if earlier and are_near(change.after, earlier[-1].after, near):
             return (*earlier[:-1], counting(earlier[-1], change), last)
-    elif last.is_routine and (last.is_open or _some_pod_has(last.after, workload)):
+    elif last.is_routine and (last.is_open or some_pod_has(last.after, workload)):
         return with_pod(journal, change, near, start=last.after)
     return with_pod(journal, change, near)
 
@@ -49,6 +49,6 @@ def starting_sizes(journal: Journal) -> list[PodSize]:
     return [each.before for each in (journal[-1], *overtaken)]
 
 
-def _some_pod_has(size: PodSize, workload: WorkloadSnapshot) -> bool:
+def some_pod_has(size: PodSize, workload: WorkloadSnapshot) -> bool:
     specs = {id(pod.actual): pod.actual for pod in workload.pods if pod.live}
     return any(are_near(size_in(spec), size) for spec in specs.values())
