@@ -57,8 +57,10 @@ async def create(
     async for some in in_slices(members, _WORKLOADS_AT_ONCE):
         await apply(client, map(objects.workload, some))
         for member in some:
-            if wait and member.kind != "CronJob":
+            if wait and member.kind != "CronJob" and not member.harm:
                 await _wait_until_ready(client, member)
+    for member in (each for each in members if wait and each.harm):  # Some are slow to start.
+        await _wait_until_ready(client, member)
     await apply(client, (each for each in things if each["kind"] != "Namespace"))
     await apply(client, (objects.vpa(each) for each in members if not each.owned_by_policy))
 

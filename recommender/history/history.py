@@ -43,7 +43,7 @@ class MemoryRules:
         return self.interval_seconds * self.interval_count
 
 
-class Peak(Struct, frozen=True, gc=False):
+class Peak(Struct, frozen=True, gc=False, array_like=True):
     """A stream's highest memory in an interval. It may still be replaced by a higher one."""
 
     interval_end: float

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from msgspec import Struct
+from msgspec import Struct, msgpack
 
 from recommender.history.history import History, Peak, Snapshot
 from recommender.history.oom import Oom
@@ -63,6 +63,11 @@ def _held_once(some: tuple[Any, ...]) -> tuple[Any, ...]:
     return some
 
 
+@lru_cache(maxsize=64)  # A workload's pods are listed together.
+def _unpacked(peaks: bytes) -> dict[str, Peak]:
+    return msgpack.decode(peaks, type=dict[str, Peak])
+
+
 class PodTracker:
     """Opens and closes the history's streams as pods come and go."""
 
@@ -72,7 +77,9 @@ class PodTracker:
         # By namespace and name: a StatefulSet's re-created pod carries on the last one's interval.
         self._sources: dict[str, dict[str, _Source]] = defaultdict(dict)
         self._follows = 0
-        self._resumed: dict[int, tuple[float, dict[str, Peak]]] = {}
+        # By row, until the next `follow`: how far its checkpoint has counted, and its open peaks.
+        # Those are packed, since a start reads those of all pods at once.
+        self._resumed: dict[int, tuple[float, bytes]] = {}
 
     def attach(self, pod: Pod, workloads: tuple[Ref, ...]) -> None:
         """Have the pod's containers feed the history of these workloads, and of no others."""
@@ -100,6 +107,7 @@ class PodTracker:
                 pods_of[workload].append(pod)
         self.pods_of = dict(pods_of)
         self._resumed.clear()
+        _unpacked.cache_clear()
 
     def tracks(self, namespace: str, pod: str) -> bool:
         return bool(self._source(namespace, pod).feeds)
@@ -185,7 +193,7 @@ class PodTracker:
             row = self.history.row(workload, container)
             highest.merge(row, seen_live)
         self.history.merge(row, saved)
-        self._resumed[row] = min(saved.last_at or 0.0, now), saved.peaks
+        self._resumed[row] = min(saved.last_at or 0.0, now), msgpack.encode(saved.peaks)
 
     def forget(self, workload: Ref, container: str) -> None:
         for pod in self.pods_of.get(workload, ()):
@@ -205,5 +213,5 @@ class PodTracker:
         stream = self.history.open_stream(row, hash((pod.namespace, pod.name, container)))
         if row in self._resumed:
             counted_until, peaks = self._resumed[row]
-            self.history.resume_stream(stream, counted_until, peaks.get(pod.name))
+            self.history.resume_stream(stream, counted_until, _unpacked(peaks).get(pod.name))
         return stream
