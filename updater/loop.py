@@ -29,11 +29,9 @@ from vpa.model.reasons import Hold
 from vpa.program import Context
 from vpa.runtime.backlog import Backlog, time_for_a_pass
 from vpa.runtime.logs import Logger
-from vpa.runtime.workers import in_slices
+from vpa.runtime.workers import one_by_one
 
 log = Logger(__name__)
-
-_WORKLOADS_A_SLICE = 50
 
 
 class Updater:
@@ -86,9 +84,8 @@ class Updater:
         watch.lap("EvictPods")
         self._reporter.keep_only(uids := {group.vpa.uid for group in groups})
         selections.sort(key=lambda each: not each.context.vpa.parent)
-        async for some in in_slices(selections, _WORKLOADS_A_SLICE):
-            for selection in some:
-                reports += self._report_on(selection, plans.get(selection.context.vpa.uid))
+        async for selection in one_by_one(selections):
+            reports += self._report_on(selection, plans.get(selection.context.vpa.uid))
         await self._reporter.write(reports, deadline=self._clock.monotonic() + span / 2)
         await self._states.forget_all_but(group.vpa for group in groups)
         self._metrics.end_pass(uids)
@@ -104,15 +101,14 @@ class Updater:
         for uid in filter(self._wanting_more.waited, self._changes.settled):
             self._wanting_more.put_off(uid)  # It is held as it was.
         related = await self._related_states(due, cluster)
-        async for some in in_slices(due, _WORKLOADS_A_SLICE):
-            for group in some:
-                with log.containing("Could not look at a VPA", vpa=group.vpa):
-                    others = related.get((group.vpa.namespace, group.vpa.real.name))
-                    selection = await self._look_at(group, cluster, others)
-                    if queue.is_idle(selection) and not self._reapplier.marked(selection):
-                        reports += self._report_on(selection)
-                    else:
-                        selections.append(selection)
+        async for group in one_by_one(due):
+            with log.containing("Could not look at a VPA", vpa=group.vpa):
+                others = related.get((group.vpa.namespace, group.vpa.real.name))
+                selection = await self._look_at(group, cluster, others)
+                if queue.is_idle(selection) and not self._reapplier.marked(selection):
+                    reports += self._report_on(selection)
+                else:
+                    selections.append(selection)
         return selections, reports
 
     async def _look_at(
@@ -139,8 +135,8 @@ class Updater:
         self, due: list[VpaPods], cluster: ClusterSnapshot
     ) -> dict[tuple[str, str], list[UpdateState]]:
         """Of the VPAs with classes of nodes, before any review drops a pod that has moved."""
-        for group in due:
-            if group.replicas is not None and not self._states.remembered([group.vpa]):
+        async for group in one_by_one(each for each in due if each.replicas is not None):
+            if not self._states.remembered([group.vpa]):
                 with log.containing("Could not look at a VPA", vpa=group.vpa):
                     workload = await self.observer.workload(group, cluster)
                     self._states.remember(group.vpa, self._states.of(workload))
@@ -154,8 +150,8 @@ class Updater:
         if not (due := [each for each in selections if each.candidates]):
             return {}
         lacks_a_node, plans = False, {}
-        async for some in in_slices(due, _WORKLOADS_A_SLICE):
-            lacks_a_node = lacks_a_node or any(map(queue.lacks_a_node, some))
+        async for selection in one_by_one(due):
+            lacks_a_node = lacks_a_node or queue.lacks_a_node(selection)
         budgets = Budgets.left_by(
             self._states.remembered(group.vpa for group in groups),
             self._flags.max_pods_in_flight.of(sum(len(group.pods) for group in groups)),

@@ -18,6 +18,13 @@ async def in_slices(items: Iterable[T], size: int) -> AsyncIterator[list[T]]:
         await asyncio.sleep(0)
 
 
+async def one_by_one(items: Iterable[T]) -> AsyncIterator[T]:
+    """For items of which any one may take long. Other tasks get their turn between two."""
+    for item in items:
+        yield item
+        await asyncio.sleep(0)
+
+
 async def for_each(
     items: Iterable[T], work: Callable[[T], Awaitable[None]], *, workers: int
 ) -> None:
