@@ -171,7 +171,7 @@ class StateStore:
         return possible
 
     def _share_with_record(self, key: Key) -> None:
-        """Sizes that both have are held once, which spares a tenth of the updater's memory."""
+        """Sizes that both have are held once, to save memory."""
         if (state := self._states.get(key)) and (record := self._records.get(*key)):
             self._states[key] = replace(
                 state,
