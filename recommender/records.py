@@ -60,16 +60,12 @@ class RecordField:
             self._may_write.note_success(vpa.namespace)
             self._failures.pop(key, None)
 
-    def _prune(self) -> None:
-        now = self._cluster.clock.monotonic()
+    def _note_failure(self, vpa: Autoscaler, error: ApiError) -> None:
+        now, key = self._cluster.clock.monotonic(), (vpa.namespace, vpa.name)
         if now - self._pruned_at >= _LONGEST_PAUSE_SECONDS:
             # One that has not failed for longer is not being tried any more, and may be gone.
             since, self._pruned_at = now - 2 * _LONGEST_PAUSE_SECONDS, now
             self._failures = {k: row for k, row in self._failures.items() if row[1] >= since}
-
-    def _note_failure(self, vpa: Autoscaler, error: ApiError) -> None:
-        now, key = self._cluster.clock.monotonic(), (vpa.namespace, vpa.name)
-        self._prune()
         # A CRD that lacks the field fails every write in every pass, so only the first is told.
         if not self._failures:
             log.warning(

@@ -59,11 +59,15 @@ def _has_pods_left(journal: Journal, workload: WorkloadSnapshot) -> bool:
         return False
     oldest_last = sorted(workload.pods, key=lambda pod: -(pod.started_at or 0))
     unlike = {id(pod.actual): pod for pod in oldest_last if pod.live}.values()
-    sizes = (size_in(pod.actual) for pod in unlike if not _may_stay(pod, workload))
     # No pod is updated for so little, so the change would never end.
     enough = NEAR if entry.why is Why.ADVICE else 0
-    others = (has for has in sizes if not are_near(has, entry.after, enough))
-    return any(are_near(has, start) for has in others for start in starting_sizes(journal))
+    starts = starting_sizes(journal)
+
+    def is_behind(pod: Pod) -> bool:
+        has = size_in(pod.actual)
+        return not are_near(has, entry.after, enough) and any(are_near(has, s) for s in starts)
+
+    return any(is_behind(pod) and not _may_stay(pod, workload) for pod in unlike)
 
 
 def _may_stay(pod: Pod, workload: WorkloadSnapshot) -> bool:
